@@ -1,0 +1,82 @@
+/* The thread's sticky error, and the one list of named failures.
+ * An internal function that fails has called ot_fail, and returns false or null. */
+#ifndef OT_CORE_DIAGNOSTIC_H
+#define OT_CORE_DIAGNOSTIC_H
+
+#include "core/place.h"
+#include "core/text.h"
+
+#include <optrace.h>
+
+/* NAME, public kind, status, default hint. Programs may compare kinds, so they never change. */
+#define FAILURES(X)                                                                                \
+    X(ARGUMENT, "bad_argument", ARGUMENT, "the op's man page says what it accepts")                \
+    X(AXIS, "bad_axis", ARGUMENT, "axes count from 0, or from -1 at the end")                      \
+    X(RANGE, "bad_range", ARGUMENT, "keep the range inside the axis")                              \
+    X(BYTE_COUNT, "bad_byte_count", ARGUMENT, "pass the element count times the element size")     \
+    X(SETTING, "bad_setting", ARGUMENT, "correct the environment variable, or unset it")           \
+    X(NOT_WRITABLE, "not_writable", ARGUMENT, "write to a tensor with memory of its own")          \
+    X(NULL_HANDLE, "null_handle", HANDLE, "a call that fails returns a null handle")               \
+    X(STALE_HANDLE, "stale_handle", HANDLE,                                                        \
+      "trace and arena scopes free their handles at exit, except those passed to optrace_keep")    \
+    X(FORGED_HANDLE, "forged_handle", HANDLE, "pass handles as the library returned them")         \
+    X(WRONG_HANDLE, "wrong_handle_kind", HANDLE, "pass handles as the library returned them")      \
+    X(BORROWED_HANDLE, "borrowed_handle", HANDLE, "free only the streams that you made")           \
+    X(INVALID_TENSOR, "invalid_tensor", HANDLE, "free the tensor and compute it again")            \
+    X(PENDING_TENSOR, "pending_tensor", HANDLE, "share a tensor after its trace scope has ended")  \
+    X(SHAPE, "shape_mismatch", SHAPE, "the op's man page says which shapes it accepts")            \
+    X(DTYPE, "bad_dtype", DTYPE, "convert the tensor with optrace_cast")                           \
+    X(SCOPE_ORDER, "scope_order", SCOPE, "exit each scope once, innermost first, on its thread")   \
+    X(NOT_CURRENT, "stream_not_current", SCOPE, "pass optrace_current_stream() as 'from'")         \
+    X(FAKE, "fake_tensor", SCOPE, "a fake scope gives shapes only: compute data outside it")       \
+    X(RACE, "race", RACE, "add the missing wait")                                                  \
+    X(INDEX, "index_out_of_range", INDEX, "an index must be at least 0 and below the axis's size") \
+    X(LIMIT, "limit", LIMIT, "the manual lists the limits")                                        \
+    X(HOST_MEMORY, "out_of_host_memory", MEMORY, "free memory, or work in smaller pieces")         \
+    X(DEVICE_MEMORY, "out_of_device_memory", MEMORY, "free tensors, or work in smaller pieces")    \
+    X(NO_DEVICE, "no_device", NO_DEVICE, "unset OPTRACE_DEVICE to get the best device")            \
+    X(DEVICE, "device_failed", DEVICE, "check the device and its driver")                          \
+    X(COMPILE, "kernel_build_failed", DEVICE, "OPTRACE_LOG=kernels prints the source")             \
+    X(INTERNAL, "internal", INTERNAL, "this is a fault in liboptrace: please report it")
+
+enum failure {
+#define X(name, kind, status, hint) FAIL_##name,
+    FAILURES(X)
+#undef X
+};
+
+/* The outermost public call that the thread is in, and what it has left behind. */
+struct call_state {
+    const char *op; /* without the prefix; null outside a call */
+    call_site site;
+    optrace_status status;
+};
+
+extern _Thread_local struct call_state ot_call;
+
+/* These keep an earlier error. The message gains the call and its place. */
+void ot_set_error(enum failure failure, const char *hint, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+#define ot_fail(failure, ...) (ot_set_error(failure, NULL, __VA_ARGS__), ot_false())
+#define ot_fail_with_hint(failure, hint, ...) (ot_set_error(failure, hint, __VA_ARGS__), ot_false())
+
+/* A call, so that dropping the value of ot_fail draws no warning. */
+static inline bool ot_false(void)
+{
+    return false;
+}
+
+static inline bool ot_failed(void)
+{
+    return ot_call.status != OPTRACE_OK;
+}
+
+const optrace_diagnostic *ot_error(void);
+/* The cause alone, without the call and its place. */
+const char *ot_error_cause(void);
+void ot_clear_error(void);
+
+/* Prints "optrace: warning: ..." on stderr. */
+void ot_warn(const char *format, ...) PRINTF_LIKE(1, 2);
+
+#endif

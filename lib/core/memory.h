@@ -1,0 +1,37 @@
+/* The one host allocator. A failure sets the thread's error, so callers only pass it on. */
+#ifndef OT_CORE_MEMORY_H
+#define OT_CORE_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+void *ot_alloc(size_t bytes);
+void *ot_alloc_zeroed(size_t count, size_t size);
+void *ot_duplicate(const void *data, size_t bytes);
+char *ot_duplicate_string(const char *string);
+void ot_free(void *memory);
+
+/* A growable array, empty when zeroed. Growing moves it: hold indices, not pointers. */
+#define ARRAY(type)        \
+    struct {               \
+        type *items;       \
+        uint32_t count;    \
+        uint32_t capacity; \
+    }
+
+bool ot_array_grow(void *items_address, uint32_t *capacity, size_t wanted, size_t item_size);
+
+/* These give false when memory has run out, and leave the array as it was. */
+#define ARRAY_RESERVE(array, extra)                                                            \
+    ((size_t)(array).count + (extra) <= (array).capacity ||                                    \
+     ot_array_grow((void *)&(array).items, &(array).capacity, (size_t)(array).count + (extra), \
+                   sizeof *(array).items))
+#define ARRAY_PUSH(array, ...) \
+    (ARRAY_RESERVE(array, 1) && ((array).items[(array).count] = (__VA_ARGS__), ++(array).count))
+#define ARRAY_RELEASE(array) \
+    (ot_free((void *)(array).items), (array).items = NULL, (array).count = (array).capacity = 0)
+
+#endif

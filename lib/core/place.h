@@ -1,0 +1,33 @@
+/* Where a call was made. Taking a site costs nothing; it is looked up only for a message. */
+#ifndef OT_CORE_PLACE_H
+#define OT_CORE_PLACE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A return address, or a line of a text program. 0 is unknown. */
+typedef uint64_t call_site;
+
+#define CALLER_SITE ((call_site)(uintptr_t)__builtin_return_address(0))
+#define TEXT_SITE_BIT (UINT64_C(1) << 63)
+
+enum { PLACE_BYTES = 320 };
+
+struct place {
+    char file[PLACE_BYTES - 16]; /* with no line table: the binary and an address in it */
+    int line;                    /* 0 if unknown */
+};
+
+static inline call_site text_site(int line)
+{
+    return TEXT_SITE_BIT | (uint32_t)line;
+}
+
+/* Names the file that text sites refer to. The string must outlive its use. */
+void ot_site_set_text_file(const char *path);
+
+/* These never fail, and never set the thread's error. */
+void ot_site_locate(call_site site, struct place *place);
+void ot_site_describe(call_site site, char text[PLACE_BYTES]);
+
+#endif

@@ -1,0 +1,46 @@
+/* The accesses to one storage that a later one could still race with. */
+#ifndef OT_ORDER_HISTORY_H
+#define OT_ORDER_HISTORY_H
+
+#include "core/place.h"
+#include "order/clock.h"
+#include "order/region.h"
+
+struct access {
+    uint64_t tick;
+    call_site site; /* site, op and stream are the caller's own, kept for its reports */
+    uint32_t lane;
+    uint32_t stream;
+    uint16_t op;
+    bool writes;
+};
+
+/* What comes before an access: all that either clock knows. */
+struct viewpoint {
+    const struct vclock *stream; /* includes the access's own lane */
+    const struct vclock *seen;   /* what the process has seen finish; it never goes back */
+};
+
+struct rival {
+    struct access access;
+    struct region region;
+};
+
+/* A null pointer is an empty history. */
+struct history;
+
+/* Finds an earlier access that conflicts and does not come before `now`: of some lane that has
+ * such accesses, the latest. Asking again after ordering each rival in turn finds them all. */
+bool ot_history_find_rival(const struct history *history, const struct region *region, bool writes,
+                           struct viewpoint now, struct rival *rival);
+
+/* Notes an access, raced or not, and drops what can no longer change a verdict.
+ * A lane's ticks never fall, but several accesses may share one. False: out of memory. */
+bool ot_history_add(struct history **history, const struct region *region,
+                    const struct access *access, struct viewpoint now);
+
+/* The number of accesses held. */
+uint32_t ot_history_size(const struct history *history);
+void ot_history_free(struct history *history);
+
+#endif
