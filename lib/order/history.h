@@ -13,6 +13,9 @@ struct access {
     uint32_t stream;
     uint16_t op;
     bool writes;
+    /* Optional. If a lane's accesses carry the same epoch, other than 0, no record, wait or sync
+     * took the lane's clock between them. A crowded history joins those of one site and op. */
+    uint32_t epoch;
 };
 
 /* What comes before an access: all that either clock knows. */
@@ -24,13 +27,16 @@ struct viewpoint {
 struct rival {
     struct access access;
     struct region region;
+    /* It stands for several old accesses of one site, folded to bound memory. Ordering it orders
+     * them all, but the race may not be real. */
+    bool approximate;
 };
 
 /* A null pointer is an empty history. */
 struct history;
 
-/* Finds an earlier access that conflicts and does not come before `now`: of some lane that has
- * such accesses, the latest. Asking again after ordering each rival in turn finds them all. */
+/* Finds an earlier access that conflicts and does not come before `now`: the one added last, and
+ * so the latest of its lane. Asking again after ordering each rival in turn finds them all. */
 bool ot_history_find_rival(const struct history *history, const struct region *region, bool writes,
                            struct viewpoint now, struct rival *rival);
 
