@@ -1,0 +1,43 @@
+# One non-recursive build. Each folder lists its own files in a Local.am.
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -Igenerated -I$(srcdir)/lib -I$(srcdir)/t \
+	$(OPENCL_CFLAGS) $(JANSSON_CFLAGS) $(LIBDW_CFLAGS) $(ZLIB_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread $(WARNING_CFLAGS)
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+check_LTLIBRARIES =
+EXTRA_PROGRAMS =
+TESTS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = README.md docs
+
+# The tool and the unit tests link libinternal, which hides no symbol.
+noinst_LTLIBRARIES = libinternal.la
+libinternal_la_SOURCES =
+libinternal_la_LIBADD = $(OPENCL_LIBS) $(JANSSON_LIBS) $(LIBDW_LIBS)
+
+lib_LTLIBRARIES = liboptrace.la
+liboptrace_la_SOURCES =
+liboptrace_la_LIBADD = libinternal.la
+# Driver callbacks and thread destructors point into the library, so it is never unloaded.
+liboptrace_la_LDFLAGS = -version-info 0:0:0 -no-undefined
+if HAVE_VERSION_SCRIPT
+liboptrace_la_LDFLAGS += -Wl,--version-script=generated/optrace.map -Wl,-z,nodelete
+EXTRA_liboptrace_la_DEPENDENCIES = generated/optrace.map
+endif
+
+pkgconfig_DATA = optrace.pc
+
+include gen/Local.am
+include lib/Local.am
+include backends/Local.am
+include examples/Local.am
+include bench/Local.am
+include t/Local.am
+
+clean-local:
+	rm -rf generated t/scratch

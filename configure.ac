@@ -1,0 +1,37 @@
+AC_PREREQ([2.69])
+AC_INIT([liboptrace], [0.1.0])
+AC_CONFIG_SRCDIR([include/optrace.h.in])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AC_CONFIG_HEADERS([config.h])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_AWK
+AM_PROG_AR
+LT_INIT
+PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
+
+OPTRACE_PROG_PERL
+OPTRACE_WARNINGS
+OPTRACE_VERSION_SCRIPT
+
+AC_SEARCH_LIBS([exp], [m])
+AC_SEARCH_LIBS([dladdr], [dl])
+OPTRACE_REQUIRE_HEADER([xxhash.h], [libxxhash-dev])
+OPTRACE_REQUIRE_HEADER([uthash.h], [uthash-dev])
+OPTRACE_REQUIRE_MODULE([JANSSON], [jansson], [libjansson-dev])
+OPTRACE_OPTIONAL_MODULE([LIBDW], [libdw], [libdw], [source lines in errors and race reports])
+OPTRACE_OPTIONAL_MODULE([ZLIB], [zlib], [zlib], [the training example])
+OPTRACE_OPENCL
+
+AC_CONFIG_FILES([Makefile optrace.pc])
+AC_OUTPUT
+
+AC_MSG_NOTICE([liboptrace $PACKAGE_VERSION will be built with
+    OpenCL back end:          $with_opencl
+    source lines (libdw):     $with_libdw
+    training example (zlib):  $with_zlib])

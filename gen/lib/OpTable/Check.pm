@@ -1,0 +1,133 @@
+package OpTable::Check;
+
+# Checks stanzas, and turns them into ops. The first fault dies with its file and line.
+use 5.014;
+use warnings;
+
+use OpTable::Formula;
+use OpTable::Types qw(argument_type result_type parameter_names);
+
+my %CHOICES = (
+    kind     => [qw(pointwise reduction primitive composite view stream scope host)],
+    rule     => [qw(promote number float compare select logical bits integer accumulate position)],
+    identity => [qw(zero one lowest highest)],
+    order    => [
+        qw(switch parallel record wait wait_stream synchronize_current synchronize_stream
+          synchronize_event synchronize_device query_stream query_event)
+    ],
+    result      => [qw(unwritten borrowed)],
+    export      => ['no'],
+    when_failed => ['runs'],
+);
+my @FORMULA_KEYS = qw(kernel kernel_int kernel_bool);
+my @REQUIRED     = qw(op returns kind since summary);
+my %REQUIRED_FOR = ( pointwise => [qw(args rule kernel)], reduction => [qw(args rule kernel identity)] );
+my %OPTIONAL_FOR = (
+    pointwise => \@FORMULA_KEYS,
+    reduction => \@FORMULA_KEYS,
+    primitive => [qw(writes order result)],
+    stream    => [qw(order frees result when_failed)],
+    scope     => [qw(order when_failed)],
+    host      => [qw(frees result when_failed)],
+);
+my $MOST_OPERANDS = 3;
+
+sub choices { my ($key) = @_; return @{ $CHOICES{$key} }; }
+
+sub fault {
+    my ( $stanza, $key, $message ) = @_;
+    my $line = $stanza->{lines}{$key} // $stanza->{line};
+    die "$stanza->{file}:$line: error: $message\n";
+}
+
+sub check_keys {
+    my ($stanza) = @_;
+    my $values   = $stanza->{values};
+    my @keys     = sort { $stanza->{lines}{$a} <=> $stanza->{lines}{$b} } keys %{$values};
+    my %known    = map { $_ => 1 } @REQUIRED, qw(args doc writes frees), @FORMULA_KEYS, keys %CHOICES;
+    for my $key (@keys) {
+        $known{$key} or fault( $stanza, $key, "unknown key '$key'" );
+        my $choices = $CHOICES{$key} or next;
+        next if grep { $_ eq $values->{$key} } @{$choices};
+        fault( $stanza, $key, "'$values->{$key}' is no $key; use one of: @{$choices}" );
+    }
+    my $kind     = $values->{kind} // q{};
+    my @required = ( @REQUIRED, @{ $REQUIRED_FOR{$kind} // [] } );
+    exists $values->{$_} or fault( $stanza, $_, "the key '$_' is missing" ) for @required;
+    my %allowed = map { $_ => 1 } @required, qw(args doc export), @{ $OPTIONAL_FOR{$kind} // [] };
+    $allowed{$_} or fault( $stanza, $_, "a $kind op takes no '$_'" ) for @keys;
+    return;
+}
+
+sub parse_arguments {
+    my ($stanza) = @_;
+    my ( @args, %taken );
+    for my $text ( split /\s*,\s*/x, $stanza->{values}{args} // q{} ) {
+        my ( $type, $optional, $name ) = $text =~ /\A(\w+)([?]?)\s+([a-z][a-z0-9_]*)\z/x
+          or fault( $stanza, 'args', "expected 'type name', not '$text'" );
+        argument_type($type) or fault( $stanza, 'args', "unknown type '$type'" );
+        fault( $stanza, 'args', "a $type cannot be optional" )
+          if $optional && !argument_type($type)->{may_be_optional};
+        push @args, { type => $type, name => $name, optional => $optional ne q{} };
+        $taken{$_}++ and fault( $stanza, 'args', "two parameters are named '$_'" )
+          for parameter_names( $args[-1] );
+    }
+    return \@args;
+}
+
+sub check_signature {
+    my ( $stanza, $op ) = @_;
+    $op->{op}    =~ /\A[a-z][a-z0-9_]*\z/x or fault( $stanza, 'op',    "'$op->{op}' is no lower-case C name" );
+    $op->{since} =~ /\A\d+[.]\d+\z/x       or fault( $stanza, 'since', 'expected a version such as 0.1' );
+    result_type( $op->{returns} ) or fault( $stanza, 'returns', "unknown type '$op->{returns}'" );
+    for my $key ( grep { $op->{$_} } qw(writes frees) ) {
+        next if grep { $_->{name} eq $op->{$key} && argument_type( $_->{type} )->{handle} } @{ $op->{args} };
+        fault( $stanza, $key, "no handle argument is named '$op->{$key}'" );
+    }
+    fault( $stanza, 'returns', "a $op->{kind} op returns a tensor" )
+      if $op->{kind} =~ /\A(?:pointwise|reduction|composite|view)\z/x && $op->{returns} ne 'tensor';
+    return;
+}
+
+sub formula_operands {
+    my ( $stanza, $op ) = @_;
+    my $types = join q{ }, map { $_->{type} } @{ $op->{args} };
+    if ( $op->{kind} eq 'reduction' ) {
+        $types eq 'tensor int' or fault( $stanza, 'args', 'a reduction takes a tensor and an int' );
+        return qw(a b);
+    }
+    fault( $stanza, 'args', "a pointwise op takes 1 to $MOST_OPERANDS tensors and nothing else" )
+      if $types !~ /\A(?:tensor\s?){1,$MOST_OPERANDS}\z/x;
+    fault( $stanza, 'rule', "the rule '$op->{rule}' is for reductions" )
+      if $op->{rule} =~ /\A(?:accumulate|position)\z/x;
+    return map { $_->{name} } @{ $op->{args} };
+}
+
+sub compile_formulas {
+    my ( $stanza, $op, $primitives ) = @_;
+    my @operands = formula_operands( $stanza, $op );
+    for my $key ( grep { defined $op->{$_} } @FORMULA_KEYS ) {
+        $op->{code}{$key} = eval { OpTable::Formula::compile( $op->{$key}, \@operands, $primitives ) }
+          or fault( $stanza, $key, $@ =~ s/\n\z//xr );
+    }
+    return;
+}
+
+sub check_table {
+    my ( $stanzas, $primitives ) = @_;
+    my ( @ops, %first );
+    for my $stanza ( @{$stanzas} ) {
+        check_keys($stanza);
+        my %op = ( %{ $stanza->{values} }, args => parse_arguments($stanza) );
+        $op{exported} = !$op{export};
+        check_signature( $stanza, \%op );
+        my $earlier = $first{ $op{op} };
+        fault( $stanza, 'op', "'$op{op}' is already defined at $earlier->{file}:$earlier->{line}" ) if $earlier;
+        $first{ $op{op} } = $stanza;
+        compile_formulas( $stanza, \%op, $primitives ) if defined $op{kernel};
+        push @ops, { %op, file => $stanza->{file} };
+    }
+    return @ops;
+}
+
+1;

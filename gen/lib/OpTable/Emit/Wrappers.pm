@@ -1,0 +1,88 @@
+package OpTable::Emit::Wrappers;
+
+# wrappers.c: the public functions, which check their arguments and call an implementation.
+# op_impl.h: the prototypes of those implementations.
+use 5.014;
+use warnings;
+
+use OpTable::Files qw(banner);
+use OpTable::Types qw(argument_type result_type parameters parameter_names prototype_of);
+
+# A composite is written with public calls, and a free must take a null handle or a stale one.
+sub resolves {
+    my ( $op, $arg ) = @_;
+    return argument_type( $arg->{type} )->{handle} && $op->{kind} ne 'composite' && !$op->{frees};
+}
+
+sub check_of {
+    my ( $op, $arg ) = @_;
+    my ( $name, $type ) = ( $arg->{name}, argument_type( $arg->{type} ) );
+    return () if $op->{frees};
+    if ( $type->{handle} ) {
+        my $get = $arg->{optional} ? qq{ot_stream_or_current(context, $name, "$name")}
+          : qq{ot_handle_get($name.id, HANDLE_\U$type->{handle}\E, "$name")};
+        return resolves( $op, $arg ) ? "(${name}_object = $get)" : $get;
+    }
+    return $type->{check} && !$arg->{optional} ? $type->{check} =~ s/NAME/$name/gxr : ();
+}
+
+sub implementation_call {
+    my ($op) = @_;
+    my @values = map { resolves( $op, $_ ) ? "$_->{name}_object" : parameter_names($_) } @{ $op->{args} };
+    my $list   = join ', ', @values;
+    return "ot_apply_pointwise(context, OP_\U$op->{op}\E, (struct tensor *[]){$list})" if $op->{kind} eq 'pointwise';
+    return "ot_apply_reduction(context, OP_\U$op->{op}\E, $list)"                      if $op->{kind} eq 'reduction';
+    return "ot_op_$op->{op}($list)"                                                    if $op->{kind} eq 'composite';
+    return "ot_op_$op->{op}(" . join( ', ', 'context', @values ) . ')';
+}
+
+sub implementation_prototype {
+    my ($op) = @_;
+    return () if $op->{code};
+    my @list = map { resolves( $op, $_ ) ? "struct $_->{type} *$_->{name}" : parameters($_) } @{ $op->{args} };
+    unshift @list, 'struct context *context' if $op->{kind} ne 'composite';
+    my $result = $op->{returns} eq 'status' ? 'void ' : result_type( $op->{returns} )->{c};
+    return "${result}ot_op_$op->{op}(" . join( ', ', @list ) . ");\n";
+}
+
+sub ending {
+    my ($op) = @_;
+    my $type = result_type( $op->{returns} );
+    return 'ot_call_end(context);'                         if $op->{returns} eq 'void';
+    return "ot_call_end(context);\n    return ot_call.status;" if $op->{returns} eq 'status';
+    return "ot_call_end(context);\n    return result;"     if $op->{when_failed} || $op->{returns} eq 'scope';
+    return "result.id = ot_call_end_with_handle(context, result.id);\n    return result;"
+      if $type->{handle} && ( $op->{result} // q{} ) ne 'borrowed';
+    return "return ot_call_end(context) ? result : $type->{failed};";
+}
+
+sub wrapper {
+    my ($op)      = @_;
+    my $type      = result_type( $op->{returns} );
+    my $has_value = $op->{returns} !~ /\A(?:status|void)\z/x;
+    my $give_up   = join q{ }, 'return', $type->{failed} || ();
+    my @lines     = $op->{when_failed} ? () : "if (ot_failed())\n        $give_up;";
+    push @lines, "struct context *context = ot_call_begin(OP_\U$op->{op}\E, CALLER_SITE);";
+    push @lines, map { "struct $_->{type} *$_->{name}_object;" } grep { resolves( $op, $_ ) } @{ $op->{args} };
+    push @lines, "$type->{c}result = $type->{failed};" if $has_value;
+
+    my $call = implementation_call($op);
+    $call = "ot_composite_end(context, $call)" if $op->{kind} eq 'composite';
+    $call = ( $has_value ? 'result = ' : q{} ) . "$call;";
+    my @checks = map { check_of( $op, $_ ) } @{ $op->{args} };
+    push @checks, 'ot_composite_begin(context)' if $op->{kind} eq 'composite';
+    push @lines, @checks ? 'if (' . join( " &&\n        ", @checks ) . ")\n        $call" : $call;
+    return prototype_of($op) . "\n{\n" . join( q{}, map { "    $_\n" } @lines, ending($op) ) . "}\n\n";
+}
+
+sub files {
+    my ($ops) = @_;
+    my $header = banner() . "#ifndef OT_OP_IMPL_H\n#define OT_OP_IMPL_H\n\n#include <optrace.h>\n\n";
+    $header .= "struct $_;\n" for qw(context event stream tensor);
+    $header .= join q{}, "\n", map { implementation_prototype($_) } @{$ops};
+    $header .= join q{}, "\n", map { prototype_of($_) . ";\n" } grep { !$_->{exported} } @{$ops};
+    my $source = banner() . qq{#include "api/call.h"\n\n#include <math.h>\n\n} . join q{}, map { wrapper($_) } @{$ops};
+    return ( 'op_impl.h' => "$header\n#endif\n", 'wrappers.c' => $source );
+}
+
+1;

@@ -1,0 +1,89 @@
+package OpTable::Types;
+
+# The argument and result types that a stanza may name, and their C spelling.
+use 5.014;
+use warnings;
+
+use Exporter qw(import);
+our @EXPORT_OK = qw(argument_type result_type parameters parameter_names function_name prototype_of);
+
+# c: its parameters, with NAME for the argument's name. handle: the object that it resolves to.
+# check: a condition that sets the error when it fails.
+my %ARGUMENTS = (
+    tensor => { c => ['optrace_tensor NAME'], handle => 'tensor' },
+    stream => { c => ['optrace_stream NAME'], handle => 'stream', may_be_optional => 1 },
+    event  => { c => ['optrace_event NAME'],  handle => 'event' },
+    scope  => { c => ['optrace_scope NAME'] },
+    int    => { c => ['int NAME'] },
+    int64  => { c => ['int64_t NAME'] },
+    double => { c => ['double NAME'] },
+    dtype  => { c => ['optrace_dtype NAME'], check => 'ot_check_dtype(NAME)' },
+    shape  => { c => [ 'int rank', 'const int64_t *NAME' ], check => 'ot_check_list(rank, NAME, "NAME")' },
+    axes   => { c => [ 'int rank', 'const int *NAME' ],     check => 'ot_check_list(rank, NAME, "NAME")' },
+    tensors => {
+        c     => [ 'int count', 'const optrace_tensor *NAME' ],
+        check => 'ot_check_tensors(count, NAME, "NAME")',
+    },
+    string => {
+        c               => ['const char *NAME'],
+        check           => 'ot_check_pointer(NAME, "NAME")',
+        may_be_optional => 1,
+    },
+    bytes_in => {
+        c     => [ 'const void *NAME', 'size_t bytes' ],
+        check => '(bytes == 0 || ot_check_pointer(NAME, "NAME"))',
+    },
+    bytes_out => {
+        c     => [ 'void *NAME', 'size_t bytes' ],
+        check => '(bytes == 0 || ot_check_pointer(NAME, "NAME"))',
+    },
+    race_policy  => { c => ['optrace_race_policy NAME'], check => 'ot_check_race_policy(NAME)' },
+    race_handler => { c => [ 'optrace_race_handler *NAME', 'void *user' ] },
+);
+
+# failed: what a call gives when an error stops it.
+my %RESULTS = (
+    ( map { $_ => { c => "optrace_$_ ", handle => 1, failed => "(optrace_$_){0}" } } qw(tensor stream event scope) ),
+    status     => { c => 'optrace_status ',            failed => 'ot_call.status' },
+    void       => { c => 'void ',                      failed => q{} },
+    bool       => { c => 'bool ',                      failed => 'false' },
+    done       => { c => 'bool ',                      failed => 'true' },
+    int        => { c => 'int ',                       failed => '-1' },
+    int64      => { c => 'int64_t ',                   failed => '-1' },
+    double     => { c => 'double ',                    failed => 'NAN' },
+    dtype      => { c => 'optrace_dtype ',             failed => 'OPTRACE_F32' },
+    string     => { c => 'const char *',               failed => 'NULL' },
+    diagnostic => { c => 'const optrace_diagnostic *', failed => 'NULL' },
+);
+
+sub argument_type { my ($name) = @_; return $ARGUMENTS{$name}; }
+sub result_type   { my ($name) = @_; return $RESULTS{$name}; }
+
+sub all_names {
+    my %names = ( %ARGUMENTS, %RESULTS );
+    my @names = sort keys %names;
+    return @names;
+}
+
+sub parameters {
+    my ($arg) = @_;
+    return map { s/NAME/$arg->{name}/xr } @{ $ARGUMENTS{ $arg->{type} }{c} };
+}
+
+sub parameter_names {
+    my ($arg) = @_;
+    return map { /(\w+)\z/x } parameters($arg);
+}
+
+sub function_name {
+    my ($op) = @_;
+    return ( $op->{exported} ? 'optrace_' : 'ot_' ) . $op->{op};
+}
+
+sub prototype_of {
+    my ($op) = @_;
+    my $list = join ', ', map { parameters($_) } @{ $op->{args} };
+    return $RESULTS{ $op->{returns} }{c} . function_name($op) . '(' . ( $list || 'void' ) . ')';
+}
+
+1;

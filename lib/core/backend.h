@@ -1,0 +1,92 @@
+/* What a back end provides. A call that fails sets the thread's error and gives false or null.
+ * The runtime holds its lock around every call, except those marked "unlocked". */
+#ifndef OT_CORE_BACKEND_H
+#define OT_CORE_BACKEND_H
+
+#include "core/target.h"
+#include "core/text.h"
+
+/* Each back end casts these to types of its own. */
+struct backend_queue; /* runs its commands in order */
+struct backend_fence; /* a point in a queue; reference-counted */
+struct backend_gate;  /* holds a queue back */
+struct backend_buffer;
+struct backend_program;
+struct backend_kernel;
+
+struct device_info {
+    char model[128];
+    char fingerprint[512]; /* changes whenever compiled binaries may stop fitting */
+    int merit;             /* the device with the most is the default */
+    int64_t memory_bytes;
+};
+
+/* A back end's own device starts with this. */
+struct device {
+    const struct backend *backend;
+    struct device_info info;
+    struct target target;
+};
+
+/* A kernel takes its buffers, then one struct of values unless value_bytes is 0. */
+struct launch {
+    struct backend_kernel *kernel;
+    uint32_t groups, group_size;
+    uint32_t buffer_count;
+    uint32_t value_bytes;
+    struct backend_buffer *const *buffers;
+    const void *values;
+};
+
+struct backend {
+    const char *name;
+
+    /* Sets no error: with no device it gives 0, and says why and what to install. */
+    int (*count_devices)(struct text *why_none);
+    bool (*describe)(int ordinal, struct device_info *info);
+    struct device *(*open)(int ordinal);
+
+    /* Queues last as long as the process. A lower priority is more urgent. */
+    struct backend_queue *(*queue_new)(struct device *device, int priority);
+    bool (*launch)(struct backend_queue *queue, const struct launch *launch);
+    /* Takes `data`, which is from ot_alloc, even if it fails. */
+    bool (*upload)(struct backend_queue *queue, struct backend_buffer *buffer, size_t offset,
+                   void *data, size_t bytes);
+    /* The host memory is filled once the fence that this gives has been awaited. */
+    struct backend_fence *(*download)(struct backend_queue *queue, struct backend_buffer *buffer,
+                                      size_t offset, void *host, size_t bytes);
+    /* Makes sure that queued commands start without a further call. */
+    bool (*submit)(struct backend_queue *queue);
+
+    struct backend_fence *(*record)(struct backend_queue *queue, bool timed);
+    bool (*wait)(struct backend_queue *queue, struct backend_fence *fence);
+    bool (*fence_poll)(struct backend_fence *fence, bool *reached);
+    bool (*fence_await)(struct backend_fence *fence); /* unlocked */
+    /* Both fences are timed and reached. */
+    bool (*fence_elapsed)(struct backend_fence *start, struct backend_fence *end, double *ms);
+    void (*fence_retain)(struct backend_fence *fence);
+    void (*fence_release)(struct backend_fence *fence);
+
+    struct backend_gate *(*hold)(struct backend_queue *queue);
+    void (*let_go)(struct backend_gate *gate); /* unlocked, from any thread */
+
+    /* Fails with FAIL_DEVICE_MEMORY when there is no room. */
+    struct backend_buffer *(*buffer_new)(struct device *device, size_t bytes);
+    /* Queued commands may still use the buffer. This must not wait for them. */
+    void (*buffer_release)(struct device *device, struct backend_buffer *buffer);
+
+    struct backend_program *(*build)(struct device *device, const char *source);
+    /* Sets no error: a binary that does not fit gives null, and the source is built again. */
+    struct backend_program *(*load)(struct device *device, const void *binary, size_t bytes);
+    /* Sets no error. The result is from ot_alloc. */
+    void *(*binary_of)(struct backend_program *program, size_t *bytes);
+    struct backend_kernel *(*kernel_new)(struct backend_program *program, const char *name);
+    /* Queued commands may still use these. A program outlives its kernels. */
+    void (*kernel_release)(struct backend_kernel *kernel);
+    void (*program_release)(struct backend_program *program);
+};
+
+/* The back ends of this build; null ends the list. */
+extern const struct backend *const ot_backends[];
+
+#endif

@@ -1,0 +1,49 @@
+/* Where a view's elements lie in its storage. Strides and the offset count elements. */
+#ifndef OT_CORE_GEOMETRY_H
+#define OT_CORE_GEOMETRY_H
+
+#include <optrace.h>
+
+/* Leaves room to count bytes, and to add offsets, in 64 bits. */
+#define MAX_ELEMENTS (INT64_C(1) << 56)
+
+/* Entries past the rank are not set. */
+struct geometry {
+    int rank;
+    int64_t offset;
+    int64_t shape[OPTRACE_MAX_RANK];
+    int64_t strides[OPTRACE_MAX_RANK];
+};
+
+struct shape_text {
+    char string[OPTRACE_MAX_RANK * 22 + 3];
+};
+
+static inline int64_t geometry_elements(const struct geometry *geometry)
+{
+    int64_t elements = 1;
+    for (int axis = 0; axis < geometry->rank; axis++)
+        elements *= geometry->shape[axis];
+    return elements;
+}
+
+/* Fails on a negative size or too many elements. */
+bool ot_check_shape(int rank, const int64_t *shape);
+/* Makes a negative axis count from the end. Rank 0 takes the axes 0 and -1. */
+bool ot_check_axis(int *axis, int rank);
+
+void ot_geometry_row_major(struct geometry *geometry, int rank, const int64_t *shape);
+bool ot_geometry_is_row_major(const struct geometry *geometry);
+/* Whether an axis repeats one element, as expand makes it. */
+bool ot_geometry_repeats(const struct geometry *geometry);
+bool ot_geometry_equal(const struct geometry *a, const struct geometry *b);
+
+/* These give false, and set no error, where the shapes do not allow it. */
+bool ot_broadcast_shape(int *rank, int64_t *shape, const struct geometry *other);
+bool ot_geometry_expand(struct geometry *geometry, int rank, const int64_t *shape);
+bool ot_geometry_reshape(struct geometry *geometry, int rank, const int64_t *shape);
+
+struct shape_text ot_shape_text(int rank, const int64_t *shape);
+#define SHAPE_OF(geometry) (ot_shape_text((geometry).rank, (geometry).shape).string)
+
+#endif

@@ -1,0 +1,76 @@
+/* The table behind public handles. An id holds a kind, a generation and a slot's index.
+ * Slots never move, so a lookup takes no lock. */
+#ifndef OT_CORE_HANDLE_H
+#define OT_CORE_HANDLE_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum handle_kind { HANDLE_TENSOR = 1, HANDLE_STREAM, HANDLE_EVENT, HANDLE_SCOPE, HANDLE_KINDS };
+
+enum {
+    HANDLE_KIND_SHIFT = 60,
+    HANDLE_INDEX_BITS = 28,
+    HANDLE_CHUNK_BITS = 12,
+    HANDLE_CHUNKS = 1 << (HANDLE_INDEX_BITS - HANDLE_CHUNK_BITS),
+};
+
+struct handle_slot {
+    _Atomic uint64_t id; /* a free slot keeps its last id, without the kind */
+    union {
+        void *object;
+        struct handle_slot *next_free;
+    };
+    const void *owner; /* the context whose scope owns the handle, or null */
+    uint32_t owner_depth;
+    bool borrowed;
+};
+
+extern struct handle_slot *_Atomic ot_handle_chunks[HANDLE_CHUNKS];
+
+static inline enum handle_kind handle_kind_of(uint64_t id)
+{
+    return (enum handle_kind)(id >> HANDLE_KIND_SHIFT);
+}
+
+/* The slot that an id points at, whoever holds it now. */
+static inline struct handle_slot *handle_slot_at(uint64_t id)
+{
+    uint64_t index = id & ((1U << HANDLE_INDEX_BITS) - 1);
+    struct handle_slot *chunk =
+        atomic_load_explicit(&ot_handle_chunks[index >> HANDLE_CHUNK_BITS], memory_order_acquire);
+    return chunk ? chunk + (index & ((1U << HANDLE_CHUNK_BITS) - 1)) : NULL;
+}
+
+/* Null unless the handle is live and of this kind. Sets no error. */
+static inline struct handle_slot *handle_find(uint64_t id, enum handle_kind kind)
+{
+    struct handle_slot *slot = handle_kind_of(id) == kind ? handle_slot_at(id) : NULL;
+    return slot && atomic_load_explicit(&slot->id, memory_order_acquire) == id ? slot : NULL;
+}
+
+/* Says why handle_find found nothing. */
+void ot_handle_refuse(uint64_t id, enum handle_kind kind, const char *parameter);
+
+static inline void *ot_handle_get(uint64_t id, enum handle_kind kind, const char *parameter)
+{
+    struct handle_slot *slot = handle_find(id, kind);
+    if (slot)
+        return slot->object;
+    ot_handle_refuse(id, kind, parameter);
+    return NULL;
+}
+
+struct handle_slot *ot_handle_new(enum handle_kind kind, void *object);
+void ot_handle_retire(struct handle_slot *slot);
+/* Hands the thread's spare slots to the other threads. */
+void ot_handle_leave_thread(void);
+
+static inline uint64_t handle_id(const struct handle_slot *slot)
+{
+    return atomic_load_explicit(&slot->id, memory_order_relaxed);
+}
+
+#endif

@@ -1,0 +1,128 @@
+#include "core/settings.h"
+
+#include "core/diagnostic.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static const char *const policy_names[] = {"repair", "error", "warn", "off"};
+static const char *const topic_names[] = {"kernels", "plans", "traces", "breaks"};
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static struct settings settings;
+static char complaint[256];
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static void complain(const char *name, const char *wanted)
+{
+    snprintf(complaint, sizeof complaint, "%s is '%.80s', but must be %s", name, variable(name),
+             wanted);
+}
+
+static int position_of(const char *word, size_t length, const char *const *names, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (strlen(names[i]) == length && strncasecmp(word, names[i], length) == 0)
+            return i;
+    return -1;
+}
+
+/* The first name is the default. */
+static int read_choice(const char *name, const char *const *names, int count, const char *wanted)
+{
+    const char *value = variable(name);
+    int position = value ? position_of(value, strlen(value), names, count) : 0;
+    if (position >= 0)
+        return position;
+    complain(name, wanted);
+    return 0;
+}
+
+static bool read_switch(const char *name)
+{
+    static const char *const names[] = {"0", "1", "false", "true", "no", "yes", "off", "on"};
+    return read_choice(name, names, COUNT_OF(names), "0 or 1") % 2;
+}
+
+static void read_shake(void)
+{
+    const char *value = variable("OPTRACE_SHAKE");
+    if (!value)
+        return;
+    char *end;
+    errno = 0;
+    settings.shake_seed = strtoull(value, &end, 10);
+    settings.shake = !*end && !errno;
+    if (!settings.shake)
+        complain("OPTRACE_SHAKE", "a whole number, the seed");
+}
+
+/* An unknown topic only warns: it changes no result, and may belong to a later release. */
+static void read_log_topics(void)
+{
+    for (const char *at = variable("OPTRACE_LOG"); at && *(at += strspn(at, ", "));) {
+        size_t length = strcspn(at, ", ");
+        int topic = position_of(at, length, topic_names, COUNT_OF(topic_names));
+        if (topic >= 0)
+            settings.log_topics |= 1U << topic;
+        else
+            ot_warn("OPTRACE_LOG has no topic '%.*s'; it has kernels, plans, traces and breaks",
+                    (int)length, at);
+        at += length;
+    }
+}
+
+static void read_settings(void)
+{
+    static const char *const loop_names[] = {"auto", "gpu"};
+    settings.device = variable("OPTRACE_DEVICE");
+    settings.cache_dir = variable("OPTRACE_CACHE_DIR");
+    settings.race_log = variable("OPTRACE_RACE_LOG");
+    settings.dump = variable("OPTRACE_DUMP");
+    settings.races = (optrace_race_policy)read_choice(
+        "OPTRACE_RACES", policy_names, COUNT_OF(policy_names), "repair, error, warn or off");
+    settings.eager = read_switch("OPTRACE_EAGER");
+    settings.verify = read_switch("OPTRACE_VERIFY");
+    settings.force_gpu_loops =
+        read_choice("OPTRACE_LOOPS", loop_names, COUNT_OF(loop_names), "auto or gpu");
+    read_shake();
+    read_log_topics();
+}
+
+const struct settings *ot_settings(void)
+{
+    pthread_once(&once, read_settings);
+    return &settings;
+}
+
+bool ot_check_settings(void)
+{
+    ot_settings();
+    return !*complaint || ot_fail(FAIL_SETTING, "%s", complaint);
+}
+
+const char *ot_race_policy_name(optrace_race_policy policy)
+{
+    return policy_names[policy];
+}
+
+void ot_log(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    flockfile(stderr);
+    fputs("optrace: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    funlockfile(stderr);
+    va_end(arguments);
+}

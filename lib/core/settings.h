@@ -1,0 +1,40 @@
+/* The environment variables, read once. */
+#ifndef OT_CORE_SETTINGS_H
+#define OT_CORE_SETTINGS_H
+
+#include "core/text.h"
+
+#include <optrace.h>
+
+enum log_topic { LOG_KERNELS = 1, LOG_PLANS = 2, LOG_TRACES = 4, LOG_BREAKS = 8 };
+
+/* A string is null where its variable is unset or empty. */
+struct settings {
+    const char *device;
+    const char *cache_dir;
+    const char *race_log;
+    const char *dump;
+    optrace_race_policy races;
+    bool eager;
+    bool verify;
+    bool shake;
+    uint64_t shake_seed;
+    bool force_gpu_loops;
+    unsigned log_topics;
+};
+
+/* A variable with a bad value keeps its default here; ot_check_settings then fails. */
+const struct settings *ot_settings(void);
+bool ot_check_settings(void);
+
+const char *ot_race_policy_name(optrace_race_policy policy);
+
+static inline bool log_enabled(enum log_topic topic)
+{
+    return ot_settings()->log_topics & topic;
+}
+
+/* Prints "optrace: ..." on stderr. */
+void ot_log(const char *format, ...) PRINTF_LIKE(1, 2);
+
+#endif
