@@ -138,6 +138,11 @@ static inline uint32_t entry_list_drop(struct entry_list *list, entry_test *shou
     return dropped;
 }
 
+static inline void entry_list_clear(struct entry_list *list)
+{
+    list->bytes.count = list->count = 0;
+}
+
 static inline void entry_list_release(struct entry_list *list)
 {
     ARRAY_RELEASE(list->bytes);

@@ -1,16 +1,34 @@
+/* A small history is one list. A large one has an index for each lane's reads and for its writes,
+ * so that a search passes over whatever is ordered, and a read over other reads, at no cost. */
 #include "order/history.h"
 
-#include "order/entry.h"
+#include "order/compact.h"
 
+enum {
+    LIST_LIMIT = 32,        /* a longer list turns into tracks */
+    TRACKS_MINIMUM = 8,     /* tracks with fewer entries turn back */
+    FIRST_COMPACTION = 256, /* later ones come each time a track has doubled */
+};
+
+struct track {
+    uint32_t lane;
+    bool writes;
+    uint32_t compacted_count; /* the fewest entries since the last compaction */
+    struct entry_tree tree;
+};
+
+/* Either the list or the tracks are empty. */
 struct history {
-    struct entry_list few;
+    struct entry_list list;
+    ARRAY(struct track) tracks;
     uint64_t serial;
 };
 
+/* An access that is being added. */
 struct arrival {
     struct probe probe;
+    const struct access *access;
     struct viewpoint now;
-    uint32_t lane;
 };
 
 static uint64_t known_tick(struct viewpoint now, uint32_t lane)
@@ -20,34 +38,193 @@ static uint64_t known_tick(struct viewpoint now, uint32_t lane)
     return by_stream > by_host ? by_stream : by_host;
 }
 
+static uint64_t tick_before(const struct arrival *arrival, uint32_t lane)
+{
+    const struct access *access = arrival->access;
+    return lane == access->lane ? access->tick : vclock_get(arrival->now.stream, lane);
+}
+
+static const struct entry *find_in_list(const struct entry_list *list, const struct probe *probe,
+                                        struct viewpoint now)
+{
+    const struct entry *latest = NULL;
+    for (const struct entry *entry = entry_at(list, 0); entry; entry = entry_after(list, entry))
+        if ((probe->writes || entry->writes) && entry->tick > known_tick(now, entry->lane) &&
+            (!latest || entry->serial > latest->serial) && entry_overlaps(entry, probe))
+            latest = entry;
+    return latest;
+}
+
+static void begin_search(struct tree_search *search, const struct probe *probe)
+{
+    search->probe = *probe;
+    ot_footprint_of(&search->shadow, probe->region);
+}
+
+static const struct entry *find_in_tracks(const struct history *history, const struct probe *probe,
+                                          struct viewpoint now)
+{
+    struct tree_search search;
+    begin_search(&search, probe);
+    const struct entry *latest = NULL;
+    for (uint32_t i = 0; i < history->tracks.count; i++) {
+        const struct track *track = &history->tracks.items[i];
+        search.known_tick = known_tick(now, track->lane);
+        if (probe->writes || track->writes)
+            latest = ot_entry_tree_find(&track->tree, &search, latest);
+    }
+    return latest;
+}
+
 bool ot_history_find_rival(const struct history *history, const struct region *region, bool writes,
                            struct viewpoint now, struct rival *rival)
 {
     if (!history || region->run == 0)
         return false;
     struct probe probe = {region, region_last(region), writes};
-    const struct entry *latest = NULL;
-    for (const struct entry *entry = entry_at(&history->few, 0); entry;
-         entry = entry_after(&history->few, entry))
-        if ((writes || entry->writes) && entry->tick > known_tick(now, entry->lane) &&
-            entry_overlaps(entry, &probe))
-            latest = entry;
-    if (!latest)
+    const struct entry *entry = history->tracks.count ? find_in_tracks(history, &probe, now)
+                                                      : find_in_list(&history->list, &probe, now);
+    if (!entry)
         return false;
-    *rival = (struct rival){.access = {latest->tick, latest->site, latest->lane, latest->stream,
-                                       latest->op, latest->writes, latest->epoch}};
-    entry_region(latest, &rival->region);
+    rival->access = (struct access){.tick = entry->tick,
+                                    .site = entry->site,
+                                    .lane = entry->lane,
+                                    .stream = entry->stream,
+                                    .op = entry->op,
+                                    .writes = entry->writes,
+                                    .epoch = entry->epoch};
+    rival->approximate = entry->approximate;
+    entry_region(entry, &rival->region);
+    return true;
+}
+
+static bool append_arrival(struct history *history, const struct arrival *arrival)
+{
+    struct entry *entry = entry_list_extend(&history->list, arrival->probe.region->rank);
+    if (!entry)
+        return false;
+    const struct access *access = arrival->access;
+    *entry = (struct entry){.tick = access->tick,
+                            .serial = ++history->serial,
+                            .site = access->site,
+                            .lane = access->lane,
+                            .stream = access->stream,
+                            .epoch = access->epoch,
+                            .op = access->op,
+                            .writes = access->writes};
+    entry_set_region(entry, arrival->probe.region);
     return true;
 }
 
 static bool is_obsolete(const struct entry *entry, const void *context)
 {
     const struct arrival *arrival = context;
-    if (entry->tick <= vclock_get(arrival->now.seen, entry->lane))
-        return true;
-    return (entry->lane == arrival->lane ||
-            entry->tick <= vclock_get(arrival->now.stream, entry->lane)) &&
-           entry_is_hidden_by(entry, &arrival->probe);
+    return entry->tick <= vclock_get(arrival->now.seen, entry->lane) ||
+           (entry->tick <= tick_before(arrival, entry->lane) &&
+            entry_is_hidden_by(entry, &arrival->probe));
+}
+
+static bool add_to_list(struct history *history, const struct arrival *arrival)
+{
+    /* Nothing may go unless what replaces it is sure to fit. */
+    if (!ARRAY_RESERVE(history->list.bytes, entry_bytes(arrival->probe.region->rank)))
+        return false;
+    entry_list_drop(&history->list, is_obsolete, arrival);
+    return append_arrival(history, arrival);
+}
+
+static bool insert_in_track(struct history *history, const struct entry *entry)
+{
+    for (uint32_t i = 0; i < history->tracks.count; i++) {
+        struct track *track = &history->tracks.items[i];
+        if (track->lane == entry->lane && track->writes == entry->writes)
+            return ot_entry_tree_insert(&track->tree, entry);
+    }
+    struct track track = {.lane = entry->lane, .writes = entry->writes};
+    return ARRAY_RESERVE(history->tracks, 1) && ot_entry_tree_insert(&track.tree, entry) &&
+           ARRAY_PUSH(history->tracks, track);
+}
+
+static void release_tracks(struct history *history)
+{
+    for (uint32_t i = 0; i < history->tracks.count; i++)
+        ot_entry_tree_release(&history->tracks.items[i].tree);
+    ARRAY_RELEASE(history->tracks);
+}
+
+static bool move_list_to_tracks(struct history *history)
+{
+    struct entry_list *list = &history->list;
+    for (const struct entry *entry = entry_at(list, 0); entry; entry = entry_after(list, entry)) {
+        if (!insert_in_track(history, entry)) {
+            release_tracks(history);
+            return false;
+        }
+    }
+    entry_list_clear(list);
+    return true;
+}
+
+static bool append_to_list(struct entry *entry, void *list)
+{
+    return entry_list_append(list, entry);
+}
+
+static bool move_tracks_to_list(struct history *history)
+{
+    for (uint32_t i = 0; i < history->tracks.count; i++) {
+        if (!ot_entry_tree_visit(&history->tracks.items[i].tree, append_to_list, &history->list)) {
+            entry_list_clear(&history->list);
+            return false;
+        }
+    }
+    release_tracks(history);
+    return true;
+}
+
+static void drop_obsolete_from_tracks(struct history *history, const struct arrival *arrival)
+{
+    struct tree_search search;
+    begin_search(&search, &arrival->probe);
+    for (uint32_t i = history->tracks.count; i-- > 0;) {
+        struct track *track = &history->tracks.items[i];
+        ot_entry_tree_drop_through(&track->tree, vclock_get(arrival->now.seen, track->lane));
+        search.known_tick = tick_before(arrival, track->lane);
+        if (arrival->probe.writes || !track->writes)
+            ot_entry_tree_drop_hidden(&track->tree, &search, history->serial);
+        if (track->tree.summary.count == 0) {
+            ot_entry_tree_release(&track->tree);
+            *track = history->tracks.items[--history->tracks.count];
+        }
+    }
+}
+
+static bool compact_when_due(struct track *track)
+{
+    uint32_t count = track->tree.summary.count;
+    if (count >= FIRST_COMPACTION && count / 2 >= track->compacted_count) {
+        if (!ot_compact_entries(&track->tree))
+            return false;
+        track->compacted_count = track->tree.summary.count;
+    } else if (count < track->compacted_count) {
+        track->compacted_count = count;
+    }
+    return true;
+}
+
+static bool add_to_tracks(struct history *history, const struct arrival *arrival)
+{
+    /* The idle list is where the entry is put together. */
+    bool inserted =
+        append_arrival(history, arrival) && insert_in_track(history, entry_at(&history->list, 0));
+    entry_list_clear(&history->list);
+    if (!inserted)
+        return false;
+    drop_obsolete_from_tracks(history, arrival);
+    for (uint32_t i = 0; i < history->tracks.count; i++)
+        if (!compact_when_due(&history->tracks.items[i]))
+            return false;
+    return ot_history_size(history) >= TRACKS_MINIMUM || move_tracks_to_list(history);
 }
 
 bool ot_history_add(struct history **history, const struct region *region,
@@ -57,31 +234,30 @@ bool ot_history_add(struct history **history, const struct region *region,
         return true;
     if (!*history)
         *history = ot_alloc_zeroed(1, sizeof **history);
-    if (!*history || !ARRAY_RESERVE((*history)->few.bytes, entry_bytes(region->rank)))
+    if (!*history)
         return false;
-    struct arrival arrival = {{region, region_last(region), access->writes}, now, access->lane};
-    entry_list_drop(&(*history)->few, is_obsolete, &arrival);
-    struct entry *entry = entry_list_extend(&(*history)->few, region->rank);
-    *entry = (struct entry){.tick = access->tick,
-                            .serial = ++(*history)->serial,
-                            .site = access->site,
-                            .lane = access->lane,
-                            .stream = access->stream,
-                            .epoch = access->epoch,
-                            .op = access->op,
-                            .writes = access->writes};
-    entry_set_region(entry, region);
-    return true;
+    struct arrival arrival = {{region, region_last(region), access->writes}, access, now};
+    if ((*history)->tracks.count)
+        return add_to_tracks(*history, &arrival);
+    return add_to_list(*history, &arrival) &&
+           ((*history)->list.count <= LIST_LIMIT || move_list_to_tracks(*history));
 }
 
 uint32_t ot_history_size(const struct history *history)
 {
-    return history ? history->few.count : 0;
+    if (!history)
+        return 0;
+    uint32_t count = history->list.count;
+    for (uint32_t i = 0; i < history->tracks.count; i++)
+        count += history->tracks.items[i].tree.summary.count;
+    return count;
 }
 
 void ot_history_free(struct history *history)
 {
-    if (history)
-        entry_list_release(&history->few);
+    if (!history)
+        return;
+    entry_list_release(&history->list);
+    release_tracks(history);
     ot_free(history);
 }

@@ -6,6 +6,10 @@
 #include "order/clock.h"
 #include "order/region.h"
 
+/* Verdicts are exact while each lane has at most this many reads, and as many writes, that could
+ * still race. Past that, old accesses of one site are folded: see `approximate`. */
+enum { HISTORY_EXACT_ENTRIES = 1 << 17 };
+
 struct access {
     uint64_t tick;
     call_site site; /* site, op and stream are the caller's own, kept for its reports */

@@ -1,0 +1,227 @@
+/* Random programs against a list of every access, ordered by a transitive closure. */
+#include "order/history.h"
+#include "support/tap.h"
+#include "views.h"
+
+#ifndef PROGRAMS
+#define PROGRAMS 12
+#endif
+
+enum { ACCESSES = 1536, MAX_LANES = 6, EVENTS = 3, LAYOUTS = 2 };
+
+enum policy { LEAVE_RACES, WAIT_FOR_RIVAL };
+
+struct style {
+    const char *name;
+    int max_lanes, max_rank;
+    int64_t longest;                              /* of a view's axes */
+    int64_t wait_rarity, sync_rarity, big_rarity; /* one step in so many */
+    bool epochs; /* all from one site, so that they can be joined */
+    uint32_t size_to_reach;
+};
+
+/* A point in the program, both as the library sees it and as the set of accesses before it. */
+struct point {
+    struct vclock clock;
+    uint64_t before[ACCESSES / 64];
+};
+
+struct logged {
+    struct access access;
+    struct bitmap bytes;
+};
+
+struct program {
+    const struct style *style;
+    uint64_t seed;
+    enum policy policy;
+    uint32_t lane_count, count;
+    struct view layouts[LAYOUTS];
+    struct point lanes[MAX_LANES], events[EVENTS], seen;
+    uint32_t epochs[MAX_LANES];
+    bool may_share_tick[MAX_LANES];
+    struct logged log[ACCESSES];
+    struct history *history;
+};
+
+struct tally {
+    int wrong, races, clean;
+    uint32_t largest;
+};
+
+static void learn(struct point *point, const struct point *other)
+{
+    ot_vclock_merge(&point->clock, &other->clock);
+    for (size_t i = 0; i < COUNT_OF(point->before); i++)
+        point->before[i] |= other->before[i];
+}
+
+/* Whoever takes a lane's clock can tell its earlier accesses from its later ones. */
+static const struct point *take_lane(struct program *program, uint32_t lane)
+{
+    program->epochs[lane]++;
+    program->may_share_tick[lane] = false;
+    return &program->lanes[lane];
+}
+
+static uint32_t random_lane(struct program *program)
+{
+    return (uint32_t)random_between(&program->seed, 0, program->lane_count - 1);
+}
+
+static void order_at_random(struct program *program)
+{
+    uint64_t *seed = &program->seed;
+    struct point *event = &program->events[random_between(seed, 0, EVENTS - 1)];
+    if (one_in(seed, program->style->wait_rarity)) {
+        ot_vclock_release(&event->clock);
+        memset(event->before, 0, sizeof event->before);
+        learn(event, take_lane(program, random_lane(program)));
+    }
+    if (one_in(seed, program->style->wait_rarity))
+        learn(&program->lanes[random_lane(program)], event);
+    if (one_in(seed, program->style->sync_rarity))
+        learn(&program->seen, event);
+}
+
+static struct view random_view(struct program *program)
+{
+    uint64_t *seed = &program->seed;
+    if (one_in(seed, 30))
+        return random_strided(seed);
+    struct view layout = program->layouts[one_in(seed, 5)];
+    if (!one_in(seed, program->style->big_rarity))
+        return random_part(seed, layout, program->style->longest);
+    return one_in(seed, 3) ? layout : random_part(seed, layout, STORAGE_BYTES);
+}
+
+static bool races_with(const struct program *program, uint32_t index, const struct logged *next)
+{
+    const struct logged *earlier = &program->log[index];
+    uint64_t before =
+        program->lanes[next->access.lane].before[index / 64] | program->seen.before[index / 64];
+    return !(before >> index % 64 & 1) && (earlier->access.writes || next->access.writes) &&
+           bitmaps_meet(&earlier->bytes, &next->bytes);
+}
+
+static int64_t latest_rival(const struct program *program, const struct logged *next)
+{
+    for (uint32_t index = program->count; index-- > 0;)
+        if (races_with(program, index, next))
+            return index;
+    return -1;
+}
+
+/* The `stream` of each access holds its place in the log. */
+static bool is_right_rival(const struct program *program, const struct rival *rival, int64_t wanted,
+                           const struct logged *next)
+{
+    const struct logged *logged = &program->log[wanted];
+    struct bitmap bytes = region_bitmap(&rival->region);
+    if (rival->approximate)
+        return false;
+    if (program->style->epochs)
+        return rival->access.stream >= wanted && bitmaps_meet(&bytes, &next->bytes);
+    const struct access *got = &rival->access;
+    const struct access *made = &logged->access;
+    return got->stream == wanted && got->lane == made->lane && got->tick == made->tick &&
+           got->site == made->site && got->op == made->op && got->writes == made->writes &&
+           memcmp(&bytes, &logged->bytes, sizeof bytes) == 0;
+}
+
+static void check_rivals(struct program *program, const struct region *region,
+                         const struct logged *next, struct tally *tally)
+{
+    struct point *lane = &program->lanes[next->access.lane];
+    struct viewpoint now = {&lane->clock, &program->seen.clock};
+    for (;;) {
+        struct rival rival;
+        bool found =
+            ot_history_find_rival(program->history, region, next->access.writes, now, &rival);
+        int64_t wanted = latest_rival(program, next);
+        if (found != (wanted >= 0) || (found && !is_right_rival(program, &rival, wanted, next))) {
+            tally->wrong++;
+            return;
+        }
+        tally->races += found;
+        tally->clean += !found;
+        if (!found || program->policy == LEAVE_RACES)
+            return;
+        learn(lane, take_lane(program, rival.access.lane));
+    }
+}
+
+static void access_at_random(struct program *program, struct tally *tally)
+{
+    uint32_t index = program->count;
+    uint32_t lane = random_lane(program);
+    struct point *point = &program->lanes[lane];
+    bool shares_tick = program->may_share_tick[lane] && one_in(&program->seed, 3);
+    bool epochs = program->style->epochs;
+    struct view view = random_view(program);
+    struct region region = view_region(&view);
+    struct logged *next = &program->log[index];
+    next->bytes = view_bitmap(&view);
+    next->access = (struct access){.tick = vclock_get(&point->clock, lane) + !shares_tick,
+                                   .site = epochs ? 1 : text_site((int)index),
+                                   .lane = lane,
+                                   .stream = index,
+                                   .op = epochs ? 0 : (uint16_t)(index % 7),
+                                   .writes = one_in(&program->seed, 2),
+                                   .epoch = epochs ? program->epochs[lane] + 1 : 0};
+    ot_vclock_raise(&point->clock, lane, next->access.tick);
+    program->may_share_tick[lane] = true;
+
+    check_rivals(program, &region, next, tally);
+    struct viewpoint now = {&point->clock, &program->seen.clock};
+    tally->wrong += !ot_history_add(&program->history, &region, &next->access, now);
+    point->before[index / 64] |= UINT64_C(1) << index % 64;
+    program->count++;
+    if (ot_history_size(program->history) > tally->largest)
+        tally->largest = ot_history_size(program->history);
+}
+
+static void run_program(const struct style *style, uint64_t seed, struct tally *tally)
+{
+    static struct program program;
+    memset(&program, 0, sizeof program);
+    program.style = style;
+    program.seed = seed;
+    program.policy = seed % 3 ? LEAVE_RACES : WAIT_FOR_RIVAL;
+    program.lane_count = (uint32_t)random_between(&program.seed, 2, style->max_lanes);
+    for (int i = 0; i < LAYOUTS; i++)
+        program.layouts[i] = random_layout(&program.seed, style->max_rank);
+    while (program.count < ACCESSES) {
+        order_at_random(&program);
+        access_at_random(&program, tally);
+    }
+    ot_history_free(program.history);
+    for (int i = 0; i < MAX_LANES; i++)
+        ot_vclock_release(&program.lanes[i].clock);
+    for (int i = 0; i < EVENTS; i++)
+        ot_vclock_release(&program.events[i].clock);
+    ot_vclock_release(&program.seen.clock);
+}
+
+int main(void)
+{
+    static const struct style styles[] = {
+        {"short histories", MAX_LANES, 3, 30, 2, 6, 2, false, 10},
+        {"histories that grow and shrink", 4, 3, 6, 6, 40, 15, false, 50},
+        {"many tiles", MAX_LANES, 3, 3, 20, 900, 200, false, 500},
+        {"tiles with many axes", 3, 5, 2, 20, 900, 200, false, 500},
+        {"windows that cover each other in turn", 2, 1, 24, 100, 9000, 9000, false, 500},
+        {"windows joined within epochs", 2, 1, 12, 150, 9000, 9000, true, 500},
+        {"tiles joined within epochs", 2, 2, 3, 150, 9000, 9000, true, 500},
+    };
+    for (size_t i = 0; i < COUNT_OF(styles); i++) {
+        struct tally tally = {0};
+        for (uint64_t seed = 0; seed < PROGRAMS; seed++)
+            run_program(&styles[i], 1000003 * i + seed, &tally);
+        tap_note("%d races, %d clean, at most %u held", tally.races, tally.clean, tally.largest);
+        tap_ok(tally.wrong == 0 && tally.races > ACCESSES && tally.clean > ACCESSES &&
+                   tally.largest >= styles[i].size_to_reach,
+               "%s: the rival is always the latest real one", styles[i].name);
+    }
+    return tap_done();
+}
