@@ -8,15 +8,14 @@ INLINE floatN ot_logN(floatN x)
     floatN f = as_floatN(bits - e) - 1.0f;
     e = subnormal ? e - (23u << 23) : e;
 
-    /* f + f^2 p is a minimax fit of log(1 + f) on [-0.2929, 0.4143]. */
+    /* f + f^2 p is a minimax fit of log(1 + f) on [-0.2929, 0.4143]. Its terms go in pairs to
+       shorten the chain of dependent operations. */
+    floatN square = f * f;
     floatN p = f * 0.0884464681f - 0.143212304f;
-    p = p * f + 0.148806676f;
-    p = p * f - 0.16565454f;
-    p = p * f + 0.199654043f;
-    p = p * f - 0.250021368f;
-    p = p * f + 0.333338737f;
-    p = p * f - 0.499999851f;
-    floatN y = f * f * p + f;
+    p = p * square + (f * 0.148806676f - 0.16565454f);
+    p = p * square + (f * 0.199654043f - 0.250021368f);
+    p = p * square + (f * 0.333338737f - 0.499999851f);
+    floatN y = p * square + f;
     y = convert_floatN(as_intN(e)) * (0.693147182f * 0x1p-23f) + y;
 
     y = x < INFINITY ? y : x;
