@@ -1,0 +1,25 @@
+/* What both sides of the benchmark share. The formulas are at the top of raw_opencl.c. */
+#ifndef BENCH_WORKLOAD_H
+#define BENCH_WORKLOAD_H
+
+#include <stddef.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+enum { SMALL = 4096, LARGE = 1 << 24, OPTIONS = 1 << 22 };
+enum { ROWS = 4096, COLUMNS = 1024, CELLS = ROWS * COLUMNS };
+enum { TENSORS = 64, TENSOR_SIZE = 1024 };
+enum { BRANCHES = 4, CHAIN_PAIRS = 8 };
+
+enum { EXIT_WRONG_RESULT = 1, EXIT_BAD_USAGE = 2, EXIT_DEVICE_FAILED = 3 };
+
+/* Queues step k of a workload. */
+typedef void step_function(int k);
+
+/* A tensor's elements on the host. Whoever gets one frees data. */
+struct values {
+    float *data;
+    size_t count;
+};
+
+#endif
