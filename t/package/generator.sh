@@ -1,0 +1,85 @@
+#!/bin/sh
+# One stanza is all that a new op needs, and a bad one is refused with its file and line.
+# shellcheck source=t/package/common.sh
+. "${top_srcdir:?}/t/package/common.sh"
+
+cat >good.ops <<'END'
+# The tests below count these lines.
+
+op:      cube_plus
+args:    tensor a, tensor b
+returns: tensor
+kind:    pointwise
+rule:    promote
+kernel:  a * a * a + b
+since:   9.9
+summary: add b to the cube of a
+END
+
+# generate TABLE...
+generate() {
+    rm -rf out
+    "$PERL" "$top_srcdir/gen/optrace-gen" out "$top_srcdir/include/optrace.h.in" "$@"
+}
+
+compiles() {
+    $CC -std=c11 -D_GNU_SOURCE -Wall -Werror -fsyntax-only -Iout -I"$top_srcdir/lib" \
+        -I"$top_srcdir/gen" "$@"
+}
+
+is_exported() {
+    sed -n '/^OPTRACE_9.9 {/,/}/p' out/optrace.map >newest
+    contains newest 'optrace_cube_plus;'
+}
+
+prototype='optrace_tensor optrace_cube_plus(optrace_tensor a, optrace_tensor b)'
+check 'the table takes a new stanza' generate "$top_srcdir"/gen/table/*.ops good.ops
+check 'it yields a prototype' contains out/optrace.h "$prototype;"
+check 'it yields a wrapper' contains out/wrappers.c "$prototype"
+check 'it yields an export under its own version' is_exported
+check 'it yields a man page' contains out/man/optrace_cube_plus.3 'add b to the cube of a'
+check 'its wrapper and formula compile' compiles out/wrappers.c out/formulas.c out/op_info.c
+
+# is_refused SED-SCRIPT LINE MESSAGE [EARLIER-TABLE]
+is_refused() {
+    sed "$1" good.ops | tr '~' '\n' >bad.ops
+    ! generate ${4:+"$4"} bad.ops 2>stderr &&
+        contains stderr "bad.ops:$2: error: $3" && test ! -e out
+}
+
+# refuses DESCRIPTION SED-SCRIPT LINE MESSAGE: a ~ in the script starts a new line.
+refuses() {
+    fault=$1
+    shift
+    check "it refuses $fault" is_refused "$@"
+}
+
+refuses 'a line with no key' 's/^rule:/rule/' 7 "expected 'key: value'"
+refuses 'a repeated key' '10s/$/~since: 0.1/' 11 "'since' is given twice"
+refuses 'an unknown key' 's/^rule:/ruler:/' 7 "unknown key 'ruler'"
+refuses 'a missing key' '/^since/d' 3 "the key 'since' is missing"
+refuses "a missing key of the op's kind" '/^kernel/d' 3 "the key 'kernel' is missing"
+refuses 'a key of another kind' '10s/$/~order: wait/' 11 "a pointwise op takes no 'order'"
+refuses 'an unknown kind' 's/pointwise/pointless/' 6 "'pointless' is no kind"
+refuses 'a name that C cannot take' 's/cube_plus/cube-plus/' 3 "'cube-plus' is no lower-case C name"
+refuses 'a second op of one name' '' 3 "'cube_plus' is already defined at good.ops:3" good.ops
+refuses 'a bad version' 's/9[.]9/soon/' 9 'expected a version'
+refuses 'an argument with no type' 's/tensor b/b/' 4 "expected 'type name', not 'b'"
+refuses 'an unknown argument type' 's/tensor b/matrix b/' 4 "unknown type 'matrix'"
+refuses 'an optional tensor' 's/tensor b/tensor? b/' 4 'a tensor cannot be optional'
+refuses 'two arguments of one name' 's/tensor b/tensor a/' 4 "two parameters are named 'a'"
+refuses 'an unknown result type' '5s/tensor/matrix/' 5 "unknown type 'matrix'"
+refuses 'a result that is no tensor' '5s/tensor/int/' 5 'a pointwise op returns a tensor'
+refuses 'an operand that is no tensor' 's/tensor b/int b/' 4 'a pointwise op takes 1 to'
+refuses "a reduction's rule elsewhere" 's/promote/position/' 7 "the rule 'position' is for"
+refuses 'a reduction with no axis' 's/pointwise/reduction~identity: zero/' 4 \
+    'a reduction takes a tensor and an int'
+refuses 'a write to no argument' 's/pointwise/primitive/; /^rule/d; s/^kernel.*/writes: c/' 7 \
+    "no handle argument is named 'c'"
+refuses 'an unknown name in a formula' '8s/+ b/+ c/' 8 "unknown name 'c'"
+refuses 'an unknown function' '8s/+ b/+ cube(b)/' 8 "unknown function 'cube'"
+refuses 'a wrong number of operands' '8s/+ b/+ fabs(a, b)/' 8 "'fabs' takes 1"
+refuses 'an unused operand' '8s/+ b//' 8 "'b' is never used"
+refuses 'an open parenthesis' '8s/+ b/+ (b/' 8 "expected ')'"
+refuses 'a missing operand' '8s/+ b/+ b +/' 8 'expected a value'
+done_testing
