@@ -1,10 +1,8 @@
-/* An access as a history stores it, and packed lists of them. */
+/* An access as a history stores it. */
 #ifndef OT_ORDER_ENTRY_H
 #define OT_ORDER_ENTRY_H
 
 #include "order/history.h"
-
-#include <string.h>
 
 struct entry {
     int64_t first, last, run;
@@ -16,14 +14,8 @@ struct entry {
     uint8_t rank;
     bool writes : 1;
     bool approximate : 1;
-    bool redundant : 1; /* a mark that is valid only during compaction */
+    bool redundant : 1; /* whoever drops entries by this mark sets it on all of them first */
     struct region_axis axes[];
-};
-
-/* Entries lie end to end, each with only the axes that it has. Empty when zeroed. */
-struct entry_list {
-    ARRAY(unsigned char) bytes;
-    uint32_t count;
 };
 
 /* An access that entries are compared with. */
@@ -32,23 +24,6 @@ struct probe {
     int64_t last; /* the region's */
     bool writes;
 };
-
-static inline size_t entry_bytes(int rank)
-{
-    return sizeof(struct entry) + (size_t)rank * sizeof(struct region_axis);
-}
-
-/* Null at the end of the list. */
-static inline struct entry *entry_at(const struct entry_list *list, size_t position)
-{
-    return position < list->bytes.count ? (void *)(list->bytes.items + position) : NULL;
-}
-
-static inline struct entry *entry_after(const struct entry_list *list, const struct entry *entry)
-{
-    size_t position = (size_t)((const unsigned char *)entry - list->bytes.items);
-    return entry_at(list, position + entry_bytes(entry->rank));
-}
 
 static inline void entry_region(const struct entry *entry, struct region *region)
 {
@@ -69,12 +44,50 @@ static inline void entry_set_region(struct entry *entry, const struct region *re
         entry->axes[d] = region->axes[d];
 }
 
+static inline bool entry_has_region(const struct entry *entry, const struct region *region)
+{
+    if (entry->first != region->offset || entry->run != region->run || entry->rank != region->rank)
+        return false;
+    for (int d = 0; d < entry->rank; d++)
+        if (entry->axes[d].count != region->axes[d].count ||
+            entry->axes[d].stride != region->axes[d].stride)
+            return false;
+    return true;
+}
+
+/* A quick answer for tiles and columns of one matrix: under each stride that the two share, it
+ * compares what one step holds. False means that it cannot tell. */
+static inline bool entry_is_plainly_apart(const struct entry *entry, const struct probe *probe)
+{
+    const struct region *region = probe->region;
+    int64_t distance = region->offset - entry->first;
+    int64_t entry_span = entry->last - entry->first + 1;
+    int64_t probe_span = probe->last - region->offset + 1;
+    for (int d = 0; d < entry->rank && d < region->rank; d++) {
+        int64_t stride = entry->axes[d].stride;
+        if (region->axes[d].stride != stride)
+            return false;
+        entry_span -= (entry->axes[d].count - 1) * stride;
+        probe_span -= (region->axes[d].count - 1) * stride;
+        /* Of the probe's steps, take the first that ends at or past the entry's start. */
+        distance = (distance + probe_span - 1) % stride;
+        distance += (distance < 0 ? stride : 0) - (probe_span - 1);
+        if (distance >= entry_span)
+            return true;
+        if (distance + stride < entry_span)
+            return false;
+    }
+    return false;
+}
+
 static inline bool entry_overlaps(const struct entry *entry, const struct probe *probe)
 {
     if (entry->last < probe->region->offset || probe->last < entry->first)
         return false;
     if (entry->rank == 0 && probe->region->rank == 0)
         return true;
+    if (entry_is_plainly_apart(entry, probe))
+        return false;
     struct region region;
     entry_region(entry, &region);
     return ot_regions_overlap(&region, probe->region);
@@ -87,66 +100,13 @@ static inline bool entry_is_hidden_by(const struct entry *entry, const struct pr
     if ((entry->writes && !probe->writes) || entry->first < probe->region->offset ||
         entry->last > probe->last)
         return false;
-    if (probe->region->rank == 0)
+    if (probe->region->rank == 0 || entry_has_region(entry, probe->region))
         return true;
+    if (entry_is_plainly_apart(entry, probe))
+        return false;
     struct region region;
     entry_region(entry, &region);
     return ot_region_covers(probe->region, &region);
-}
-
-/* Room for one more entry, which the caller fills. Null: out of memory. */
-static inline struct entry *entry_list_extend(struct entry_list *list, int rank)
-{
-    size_t position = list->bytes.count;
-    if (!ARRAY_RESERVE(list->bytes, entry_bytes(rank)))
-        return NULL;
-    list->bytes.count += (uint32_t)entry_bytes(rank);
-    list->count++;
-    return (void *)(list->bytes.items + position);
-}
-
-static inline bool entry_list_append(struct entry_list *list, const struct entry *entry)
-{
-    struct entry *copy = entry_list_extend(list, entry->rank);
-    if (copy)
-        memcpy(copy, entry, entry_bytes(entry->rank));
-    return copy != NULL;
-}
-
-typedef bool entry_test(const struct entry *entry, const void *context);
-
-/* Keeps the order of the rest. Gives the number dropped. */
-static inline uint32_t entry_list_drop(struct entry_list *list, entry_test *should_go,
-                                       const void *context)
-{
-    uint32_t dropped = 0;
-    size_t kept_bytes = 0;
-    size_t position = 0;
-    for (const struct entry *entry = entry_at(list, 0); entry; entry = entry_at(list, position)) {
-        size_t bytes = entry_bytes(entry->rank);
-        position += bytes;
-        if (should_go(entry, context)) {
-            dropped++;
-            continue;
-        }
-        if (dropped)
-            memmove(list->bytes.items + kept_bytes, entry, bytes);
-        kept_bytes += bytes;
-    }
-    list->bytes.count = (uint32_t)kept_bytes;
-    list->count -= dropped;
-    return dropped;
-}
-
-static inline void entry_list_clear(struct entry_list *list)
-{
-    list->bytes.count = list->count = 0;
-}
-
-static inline void entry_list_release(struct entry_list *list)
-{
-    ARRAY_RELEASE(list->bytes);
-    list->count = 0;
 }
 
 #endif

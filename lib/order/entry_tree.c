@@ -179,12 +179,12 @@ static uint64_t serial_of(const struct entry *entry)
     return entry ? entry->serial : 0;
 }
 
-static bool may_hold_rival(const struct tree_summary *summary, struct tree_search *search,
-                           const struct entry *latest)
+static inline bool may_hold_rival(const struct tree_summary *summary, struct tree_search *search,
+                                  const struct entry *latest)
 {
     return summary->newest_tick > search->known_tick &&
            summary->newest_serial > serial_of(latest) &&
-           ot_footprint_may_meet(&summary->box, search->probe.region, &search->shadow);
+           footprint_may_meet(&summary->box, search->probe.region, &search->shadow);
 }
 
 static const struct entry *find_below(const struct entry_tree *tree, struct tree_search *search,
@@ -229,14 +229,14 @@ struct purge {
     int64_t patience;
 };
 
-static bool may_hold_victim(const struct tree_summary *summary, const struct purge *purge)
+static inline bool may_hold_victim(const struct tree_summary *summary, const struct purge *purge)
 {
     if (summary->oldest_tick > purge->through_tick || purge->patience <= 0)
         return false;
     struct tree_search *search = purge->search;
     return !search || (summary->highest_first >= search->probe.region->offset &&
                        summary->lowest_last <= search->probe.last &&
-                       ot_footprint_may_meet(&summary->box, search->probe.region, &search->shadow));
+                       footprint_may_meet(&summary->box, search->probe.region, &search->shadow));
 }
 
 /* Thin subtrees stay as they are: the depth never passes the logarithm of the entries added. */
@@ -292,12 +292,6 @@ static bool is_old_and_hidden(const struct entry *entry, const void *context)
            entry_is_hidden_by(entry, &purge->search->probe);
 }
 
-static bool is_redundant(const struct entry *entry, const void *context)
-{
-    (void)context;
-    return entry->redundant;
-}
-
 #define ENDLESS_PATIENCE (INT64_MAX / 2)
 
 void ot_entry_tree_drop_hidden(struct entry_tree *tree, struct tree_search *search,
@@ -317,7 +311,7 @@ void ot_entry_tree_drop_through(struct entry_tree *tree, uint64_t tick)
 
 void ot_entry_tree_drop_redundant(struct entry_tree *tree)
 {
-    run_purge(tree, (struct purge){is_redundant, UINT64_MAX, .patience = ENDLESS_PATIENCE});
+    run_purge(tree, (struct purge){entry_is_redundant, UINT64_MAX, .patience = ENDLESS_PATIENCE});
 }
 
 bool ot_entry_tree_visit(const struct entry_tree *tree, entry_visitor *visit, void *context)

@@ -3,7 +3,7 @@
 #ifndef OT_ORDER_ENTRY_TREE_H
 #define OT_ORDER_ENTRY_TREE_H
 
-#include "order/entry.h"
+#include "order/entry_list.h"
 #include "order/footprint.h"
 
 struct tree_summary {

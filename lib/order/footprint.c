@@ -57,15 +57,6 @@ void ot_footprint_widen(struct footprint *box, const struct footprint *other)
     }
 }
 
-static bool levels_meet(const struct footprint_level *a, const struct footprint_level *b)
-{
-    if (a->high < b->low)
-        return a->modulus && a->low + a->modulus <= b->high;
-    if (b->high < a->low)
-        return a->modulus && b->low + a->modulus <= a->high;
-    return true;
-}
-
 static bool span_overlaps(const struct footprint_level *span, const struct region *region)
 {
     struct region bytes;
@@ -75,23 +66,16 @@ static bool span_overlaps(const struct footprint_level *span, const struct regio
     return ot_regions_overlap(&bytes, region);
 }
 
-bool ot_footprint_may_meet(const struct footprint *box, const struct region *region,
-                           struct footprint *shadow)
+bool ot_footprint_may_meet_afresh(const struct footprint *box, const struct region *region,
+                                  struct footprint *shadow)
 {
-    if (!levels_meet(&box->level[0], &shadow->level[0]))
-        return false;
     if (box->levels == 1)
-        return region->rank == 0 || span_overlaps(&box->level[0], region);
-    if (common_levels(box, shadow) < box->levels) {
-        shadow->levels = box->levels;
-        for (int k = 1; k < box->levels; k++)
-            shadow->level[k].modulus = box->level[k].modulus;
-        project(shadow, region);
-    }
+        return span_overlaps(&box->level[0], region);
+    shadow->levels = box->levels;
     for (int k = 1; k < box->levels; k++)
-        if (!levels_meet(&box->level[k], &shadow->level[k]))
-            return false;
-    return true;
+        shadow->level[k].modulus = box->level[k].modulus;
+    project(shadow, region);
+    return footprint_may_meet(box, region, shadow);
 }
 
 /* Twice the roundest boundary inside the range. As in an interval tree, ranges with one pivot all

@@ -28,10 +28,35 @@ void ot_footprint_of(struct footprint *footprint, const struct region *region);
 /* Makes `box` hold `other` too. Only the levels that both have remain. */
 void ot_footprint_widen(struct footprint *box, const struct footprint *other);
 
+/* The slow half of footprint_may_meet, for a box with other moduli than the shadow. */
+bool ot_footprint_may_meet_afresh(const struct footprint *box, const struct region *region,
+                                  struct footprint *shadow);
+
+static inline bool wrapped_ranges_meet(const struct footprint_level *a,
+                                       const struct footprint_level *b)
+{
+    if (a->high < b->low)
+        return a->low + a->modulus <= b->high;
+    return b->high >= a->low || b->low + a->modulus <= a->high;
+}
+
 /* False only if the region has no byte in the box. `shadow` starts as the region's footprint, and
  * is kept between calls: it saves taking the region modulo the same strides again. */
-bool ot_footprint_may_meet(const struct footprint *box, const struct region *region,
-                           struct footprint *shadow);
+static inline bool footprint_may_meet(const struct footprint *box, const struct region *region,
+                                      struct footprint *shadow)
+{
+    if (box->level[0].high < shadow->level[0].low || shadow->level[0].high < box->level[0].low)
+        return false;
+    if (box->levels == 1)
+        return region->rank == 0 || ot_footprint_may_meet_afresh(box, region, shadow);
+    for (int k = 1; k < box->levels; k++) {
+        if (k == shadow->levels || box->level[k].modulus != shadow->level[k].modulus)
+            return ot_footprint_may_meet_afresh(box, region, shadow);
+        if (!wrapped_ranges_meet(&box->level[k], &shadow->level[k]))
+            return false;
+    }
+    return true;
+}
 
 struct footprint_key ot_footprint_key(const struct footprint *footprint);
 bool ot_footprint_key_less(const struct footprint_key *a, const struct footprint_key *b);

@@ -31,7 +31,7 @@ struct arrival {
     struct viewpoint now;
 };
 
-static uint64_t known_tick(struct viewpoint now, uint32_t lane)
+static inline uint64_t known_tick(struct viewpoint now, uint32_t lane)
 {
     uint64_t by_stream = vclock_get(now.stream, lane);
     uint64_t by_host = vclock_get(now.seen, lane);
@@ -98,39 +98,57 @@ bool ot_history_find_rival(const struct history *history, const struct region *r
     return true;
 }
 
+static inline void fill_entry(struct entry *entry, struct history *history,
+                              const struct arrival *arrival)
+{
+    const struct access *access = arrival->access;
+    entry->tick = access->tick;
+    entry->serial = ++history->serial;
+    entry->site = access->site;
+    entry->lane = access->lane;
+    entry->stream = access->stream;
+    entry->epoch = access->epoch;
+    entry->op = access->op;
+    entry->writes = access->writes;
+    entry->approximate = entry->redundant = false;
+    entry_set_region(entry, arrival->probe.region);
+}
+
 static bool append_arrival(struct history *history, const struct arrival *arrival)
 {
     struct entry *entry = entry_list_extend(&history->list, arrival->probe.region->rank);
-    if (!entry)
-        return false;
-    const struct access *access = arrival->access;
-    *entry = (struct entry){.tick = access->tick,
-                            .serial = ++history->serial,
-                            .site = access->site,
-                            .lane = access->lane,
-                            .stream = access->stream,
-                            .epoch = access->epoch,
-                            .op = access->op,
-                            .writes = access->writes};
-    entry_set_region(entry, arrival->probe.region);
-    return true;
+    if (entry)
+        fill_entry(entry, history, arrival);
+    return entry != NULL;
 }
 
-static bool is_obsolete(const struct entry *entry, const void *context)
+static inline bool is_obsolete(const struct entry *entry, const struct arrival *arrival)
 {
-    const struct arrival *arrival = context;
     return entry->tick <= vclock_get(arrival->now.seen, entry->lane) ||
-           (entry->tick <= tick_before(arrival, entry->lane) &&
-            entry_is_hidden_by(entry, &arrival->probe));
+           (entry_is_hidden_by(entry, &arrival->probe) &&
+            entry->tick <= tick_before(arrival, entry->lane));
 }
 
 static bool add_to_list(struct history *history, const struct arrival *arrival)
 {
-    /* Nothing may go unless what replaces it is sure to fit. */
-    if (!ARRAY_RESERVE(history->list.bytes, entry_bytes(arrival->probe.region->rank)))
+    struct entry_list *list = &history->list;
+    int rank = arrival->probe.region->rank;
+    struct entry *vacant = NULL;
+    bool any_to_drop = false;
+    for (struct entry *entry = entry_at(list, 0); entry; entry = entry_after(list, entry)) {
+        entry->redundant = is_obsolete(entry, arrival);
+        if (entry->redundant && !vacant && entry->rank == rank)
+            vacant = entry;
+        else if (entry->redundant)
+            any_to_drop = true;
+    }
+    if (vacant)
+        fill_entry(vacant, history, arrival);
+    else if (!append_arrival(history, arrival))
         return false;
-    entry_list_drop(&history->list, is_obsolete, arrival);
-    return append_arrival(history, arrival);
+    if (any_to_drop)
+        entry_list_drop(list, entry_is_redundant, NULL);
+    return true;
 }
 
 static bool insert_in_track(struct history *history, const struct entry *entry)

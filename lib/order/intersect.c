@@ -189,10 +189,9 @@ static struct shared_bytes meet(const struct pattern *a, const struct pattern *b
     int64_t last = min_i64(a->last, b->last);
     if (first > last)
         return NOTHING;
-    if (outer_stride(a) < outer_stride(b))
-        return meet_slabs(b, a, search);
-    if (outer_stride(a) > 0)
-        return meet_slabs(a, b, search);
+    const struct pattern *coarser = outer_stride(a) < outer_stride(b) ? b : a;
+    if (outer_stride(coarser) > 0)
+        return meet_slabs(coarser, coarser == a ? b : a, search);
     return (struct shared_bytes){first, last, last - first + 1};
 }
 

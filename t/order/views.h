@@ -108,7 +108,7 @@ static inline struct view random_part(uint64_t *seed, struct view view, int64_t 
         view.strides[view.rank++] = 0;
     }
     struct view sliced = view;
-    int turn = (int)random_between(seed, 0, view.rank - 1);
+    int turn = (int)random_between(seed, 0, VIEW_MAX_RANK);
     for (int d = 0; d < view.rank; d++) {
         view.shape[d] = sliced.shape[(d + turn) % view.rank];
         view.strides[d] = sliced.strides[(d + turn) % view.rank];
