@@ -1,0 +1,143 @@
+/* rand, randn and randint have the right range and moments, and depend on seed and position alone.
+ * Seeds are fixed, and each limit is five standard errors. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "programs/check.h"
+#include "support/tap.h"
+
+enum { DRAWS = 100003 };
+
+static const int64_t shape[] = {DRAWS};
+
+struct sample {
+    double values[DRAWS];
+};
+
+static struct sample first, second;
+
+static void fetch(struct sample *sample, optrace_tensor t)
+{
+    optrace_dtype dtype = optrace_dtype_of(t);
+    void *host = ref_allocate(DRAWS, ref_dtypes[dtype].bytes);
+    optrace_read(t, host, DRAWS * ref_dtypes[dtype].bytes);
+    for (int i = 0; i < DRAWS; i++)
+        sample->values[i] = ref_convert(ref_load(host, i, dtype), dtype, OPTRACE_F64).low;
+    free(host);
+}
+
+static bool lies_in(const struct sample *sample, double low, double high)
+{
+    for (int i = 0; i < DRAWS; i++)
+        if (!(sample->values[i] >= low && sample->values[i] < high))
+            return false;
+    return true;
+}
+
+static bool has_moment(const struct sample *sample, int power, double wanted, double variance)
+{
+    double sum = 0;
+    for (int i = 0; i < DRAWS; i++)
+        sum += pow(sample->values[i], power);
+    bool close = fabs((sum / DRAWS) - wanted) < 5 * sqrt(variance / DRAWS);
+    if (!close)
+        tap_note("moment %d is %g, not %g", power, sum / DRAWS, wanted);
+    return close;
+}
+
+/* For uniform numbers from 0 to 1. */
+static bool are_unrelated(const struct sample *a, const struct sample *b, int lag)
+{
+    double sum = 0;
+    for (int i = 0; i + lag < DRAWS; i++)
+        sum += (a->values[i] - 0.5) * (b->values[i + lag] - 0.5) * 12;
+    return fabs(sum) < 5 * sqrt(DRAWS);
+}
+
+static bool are_equal(const struct sample *a, const struct sample *b)
+{
+    for (int i = 0; i < DRAWS; i++)
+        if (a->values[i] != b->values[i])
+            return false;
+    return true;
+}
+
+static optrace_tensor uniform(optrace_dtype dtype, int64_t seed)
+{
+    return optrace_rand(dtype, 1, shape, optrace_scalar_int(seed));
+}
+
+static void test_floats(optrace_dtype dtype)
+{
+    fetch(&first, uniform(dtype, 1));
+    tap_ok(lies_in(&first, 0, 1) && has_moment(&first, 1, 0.5, 1.0 / 12) &&
+               has_moment(&first, 2, 1.0 / 3, 4.0 / 45) && are_unrelated(&first, &first, 1),
+           "rand in %s is uniform, and below 1", ref_dtypes[dtype].name);
+    fetch(&first, optrace_randn(dtype, 1, shape, optrace_scalar_int(2)));
+    tap_ok(lies_in(&first, -7, 7) && has_moment(&first, 1, 0, 1) && has_moment(&first, 2, 1, 2) &&
+               has_moment(&first, 3, 0, 15) && has_moment(&first, 4, 3, 96),
+           "randn in %s is normal", ref_dtypes[dtype].name);
+}
+
+/* Splits the range into equal bins, which must fill evenly. */
+static void test_integers(optrace_dtype dtype, int64_t low, int64_t high, int bins)
+{
+    fetch(&first, optrace_randint(dtype, 1, shape, low, high, optrace_scalar_int(3)));
+    bool even = lies_in(&first, (double)low, (double)high);
+    double width = ((double)high - (double)low) / bins;
+    for (int bin = 0; bin < bins; bin++) {
+        double hits = 0;
+        for (int i = 0; i < DRAWS; i++)
+            hits += floor((first.values[i] - (double)low) / width) == bin;
+        even = even && fabs(hits - ((double)DRAWS / bins)) < 5 * sqrt((double)DRAWS / bins);
+    }
+    tap_ok(even, "randint in %s is uniform from %g to %g", ref_dtypes[dtype].name, (double)low,
+           (double)high);
+}
+
+static void test_seeds(void)
+{
+    fetch(&first, uniform(OPTRACE_F32, 5));
+    fetch(&second, uniform(OPTRACE_F32, 6));
+    tap_ok(are_unrelated(&first, &second, 0) && are_unrelated(&first, &second, 1) &&
+               are_unrelated(&second, &first, 1),
+           "neighbouring seeds give unrelated numbers");
+    fetch(&second, uniform(OPTRACE_F32, 5 + (INT64_C(1) << 32)));
+    tap_ok(are_unrelated(&first, &second, 0), "the upper half of a seed counts");
+
+    const int64_t one[] = {1};
+    fetch(&second, optrace_rand(OPTRACE_F32, 1, shape, optrace_full(OPTRACE_I32, 1, one, 5)));
+    tap_ok(are_equal(&first, &second), "a seed in a tensor gives what the scalar gives");
+
+    const int64_t grid[] = {400, 301};
+    optrace_tensor larger = optrace_rand(OPTRACE_F32, 2, grid, optrace_scalar_int(5));
+    fetch(&second, optrace_narrow(optrace_flatten(larger), 0, 0, DRAWS));
+    tap_ok(are_equal(&first, &second), "a number depends on its position, and not on the shape");
+
+    for (int seed = 4; seed <= 5; seed++) {
+        optrace_scope trace = optrace_enter_trace("draw");
+        optrace_tensor drawn = optrace_keep(uniform(OPTRACE_F32, seed));
+        optrace_exit(trace);
+        fetch(&second, drawn);
+    }
+    tap_ok(are_equal(&first, &second), "a replay with a new seed gives what an eager call gives");
+}
+
+int main(void)
+{
+    if (!have_device())
+        return 0;
+    optrace_scope arena = optrace_enter_arena();
+    test_floats(OPTRACE_F32);
+    test_floats(OPTRACE_F64);
+    test_floats(OPTRACE_F16);
+    test_integers(OPTRACE_I32, -3, 4, 7);
+    test_integers(OPTRACE_U8, 0, 256, 256);
+    /* A plain remainder of 63 or 64 random bits would favour the low end of this range. */
+    test_integers(OPTRACE_I64, 0, INT64_C(3) << 61, 3);
+    test_seeds();
+    optrace_exit(arena);
+    if (!tap_ok(optrace_error() == NULL, "no call failed"))
+        tap_note("%s", optrace_error()->message);
+    return tap_done();
+}
