@@ -14,6 +14,9 @@ struct backend_buffer;
 struct backend_program;
 struct backend_kernel;
 
+/* A device's merit is one of these plus its compute units. */
+enum { MERIT_CPU = 0, MERIT_GPU = 100000, MERIT_NATIVE_GPU = 200000 };
+
 struct device_info {
     char model[128];
     char fingerprint[512]; /* changes whenever compiled binaries may stop fitting */
@@ -23,7 +26,6 @@ struct device_info {
 
 /* A back end's own device starts with this. */
 struct device {
-    const struct backend *backend;
     struct device_info info;
     struct target target;
 };

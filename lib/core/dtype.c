@@ -3,29 +3,10 @@
 #include <math.h>
 #include <string.h>
 
-static const struct {
-    const char *name;
-    int category; /* bool, integer, float */
-    int width_order;
-} dtypes[DTYPE_COUNT] = {
-    [OPTRACE_BOOL] = {"bool", 0, 0}, [OPTRACE_U8] = {"u8", 1, 1},   [OPTRACE_I32] = {"i32", 1, 2},
-    [OPTRACE_I64] = {"i64", 1, 3},   [OPTRACE_F16] = {"f16", 2, 4}, [OPTRACE_F32] = {"f32", 2, 5},
-    [OPTRACE_F64] = {"f64", 2, 6},
-};
-
 const char *ot_dtype_name(optrace_dtype dtype)
 {
-    return dtypes[dtype].name;
-}
-
-optrace_dtype ot_dtype_promote(optrace_dtype a, optrace_dtype b)
-{
-    return dtypes[a].width_order >= dtypes[b].width_order ? a : b;
-}
-
-optrace_dtype ot_dtype_promote_weakly(optrace_dtype strong, optrace_dtype weak)
-{
-    return dtypes[weak].category > dtypes[strong].category ? weak : strong;
+    static const char *const names[DTYPE_COUNT] = {"f32", "f64", "f16", "i32", "i64", "u8", "bool"};
+    return names[dtype];
 }
 
 static double round_to_half(float value)

@@ -34,10 +34,21 @@ static inline optrace_dtype dtype_computed(optrace_dtype dtype)
     return dtype == OPTRACE_F16 ? OPTRACE_F32 : dtype;
 }
 
-const char *ot_dtype_name(optrace_dtype dtype);
-optrace_dtype ot_dtype_promote(optrace_dtype a, optrace_dtype b);
+static inline optrace_dtype dtype_promote(optrace_dtype a, optrace_dtype b)
+{
+    /* bool < u8 < i32 < i64 < f16 < f32 < f64 */
+    static const int8_t order[DTYPE_COUNT] = {5, 6, 4, 2, 3, 1, 0};
+    return order[a] >= order[b] ? a : b;
+}
+
 /* `weak` (a scalar, or a tensor of rank 0) counts only if it is of a higher category. */
-optrace_dtype ot_dtype_promote_weakly(optrace_dtype strong, optrace_dtype weak);
+static inline optrace_dtype dtype_promote_weakly(optrace_dtype strong, optrace_dtype weak)
+{
+    return strong == OPTRACE_BOOL || (dtype_is_float(weak) && !dtype_is_float(strong)) ? weak
+                                                                                       : strong;
+}
+
+const char *ot_dtype_name(optrace_dtype dtype);
 
 /* Converts as a kernel's cast does. */
 union number ot_number_convert(union number value, optrace_dtype from, optrace_dtype to);

@@ -31,6 +31,12 @@ bool ot_check_axis(int *axis, int rank)
     return true;
 }
 
+bool ot_check_real_axis(int *axis, int rank)
+{
+    return rank ? ot_check_axis(axis, rank)
+                : ot_fail(FAIL_AXIS, "a tensor of rank 0 has no axis %d", *axis);
+}
+
 void ot_geometry_row_major(struct geometry *geometry, int rank, const int64_t *shape)
 {
     geometry->rank = rank;
@@ -62,15 +68,31 @@ bool ot_geometry_repeats(const struct geometry *geometry)
     return false;
 }
 
+bool ot_shapes_equal(const struct geometry *a, const struct geometry *b)
+{
+    bool equal = a->rank == b->rank;
+    for (int axis = 0; equal && axis < a->rank; axis++)
+        equal = a->shape[axis] == b->shape[axis];
+    return equal;
+}
+
 bool ot_geometry_equal(const struct geometry *a, const struct geometry *b)
 {
-    if (a->rank != b->rank || a->offset != b->offset)
-        return false;
-    for (int axis = 0; axis < a->rank; axis++)
-        if (a->shape[axis] != b->shape[axis] ||
-            (a->shape[axis] != 1 && a->strides[axis] != b->strides[axis]))
-            return false;
-    return true;
+    bool equal = a->offset == b->offset && ot_shapes_equal(a, b);
+    for (int axis = 0; equal && axis < a->rank; axis++)
+        equal = a->shape[axis] == 1 || a->strides[axis] == b->strides[axis];
+    return equal;
+}
+
+void ot_geometry_insert_axis(struct geometry *geometry, int axis)
+{
+    for (int at = geometry->rank++; at > axis; at--) {
+        geometry->shape[at] = geometry->shape[at - 1];
+        geometry->strides[at] = geometry->strides[at - 1];
+    }
+    geometry->shape[axis] = 1;
+    geometry->strides[axis] =
+        axis + 1 < geometry->rank ? geometry->strides[axis + 1] * geometry->shape[axis + 1] : 1;
 }
 
 bool ot_broadcast_shape(int *rank, int64_t *shape, const struct geometry *other)

@@ -31,12 +31,18 @@ static inline int64_t geometry_elements(const struct geometry *geometry)
 bool ot_check_shape(int rank, const int64_t *shape);
 /* Makes a negative axis count from the end. Rank 0 takes the axes 0 and -1. */
 bool ot_check_axis(int *axis, int rank);
+/* The same, but rank 0 takes none. */
+bool ot_check_real_axis(int *axis, int rank);
 
 void ot_geometry_row_major(struct geometry *geometry, int rank, const int64_t *shape);
 bool ot_geometry_is_row_major(const struct geometry *geometry);
 /* Whether an axis repeats one element, as expand makes it. */
 bool ot_geometry_repeats(const struct geometry *geometry);
+bool ot_shapes_equal(const struct geometry *a, const struct geometry *b);
 bool ot_geometry_equal(const struct geometry *a, const struct geometry *b);
+
+/* Adds an axis of length 1, for which there must be room. */
+void ot_geometry_insert_axis(struct geometry *geometry, int axis);
 
 /* These give false, and set no error, where the shapes do not allow it. */
 bool ot_broadcast_shape(int *rank, int64_t *shape, const struct geometry *other);

@@ -1,4 +1,5 @@
-/* uthash, set up never to exit. After HASH_ADD, a null hh.tbl means that memory ran out. */
+/* uthash and utlist, set up never to exit. After HASH_ADD, a null hh.tbl means that memory ran out.
+ */
 #ifndef OT_CORE_HASH_TABLE_H
 #define OT_CORE_HASH_TABLE_H
 
@@ -12,5 +13,11 @@
 #define uthash_malloc(bytes) ot_alloc(bytes)
 #define uthash_free(memory, bytes) ot_free(memory)
 #include <uthash.h>
+
+/* utlist asserts, and the library never aborts. */
+#ifndef NDEBUG
+#define NDEBUG
+#endif
+#include <utlist.h>
 
 #endif

@@ -3,6 +3,7 @@
 #define OT_CORE_INDEX_MAP_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define NO_INDEX UINT32_MAX

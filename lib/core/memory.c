@@ -12,9 +12,14 @@ static void *checked(void *memory, size_t bytes)
     return memory;
 }
 
+void *ot_try_alloc(size_t bytes)
+{
+    return malloc(bytes ? bytes : 1);
+}
+
 void *ot_alloc(size_t bytes)
 {
-    return checked(malloc(bytes ? bytes : 1), bytes);
+    return checked(ot_try_alloc(bytes), bytes);
 }
 
 void *ot_alloc_zeroed(size_t count, size_t size)

@@ -9,6 +9,8 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 void *ot_alloc(size_t bytes);
+/* Sets no error, for work that can be done without. */
+void *ot_try_alloc(size_t bytes);
 void *ot_alloc_zeroed(size_t count, size_t size);
 void *ot_duplicate(const void *data, size_t bytes);
 char *ot_duplicate_string(const char *string);
@@ -33,5 +35,9 @@ bool ot_array_grow(void *items_address, uint32_t *capacity, size_t wanted, size_
     (ARRAY_RESERVE(array, 1) && ((array).items[(array).count] = (__VA_ARGS__), ++(array).count))
 #define ARRAY_RELEASE(array) \
     (ot_free((void *)(array).items), (array).items = NULL, (array).count = (array).capacity = 0)
+/* Replaces `to` by `from`, which is left empty. */
+#define ARRAY_MOVE(to, from)                                                            \
+    (ot_free((void *)(to).items), (to).items = (from).items, (to).count = (from).count, \
+     (to).capacity = (from).capacity, (from).items = NULL, (from).count = (from).capacity = 0)
 
 #endif

@@ -101,12 +101,17 @@ void ot_site_locate(call_site site, struct place *place)
     }
 }
 
+void ot_place_describe(const struct place *place, char text[PLACE_BYTES])
+{
+    if (place->line)
+        snprintf(text, PLACE_BYTES, "%s:%d", place->file, place->line);
+    else
+        snprintf(text, PLACE_BYTES, "%s", place->file);
+}
+
 void ot_site_describe(call_site site, char text[PLACE_BYTES])
 {
     struct place place;
     ot_site_locate(site, &place);
-    if (place.line)
-        snprintf(text, PLACE_BYTES, "%s:%d", place.file, place.line);
-    else
-        snprintf(text, PLACE_BYTES, "%s", place.file);
+    ot_place_describe(&place, text);
 }

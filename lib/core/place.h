@@ -28,6 +28,7 @@ void ot_site_set_text_file(const char *path);
 
 /* These never fail, and never set the thread's error. */
 void ot_site_locate(call_site site, struct place *place);
+void ot_place_describe(const struct place *place, char text[PLACE_BYTES]);
 void ot_site_describe(call_site site, char text[PLACE_BYTES]);
 
 #endif

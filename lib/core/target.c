@@ -10,7 +10,6 @@ struct target ot_typical_target(enum dialect_id dialect)
         .has_f64 = true,
         .compute_units = is_cpu ? 8 : 80,
         .vector_lanes = 16,
-        .max_group_size = 1024,
         .parameter_bytes = is_cpu ? 1024 : 4096,
         .largest_buffer = INT64_MAX,
     };

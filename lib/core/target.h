@@ -12,6 +12,8 @@ enum loop_style {
     LOOPS_GPU, /* a thread per few elements, and reductions across a group */
 };
 
+enum { GPU_GROUP_SIZE = 256 };
+
 struct target {
     enum dialect_id dialect;
     enum loop_style loops;
@@ -19,8 +21,7 @@ struct target {
     bool has_f64;
     bool has_library_matmul;
     int compute_units;
-    int vector_lanes;   /* floats in a CPU's vector */
-    int max_group_size; /* work-items */
+    int vector_lanes; /* floats in a CPU's vector */
     int parameter_bytes;
     int64_t largest_buffer;
 };

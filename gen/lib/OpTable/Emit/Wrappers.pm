@@ -8,11 +8,14 @@ use warnings;
 use OpTable::Files qw(banner);
 use OpTable::Types qw(argument_type result_type parameters parameter_names prototype_of);
 
-# A composite is written with public calls, and a free must take a null handle or a stale one.
+# A composite is written with public calls, and keeping and freeing are about the handle itself.
 sub resolves {
     my ( $op, $arg ) = @_;
-    return argument_type( $arg->{type} )->{handle} && $op->{kind} ne 'composite' && !$op->{frees};
+    return 0 if $op->{kind} eq 'composite' || $op->{frees} || ( $op->{result} // q{} ) eq 'borrowed';
+    return argument_type( $arg->{type} )->{handle};
 }
+
+sub takes_context { my ($op) = @_; return $op->{kind} !~ /\A(?:composite|host)\z/x; }
 
 sub check_of {
     my ( $op, $arg ) = @_;
@@ -32,7 +35,7 @@ sub implementation_call {
     my $list   = join ', ', @values;
     return "ot_apply_pointwise(context, OP_\U$op->{op}\E, (struct tensor *[]){$list})" if $op->{kind} eq 'pointwise';
     return "ot_apply_reduction(context, OP_\U$op->{op}\E, $list)"                      if $op->{kind} eq 'reduction';
-    return "ot_op_$op->{op}($list)"                                                    if $op->{kind} eq 'composite';
+    return "ot_op_$op->{op}($list)"                                                    if !takes_context($op);
     return "ot_op_$op->{op}(" . join( ', ', 'context', @values ) . ')';
 }
 
@@ -40,9 +43,9 @@ sub implementation_prototype {
     my ($op) = @_;
     return () if $op->{code};
     my @list = map { resolves( $op, $_ ) ? "struct $_->{type} *$_->{name}" : parameters($_) } @{ $op->{args} };
-    unshift @list, 'struct context *context' if $op->{kind} ne 'composite';
+    unshift @list, 'struct context *context' if takes_context($op);
     my $result = $op->{returns} eq 'status' ? 'void ' : result_type( $op->{returns} )->{c};
-    return "${result}ot_op_$op->{op}(" . join( ', ', @list ) . ");\n";
+    return "${result}ot_op_$op->{op}(" . ( join( ', ', @list ) || 'void' ) . ");\n";
 }
 
 sub ending {

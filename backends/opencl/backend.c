@@ -1,0 +1,116 @@
+/* The OpenCL vtable, with the parts that are a single call. */
+#include "opencl.h"
+
+uint64_t ot_opencl_buffer_epoch;
+
+bool ot_opencl_fail(cl_int status, const char *call)
+{
+    switch (status) {
+    case CL_MEM_OBJECT_ALLOCATION_FAILURE:
+    case CL_INVALID_BUFFER_SIZE:
+        return ot_fail(FAIL_DEVICE_MEMORY, "%s found no room on the device (OpenCL error %d)", call,
+                       status);
+    case CL_OUT_OF_HOST_MEMORY:
+        return ot_fail(FAIL_HOST_MEMORY, "%s found no room on the host", call);
+    case CL_OUT_OF_RESOURCES:
+        return ot_fail(FAIL_DEVICE,
+                       "%s failed: the device is out of resources, or a kernel crashed", call);
+    case CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST:
+        return ot_fail(FAIL_DEVICE, "%s found that earlier work failed on the device", call);
+    default:
+        return ot_fail(FAIL_DEVICE, "%s failed with OpenCL error %d", call, status);
+    }
+}
+
+static bool fence_poll(struct backend_fence *fence, bool *reached)
+{
+    cl_int state;
+    if (!OPENCL(clGetEventInfo, (cl_event)fence, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state,
+                &state, NULL))
+        return false;
+    *reached = state == CL_COMPLETE;
+    return state >= 0 || ot_opencl_fail(state, "a queued command");
+}
+
+static bool fence_await(struct backend_fence *fence)
+{
+    cl_event event = (cl_event)fence;
+    return OPENCL(clWaitForEvents, 1, &event);
+}
+
+static bool fence_elapsed(struct backend_fence *start, struct backend_fence *end, double *ms)
+{
+    cl_ulong first, second;
+    if (!OPENCL(clGetEventProfilingInfo, (cl_event)start, CL_PROFILING_COMMAND_END, sizeof first,
+                &first, NULL) ||
+        !OPENCL(clGetEventProfilingInfo, (cl_event)end, CL_PROFILING_COMMAND_END, sizeof second,
+                &second, NULL))
+        return false;
+    *ms = (double)(cl_long)(second - first) * 1e-6;
+    return true;
+}
+
+static void fence_retain(struct backend_fence *fence)
+{
+    clRetainEvent((cl_event)fence);
+}
+
+static void fence_release(struct backend_fence *fence)
+{
+    clReleaseEvent((cl_event)fence);
+}
+
+static void let_go(struct backend_gate *gate)
+{
+    clSetUserEventStatus((cl_event)gate, CL_COMPLETE);
+    clReleaseEvent((cl_event)gate);
+}
+
+static struct backend_buffer *buffer_new(struct device *device, size_t bytes)
+{
+    cl_int status;
+    cl_mem memory =
+        clCreateBuffer(opencl_device(device)->context, CL_MEM_READ_WRITE, bytes, NULL, &status);
+    return opencl_ok(status, "clCreateBuffer") ? (struct backend_buffer *)memory : NULL;
+}
+
+static void buffer_release(struct device *device, struct backend_buffer *buffer)
+{
+    (void)device;
+    ot_opencl_buffer_epoch++;
+    clReleaseMemObject((cl_mem)buffer);
+}
+
+static void program_release(struct backend_program *program)
+{
+    clReleaseProgram((cl_program)program);
+}
+
+const struct backend ot_opencl_backend = {
+    .name = "opencl",
+    .count_devices = ot_opencl_count_devices,
+    .describe = ot_opencl_describe,
+    .open = ot_opencl_open,
+    .queue_new = ot_opencl_queue_new,
+    .launch = ot_opencl_launch,
+    .upload = ot_opencl_upload,
+    .download = ot_opencl_download,
+    .submit = ot_opencl_submit,
+    .record = ot_opencl_record,
+    .wait = ot_opencl_wait,
+    .fence_poll = fence_poll,
+    .fence_await = fence_await,
+    .fence_elapsed = fence_elapsed,
+    .fence_retain = fence_retain,
+    .fence_release = fence_release,
+    .hold = ot_opencl_hold,
+    .let_go = let_go,
+    .buffer_new = buffer_new,
+    .buffer_release = buffer_release,
+    .build = ot_opencl_build,
+    .load = ot_opencl_load,
+    .binary_of = ot_opencl_binary_of,
+    .kernel_new = ot_opencl_kernel_new,
+    .kernel_release = ot_opencl_kernel_release,
+    .program_release = program_release,
+};

@@ -1,0 +1,143 @@
+/* Finds, describes and opens OpenCL devices. They are numbered across all platforms. */
+#include "opencl.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64 };
+
+static int list_devices(cl_device_id devices[MOST_DEVICES], cl_uint *platform_count)
+{
+    cl_platform_id platforms[MOST_PLATFORMS];
+    if (clGetPlatformIDs(MOST_PLATFORMS, platforms, platform_count) != CL_SUCCESS)
+        *platform_count = 0;
+    cl_uint count = 0;
+    for (cl_uint i = 0; i < *platform_count && i < MOST_PLATFORMS && count < MOST_DEVICES; i++) {
+        cl_uint found = 0;
+        if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MOST_DEVICES - count, devices + count,
+                           &found) == CL_SUCCESS)
+            count += found;
+    }
+    return count < MOST_DEVICES ? (int)count : MOST_DEVICES;
+}
+
+int ot_opencl_count_devices(struct text *why_none)
+{
+    cl_device_id devices[MOST_DEVICES];
+    cl_uint platforms;
+    int count = list_devices(devices, &platforms);
+    if (count == 0)
+        ot_text_printf(why_none,
+                       "%s: install your GPU maker's OpenCL driver, or PoCL to run on the CPU "
+                       "(Debian and Ubuntu: apt install pocl-opencl-icd)",
+                       platforms ? "no OpenCL driver has a device" : "there is no OpenCL driver");
+    return count;
+}
+
+static cl_device_id device_at(int ordinal)
+{
+    cl_device_id devices[MOST_DEVICES];
+    cl_uint platforms;
+    if (ordinal < list_devices(devices, &platforms))
+        return devices[ordinal];
+    ot_fail(FAIL_DEVICE, "the OpenCL device %d has gone", ordinal);
+    return NULL;
+}
+
+#define ASK(id, what, answer) OPENCL(clGetDeviceInfo, id, what, sizeof(answer), &(answer), NULL)
+
+/* Appends a string of any length. */
+static bool ask_text(cl_device_id id, cl_device_info what, struct text *answer)
+{
+    size_t bytes = 0;
+    char *string =
+        OPENCL(clGetDeviceInfo, id, what, 0, NULL, &bytes) ? ot_alloc_zeroed(bytes + 1, 1) : NULL;
+    bool ok = string && OPENCL(clGetDeviceInfo, id, what, bytes, string, NULL);
+    if (ok)
+        ot_text_add(answer, string);
+    ot_free(string);
+    return ok && !answer->failed;
+}
+
+/* Oclgrind claims to be of every type. */
+static bool is_cpu(cl_device_type type)
+{
+    return type & CL_DEVICE_TYPE_CPU;
+}
+
+static bool describe(cl_device_id id, struct device_info *info)
+{
+    struct text text = {0};
+    cl_device_type type = 0;
+    cl_uint units = 0;
+    cl_ulong memory = 0;
+    bool ok = id && ASK(id, CL_DEVICE_TYPE, type) && ASK(id, CL_DEVICE_MAX_COMPUTE_UNITS, units) &&
+              ASK(id, CL_DEVICE_GLOBAL_MEM_SIZE, memory) && ask_text(id, CL_DEVICE_NAME, &text);
+    snprintf(info->model, sizeof info->model, "%s", ot_text_string(&text));
+    ok = ok && ask_text(id, CL_DRIVER_VERSION, &text) && ask_text(id, CL_DEVICE_VERSION, &text);
+    snprintf(info->fingerprint, sizeof info->fingerprint, "opencl %s", ot_text_string(&text));
+    info->merit = (is_cpu(type) ? MERIT_CPU : MERIT_GPU) + (int)units;
+    info->memory_bytes = (int64_t)memory;
+    ot_text_release(&text);
+    return ok;
+}
+
+bool ot_opencl_describe(int ordinal, struct device_info *info)
+{
+    return describe(device_at(ordinal), info);
+}
+
+static bool describe_target(struct opencl_device *device)
+{
+    cl_device_id id = device->id;
+    struct text extensions = {0}, version = {0};
+    cl_device_type type = 0;
+    cl_uint units = 0, lanes = 0;
+    size_t group_size = 0, parameter_bytes = 0;
+    cl_ulong largest = 0;
+    bool ok = ASK(id, CL_DEVICE_TYPE, type) && ASK(id, CL_DEVICE_MAX_COMPUTE_UNITS, units) &&
+              ASK(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, lanes) &&
+              ASK(id, CL_DEVICE_MAX_WORK_GROUP_SIZE, group_size) &&
+              ASK(id, CL_DEVICE_MAX_PARAMETER_SIZE, parameter_bytes) &&
+              ASK(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE, largest) &&
+              ask_text(id, CL_DEVICE_EXTENSIONS, &extensions) &&
+              ask_text(id, CL_DEVICE_VERSION, &version);
+    device->base.target = (struct target){
+        .dialect = DIALECT_OPENCL,
+        .loops = is_cpu(type) || group_size < GPU_GROUP_SIZE ? LOOPS_CPU : LOOPS_GPU,
+        .is_cpu = is_cpu(type),
+        .has_f64 = strstr(ot_text_string(&extensions), "cl_khr_fp64"),
+        .compute_units = units ? (int)units : 1,
+        .vector_lanes = lanes >= 16  ? 16
+                        : lanes >= 8 ? 8
+                                     : 4,
+        .parameter_bytes = parameter_bytes < 4096 ? (int)parameter_bytes : 4096,
+        .largest_buffer = (int64_t)largest,
+    };
+    device->takes_priorities = strstr(ot_text_string(&extensions), "cl_khr_priority_hints") &&
+                               !strstr(ot_text_string(&version), "OpenCL 1.");
+    ot_text_release(&extensions);
+    ot_text_release(&version);
+    return ok;
+}
+
+struct device *ot_opencl_open(int ordinal)
+{
+    struct opencl_device *device = ot_alloc_zeroed(1, sizeof *device);
+    if (!device)
+        return NULL;
+    device->id = device_at(ordinal);
+    cl_platform_id platform;
+    if (describe(device->id, &device->base.info) && describe_target(device) &&
+        OPENCL(clGetDeviceInfo, device->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id),
+               (void *)&platform, NULL)) {
+        cl_int status;
+        cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform,
+                                              0};
+        device->context = clCreateContext(properties, 1, &device->id, NULL, NULL, &status);
+        if (opencl_ok(status, "clCreateContext"))
+            return &device->base;
+    }
+    ot_free(device);
+    return NULL;
+}

@@ -1,0 +1,65 @@
+/* What the files of the OpenCL back end share. */
+#ifndef OT_BACKENDS_OPENCL_H
+#define OT_BACKENDS_OPENCL_H
+
+#define CL_TARGET_OPENCL_VERSION 200
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
+#include <CL/cl.h>
+
+#include "core/backend.h"
+#include "core/diagnostic.h"
+
+struct opencl_device {
+    struct device base;
+    cl_device_id id;
+    cl_context context;
+    bool takes_priorities;
+};
+
+static inline struct opencl_device *opencl_device(struct device *device)
+{
+    return (struct opencl_device *)device;
+}
+
+bool ot_opencl_fail(cl_int status, const char *call);
+
+static inline bool opencl_ok(cl_int status, const char *call)
+{
+    return status == CL_SUCCESS || ot_opencl_fail(status, call);
+}
+
+#define OPENCL(function, ...) opencl_ok(function(__VA_ARGS__), #function)
+
+int ot_opencl_count_devices(struct text *why_none);
+bool ot_opencl_describe(int ordinal, struct device_info *info);
+struct device *ot_opencl_open(int ordinal);
+
+struct backend_queue *ot_opencl_queue_new(struct device *device, int priority);
+bool ot_opencl_launch(struct backend_queue *queue, const struct launch *launch);
+bool ot_opencl_upload(struct backend_queue *queue, struct backend_buffer *buffer, size_t offset,
+                      void *data, size_t bytes);
+struct backend_fence *ot_opencl_download(struct backend_queue *queue, struct backend_buffer *buffer,
+                                         size_t offset, void *host, size_t bytes);
+bool ot_opencl_submit(struct backend_queue *queue);
+struct backend_fence *ot_opencl_record(struct backend_queue *queue, bool timed);
+bool ot_opencl_wait(struct backend_queue *queue, struct backend_fence *fence);
+struct backend_gate *ot_opencl_hold(struct backend_queue *queue);
+
+/* A kernel remembers its arguments, and a launch sets only those that have changed. */
+struct backend_kernel {
+    cl_kernel kernel;
+    uint64_t buffer_epoch;
+    ARRAY(struct backend_buffer *) buffers;
+};
+
+/* Counts released buffers, whose addresses may come back as other buffers. */
+extern uint64_t ot_opencl_buffer_epoch;
+
+struct backend_program *ot_opencl_build(struct device *device, const char *source);
+struct backend_program *ot_opencl_load(struct device *device, const void *binary, size_t bytes);
+void *ot_opencl_binary_of(struct backend_program *program, size_t *bytes);
+struct backend_kernel *ot_opencl_kernel_new(struct backend_program *program, const char *name);
+void ot_opencl_kernel_release(struct backend_kernel *kernel);
+bool ot_opencl_set_arguments(const struct launch *launch);
+
+#endif

@@ -1,0 +1,120 @@
+/* The dtype and shape rules of the ops that the table gives as formulas. */
+#include "api/call.h"
+
+#include "codegen/scalar.h"
+
+/* As in PyTorch: tensors with axes outrank those without, and those outrank scalars. */
+static optrace_dtype promoted(struct tensor *const *operands, int count)
+{
+    enum { WITH_AXES, WITHOUT_AXES, SCALAR, TIERS };
+    optrace_dtype tiers[TIERS] = {OPTRACE_BOOL, OPTRACE_BOOL, OPTRACE_BOOL};
+    for (int i = 0; i < count; i++) {
+        const struct tensor *operand = operands[i];
+        int tier = operand->geometry.rank ? WITH_AXES : operand->storage ? WITHOUT_AXES : SCALAR;
+        tiers[tier] = dtype_promote(tiers[tier], tensor_nominal_dtype(operand));
+    }
+    return dtype_promote_weakly(tiers[WITH_AXES],
+                                dtype_promote_weakly(tiers[WITHOUT_AXES], tiers[SCALAR]));
+}
+
+/* Turns the operands' promoted dtype into the one that the op works in, and gives its result's. */
+static bool apply_rule(enum op_rule rule, optrace_dtype *work, optrace_dtype *result)
+{
+    bool is_float = dtype_is_float(*work), is_bool = *work == OPTRACE_BOOL;
+    if ((is_bool && (rule == RULE_NUMBER || rule == RULE_INTEGER)) ||
+        (is_float && (rule == RULE_BITS || rule == RULE_INTEGER)))
+        return ot_fail(FAIL_DTYPE, "it is not defined for %s", ot_dtype_name(*work));
+    if (rule == RULE_FLOAT && !is_float)
+        *work = OPTRACE_F32;
+    else if (rule == RULE_ACCUMULATE && !is_float)
+        *work = OPTRACE_I64;
+    else if (rule == RULE_LOGICAL)
+        *work = OPTRACE_BOOL;
+    else if (is_bool && (rule == RULE_COMPARE || rule == RULE_POSITION))
+        *work = OPTRACE_U8;
+    *result = rule == RULE_COMPARE ? OPTRACE_BOOL : rule == RULE_POSITION ? OPTRACE_I64 : *work;
+    return true;
+}
+
+static optrace_tensor apply_to_scalars(struct context *context, const struct request *request)
+{
+    optrace_dtype type = dtype_is_float(request->dtype) ? OPTRACE_F64 : request->dtype;
+    struct scalar values[MAX_OPERANDS];
+    for (int i = 0; i < request->operand_count; i++) {
+        const struct tensor *operand = request->operands[i];
+        bool is_condition = i == 0 && ot_ops[request->op].rule == RULE_SELECT;
+        values[i] = (struct scalar){.type = operand->dtype, .number = operand->value};
+        values[i] = ot_evaluator.cast(&ot_evaluator, values[i], is_condition ? OPTRACE_BOOL : type);
+    }
+    struct scalar result = ot_formulas[request->op](&ot_evaluator, type, values);
+    return handle_of(ot_tensor_new_scalar(context, result.type, result.number));
+}
+
+static optrace_tensor refuse_shapes(struct tensor *const *operands, int count)
+{
+    ot_fail_with_hint(FAIL_SHAPE, "counted from the last axis, sizes must be equal or 1",
+                      "the shapes %s%s%s and %s do not broadcast", SHAPE_OF(operands[0]->geometry),
+                      count > 2 ? ", " : "", count > 2 ? SHAPE_OF(operands[1]->geometry) : "",
+                      SHAPE_OF(operands[count - 1]->geometry));
+    return (optrace_tensor){0};
+}
+
+optrace_tensor ot_apply_pointwise(struct context *context, enum op op,
+                                  struct tensor *const *operands)
+{
+    const struct op_info *info = &ot_ops[op];
+    int count = info->parameter_count, first = info->rule == RULE_SELECT;
+    if (first && operands[0]->dtype != OPTRACE_BOOL && operands[0]->dtype != OPTRACE_U8) {
+        ot_fail(FAIL_DTYPE, "the condition is %s, not bool", ot_dtype_name(operands[0]->dtype));
+        return (optrace_tensor){0};
+    }
+    struct request request = {.op = op,
+                              .dtype = promoted(operands + first, count - first),
+                              .operand_count = count,
+                              .operands = operands};
+    optrace_dtype result;
+    if (!apply_rule(info->rule, &request.dtype, &result))
+        return (optrace_tensor){0};
+
+    int rank = 0, with_axes = 0, with_storage = 0;
+    int64_t shape[OPTRACE_MAX_RANK];
+    for (int i = 0; i < count; i++) {
+        with_storage += operands[i]->storage != NULL;
+        if (operands[i]->geometry.rank == 0)
+            continue;
+        with_axes++;
+        if (!ot_broadcast_shape(&rank, shape, &operands[i]->geometry))
+            return refuse_shapes(operands, count);
+    }
+    if (!with_storage)
+        return apply_to_scalars(context, &request);
+    if (with_axes > 1 && !ot_check_shape(rank, shape))
+        return (optrace_tensor){0};
+    return handle_of(ot_compute(context, &request, result, rank, shape));
+}
+
+optrace_tensor ot_apply_reduction(struct context *context, enum op op, struct tensor *a, int axis)
+{
+    const struct op_info *info = &ot_ops[op];
+    struct request request = {
+        .op = op, .dtype = tensor_nominal_dtype(a), .operand_count = 1, .operands = &a};
+    optrace_dtype dtype;
+    if (!ot_check_axis(&axis, a->geometry.rank) || !apply_rule(info->rule, &request.dtype, &dtype))
+        return (optrace_tensor){0};
+    struct geometry result = a->geometry;
+    int64_t length = result.rank ? result.shape[axis] : 1;
+    result.shape[axis] = 1;
+    request.axis = axis;
+    if (length > 1)
+        return handle_of(ot_compute(context, &request, dtype, result.rank, result.shape));
+    if (length == 0 && (info->identity == IDENTITY_LOWEST || info->identity == IDENTITY_HIGHEST)) {
+        ot_fail_with_hint(FAIL_SHAPE,
+                          "only sums, products, any and all have a value for no elements",
+                          "axis %d of the shape %s is empty", axis, SHAPE_OF(a->geometry));
+        return (optrace_tensor){0};
+    }
+    struct tensor constant = {
+        .dtype = OPTRACE_I64, .view = NO_INDEX, .value.whole = info->identity == IDENTITY_ONE};
+    bool is_constant = length == 0 || info->rule == RULE_POSITION;
+    return handle_of(ot_converted(context, is_constant ? &constant : a, dtype, &result));
+}

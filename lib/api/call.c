@@ -1,0 +1,85 @@
+#include "api/call.h"
+
+#include <stdio.h>
+
+bool ot_composite_begin(struct context *context)
+{
+    return ot_owner_begin(context);
+}
+
+optrace_tensor ot_composite_end(struct context *context, optrace_tensor result)
+{
+    if (ot_failed())
+        result.id = 0;
+    ot_keep(context, result.id);
+    ot_owner_end(context);
+    return result;
+}
+
+bool ot_check_dtype(optrace_dtype dtype)
+{
+    return (unsigned)dtype < DTYPE_COUNT ||
+           ot_fail_with_hint(FAIL_DTYPE,
+                             "pass one of OPTRACE_F32, _F64, _F16, _I32, _I64, _U8 and _BOOL",
+                             "%d is no dtype", (int)dtype);
+}
+
+bool ot_check_list(int rank, const void *list, const char *parameter)
+{
+    if (rank < 0)
+        return ot_fail(FAIL_ARGUMENT, "the rank, %d, is negative", rank);
+    if (rank > OPTRACE_MAX_RANK)
+        return ot_fail(FAIL_LIMIT, "the rank, %d, passes the limit of %d", rank, OPTRACE_MAX_RANK);
+    return rank == 0 || ot_check_pointer(list, parameter);
+}
+
+bool ot_check_pointer(const void *pointer, const char *parameter)
+{
+    return pointer || ot_fail(FAIL_ARGUMENT, "'%s' is NULL", parameter);
+}
+
+bool ot_check_race_policy(optrace_race_policy policy)
+{
+    return (unsigned)policy <= OPTRACE_RACES_OFF ||
+           ot_fail(FAIL_ARGUMENT, "%d is no race policy", (int)policy);
+}
+
+bool ot_check_tensors(int count, const optrace_tensor *tensors, const char *parameter)
+{
+    if (count < 1)
+        return ot_fail(FAIL_ARGUMENT, "count is %d, but at least one tensor is needed", count);
+    if (!ot_check_pointer(tensors, parameter))
+        return false;
+    for (int i = 0; i < count; i++) {
+        if (handle_find(tensors[i].id, HANDLE_TENSOR))
+            continue;
+        char name[64];
+        snprintf(name, sizeof name, "%s[%d]", parameter, i);
+        ot_handle_refuse(tensors[i].id, HANDLE_TENSOR, name);
+        return false;
+    }
+    return true;
+}
+
+struct stream *ot_stream_or_current(struct context *context, optrace_stream stream,
+                                    const char *parameter)
+{
+    return stream.id ? ot_handle_get(stream.id, HANDLE_STREAM, parameter) : context->ambient.stream;
+}
+
+struct tensor *ot_compute(struct context *context, struct request *request, optrace_dtype dtype,
+                          int rank, const int64_t *shape)
+{
+    request->result = ot_tensor_new(context, dtype, rank, shape);
+    if (request->result && context_take(context, request))
+        return request->result;
+    ot_tensor_free(request->result);
+    return NULL;
+}
+
+struct tensor *ot_converted(struct context *context, struct tensor *a, optrace_dtype dtype,
+                            const struct geometry *shape)
+{
+    struct request request = {.op = OP_COPY, .dtype = dtype, .operand_count = 1, .operands = &a};
+    return ot_compute(context, &request, dtype, shape->rank, shape->shape);
+}

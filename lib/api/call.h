@@ -1,0 +1,68 @@
+/* What the generated wrappers and the implementations of the public functions share. */
+#ifndef OT_API_CALL_H
+#define OT_API_CALL_H
+
+#include "op_impl.h"
+#include "trace/context.h"
+
+/* Errors and reports name the outermost call, which is the one that the user made. */
+static inline struct context *ot_call_begin(enum op op, call_site site)
+{
+    struct context *context = current_context();
+    if (context->call_depth++ == 0) {
+        context->origin =
+            (struct origin){context->forced_site ? context->forced_site : site, (uint16_t)op};
+        ot_call.op = ot_ops[op].name;
+        ot_call.site = context->origin.site;
+    }
+    return context;
+}
+
+/* An eager call runs here, so a composite op is one fused plan even outside a trace. */
+static inline bool ot_call_end(struct context *context)
+{
+    if (--context->call_depth == 0) {
+        if (context->ambient.handler->runs_each_call && !recorder_is_empty(&context->recorder))
+            ot_recorder_flush(&context->recorder, NULL);
+        ot_call.op = NULL;
+    }
+    return !ot_failed();
+}
+
+static inline uint64_t ot_call_end_with_handle(struct context *context, uint64_t id)
+{
+    if (ot_call_end(context))
+        return id;
+    ot_free_handle(id, handle_kind_of(id), "result");
+    return 0;
+}
+
+/* A composite op's own handles are freed when it ends, all but its result. */
+bool ot_composite_begin(struct context *context);
+optrace_tensor ot_composite_end(struct context *context, optrace_tensor result);
+
+bool ot_check_dtype(optrace_dtype dtype);
+bool ot_check_list(int rank, const void *list, const char *parameter);
+bool ot_check_pointer(const void *pointer, const char *parameter);
+bool ot_check_race_policy(optrace_race_policy policy);
+bool ot_check_tensors(int count, const optrace_tensor *tensors, const char *parameter);
+struct stream *ot_stream_or_current(struct context *context, optrace_stream stream,
+                                    const char *parameter);
+
+optrace_tensor ot_apply_pointwise(struct context *context, enum op op,
+                                  struct tensor *const *operands);
+optrace_tensor ot_apply_reduction(struct context *context, enum op op, struct tensor *a, int axis);
+/* Gives a new tensor that the request has computed. */
+struct tensor *ot_compute(struct context *context, struct request *request, optrace_dtype dtype,
+                          int rank, const int64_t *shape);
+/* Gives a row-major copy, broadcast to a shape. */
+struct tensor *ot_converted(struct context *context, struct tensor *a, optrace_dtype dtype,
+                            const struct geometry *shape);
+
+/* For a composite op, whose arguments have been checked. */
+static inline const struct tensor *tensor_of(optrace_tensor handle)
+{
+    return handle_slot_at(handle.id)->object;
+}
+
+#endif

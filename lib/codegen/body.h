@@ -1,0 +1,64 @@
+/* The body of a fused kernel: scalar values over one iteration space, and stores of them.
+ * Every load sees memory as it was before the kernel; a store overlaps a load only where both are
+ * the same access. */
+#ifndef OT_CODEGEN_BODY_H
+#define OT_CODEGEN_BODY_H
+
+#include "codegen/layout.h"
+#include "codegen/scalar.h"
+#include "core/index_map.h"
+#include "core/memory.h"
+
+enum value_kind {
+    VALUE_CONSTANT,
+    VALUE_SCALAR, /* subject: a scalar of the graph; code: the dtype that the host rounds it to */
+    VALUE_INDEX,  /* subject: an access, whose offset is the value */
+    VALUE_LOAD,   /* subject: an access; an indirect one takes its index as operand */
+    VALUE_CAST,   /* code: the dtype */
+    VALUE_APPLY,  /* code: the primitive */
+    VALUE_REDUCE, /* code: the op; one that finds a position takes the position too */
+};
+
+/* Operands are earlier values. */
+struct value {
+    enum value_kind kind;
+    optrace_dtype type;
+    uint32_t code;
+    uint32_t subject;
+    int operand_count;
+    uint32_t operands[MAX_OPERANDS];
+    union number constant;
+};
+
+struct body_access {
+    uint32_t storage; /* NO_INDEX for VALUE_INDEX */
+    struct layout layout;
+    int64_t indexed_size, indexed_stride; /* the axis that an indirect load picks from; else 0 */
+    bool is_loaded;
+};
+
+struct body_store {
+    uint32_t access, value;
+};
+
+struct body {
+    struct scalar_handler handler; /* adds values, and never the same one twice */
+    int64_t elements;
+    /* Reductions run over `length` positions that lie `inner` apart. With none, length is 1. */
+    int64_t length, inner;
+    ARRAY(struct value) values;
+    ARRAY(struct body_access) accesses;
+    ARRAY(struct body_store) stores;
+    bool failed; /* memory ran out */
+};
+
+void ot_body_init(struct body *body, int64_t elements);
+struct scalar ot_body_add(struct body *body, const struct value *value);
+struct scalar ot_body_scalar(const struct body *body, uint32_t value);
+/* Finds or adds an access. */
+uint32_t ot_body_access(struct body *body, const struct body_access *access);
+/* Drops the values and accesses that no store needs. */
+bool ot_body_prune(struct body *body);
+void ot_body_release(struct body *body);
+
+#endif

@@ -1,0 +1,217 @@
+/* The scalar op handler that prints. It expects the guarding handler in front of it. */
+#include "codegen/printer.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+struct phrase ot_print_type(const struct printer *printer, optrace_dtype type, int lanes)
+{
+    const char *name = ot_value_type_name(type);
+    return prints_vectors(printer, lanes) ? ot_phrase("%s%d", name, lanes) : ot_phrase("%s", name);
+}
+
+struct phrase ot_print_operand(const struct printer *printer, struct scalar value, int lanes)
+{
+    if (value.lanes == 1 && prints_vectors(printer, lanes))
+        return ot_phrase("(%s)(t%u)", ot_print_type(printer, value.type, lanes).string, value.ref);
+    bool is_array = value.lanes > 1 && !prints_vectors(printer, value.lanes);
+    return ot_phrase(is_array ? "t%u[l]" : "t%u", value.ref);
+}
+
+struct scalar ot_print_value(struct printer *printer, optrace_dtype type, int lanes,
+                             const char *format, ...)
+{
+    struct scalar value = {.type = type, .lanes = lanes, .ref = printer->temporaries++};
+    struct text *code = &printer->code;
+    ot_text_printf(code, "%*s%s t%u", 4 * printer->depth, "",
+                   ot_print_type(printer, type, lanes).string, value.ref);
+    if (lanes > 1 && !prints_vectors(printer, lanes))
+        ot_text_printf(code, "[%d]; EACH(l, %d) t%u[l]", lanes, lanes, value.ref);
+    ot_text_add(code, " = ");
+    va_list arguments;
+    va_start(arguments, format);
+    ot_text_vprintf(code, format, arguments);
+    va_end(arguments);
+    ot_text_add(code, ";\n");
+    return value;
+}
+
+void ot_print_assign(struct printer *printer, struct scalar variable, struct scalar value)
+{
+    int lanes = variable.lanes;
+    bool is_array = lanes > 1 && !prints_vectors(printer, lanes);
+    ot_print_line(printer, "%s%s = %s;", is_array ? ot_phrase("EACH(l, %d) ", lanes).string : "",
+                  ot_print_operand(printer, variable, lanes).string,
+                  ot_print_operand(printer, value, lanes).string);
+}
+
+struct scalar ot_print_widened(struct printer *printer, struct scalar value, int lanes)
+{
+    return ot_print_value(printer, value.type, lanes, "%s",
+                          ot_print_operand(printer, value, lanes).string);
+}
+
+struct scalar ot_print_lane_numbers(struct printer *printer, optrace_dtype type, int lanes)
+{
+    if (!prints_vectors(printer, lanes))
+        return ot_print_value(printer, type, lanes, lanes > 1 ? "l" : "0");
+    struct phrase list = {"0"};
+    for (int lane = 1; lane < lanes; lane++)
+        list = ot_phrase("%s, %d", list.string, lane);
+    return ot_print_value(printer, type, lanes, "(%s)(%s)",
+                          ot_print_type(printer, type, lanes).string, list.string);
+}
+
+static struct phrase real_literal(optrace_dtype type, double value)
+{
+    if (isinf(value))
+        return ot_phrase(value < 0 ? "-INFINITY" : "INFINITY");
+    bool is_single = type == OPTRACE_F32;
+    struct phrase local = ot_phrase("%#.*g", is_single ? 9 : 17, value);
+    /* The locale may have put anything in place of the point. */
+    size_t whole = strspn(local.string, "-0123456789");
+    const char *rest = local.string + whole + strcspn(local.string + whole, "0123456789e");
+    return ot_phrase("%.*s.%s%s", (int)whole, local.string, rest, is_single ? "f" : "");
+}
+
+static struct scalar print_constant(struct scalar_handler *handler, optrace_dtype type,
+                                    union number value)
+{
+    struct printer *printer = (struct printer *)handler;
+    if (dtype_is_float(type))
+        return ot_print_value(printer, type, 1, "%s", real_literal(type, value.real).string);
+    if (value.whole == INT64_MIN)
+        return ot_print_value(printer, type, 1, "%" PRId64 " - 1", INT64_MIN + 1);
+    return ot_print_value(printer, type, 1, "%" PRId64,
+                          type == OPTRACE_BOOL ? -value.whole : value.whole);
+}
+
+static struct scalar print_comparison(struct printer *printer, optrace_dtype type, int lanes,
+                                      const char *a, const char *symbol, const char *b)
+{
+    if (!prints_vectors(printer, lanes))
+        return ot_print_value(printer, OPTRACE_BOOL, lanes, "-(%s %s %s)", a, symbol, b);
+    if (dtype_bytes(type) == 4 || type == OPTRACE_BOOL)
+        return ot_print_value(printer, OPTRACE_BOOL, lanes, "%s %s %s", a, symbol, b);
+    return ot_print_value(printer, OPTRACE_BOOL, lanes, "CONVERT(%s %s %s, int%d)", a, symbol, b,
+                          lanes);
+}
+
+struct phrase ot_print_half_helper(struct printer *printer, const char *name, int lanes)
+{
+    if (prints_vectors(printer, lanes))
+        return ot_print_helper(printer, (struct snippet_use){.name = name, .lanes = lanes});
+    return ot_phrase("ot_%s", name);
+}
+
+static struct scalar print_cast(struct scalar_handler *handler, struct scalar value,
+                                optrace_dtype to)
+{
+    struct printer *printer = (struct printer *)handler;
+    int lanes = value.lanes;
+    if (to == OPTRACE_F16)
+        value = print_cast(handler, value, OPTRACE_F32);
+    struct phrase from = ot_print_operand(printer, value, lanes);
+    if (to == OPTRACE_F16)
+        return ot_print_value(printer, OPTRACE_F32, lanes, "%s(%s(%s))",
+                              ot_print_half_helper(printer, "from_half", lanes).string,
+                              ot_print_half_helper(printer, "to_half", lanes).string, from.string);
+    if (value.type == to)
+        return value;
+    if (to == OPTRACE_BOOL) {
+        struct scalar zero = ot_scalar_literal(handler, value.type, 0);
+        return APPLY(handler, NE, value, zero);
+    }
+    if (value.type == OPTRACE_BOOL)
+        from = ot_phrase("(%s & 1)", from.string);
+    struct phrase type = ot_print_type(printer, to, lanes);
+    if (prints_vectors(printer, lanes))
+        return ot_print_value(printer, to, lanes, "CONVERT(%s, %s)", from.string, type.string);
+    return ot_print_value(printer, to, lanes, "(%s)%s", type.string, from.string);
+}
+
+/* Empty unless we have a function of our own for it. */
+static struct phrase helper_for(struct printer *printer, enum primitive primitive,
+                                optrace_dtype type, int lanes)
+{
+    struct snippet_use use = {.name = ot_primitives[primitive].name,
+                              .lanes = prints_vectors(printer, lanes) ? lanes : 1};
+    switch (primitive) {
+    case PRIMITIVE_EXP:
+    case PRIMITIVE_LOG:
+    case PRIMITIVE_ERF:
+    case PRIMITIVE_TANH:
+        /* A CPU driver's own are slower; a GPU's use its hardware. */
+        if (type == OPTRACE_F32 && printer->target->is_cpu)
+            return ot_print_helper(printer, use);
+        break;
+    case PRIMITIVE_POW:
+    case PRIMITIVE_IPOW:
+        use.type = ot_value_type_name(type);
+        return ot_print_helper(printer, use);
+    case PRIMITIVE_THREEFRY:
+        return ot_print_helper(printer, use);
+    default:
+        break;
+    }
+    if (primitive == PRIMITIVE_REM && dtype_is_float(type))
+        return ot_phrase("fmod");
+    return ot_phrase("%s", ot_primitives[primitive].is_math ? use.name : "");
+}
+
+static struct scalar print_select(struct printer *printer, optrace_dtype type, int lanes,
+                                  struct phrase *operands)
+{
+    /* A vector condition must be as wide as what it chooses between. */
+    if (prints_vectors(printer, lanes) && dtype_bytes(type) != 4 && type != OPTRACE_BOOL)
+        operands[0] = ot_phrase("CONVERT(%s, %s%d)", operands[0].string,
+                                type == OPTRACE_U8 ? "char" : "long", lanes);
+    return ot_print_value(printer, type, lanes, "%s ? %s : %s", operands[0].string,
+                          operands[1].string, operands[2].string);
+}
+
+static bool may_overflow(enum primitive primitive, optrace_dtype type)
+{
+    return (type == OPTRACE_I32 || type == OPTRACE_I64) &&
+           (primitive == PRIMITIVE_ADD || primitive == PRIMITIVE_SUB ||
+            primitive == PRIMITIVE_MUL || primitive == PRIMITIVE_NEG || primitive == PRIMITIVE_SHL);
+}
+
+static struct scalar print_apply(struct scalar_handler *handler, enum primitive primitive,
+                                 const struct scalar *values)
+{
+    static const char *const symbols[PRIMITIVE_COUNT] = {
+        [PRIMITIVE_ADD] = "+", [PRIMITIVE_SUB] = "-", [PRIMITIVE_MUL] = "*",
+        [PRIMITIVE_DIV] = "/", [PRIMITIVE_REM] = "%", [PRIMITIVE_NEG] = "-",
+        [PRIMITIVE_LT] = "<",  [PRIMITIVE_LE] = "<=", [PRIMITIVE_EQ] = "==",
+        [PRIMITIVE_NE] = "!=", [PRIMITIVE_AND] = "&", [PRIMITIVE_OR] = "|",
+        [PRIMITIVE_XOR] = "^", [PRIMITIVE_NOT] = "~", [PRIMITIVE_SHL] = "<<",
+        [PRIMITIVE_SHR] = ">>"};
+    struct printer *printer = (struct printer *)handler;
+    optrace_dtype type = ot_primitive_result(primitive, values);
+    int arity = ot_primitives[primitive].arity, lanes = 1;
+    for (int i = 0; i < arity; i++)
+        lanes = values[i].lanes > lanes ? values[i].lanes : lanes;
+    struct phrase operands[MAX_OPERANDS] = {0};
+    for (int i = 0; i < arity; i++)
+        operands[i] = ot_print_operand(printer, values[i], lanes);
+    const char *a = operands[0].string, *b = operands[1].string, *symbol = symbols[primitive];
+
+    if (primitive == PRIMITIVE_SELECT)
+        return print_select(printer, type, lanes, operands);
+    if (primitive >= PRIMITIVE_LT && primitive <= PRIMITIVE_NE)
+        return print_comparison(printer, values[0].type, lanes, a, symbol, b);
+    struct phrase function = helper_for(printer, primitive, type, lanes);
+    if (*function.string)
+        return ot_print_value(printer, type, lanes, "%s(%s%s%s)", function.string, a,
+                              *b ? ", " : "", b);
+    /* Signed overflow is undefined for scalars. */
+    if (may_overflow(primitive, type) && !prints_vectors(printer, lanes))
+        operands[0] = ot_phrase("(u%s)%s", ot_value_type_name(type), a);
+    if (arity == 1)
+        return ot_print_value(printer, type, lanes, "%s%s", symbol, a);
+    return ot_print_value(printer, type, lanes, "%s %s %s", a, symbol, b);
+}
+
+const struct scalar_handler ot_printing_handler = {print_constant, print_cast, print_apply};

@@ -1,0 +1,216 @@
+/* Wraps sections in a kernel. Every argument that is no buffer goes in one struct, because a driver
+ * spends time on each argument of each launch. */
+#include "codegen/printer.h"
+
+#include "core/arithmetic.h"
+
+#include <string.h>
+
+/* For the fault buffer and the struct's padding. */
+enum { FIXED_BYTES = 16 };
+
+/* Below this many sections, handing them to several threads costs a CPU more than it saves. */
+enum { FEWEST_SIDE_BY_SIDE = 96 };
+
+static int argument_bytes(const struct section_parameter *argument)
+{
+    return argument->kind == PARAMETER_BUFFER ? 8
+                                              : (int)dtype_bytes(dtype_computed(argument->dtype));
+}
+
+int ot_body_parameter_bytes(const struct body *body)
+{
+    int bytes = FIXED_BYTES + 16 * (int)body->accesses.count;
+    for (uint32_t i = 0; i < body->values.count; i++)
+        if (body->values.items[i].kind == VALUE_SCALAR)
+            bytes += (int)dtype_bytes(body->values.items[i].type);
+    return bytes;
+}
+
+static bool same_argument(const struct section_parameter *a, const struct section_parameter *b)
+{
+    return a->kind == b->kind && a->source == b->source && a->dtype == b->dtype &&
+           a->value == b->value;
+}
+
+/* `twin` is the argument that an earlier call of the same section has in this place. */
+static uint32_t find_argument(const struct kernel_sections *sections,
+                              const struct section_parameter *wanted, uint32_t twin)
+{
+    const struct section_parameter *arguments = sections->arguments.items;
+    if (wanted->kind == PARAMETER_SIZE)
+        return twin != NO_INDEX && same_argument(&arguments[twin], wanted) ? twin : NO_INDEX;
+    for (uint32_t i = 0; i < sections->arguments.count; i++)
+        if (same_argument(&arguments[i], wanted))
+            return i;
+    return NO_INDEX;
+}
+
+/* Where the arguments of the first of `count` sections with this name begin, or NO_INDEX. */
+static uint32_t find_twin(const struct kernel_sections *sections, uint32_t count, const char *name)
+{
+    uint32_t first = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        if (strcmp(sections->list.items[i]->name, name) == 0)
+            return first;
+        first += sections->list.items[i]->parameters.count;
+    }
+    return NO_INDEX;
+}
+
+bool ot_kernel_add_section(struct kernel_sections *sections, const struct section *section)
+{
+    uint32_t twin = find_twin(sections, sections->list.count, section->name);
+    sections->distinct += twin == NO_INDEX;
+    if (sections->list.count == 0)
+        sections->parameter_bytes = FIXED_BYTES;
+    for (uint32_t i = 0; i < section->parameters.count; i++) {
+        const struct section_parameter *parameter = &section->parameters.items[i];
+        uint32_t argument = find_argument(
+            sections, parameter, twin == NO_INDEX ? twin : sections->argument_of.items[twin + i]);
+        if (argument == NO_INDEX) {
+            argument = sections->arguments.count;
+            sections->parameter_bytes += argument_bytes(parameter);
+            if (!ARRAY_PUSH(sections->arguments, *parameter))
+                return false;
+        }
+        sections->arguments.items[argument].written |= parameter->written;
+        if (!ARRAY_PUSH(sections->argument_of, argument))
+            return false;
+    }
+    return ARRAY_PUSH(sections->list, section);
+}
+
+void ot_kernel_sections_release(struct kernel_sections *sections)
+{
+    ARRAY_RELEASE(sections->list);
+    ARRAY_RELEASE(sections->arguments);
+    ARRAY_RELEASE(sections->argument_of);
+    *sections = (struct kernel_sections){0};
+}
+
+static bool add_value(struct plan_launch *launch, const struct section_parameter *argument)
+{
+    uint32_t bytes = (uint32_t)argument_bytes(argument), position = launch->values.count;
+    if (!ARRAY_RESERVE(launch->values, bytes + 8))
+        return false;
+    memset(launch->values.items + position, 0, bytes + 8);
+    launch->values.count += bytes;
+    if (argument->kind == PARAMETER_SIZE) {
+        ot_number_store((union number){.whole = argument->value}, argument->dtype,
+                        launch->values.items + position);
+        return true;
+    }
+    return ARRAY_PUSH(launch->patches,
+                      (struct value_patch){position, argument->kind == PARAMETER_OFFSET,
+                                           argument->source, argument->value, argument->from,
+                                           argument->dtype});
+}
+
+/* The widest come first, so that only the end of the struct has padding. */
+static bool lay_out_values(const struct kernel_sections *sections, struct plan_launch *launch,
+                           struct text *members)
+{
+    int alignment = 1;
+    for (int bytes = 8; bytes > 0; bytes /= 2) {
+        for (uint32_t i = 0; i < sections->arguments.count; i++) {
+            const struct section_parameter *argument = &sections->arguments.items[i];
+            if (argument->kind == PARAMETER_BUFFER || argument_bytes(argument) != bytes)
+                continue;
+            alignment = bytes > alignment ? bytes : alignment;
+            ot_text_printf(members, " %s a%u;", ot_parameter_type_name(argument), i);
+            if (!add_value(launch, argument))
+                return false;
+        }
+    }
+    launch->values.count = (uint32_t)round_up(launch->values.count, alignment);
+    return true;
+}
+
+static bool list_buffers(const struct kernel_sections *sections, struct plan_launch *launch,
+                         struct text *parameters)
+{
+    for (uint32_t i = 0; i < sections->arguments.count; i++) {
+        const struct section_parameter *argument = &sections->arguments.items[i];
+        if (argument->kind != PARAMETER_BUFFER)
+            continue;
+        ot_text_printf(parameters, "%sGLOBAL %s%s *a%u", launch->buffers.count ? ", " : "",
+                       argument->written ? "" : "const ", ot_parameter_type_name(argument), i);
+        if (!ARRAY_PUSH(launch->buffers, argument->source))
+            return false;
+    }
+    if (launch->indexing_call != NO_INDEX)
+        ot_text_add(parameters, ", GLOBAL long *fault");
+    return true;
+}
+
+static void print_calls(const struct kernel_sections *sections, bool is_serial,
+                        struct plan_launch *launch, struct text *calls)
+{
+    uint32_t local_bytes = 0, count = sections->list.count;
+    for (uint32_t i = 0; i < count; i++)
+        if (sections->list.items[i]->local_bytes > local_bytes)
+            local_bytes = sections->list.items[i]->local_bytes;
+    if (local_bytes)
+        ot_text_printf(calls, "    SHARED long scratch[%u];\n", (local_bytes + 7) / 8);
+    const uint32_t *argument = sections->argument_of.items;
+    for (uint32_t i = 0; i < count; i++) {
+        const struct section *section = sections->list.items[i];
+        uint32_t first = launch->groups;
+        launch->groups = is_serial ? 1 : first + section->groups;
+        ot_text_add(calls, i && !is_serial ? "    else " : "    ");
+        if (i + 1 < count && !is_serial)
+            ot_text_printf(calls, "if (GROUP < %u) ", launch->groups);
+        ot_text_printf(calls, "%s(", section->name);
+        for (uint32_t k = 0; k < section->parameters.count; k++)
+            ot_text_printf(
+                calls, section->parameters.items[k].kind == PARAMETER_BUFFER ? "a%u, " : "v.a%u, ",
+                *argument++);
+        ot_text_printf(calls, "%s%s%s);\n", section->may_fault ? "fault, " : "",
+                       section->local_bytes ? "scratch, " : "",
+                       first && !is_serial ? ot_phrase("GROUP - %u", first).string : "GROUP");
+    }
+}
+
+static bool runs_serially(const struct target *target, const struct kernel_sections *sections)
+{
+    for (uint32_t i = 0; i < sections->list.count; i++)
+        if (sections->list.items[i]->groups > 1)
+            return false;
+    return target->loops == LOOPS_CPU && sections->list.count > 1 &&
+           sections->list.count < FEWEST_SIDE_BY_SIDE;
+}
+
+bool ot_assemble_kernel(const struct target *target, const struct kernel_sections *sections,
+                        bool is_serial, struct plan_kernel *kernel, struct plan_launch *launch)
+{
+    struct text source = {0}, members = {0}, parameters = {0}, calls = {0}, whole = {0};
+    launch->group_size = target->loops == LOOPS_CPU ? 1 : GPU_GROUP_SIZE;
+    bool ok =
+        lay_out_values(sections, launch, &members) && list_buffers(sections, launch, &parameters);
+    print_calls(sections, is_serial || runs_serially(target, sections), launch, &calls);
+
+    const char *prelude = target->dialect == DIALECT_CUDA ? "cuda_prelude" : "opencl_prelude";
+    ot_snippet_expand(&(struct snippet_use){.name = prelude}, &source);
+    for (uint32_t i = 0; i < sections->list.count; i++)
+        if (find_twin(sections, i, sections->list.items[i]->name) == NO_INDEX)
+            ot_text_add(&source, sections->list.items[i]->source);
+    ot_text_printf(&whole, "%s%s%s%s", ot_text_string(&source), ot_text_string(&members),
+                   ot_text_string(&parameters), ot_text_string(&calls));
+    ot_name_by_hash(kernel->name, 'k', &whole);
+    if (launch->values.count) {
+        ot_text_printf(&source, "struct %s_values {%s };\n", kernel->name,
+                       ot_text_string(&members));
+        ot_text_printf(&parameters, ", struct %s_values v", kernel->name);
+    }
+    ot_text_printf(&source, "KERNEL(%u) %s(%s)\n{\n%s}\n", launch->group_size, kernel->name,
+                   ot_text_string(&parameters), ot_text_string(&calls));
+
+    source.failed |= !ok || members.failed || parameters.failed || calls.failed || whole.failed;
+    kernel->source = ot_text_take(&source);
+    ot_text_release(&members);
+    ot_text_release(&parameters);
+    ot_text_release(&calls);
+    ot_text_release(&whole);
+    return kernel->source;
+}

@@ -1,0 +1,102 @@
+/* A body as a nest of loops, and the printing of its values inside them. The loop shapes
+ * (cpu_loops.c, gpu_loops.c) decide what the loops are; this part is common to them.
+ *
+ * Axis 0 is the fastest, and axis k's variable is ik. A value that needs a reduction's result has a
+ * higher level than that reduction's input, and each level is one more pass over the reduced axes.
+ */
+#ifndef OT_CODEGEN_NEST_H
+#define OT_CODEGEN_NEST_H
+
+#include "codegen/printer.h"
+
+struct nest_value {
+    uint32_t axes; /* a bit for each axis that it varies along */
+    int level;
+    int cost;              /* of computing it again from memory */
+    struct scalar printed; /* lanes is 0 where it has not been printed */
+    int printed_depth;
+    bool is_held;   /* it is kept in the array hN, which the counter j indexes */
+    bool was_held;  /* ... and that array has been filled */
+    bool is_staged; /* a load that the loop shape has put in the local array gN, at `staged` */
+};
+
+struct nest_access {
+    int64_t strides[LAYOUT_MAX_RANK];
+    uint32_t axes;
+    struct phrase base, stride_names[LAYOUT_MAX_RANK], indexed_size, indexed_stride;
+};
+
+struct nest {
+    struct printer printer;
+    struct guarding_handler guarded;
+    const struct body *body;
+    int rank;
+    int64_t sizes[LAYOUT_MAX_RANK];
+    struct phrase size_names[LAYOUT_MAX_RANK];
+    uint32_t reduced; /* a bit for each axis */
+    int passes;
+    struct nest_value *values;
+    struct nest_access *accesses;
+
+    /* Set by the loop shape. Lanes run along one axis. */
+    int lane_axis, lanes;
+    const char *lane_count; /* null where every lane exists */
+};
+
+static inline bool nest_reduces_axis(const struct nest *nest, int axis)
+{
+    return nest->reduced >> axis & 1;
+}
+
+/* Whether a short axis is a literal, so that its loop unrolls. Other sizes are arguments, so that
+ * one kernel serves many shapes. */
+bool ot_nest_size_is_literal(const struct nest *nest, int axis);
+/* The cost of one position, in simple instructions. */
+int64_t ot_nest_cost(const struct nest *nest);
+/* An axis along which some access that strides along the lanes is contiguous, or -1. */
+int ot_nest_transposed_axis(const struct nest *nest);
+/* Whether the store has an element for each position, and not one for each row. */
+bool ot_nest_stores_elements(const struct nest *nest, const struct body_store *store);
+bool ot_nest_reduces_in_pass(const struct nest *nest, uint32_t value, int pass);
+
+/* Declares the sizes, strides and pointers. */
+void ot_nest_declare(struct nest *nest);
+/* Sets the variables of these axes from the variable `rest`, the first being the fastest. */
+void ot_nest_print_position(struct nest *nest, const int *axes, const struct phrase *counts,
+                            int count);
+/* The caller releases the text. */
+struct text ot_nest_address(const struct nest *nest, uint32_t access);
+
+/* Prints a value and what it needs, unless that is already in scope. */
+struct scalar ot_nest_value(struct nest *nest, uint32_t value);
+void ot_nest_define(struct nest *nest, uint32_t value, struct scalar printed);
+/* Prints the values up to a level that vary along none of the axes. */
+void ot_nest_print_invariants(struct nest *nest, uint32_t axes, int level);
+/* Prints the element stores or the row stores, after all their loads. `guard` may be null. */
+void ot_nest_print_stores(struct nest *nest, bool elements, const char *guard);
+/* Closes a block, and forgets the values printed in it. */
+void ot_nest_close(struct nest *nest);
+
+/* In reduction.c. A reduction so far; only argmax and argmin have a position. */
+struct partial {
+    struct scalar value, position;
+};
+
+bool ot_reduction_has_position(const struct nest *nest, uint32_t reduction);
+struct partial ot_reduction_start(struct nest *nest, uint32_t reduction, int lanes);
+/* The current position's input. Lanes that do not exist change no result. */
+struct partial ot_reduction_input(struct nest *nest, uint32_t reduction);
+struct partial ot_reduction_combine(struct nest *nest, uint32_t reduction, struct partial a,
+                                    struct partial b);
+void ot_reduction_assign(struct nest *nest, struct partial variable, struct partial value);
+struct partial ot_reduction_fold_lanes(struct nest *nest, uint32_t reduction,
+                                       struct partial partial);
+struct scalar ot_reduction_result(struct partial partial);
+/* Whether a sum of so many terms in a row should go by way of subtotals, to stay accurate. */
+bool ot_reduction_needs_subtotals(const struct nest *nest, uint32_t reduction, int64_t terms);
+enum { SUBTOTAL_TERMS = 128 };
+
+bool ot_print_cpu_loops(struct nest *nest);
+bool ot_print_gpu_loops(struct nest *nest);
+
+#endif

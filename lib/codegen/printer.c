@@ -1,0 +1,223 @@
+/* A section's lines, helpers and parameters. */
+#include "codegen/printer.h"
+
+#include "core/hash_table.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+struct phrase ot_phrase(const char *format, ...)
+{
+    struct phrase phrase;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(phrase.string, sizeof phrase.string, format, arguments);
+    va_end(arguments);
+    return phrase;
+}
+
+/* A bool is 0 or -1 in an int, which is what comparing float vectors gives. */
+const char *ot_value_type_name(optrace_dtype type)
+{
+    static const char *const names[DTYPE_COUNT] = {"float", "double", "float", "int",
+                                                   "long",  "uchar",  "int"};
+    return names[type];
+}
+
+const char *ot_memory_type_name(optrace_dtype dtype)
+{
+    if (dtype == OPTRACE_F16)
+        return "ushort";
+    return dtype == OPTRACE_BOOL ? "uchar" : ot_value_type_name(dtype);
+}
+
+const char *ot_parameter_type_name(const struct section_parameter *parameter)
+{
+    bool is_buffer = parameter->kind == PARAMETER_BUFFER;
+    return ot_memory_type_name(is_buffer ? parameter->dtype : dtype_computed(parameter->dtype));
+}
+
+const char *ot_index_type_name(const struct printer *printer)
+{
+    return ot_value_type_name(printer->index_type);
+}
+
+void ot_printer_init(struct printer *printer, const struct target *target,
+                     const struct graph *graph, struct section *section)
+{
+    *printer = (struct printer){.handler = ot_printing_handler,
+                                .target = target,
+                                .graph = graph,
+                                .section = section,
+                                .index_type = OPTRACE_I64,
+                                .spare_parameter_bytes = target->parameter_bytes / 2,
+                                .depth = 1};
+}
+
+static void print_line(struct printer *printer, const char *ending, const char *format,
+                       va_list arguments)
+{
+    ot_text_printf(&printer->code, "%*s", 4 * printer->depth, "");
+    ot_text_vprintf(&printer->code, format, arguments);
+    ot_text_add(&printer->code, ending);
+}
+
+void ot_print_line(struct printer *printer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(printer, "\n", format, arguments);
+    va_end(arguments);
+}
+
+void ot_print_open(struct printer *printer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(printer, " {\n", format, arguments);
+    va_end(arguments);
+    printer->depth++;
+}
+
+void ot_print_close(struct printer *printer)
+{
+    printer->depth--;
+    ot_print_line(printer, "}");
+}
+
+struct phrase ot_print_helper(struct printer *printer, struct snippet_use use)
+{
+    struct phrase tile = use.rows ? ot_phrase("%dx%d", use.rows, use.vectors) : (struct phrase){""};
+    struct phrase lanes = use.lanes > 1 ? ot_phrase("%d", use.lanes) : (struct phrase){""};
+    struct phrase name = ot_phrase("ot_%s%s%s%s%s", use.name, tile.string, use.type ? "_" : "",
+                                   use.type ? use.type : "", lanes.string);
+    /* The guard also lets several kernels that use one helper share a program. */
+    struct phrase guard = ot_phrase("HAVE_%s\n", name.string);
+    if (!strstr(ot_text_string(&printer->helpers), guard.string)) {
+        ot_text_printf(&printer->helpers, "#ifndef %s#define %s", guard.string, guard.string);
+        ot_snippet_expand(&use, &printer->helpers);
+        ot_text_add(&printer->helpers, "#endif\n");
+    }
+    return name;
+}
+
+static struct phrase parameter_name(const struct section *section, uint32_t index)
+{
+    static const char letters[] = {[PARAMETER_BUFFER] = 'p',
+                                   [PARAMETER_OFFSET] = 'o',
+                                   [PARAMETER_SCALAR] = 's',
+                                   [PARAMETER_SIZE] = 'n'};
+    return ot_phrase("%c%u", letters[section->parameters.items[index].kind], index);
+}
+
+/* Sizes are not merged: two that are equal now may differ in the next graph. */
+static struct phrase add_parameter(struct printer *printer, struct section_parameter wanted)
+{
+    struct section *section = printer->section;
+    for (uint32_t i = 0; wanted.kind != PARAMETER_SIZE && i < section->parameters.count; i++) {
+        struct section_parameter *known = &section->parameters.items[i];
+        if (known->kind == wanted.kind && known->source == wanted.source &&
+            known->dtype == wanted.dtype && known->value == wanted.value) {
+            known->written |= wanted.written;
+            return parameter_name(section, i);
+        }
+    }
+    if (ARRAY_PUSH(section->parameters, wanted))
+        return parameter_name(section, section->parameters.count - 1);
+    printer->code.failed = true;
+    return (struct phrase){""};
+}
+
+struct phrase ot_print_pointer(struct printer *printer, uint32_t storage, int64_t offset,
+                               bool written)
+{
+    const struct graph_storage *info = &printer->graph->storages.items[storage];
+    struct phrase pointer = add_parameter(
+        printer,
+        (struct section_parameter){
+            .kind = PARAMETER_BUFFER, .dtype = info->dtype, .source = storage, .written = written});
+    if (info->anchored && offset == 0)
+        return pointer;
+    struct phrase shift =
+        add_parameter(printer, (struct section_parameter){.kind = PARAMETER_OFFSET,
+                                                          .dtype = OPTRACE_I64,
+                                                          .source = storage,
+                                                          .value = offset - info->origin});
+    return ot_phrase("%s + %s", pointer.string, shift.string);
+}
+
+struct phrase ot_print_size(struct printer *printer, int64_t value)
+{
+    printer->spare_parameter_bytes -= (int)dtype_bytes(printer->index_type);
+    if (printer->spare_parameter_bytes < 0)
+        return ot_phrase("(%s)%" PRId64, ot_index_type_name(printer), value);
+    return add_parameter(printer, (struct section_parameter){.kind = PARAMETER_SIZE,
+                                                             .dtype = printer->index_type,
+                                                             .value = value});
+}
+
+struct phrase ot_print_stride(struct printer *printer, int64_t value)
+{
+    return value <= 1 ? ot_phrase("%" PRId64, value) : ot_print_size(printer, value);
+}
+
+struct phrase ot_print_scalar(struct printer *printer, uint32_t scalar, optrace_dtype dtype)
+{
+    return add_parameter(printer,
+                         (struct section_parameter){.kind = PARAMETER_SCALAR,
+                                                    .dtype = dtype,
+                                                    .source = scalar,
+                                                    .from = printer->graph->scalars.items[scalar]});
+}
+
+void ot_name_by_hash(char name[KERNEL_NAME_BYTES], char prefix, const struct text *text)
+{
+    XXH128_hash_t hash = XXH3_128bits(ot_text_string(text), text->bytes.count);
+    snprintf(name, KERNEL_NAME_BYTES, "%c%016" PRIx64 "%016" PRIx64, prefix, (uint64_t)hash.high64,
+             (uint64_t)hash.low64);
+}
+
+static void print_signature(const struct printer *printer, struct text *out)
+{
+    const struct section *section = printer->section;
+    ot_text_add(out, "(");
+    for (uint32_t i = 0; i < section->parameters.count; i++) {
+        const struct section_parameter *parameter = &section->parameters.items[i];
+        const char *type = ot_parameter_type_name(parameter);
+        if (parameter->kind == PARAMETER_BUFFER)
+            ot_text_printf(out, "GLOBAL %s%s *RESTRICT ", parameter->written ? "" : "const ", type);
+        else
+            ot_text_printf(out, "%s ", type);
+        ot_text_printf(out, "%s, ", parameter_name(section, i).string);
+    }
+    ot_text_printf(out, "%s%s%s group)\n", section->may_fault ? "GLOBAL long *fault, " : "",
+                   section->local_bytes ? "LOCAL long *scratch, " : "",
+                   ot_index_type_name(printer));
+}
+
+bool ot_printer_finish(struct printer *printer)
+{
+    struct section *section = printer->section;
+    struct text function = {0}, source = {0};
+    print_signature(printer, &function);
+    ot_text_printf(&function, "{\n%s}\n", ot_text_string(&printer->code));
+    ot_name_by_hash(section->name, 's', &function);
+    /* A CPU kernel may call one section a hundred times, and inlining them all would be slow. */
+    ot_text_printf(&source, "%s#ifndef HAVE_%s\n#define HAVE_%s\n%s void %s%s#endif\n",
+                   ot_text_string(&printer->helpers), section->name, section->name,
+                   printer->target->loops == LOOPS_CPU ? "OUTLINE" : "INLINE", section->name,
+                   ot_text_string(&function));
+    source.failed |= function.failed || printer->code.failed || printer->helpers.failed;
+    section->source = ot_text_take(&source);
+    ot_text_release(&function);
+    ot_text_release(&printer->code);
+    ot_text_release(&printer->helpers);
+    return section->source;
+}
+
+void ot_section_release(struct section *section)
+{
+    ot_free(section->source);
+    ARRAY_RELEASE(section->parameters);
+}

@@ -1,0 +1,32 @@
+/* What the generated code takes for granted, in OpenCL C. */
+#ifndef HAVE_PRELUDE
+#define HAVE_PRELUDE
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+#define KERNEL(size) kernel __attribute__((reqd_work_group_size(size, 1, 1))) void
+#define INLINE static inline __attribute__((always_inline))
+#define OUTLINE static __attribute__((noinline))
+#define GLOBAL global
+#define LOCAL local
+#define SHARED local
+#define RESTRICT restrict
+#define GROUP get_group_id(0)
+#define THREAD ((int)get_local_id(0))
+#define BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
+#define ROLLED _Pragma("unroll 1")
+
+/* Only clang for a real CPU is sure to have these builtins. */
+#if defined __clang__ && (defined __x86_64__ || defined __aarch64__)
+#define CLANG_ON_CPU
+#define CONVERT(value, type) __builtin_convertvector(value, type)
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address))
+#else
+#define CONVERT(value, type) convert_##type(value)
+#define PREFETCH(address)
+#endif
+
+INLINE float ot_from_half(ushort bits) { return vload_half(0, (const half *)&bits); }
+INLINE ushort ot_to_half(float value) { ushort bits; vstore_half_rte(value, 0, (half *)&bits); return bits; }
+#endif

@@ -1,0 +1,103 @@
+#include "graph/graph.h"
+
+#include "core/hash_table.h"
+
+uint32_t ot_graph_add_view(struct graph *graph, uint32_t storage, const struct geometry *geometry)
+{
+    struct graph_view view = {storage, *geometry};
+    return ARRAY_PUSH(graph->views, view) ? graph->views.count - 1 : NO_INDEX;
+}
+
+uint32_t ot_graph_add_temporary(struct graph *graph, optrace_dtype dtype, int rank,
+                                const int64_t *shape, uint32_t stream)
+{
+    struct geometry geometry;
+    ot_geometry_row_major(&geometry, rank, shape);
+    struct graph_storage storage = {.dtype = dtype,
+                                    .anchored = true,
+                                    .elements = geometry_elements(&geometry),
+                                    .first_stream = stream};
+    if (!ARRAY_PUSH(graph->storages, storage))
+        return NO_INDEX;
+    return ot_graph_add_view(graph, graph->storages.count - 1, &geometry);
+}
+
+uint64_t ot_view_hash(const struct graph_view *view)
+{
+    const struct geometry *geometry = &view->geometry;
+    int64_t words[2 + 2 * OPTRACE_MAX_RANK] = {view->storage, geometry->offset};
+    size_t count = 2;
+    for (int axis = 0; axis < geometry->rank; axis++) {
+        words[count++] = geometry->shape[axis];
+        words[count++] = geometry->shape[axis] == 1 ? 0 : geometry->strides[axis];
+    }
+    return XXH3_64bits(words, count * sizeof *words);
+}
+
+bool ot_views_equal(const struct graph_view *a, const struct graph_view *b)
+{
+    return a->storage == b->storage && ot_geometry_equal(&a->geometry, &b->geometry);
+}
+
+bool ot_graph_number_segments(struct graph *graph)
+{
+    uint32_t *current = ot_alloc_zeroed(graph->stream_count, sizeof *current);
+    if (!current)
+        return false;
+    uint32_t count = 0;
+    for (uint32_t stream = 0; stream < graph->stream_count; stream++)
+        current[stream] = count++;
+    for (uint32_t i = 0; i < graph->nodes.count; i++) {
+        struct node *node = &graph->nodes.items[i];
+        node->segment = current[node->stream];
+        if (node->dead || node_computes(node))
+            continue;
+        current[node->stream] = count++;
+        if (node->op == OP_WAIT_STREAM)
+            current[node->other] = count++;
+    }
+    ot_free(current);
+    return true;
+}
+
+static void note_access(struct storage_use *use, const struct node *node)
+{
+    if (use->accesses++ == 0)
+        use->segment = node->segment;
+    else if (use->segment != node->segment)
+        use->segment = NO_INDEX;
+}
+
+struct storage_use *ot_graph_storage_uses(const struct graph *graph)
+{
+    struct storage_use *uses = ot_alloc_zeroed(graph->storages.count, sizeof *uses);
+    for (uint32_t i = 0; uses && i < graph->nodes.count; i++) {
+        const struct node *node = &graph->nodes.items[i];
+        if (!node_computes(node))
+            continue;
+        for (int position = 0; position < node->operand_count; position++) {
+            const struct graph_view *operand = operand_view(graph, node, position);
+            if (operand)
+                note_access(&uses[operand->storage], node);
+        }
+        const struct graph_view *result = result_view(graph, node);
+        const struct graph_storage *storage = &graph->storages.items[result->storage];
+        struct storage_use *use = &uses[result->storage];
+        use->is_value = use->accesses == 0 && !storage->external &&
+                        ot_geometry_is_row_major(&result->geometry) &&
+                        geometry_elements(&result->geometry) == storage->elements;
+        use->writes++;
+        use->writer = i;
+        note_access(use, node);
+    }
+    return uses;
+}
+
+void ot_graph_release(struct graph *graph)
+{
+    ARRAY_RELEASE(graph->storages);
+    ARRAY_RELEASE(graph->views);
+    ARRAY_RELEASE(graph->nodes);
+    ARRAY_RELEASE(graph->scalars);
+    ARRAY_RELEASE(graph->event_escapes);
+}

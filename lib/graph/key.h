@@ -1,0 +1,30 @@
+/* The key of a graph: a compact tape that is written as calls are recorded.
+ * A graph is decoded from it only on a cache miss, so a plan can depend on nothing else.
+ * Pointers, scalar values and the offset of an external storage's first view are not in it. */
+#ifndef OT_GRAPH_KEY_H
+#define OT_GRAPH_KEY_H
+
+#include "graph/graph.h"
+
+/* Empty when zeroed. Storages, views, scalars and nodes are numbered as they are added. */
+struct graph_key {
+    ARRAY(uint64_t) words;
+    uint32_t view_count;
+};
+
+/* All give false when memory has run out. */
+bool ot_key_add_external(struct graph_key *key, optrace_dtype dtype, bool anchored);
+/* Adds a new storage, and the row-major view of all of it. */
+bool ot_key_add_fresh(struct graph_key *key, optrace_dtype dtype, const struct geometry *geometry);
+bool ot_key_add_view(struct graph_key *key, uint32_t storage, const struct geometry *geometry,
+                     int64_t offset);
+bool ot_key_add_scalar(struct graph_key *key, optrace_dtype dtype);
+bool ot_key_add_node(struct graph_key *key, const struct node *node);
+bool ot_key_add_escape(struct graph_key *key, uint32_t storage);
+bool ot_key_add_event(struct graph_key *key, bool escapes);
+bool ot_key_finish(struct graph_key *key, uint32_t stream_count, bool traced);
+
+/* The caller releases the graph, after a failure too. */
+bool ot_key_decode(const struct graph_key *key, struct graph *graph);
+
+#endif

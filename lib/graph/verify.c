@@ -1,0 +1,76 @@
+/* Rejects a graph that no rule allows. */
+#include "graph/graph.h"
+
+#include "core/diagnostic.h"
+
+static const char *view_fault(const struct graph *graph, uint32_t index)
+{
+    if (index >= graph->views.count || graph->views.items[index].storage >= graph->storages.count)
+        return "names a view that does not exist";
+    const struct graph_view *view = &graph->views.items[index];
+    const struct graph_storage *storage = &graph->storages.items[view->storage];
+    int64_t last = view->geometry.offset;
+    for (int axis = 0; axis < view->geometry.rank; axis++) {
+        if (view->geometry.shape[axis] < 1 || view->geometry.strides[axis] < 0)
+            return "has an empty or backward view";
+        last += (view->geometry.shape[axis] - 1) * view->geometry.strides[axis];
+    }
+    if (view->geometry.offset < 0 || (!storage->external && last >= storage->elements))
+        return "has a view that leaves its storage";
+    return NULL;
+}
+
+static bool operand_fits(const struct node *node, int position, struct geometry operand,
+                         const struct geometry *result)
+{
+    if (node->op == OP_BATCHED_PRODUCT || (node->op == OP_GATHER && position == 0))
+        return operand.rank == result->rank;
+    if (node_reduces(node)) {
+        if (operand.rank != result->rank || node->axis >= operand.rank ||
+            result->shape[node->axis] != 1)
+            return false;
+        operand.shape[node->axis] = 1;
+    }
+    return ot_geometry_expand(&operand, result->rank, result->shape);
+}
+
+static const char *node_fault(const struct graph *graph, const struct node *node)
+{
+    if (node->op >= OP_COUNT || node->stream >= graph->stream_count)
+        return "has a bad op or stream";
+    if (node->op == OP_WAIT_STREAM)
+        return node->other < graph->stream_count ? NULL : "waits for a stream that does not exist";
+    if (node->op == OP_RECORD_EVENT || node->op == OP_WAIT_EVENT)
+        return node->other < graph->event_escapes.count ? NULL : "has a bad event";
+    const char *fault = view_fault(graph, node->result);
+    if (fault)
+        return fault;
+    const struct geometry *result = &result_view(graph, node)->geometry;
+    if (ot_geometry_repeats(result))
+        return "writes one element twice";
+    for (int position = 0; position < node->operand_count; position++) {
+        uint32_t operand = node->operands[position];
+        if (operand & SCALAR_OPERAND) {
+            if ((operand & ~SCALAR_OPERAND) >= graph->scalars.count)
+                return "names a scalar that does not exist";
+            continue;
+        }
+        fault = view_fault(graph, operand);
+        if (fault)
+            return fault;
+        if (!operand_fits(node, position, graph->views.items[operand].geometry, result))
+            return "has an operand that does not fit its result";
+    }
+    return NULL;
+}
+
+bool ot_graph_verify(const struct graph *graph, const char *pass)
+{
+    for (uint32_t i = 0; i < graph->nodes.count; i++) {
+        const struct node *node = &graph->nodes.items[i];
+        const char *fault = node->dead ? NULL : node_fault(graph, node);
+        if (fault)
+            return ot_fail(FAIL_INTERNAL, "after the pass '%s', node %u %s", pass, i, fault);
+    }
+    return true;
+}

@@ -1,0 +1,129 @@
+/* Generates each group's code, and puts small neighbours of one stream into one launch.
+ * Independent groups can run side by side. On a CPU small work takes one work-item, so dependent
+ * groups can share a launch too, by running one after another. */
+#include "passes/passes.h"
+
+/* Bounds the device compiler's time on one kernel. */
+enum { MOST_DISTINCT_SECTIONS = 24 };
+
+struct batch {
+    uint32_t first; /* NO_INDEX: none is open */
+    uint32_t last;
+    uint32_t segment;
+    struct kernel_sections sections;
+    bool all_single;
+};
+
+/* The first group of the latest launch that did so, plus 1. */
+struct storage_state {
+    uint32_t read_by, written_by;
+};
+
+bool ot_generate_sections(struct compilation *compilation)
+{
+    for (uint32_t i = 0; i < compilation->groups.count; i++) {
+        struct group *group = &compilation->groups.items[i];
+        const struct node *node = group_node(compilation, group);
+        if (group->dead)
+            continue;
+        if (group->is_fused && !ot_generate_fused(compilation->target, &compilation->graph,
+                                                  &group->body, &group->section))
+            return false;
+        if (node->op == OP_BATCHED_PRODUCT &&
+            !ot_generate_matmul(compilation->target, &compilation->graph, node, &group->section))
+            return false;
+    }
+    return true;
+}
+
+static bool depends_on(const struct storage_state *storages, const struct section *section,
+                       uint32_t first)
+{
+    for (uint32_t i = 0; i < section->parameters.count; i++) {
+        const struct section_parameter *parameter = &section->parameters.items[i];
+        if (parameter->kind != PARAMETER_BUFFER)
+            continue;
+        const struct storage_state *storage = &storages[parameter->source];
+        if (storage->written_by == first + 1 ||
+            (parameter->written && storage->read_by == first + 1))
+            return true;
+    }
+    return false;
+}
+
+static void note_buffers(struct storage_state *storages, const struct section *section,
+                         uint32_t first)
+{
+    for (uint32_t i = 0; i < section->parameters.count; i++) {
+        const struct section_parameter *parameter = &section->parameters.items[i];
+        if (parameter->kind == PARAMETER_BUFFER && parameter->written)
+            storages[parameter->source].written_by = first + 1;
+        else if (parameter->kind == PARAMETER_BUFFER)
+            storages[parameter->source].read_by = first + 1;
+    }
+}
+
+static bool try_to_join(struct compilation *compilation, struct batch *batch, uint32_t index,
+                        bool is_dependent)
+{
+    struct group *groups = compilation->groups.items, *group = &groups[index];
+    const struct section *section = &group->section;
+    if (batch->first == NO_INDEX || !section->is_small ||
+        batch->segment != group_node(compilation, group)->segment)
+        return false;
+    bool is_serial = groups[batch->first].is_serial || is_dependent;
+    bool all_single = batch->all_single && section->groups == 1;
+    if (is_serial && !(compilation->target->loops == LOOPS_CPU && all_single))
+        return false;
+    if (!ot_kernel_add_section(&batch->sections, section) ||
+        batch->sections.distinct > MOST_DISTINCT_SECTIONS ||
+        batch->sections.parameter_bytes > compilation->target->parameter_bytes)
+        return false;
+    groups[batch->first].is_serial = is_serial;
+    groups[batch->last].next = index;
+    group->follows = true;
+    batch->last = index;
+    batch->all_single = all_single;
+    return true;
+}
+
+static bool take_group(struct compilation *compilation, struct batch *batch,
+                       struct storage_state *storages, uint32_t index)
+{
+    const struct group *group = &compilation->groups.items[index];
+    const struct section *section = &group->section;
+    bool is_dependent = batch->first != NO_INDEX && depends_on(storages, section, batch->first);
+    if (!try_to_join(compilation, batch, index, is_dependent)) {
+        ot_kernel_sections_release(&batch->sections);
+        *batch = (struct batch){.first = section->is_small ? index : NO_INDEX,
+                                .last = index,
+                                .segment = group_node(compilation, group)->segment,
+                                .all_single = section->groups == 1};
+        if (!section->is_small)
+            return true;
+        if (!ot_kernel_add_section(&batch->sections, section))
+            return false;
+    }
+    note_buffers(storages, section, batch->first);
+    return true;
+}
+
+bool ot_batch_launches(struct compilation *compilation)
+{
+    const struct graph *graph = &compilation->graph;
+    struct storage_state *storages = ot_alloc_zeroed(graph->storages.count, sizeof *storages);
+    struct batch batch = {0};
+    bool ok = storages;
+    /* A stream at a time, so that another stream's marks do not replace its own. */
+    for (uint32_t stream = 0; ok && stream < graph->stream_count; stream++) {
+        batch.first = NO_INDEX;
+        for (uint32_t i = 0; ok && i < compilation->groups.count; i++) {
+            const struct group *group = &compilation->groups.items[i];
+            if (!group->dead && group_node(compilation, group)->stream == stream)
+                ok = take_group(compilation, &batch, storages, i);
+        }
+    }
+    ot_kernel_sections_release(&batch.sections);
+    ot_free(storages);
+    return ok;
+}

@@ -1,0 +1,57 @@
+#include "passes/passes.h"
+
+#include "core/settings.h"
+
+static const struct {
+    const char *name;
+    compiler_pass *run;
+    bool changes_graph;
+} passes[] = {
+    {"order", ot_order_streams, true},
+    {"outline", ot_outline_order, false},
+    {"subexpressions", ot_share_subexpressions, true},
+    {"dead code", ot_remove_dead_code, true},
+    /* Before fusion, since each record and wait that stays is a border for it. */
+    {"prune waits", ot_prune_waits, true},
+    {"split reductions", ot_split_reductions, true},
+    {"inline", ot_choose_inlining, false},
+    {"fuse", ot_fuse, false},
+    {"dead stores", ot_drop_dead_stores, false},
+    {"generate", ot_generate_sections, false},
+    {"batch", ot_batch_launches, false},
+    {"memory", ot_plan_memory, false},
+    {"emit", ot_emit_steps, false},
+    {"verify", ot_verify_plan, false},
+};
+
+static void release(struct compilation *compilation)
+{
+    for (uint32_t i = 0; i < compilation->groups.count; i++) {
+        ot_body_release(&compilation->groups.items[i].body);
+        ot_section_release(&compilation->groups.items[i].section);
+    }
+    ARRAY_RELEASE(compilation->groups);
+    ot_free(compilation->inlined);
+    ot_free(compilation->buffer_of);
+    ot_graph_release(&compilation->graph);
+}
+
+struct plan *ot_compile(const struct graph_key *key, const struct target *target)
+{
+    struct compilation compilation = {.target = target};
+    struct plan *plan = compilation.plan = ot_alloc_zeroed(1, sizeof *plan);
+    bool verifies = ot_settings()->verify;
+    bool ok = plan && ot_key_decode(key, &compilation.graph) &&
+              (!verifies || ot_graph_verify(&compilation.graph, "record"));
+    for (size_t i = 0; ok && i < COUNT_OF(passes) && !plan->refused; i++) {
+        ok = passes[i].run(&compilation);
+        if (ok && passes[i].changes_graph)
+            ok = ot_graph_number_segments(&compilation.graph) &&
+                 (!verifies || ot_graph_verify(&compilation.graph, passes[i].name));
+    }
+    release(&compilation);
+    if (ok)
+        return plan;
+    ot_plan_free(plan);
+    return NULL;
+}

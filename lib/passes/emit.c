@@ -1,0 +1,109 @@
+/* Writes the plan's steps and kernels from the groups. */
+#include "passes/passes.h"
+
+#include "core/hash_table.h"
+
+#include <string.h>
+
+struct emitter {
+    struct compilation *compilation;
+    struct index_map kernels_by_name;
+};
+
+/* Takes the kernel's source. A long chain repeats one kernel many times. */
+static bool intern_kernel(struct emitter *emitter, struct plan_kernel *kernel, uint32_t *index)
+{
+    struct plan *plan = emitter->compilation->plan;
+    uint32_t *known =
+        index_map_at(&emitter->kernels_by_name, XXH3_64bits(kernel->name, strlen(kernel->name)));
+    if (known &&
+        (*known == NO_INDEX || strcmp(plan->kernels.items[*known].name, kernel->name) != 0)) {
+        *index = *known = plan->kernels.count;
+        if (ARRAY_PUSH(plan->kernels, *kernel))
+            return true;
+        known = NULL;
+    }
+    ot_free(kernel->source);
+    if (known)
+        *index = *known;
+    return known;
+}
+
+static bool add_launch(struct emitter *emitter, uint32_t first)
+{
+    struct compilation *compilation = emitter->compilation;
+    struct plan *plan = compilation->plan;
+    const struct group *groups = compilation->groups.items;
+    if (!ARRAY_PUSH(plan->launches, (struct plan_launch){.indexing_call = NO_INDEX}))
+        return false;
+    struct plan_launch *launch = &plan->launches.items[plan->launches.count - 1];
+    struct kernel_sections sections = {0};
+    bool ok = true;
+    for (uint32_t at = first; ok && at != NO_INDEX; at = groups[at].next) {
+        ok = ot_kernel_add_section(&sections, &groups[at].section);
+        launch->op_count += groups[at].op_count;
+        if (groups[at].section.may_fault)
+            launch->indexing_call = groups[at].indexing_call;
+    }
+    struct plan_kernel kernel = {0};
+    ok = ok &&
+         ot_assemble_kernel(compilation->target, &sections, groups[first].is_serial, &kernel,
+                            launch) &&
+         intern_kernel(emitter, &kernel, &launch->kernel);
+    for (uint32_t i = 0; ok && i < launch->buffers.count; i++)
+        launch->buffers.items[i] = compilation->buffer_of[launch->buffers.items[i]];
+    ot_kernel_sections_release(&sections);
+    return ok;
+}
+
+static void describe_upload(const struct compilation *compilation, const struct node *node,
+                            struct plan_step *step)
+{
+    const struct graph_view *view = result_view(&compilation->graph, node);
+    const struct graph_storage *storage = &compilation->graph.storages.items[view->storage];
+    step->kind = STEP_UPLOAD;
+    step->storage = view->storage;
+    step->buffer = compilation->buffer_of[view->storage];
+    step->offset = view->geometry.offset - storage->origin;
+    step->element_bytes = dtype_bytes(storage->dtype);
+    step->bytes = geometry_elements(&view->geometry) * step->element_bytes;
+}
+
+static bool add_step(struct emitter *emitter, uint32_t index)
+{
+    struct compilation *compilation = emitter->compilation;
+    const struct node *node = group_node(compilation, &compilation->groups.items[index]);
+    struct plan_step step = {.stream = node->stream, .subject = node->other};
+    switch (node->op) {
+    case OP_RECORD_EVENT:
+        step.kind = STEP_RECORD;
+        break;
+    case OP_WAIT_EVENT:
+        step.kind = STEP_WAIT_EVENT;
+        break;
+    case OP_WAIT_STREAM:
+        step.kind = STEP_WAIT_STREAM;
+        break;
+    case OP_WRITE:
+        describe_upload(compilation, node, &step);
+        break;
+    default:
+        step.kind = STEP_LAUNCH;
+        step.subject = compilation->plan->launches.count;
+        if (!add_launch(emitter, index))
+            return false;
+    }
+    return ARRAY_PUSH(compilation->plan->steps, step);
+}
+
+bool ot_emit_steps(struct compilation *compilation)
+{
+    struct emitter emitter = {.compilation = compilation};
+    bool ok = true;
+    for (uint32_t i = 0; ok && i < compilation->groups.count; i++) {
+        const struct group *group = &compilation->groups.items[i];
+        ok = group->dead || group->follows || add_step(&emitter, i);
+    }
+    ot_index_map_release(&emitter.kernels_by_name);
+    return ok;
+}

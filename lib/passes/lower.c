@@ -1,0 +1,268 @@
+#include "passes/lower.h"
+
+/* Bounds the device compiler's time on one kernel. A single node may pass it. */
+enum { MOST_VALUES = 640 };
+
+struct attempt {
+    const struct lowering *lowering;
+    const struct graph *graph;
+    struct group *group;
+    struct body *body;
+    bool ok;
+};
+
+const struct node *ot_inlined_producer(const struct lowering *lowering,
+                                       const struct graph_view *view)
+{
+    const struct storage_use *use = view ? &lowering->uses[view->storage] : NULL;
+    if (!use || !use->is_value || !lowering->compilation->inlined[use->writer])
+        return NULL;
+    return &lowering->compilation->graph.nodes.items[use->writer];
+}
+
+int64_t ot_node_elements(const struct graph *graph, const struct node *node)
+{
+    const struct graph_view *view =
+        node_reduces(node) ? operand_view(graph, node, 0) : result_view(graph, node);
+    return geometry_elements(&view->geometry);
+}
+
+static struct scalar give_up(struct attempt *attempt)
+{
+    attempt->ok = false;
+    return (struct scalar){.type = OPTRACE_F32};
+}
+
+/* `where` maps the body's positions to positions in the geometry's shape. */
+static bool locate(struct layout *layout, const struct layout *where,
+                   const struct geometry *geometry)
+{
+    struct layout own = ot_layout_of(geometry);
+    return ot_layout_compose(layout, where, &own);
+}
+
+static bool overlap(const struct graph *graph, const struct body_access *a,
+                    const struct body_access *b)
+{
+    if (a->storage != b->storage)
+        return false;
+    struct region first = ot_region_of_access(graph, a), second = ot_region_of_access(graph, b);
+    return ot_regions_overlap(&first, &second);
+}
+
+static uint32_t add_access(struct attempt *attempt, const struct body_access *access)
+{
+    attempt->ok = attempt->ok && ot_cuts_add(&attempt->group->cuts, &access->layout);
+    uint32_t index = attempt->ok ? ot_body_access(attempt->body, access) : NO_INDEX;
+    attempt->ok = attempt->ok && !attempt->body->failed;
+    return index;
+}
+
+/* A load of just what the body stores is that value. Any other overlap needs another kernel. */
+static struct scalar load(struct attempt *attempt, const struct body_access *access,
+                          const struct scalar *index)
+{
+    struct body *body = attempt->body;
+    struct value value = {.kind = VALUE_LOAD, .subject = add_access(attempt, access)};
+    if (!attempt->ok)
+        return give_up(attempt);
+    optrace_dtype dtype = attempt->graph->storages.items[access->storage].dtype;
+    for (uint32_t i = 0; i < body->stores.count; i++) {
+        struct body_store store = body->stores.items[i];
+        if (store.access == value.subject)
+            return body->handler.cast(&body->handler, ot_body_scalar(body, store.value), dtype);
+        if (overlap(attempt->graph, &body->accesses.items[store.access], access))
+            return give_up(attempt);
+    }
+    body->accesses.items[value.subject].is_loaded = true;
+    value.type = dtype_computed(dtype);
+    value.operand_count = index != NULL;
+    value.operands[0] = index ? index->ref : 0;
+    return ot_body_add(body, &value);
+}
+
+static struct scalar position(struct attempt *attempt, const struct layout *layout)
+{
+    struct body_access access = {.storage = NO_INDEX, .layout = *layout};
+    struct value value = {
+        .kind = VALUE_INDEX, .type = OPTRACE_I64, .subject = add_access(attempt, &access)};
+    return attempt->ok ? ot_body_add(attempt->body, &value) : give_up(attempt);
+}
+
+static struct scalar evaluate(struct attempt *attempt, const struct node *node,
+                              const struct layout *where);
+
+static struct scalar read_view(struct attempt *attempt, const struct graph_view *view,
+                               const struct geometry *space, const struct layout *where)
+{
+    struct geometry geometry = view->geometry;
+    struct body_access access = {.storage = view->storage};
+    if (!attempt->ok || !ot_geometry_expand(&geometry, space->rank, space->shape) ||
+        !locate(&access.layout, where, &geometry))
+        return give_up(attempt);
+    const struct node *producer = ot_inlined_producer(attempt->lowering, view);
+    return producer ? evaluate(attempt, producer, &access.layout) : load(attempt, &access, NULL);
+}
+
+/* Gives an operand in the dtype that its node works in. An f16 value may hold more than f16 does,
+ * and only a copy, which stands for a store, takes that away. */
+static struct scalar operand(struct attempt *attempt, const struct node *node, int at,
+                             const struct geometry *space, const struct layout *where)
+{
+    enum op_rule rule = ot_ops[node->op].rule;
+    optrace_dtype wanted =
+        rule == RULE_SELECT && at == 0 ? OPTRACE_BOOL : (optrace_dtype)node->dtype;
+    const struct graph_view *view = operand_view(attempt->graph, node, at);
+    bool is_weak = !view || (view->geometry.rank == 0 && space->rank > 0);
+    if (is_weak && node->op != OP_COPY && rule != RULE_COMPARE)
+        wanted = dtype_computed(wanted);
+    if (!view) {
+        struct value value = {.kind = VALUE_SCALAR,
+                              .type = dtype_computed(wanted),
+                              .code = wanted,
+                              .subject = node->operands[at] & ~SCALAR_OPERAND};
+        return ot_body_add(attempt->body, &value);
+    }
+    struct scalar value = read_view(attempt, view, space, where);
+    if (attempt->graph->storages.items[view->storage].dtype == wanted && node->op != OP_COPY)
+        return value;
+    return attempt->body->handler.cast(&attempt->body->handler, value, wanted);
+}
+
+static struct scalar gather(struct attempt *attempt, const struct node *node,
+                            const struct geometry *space, const struct layout *where)
+{
+    struct scalar_handler *handler = &attempt->body->handler;
+    struct scalar index = read_view(attempt, operand_view(attempt->graph, node, 1), space, where);
+    index = handler->cast(handler, index, OPTRACE_I64);
+    const struct graph_view *source = operand_view(attempt->graph, node, 0);
+    struct geometry geometry = source->geometry;
+    struct body_access access = {.storage = source->storage,
+                                 .indexed_size = geometry.shape[node->axis],
+                                 .indexed_stride = geometry.strides[node->axis]};
+    for (int axis = 0; axis < space->rank; axis++)
+        geometry.shape[axis] = space->shape[axis];
+    geometry.strides[node->axis] = 0;
+    if (!attempt->ok || !locate(&access.layout, where, &geometry) ||
+        access.layout.rank == LAYOUT_MAX_RANK)
+        return give_up(attempt);
+    attempt->group->indexing_call = node->call;
+    return load(attempt, &access, &index);
+}
+
+static struct scalar evaluate(struct attempt *attempt, const struct node *node,
+                              const struct layout *where)
+{
+    const struct geometry *space = &result_view(attempt->graph, node)->geometry;
+    attempt->group->op_count++;
+    if (node->op == OP_IOTA)
+        return position(attempt, where);
+    if (node->op == OP_GATHER)
+        return gather(attempt, node, space, where);
+    struct scalar operands[MAX_OPERANDS] = {0};
+    for (int at = 0; at < node->operand_count; at++) {
+        int twin = ot_ops[node->op].rule == RULE_SELECT && at > 0;
+        while (node->operands[twin] != node->operands[at])
+            twin++;
+        operands[at] = twin < at ? operands[twin] : operand(attempt, node, at, space, where);
+    }
+    if (!attempt->ok || node->op == OP_COPY)
+        return operands[0];
+    return ot_formulas[node->op](&attempt->body->handler, dtype_computed(node->dtype), operands);
+}
+
+static struct scalar reduce(struct attempt *attempt, const struct node *node)
+{
+    struct body *body = attempt->body;
+    const struct geometry *space = &operand_view(attempt->graph, node, 0)->geometry;
+    int64_t length = space->shape[node->axis], inner = 1;
+    for (int axis = node->axis + 1; axis < space->rank; axis++)
+        inner *= space->shape[axis];
+    if (geometry_elements(space) != body->elements ||
+        (body->length > 1 && (body->length != length || body->inner != inner)))
+        return give_up(attempt);
+    body->length = length;
+    body->inner = inner;
+    struct layout everywhere = ot_layout_identity(body->elements);
+    struct layout along = ot_layout_along(body->elements, length, inner);
+    if (!ot_cuts_add(&attempt->group->cuts, &along))
+        return give_up(attempt);
+    struct scalar element = operand(attempt, node, 0, space, &everywhere);
+    struct value value = {.kind = VALUE_REDUCE,
+                          .type = element.type,
+                          .code = node->op,
+                          .operand_count = 1,
+                          .operands = {element.ref}};
+    if (ot_ops[node->op].rule == RULE_POSITION) {
+        value.type = OPTRACE_I64;
+        value.operands[value.operand_count++] = position(attempt, &along).ref;
+    }
+    attempt->group->op_count++;
+    /* The rest of a split reduction can be a single element. */
+    return length == 1 ? element : ot_body_add(body, &value);
+}
+
+static bool fits(const struct attempt *attempt, uint32_t values_before)
+{
+    const struct body *body = attempt->body;
+    return (values_before == 0 || body->values.count <= MOST_VALUES) &&
+           ot_body_parameter_bytes(body) <= attempt->lowering->compilation->target->parameter_bytes;
+}
+
+static bool store(struct attempt *attempt, const struct body_access *access, struct scalar value,
+                  uint32_t values_before)
+{
+    struct body *body = attempt->body;
+    struct body_store added = {add_access(attempt, access), value.ref};
+    if (!attempt->ok || body->failed || !fits(attempt, values_before))
+        return false;
+    for (uint32_t i = 0; i < body->accesses.count; i++)
+        if (i != added.access && overlap(attempt->graph, &body->accesses.items[i], access))
+            return false;
+    for (uint32_t i = 0; i < body->stores.count; i++) {
+        if (body->stores.items[i].access == added.access) {
+            body->stores.items[i] = added;
+            return true;
+        }
+    }
+    body->failed = !ARRAY_PUSH(body->stores, added);
+    return !body->failed;
+}
+
+static bool lower(struct attempt *attempt, const struct node *node)
+{
+    struct body *body = attempt->body;
+    const struct graph_view *result = result_view(attempt->graph, node);
+    int64_t elements = geometry_elements(&result->geometry);
+    uint32_t values_before = body->values.count;
+    struct scalar value = {0};
+    if (node_reduces(node))
+        value = reduce(attempt, node);
+    if (!attempt->ok || (elements != body->elements && elements != body->elements / body->length))
+        return false;
+    /* A node with one element for each row runs once for each row. */
+    struct layout where = elements == body->elements
+                              ? ot_layout_identity(elements)
+                              : ot_layout_across(body->elements, body->length, body->inner);
+    if (!node_reduces(node))
+        value = evaluate(attempt, node, &where);
+    struct body_access access = {.storage = result->storage};
+    return attempt->ok && locate(&access.layout, &where, &result->geometry) &&
+           store(attempt, &access, value, values_before);
+}
+
+bool ot_lower_into(const struct lowering *lowering, struct group *group, const struct node *node)
+{
+    struct group before = *group;
+    struct body *body = &group->body;
+    struct attempt attempt = {lowering, &lowering->compilation->graph, group, body, true};
+    if (lower(&attempt, node))
+        return true;
+    body->values.count = before.body.values.count;
+    body->accesses.count = before.body.accesses.count;
+    body->length = before.body.length;
+    body->inner = before.body.inner;
+    before.body = *body;
+    *group = before;
+    return false;
+}

@@ -1,0 +1,23 @@
+/* Adds a node, with the nodes inlined into it, to a group's body. */
+#ifndef OT_PASSES_LOWER_H
+#define OT_PASSES_LOWER_H
+
+#include "passes/passes.h"
+
+struct lowering {
+    struct compilation *compilation;
+    const struct storage_use *uses;
+};
+
+/* The inlined node that computes a view's storage, or null. */
+const struct node *ot_inlined_producer(const struct lowering *lowering,
+                                       const struct graph_view *view);
+
+/* The number of positions that a node iterates over. */
+int64_t ot_node_elements(const struct graph *graph, const struct node *node);
+
+/* False, with the group unchanged, if the node cannot run in it: the loops differ, an access would
+ * conflict, or the kernel would grow too large. If memory runs out, the body is marked failed. */
+bool ot_lower_into(const struct lowering *lowering, struct group *group, const struct node *node);
+
+#endif

@@ -1,0 +1,131 @@
+/* Finds the races among a graph's own calls, and adds the waits that repair them.
+ * It runs first, so that later passes may assume that conflicting accesses are ordered. */
+#include "passes/passes.h"
+
+#include "passes/stream_clocks.h"
+
+struct storage_state {
+    struct history *history;
+    uint64_t first_tick; /* 0 until it is accessed */
+};
+
+struct walk {
+    struct compilation *compilation;
+    struct stream_clocks clocks;
+    struct storage_state *storages;
+    ARRAY(struct node) nodes;
+};
+
+static bool note_race(struct walk *walk, const struct node *node, uint32_t storage,
+                      const struct region *region, bool writes, const struct rival *rival)
+{
+    const struct graph_storage *info = &walk->compilation->graph.storages.items[storage];
+    struct plan_race race = {
+        .earlier = {(uint32_t)rival->access.site, rival->access.lane, rival->access.writes},
+        .later = {node->call, node->stream, writes},
+        .storage = storage,
+        .element_bytes = dtype_bytes(info->dtype),
+        .shared = ot_regions_shared(region, &rival->region),
+        .policy = (optrace_race_policy)node->race_policy,
+    };
+    race.shared.first -= info->origin * race.element_bytes;
+    race.shared.last -= info->origin * race.element_bytes;
+    return ARRAY_PUSH(walk->compilation->plan->races, race);
+}
+
+static bool add_wait(struct walk *walk, const struct node *before, uint32_t awaited)
+{
+    struct node wait = {.op = OP_WAIT_STREAM,
+                        .stream = before->stream,
+                        .result = NO_INDEX,
+                        .other = awaited,
+                        .call = before->call};
+    return ARRAY_PUSH(walk->nodes, wait) && ot_clocks_follow(&walk->clocks, &wait);
+}
+
+static bool settle_races(struct walk *walk, const struct node *node, const struct graph_view *view,
+                         bool writes)
+{
+    struct compilation *compilation = walk->compilation;
+    struct region region = ot_region_of_graph_view(&compilation->graph, view);
+    struct rival rival;
+    while (!compilation->plan->refused &&
+           ot_history_find_rival(walk->storages[view->storage].history, &region, writes,
+                                 clocks_viewpoint(&walk->clocks, node->stream), &rival)) {
+        if (node->race_policy != OPTRACE_RACES_OFF &&
+            !note_race(walk, node, view->storage, &region, writes, &rival))
+            return false;
+        if (node->race_policy != OPTRACE_RACES_REPAIR) {
+            compilation->plan->refused = node->race_policy == OPTRACE_RACES_ERROR;
+            compilation->has_standing_race = true;
+            break;
+        }
+        if (!add_wait(walk, node, rival.access.lane))
+            return false;
+    }
+    return true;
+}
+
+static bool note_access(struct walk *walk, const struct node *node, const struct graph_view *view,
+                        bool writes)
+{
+    struct graph *graph = &walk->compilation->graph;
+    struct graph_storage *storage = &graph->storages.items[view->storage];
+    struct storage_state *state = &walk->storages[view->storage];
+    struct viewpoint now = clocks_viewpoint(&walk->clocks, node->stream);
+    struct access access = {.tick = vclock_get(now.stream, node->stream),
+                            .site = node->call,
+                            .lane = node->stream,
+                            .writes = writes};
+    if (!state->first_tick) {
+        state->first_tick = access.tick;
+        storage->first_stream = node->stream;
+    }
+    storage->many_streams |= node->stream != storage->first_stream;
+    storage->contested |= vclock_get(now.stream, storage->first_stream) < state->first_tick;
+    struct region region = ot_region_of_graph_view(graph, view);
+    return ot_history_add(&state->history, &region, &access, now);
+}
+
+typedef bool access_visitor(struct walk *walk, const struct node *node,
+                            const struct graph_view *view, bool writes);
+
+static bool visit_accesses(struct walk *walk, const struct node *node, access_visitor *visit)
+{
+    const struct graph *graph = &walk->compilation->graph;
+    for (int position = 0; position < node->operand_count; position++) {
+        const struct graph_view *view = operand_view(graph, node, position);
+        if (view && !visit(walk, node, view, false))
+            return false;
+    }
+    return visit(walk, node, result_view(graph, node), true);
+}
+
+static bool take_node(struct walk *walk, const struct node *node)
+{
+    if (!node_computes(node))
+        return ot_clocks_follow(&walk->clocks, node) && ARRAY_PUSH(walk->nodes, *node);
+    ot_clocks_tick(&walk->clocks, node->stream);
+    return visit_accesses(walk, node, settle_races) && visit_accesses(walk, node, note_access) &&
+           ARRAY_PUSH(walk->nodes, *node);
+}
+
+bool ot_order_streams(struct compilation *compilation)
+{
+    struct graph *graph = &compilation->graph;
+    if (graph->stream_count == 1)
+        return true;
+    struct walk walk = {.compilation = compilation};
+    walk.storages = ot_alloc_zeroed(graph->storages.count, sizeof *walk.storages);
+    bool ok = walk.storages && ot_clocks_init(&walk.clocks, graph);
+    for (uint32_t i = 0; ok && i < graph->nodes.count; i++)
+        ok = take_node(&walk, &graph->nodes.items[i]);
+    if (ok)
+        ARRAY_MOVE(graph->nodes, walk.nodes);
+    for (uint32_t i = 0; walk.storages && i < graph->storages.count; i++)
+        ot_history_free(walk.storages[i].history);
+    ot_free(walk.storages);
+    ARRAY_RELEASE(walk.nodes);
+    ot_clocks_release(&walk.clocks);
+    return ok;
+}

@@ -1,0 +1,65 @@
+/* From a graph to a plan. Each pass has a file of its own; compile.c runs them in order. */
+#ifndef OT_PASSES_PASSES_H
+#define OT_PASSES_PASSES_H
+
+#include "codegen/body.h"
+#include "codegen/section.h"
+#include "core/target.h"
+#include "graph/key.h"
+#include "plan/plan.h"
+
+/* Nodes that run as one loop nest, or a single node that fuses with nothing. */
+struct group {
+    uint32_t node; /* the first one */
+    bool is_fused;
+    struct body body;
+    struct cuts cuts;
+    uint32_t op_count;
+    uint32_t indexing_call; /* of a gather in it, or NO_INDEX */
+    bool dead;
+
+    struct section section; /* its code, unless it is an upload, a record or a wait */
+    bool follows;           /* it runs in the launch of an earlier group */
+    uint32_t next;          /* the next group in its launch, or NO_INDEX */
+    bool is_serial;         /* the groups of its launch run one after another */
+};
+
+struct group_access {
+    uint32_t storage;
+    bool writes;
+    struct region region;
+};
+
+struct compilation {
+    const struct target *target;
+    struct graph graph;
+    bool *inlined; /* for each node: it is computed where it is used, and never stored */
+    ARRAY(struct group) groups;
+    uint32_t *buffer_of; /* for each storage */
+    bool has_standing_race;
+    struct plan *plan;
+};
+
+/* Null after a failure. Needs no device. */
+struct plan *ot_compile(const struct graph_key *key, const struct target *target);
+
+typedef bool compiler_pass(struct compilation *compilation);
+
+compiler_pass ot_order_streams, ot_outline_order, ot_share_subexpressions, ot_remove_dead_code,
+    ot_prune_waits, ot_split_reductions, ot_choose_inlining, ot_fuse, ot_drop_dead_stores,
+    ot_generate_sections, ot_batch_launches, ot_plan_memory, ot_emit_steps, ot_verify_plan;
+
+struct region ot_region_of_graph_view(const struct graph *graph, const struct graph_view *view);
+struct region ot_region_of_access(const struct graph *graph, const struct body_access *access);
+
+/* For `index` from 0 until it gives false: each read and write of a group. */
+bool ot_group_access(const struct graph *graph, const struct group *group, uint32_t index,
+                     struct group_access *access);
+
+static inline const struct node *group_node(const struct compilation *compilation,
+                                            const struct group *group)
+{
+    return &compilation->graph.nodes.items[group->node];
+}
+
+#endif

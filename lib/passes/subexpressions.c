@@ -1,0 +1,103 @@
+/* Computes a value once where two nodes of one stream would compute it from the same memory. */
+#include "passes/passes.h"
+
+#include "core/hash_table.h"
+
+struct storage_state {
+    uint32_t replacement;
+    uint32_t last_write; /* the node's index plus 1 */
+};
+
+struct sharer {
+    struct graph *graph;
+    struct storage_use *uses;
+    struct storage_state *storages;
+    struct index_map nodes_by_hash;
+};
+
+static uint64_t hash_node(const struct sharer *sharer, const struct node *node)
+{
+    uint64_t words[3 + MAX_OPERANDS] = {node->op, node->axis, node->stream};
+    for (int position = 0; position < node->operand_count; position++) {
+        const struct graph_view *view = operand_view(sharer->graph, node, position);
+        words[3 + position] = view ? ot_view_hash(view) : node->operands[position];
+    }
+    return XXH3_64bits(words, sizeof words);
+}
+
+static bool computes_the_same(const struct sharer *sharer, uint32_t earlier_index,
+                              const struct node *later)
+{
+    const struct graph *graph = sharer->graph;
+    const struct node *earlier = &graph->nodes.items[earlier_index];
+    const struct graph_view *first = result_view(graph, earlier),
+                            *second = result_view(graph, later);
+    if (earlier->op != later->op || earlier->dtype != later->dtype ||
+        earlier->axis != later->axis || earlier->stream != later->stream ||
+        !ot_geometry_equal(&first->geometry, &second->geometry) ||
+        graph->storages.items[first->storage].dtype != graph->storages.items[second->storage].dtype)
+        return false;
+    for (int position = 0; position < later->operand_count; position++) {
+        const struct graph_view *a = operand_view(graph, earlier, position);
+        const struct graph_view *b = operand_view(graph, later, position);
+        if (a && b
+                ? !ot_views_equal(a, b) || sharer->storages[a->storage].last_write > earlier_index
+                : earlier->operands[position] != later->operands[position])
+            return false;
+    }
+    return true;
+}
+
+static bool may_replace(const struct sharer *sharer, const struct node *earlier, uint32_t storage)
+{
+    const struct graph *graph = sharer->graph;
+    if (graph->storages.items[storage].escapes)
+        return false;
+    /* The outline does not know of the reads that an escaping storage would gain. */
+    return !graph->storages.items[result_view(graph, earlier)->storage].escapes ||
+           sharer->uses[storage].segment == earlier->segment;
+}
+
+static bool take_node(struct sharer *sharer, uint32_t index)
+{
+    struct graph *graph = sharer->graph;
+    struct node *node = &graph->nodes.items[index];
+    for (int position = 0; position < node->operand_count; position++) {
+        struct graph_view *view = operand_view(graph, node, position);
+        if (view)
+            view->storage = sharer->storages[view->storage].replacement;
+    }
+    uint32_t storage = result_view(graph, node)->storage;
+    sharer->storages[storage].last_write = index + 1;
+    if (!sharer->uses[storage].is_value || node->op == OP_WRITE)
+        return true;
+    uint32_t *twin = index_map_at(&sharer->nodes_by_hash, hash_node(sharer, node));
+    if (!twin)
+        return false;
+    if (*twin == NO_INDEX || !computes_the_same(sharer, *twin, node) ||
+        !may_replace(sharer, &graph->nodes.items[*twin], storage)) {
+        *twin = index;
+        return true;
+    }
+    uint32_t kept = result_view(graph, &graph->nodes.items[*twin])->storage;
+    graph->storages.items[kept].many_streams |= graph->storages.items[storage].many_streams;
+    sharer->storages[storage].replacement = kept;
+    node->dead = true;
+    return true;
+}
+
+bool ot_share_subexpressions(struct compilation *compilation)
+{
+    struct graph *graph = &compilation->graph;
+    struct sharer sharer = {.graph = graph, .uses = ot_graph_storage_uses(graph)};
+    sharer.storages = ot_alloc_zeroed(graph->storages.count, sizeof *sharer.storages);
+    bool ok = sharer.uses && sharer.storages;
+    for (uint32_t i = 0; ok && i < graph->storages.count; i++)
+        sharer.storages[i].replacement = i;
+    for (uint32_t i = 0; ok && i < graph->nodes.count; i++)
+        ok = !node_computes(&graph->nodes.items[i]) || take_node(&sharer, i);
+    ot_free(sharer.uses);
+    ot_free(sharer.storages);
+    ot_index_map_release(&sharer.nodes_by_hash);
+    return ok;
+}

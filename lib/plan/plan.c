@@ -1,0 +1,95 @@
+#include "plan/plan.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void print_stream(uint32_t stream, const char *const *names, struct text *out)
+{
+    if (names)
+        ot_text_add(out, names[stream]);
+    else
+        ot_text_printf(out, "stream%u", stream);
+}
+
+static void print_launch(const struct plan *plan, const struct plan_launch *launch,
+                         struct text *out)
+{
+    ot_text_printf(out, "launch %s(", plan->kernels.items[launch->kernel].name);
+    for (uint32_t i = 0; i < launch->buffers.count; i++)
+        ot_text_printf(out, "%sbuffer%u", i ? ", " : "", launch->buffers.items[i]);
+    ot_text_printf(out, "): %u op%s, %u x %u work-items", launch->op_count,
+                   launch->op_count == 1 ? "" : "s", launch->groups, launch->group_size);
+}
+
+void ot_plan_print(const struct plan *plan, const char *const *stream_names, struct text *out)
+{
+    for (uint32_t i = 0; i < plan->buffers.count; i++) {
+        const struct plan_buffer *buffer = &plan->buffers.items[i];
+        if (buffer->bytes)
+            ot_text_printf(out, "buffer%u: %s, %" PRId64 " bytes\n", i,
+                           buffer->storage == NO_INDEX ? "scratch" : "result", buffer->bytes);
+        else
+            ot_text_printf(out, "buffer%u: existing\n", i);
+    }
+    for (uint32_t i = 0; i < plan->steps.count; i++) {
+        const struct plan_step *step = &plan->steps.items[i];
+        print_stream(step->stream, stream_names, out);
+        ot_text_add(out, ": ");
+        switch (step->kind) {
+        case STEP_LAUNCH:
+            print_launch(plan, &plan->launches.items[step->subject], out);
+            break;
+        case STEP_UPLOAD:
+            ot_text_printf(out, "upload %" PRId64 " bytes to buffer%u", step->bytes, step->buffer);
+            break;
+        case STEP_RECORD:
+            ot_text_printf(out, "record event%u", step->subject);
+            break;
+        case STEP_WAIT_EVENT:
+            ot_text_printf(out, "wait for event%u", step->subject);
+            break;
+        case STEP_WAIT_STREAM:
+            ot_text_add(out, "wait for ");
+            print_stream(step->subject, stream_names, out);
+            break;
+        }
+        ot_text_add(out, "\n");
+    }
+}
+
+#define BYTES_OF(array) ((array).capacity * sizeof *(array).items)
+
+size_t ot_plan_bytes(const struct plan *plan)
+{
+    size_t bytes = sizeof *plan + BYTES_OF(plan->buffers) + BYTES_OF(plan->launches) +
+                   BYTES_OF(plan->steps) + BYTES_OF(plan->outline) + BYTES_OF(plan->accesses) +
+                   BYTES_OF(plan->races);
+    for (uint32_t i = 0; i < plan->kernels.count; i++)
+        bytes += strlen(plan->kernels.items[i].source);
+    for (uint32_t i = 0; i < plan->launches.count; i++)
+        bytes +=
+            BYTES_OF(plan->launches.items[i].patches) + BYTES_OF(plan->launches.items[i].values);
+    return bytes;
+}
+
+void ot_plan_free(struct plan *plan)
+{
+    if (!plan)
+        return;
+    for (uint32_t i = 0; i < plan->kernels.count; i++)
+        ot_free(plan->kernels.items[i].source);
+    for (uint32_t i = 0; i < plan->launches.count; i++) {
+        ARRAY_RELEASE(plan->launches.items[i].buffers);
+        ARRAY_RELEASE(plan->launches.items[i].values);
+        ARRAY_RELEASE(plan->launches.items[i].patches);
+    }
+    ARRAY_RELEASE(plan->kernels);
+    ARRAY_RELEASE(plan->buffers);
+    ARRAY_RELEASE(plan->uses);
+    ARRAY_RELEASE(plan->launches);
+    ARRAY_RELEASE(plan->steps);
+    ARRAY_RELEASE(plan->outline);
+    ARRAY_RELEASE(plan->accesses);
+    ARRAY_RELEASE(plan->races);
+    ot_free(plan);
+}

@@ -1,0 +1,119 @@
+/* A plan: what to launch, copy, record and wait for. It names storages, scalars, streams and events
+ * by index, and a run binds those to objects. */
+#ifndef OT_PLAN_PLAN_H
+#define OT_PLAN_PLAN_H
+
+#include "core/dtype.h"
+#include "core/index_map.h"
+#include "core/text.h"
+#include "order/region.h"
+
+enum { KERNEL_NAME_BYTES = 40 };
+
+struct plan_kernel {
+    char name[KERNEL_NAME_BYTES]; /* holds a hash of the source */
+    char *source;                 /* complete; several can be joined into one program */
+    struct kernel *loaded;        /* the runtime's */
+};
+
+/* A piece of device memory. Temporaries of one stream take turns in it. */
+struct plan_buffer {
+    uint32_t storage; /* the one that keeps it after the run; NO_INDEX for scratch memory */
+    int64_t bytes;    /* 0 for an external storage */
+    uint32_t stream;  /* the first to use it */
+    bool contested;   /* other streams may use it without coming after the first */
+};
+
+struct buffer_use {
+    uint32_t buffer, stream;
+};
+
+/* A kernel argument that changes between runs. */
+struct value_patch {
+    uint32_t position;
+    bool is_offset;
+    uint32_t source;        /* a storage, or a scalar */
+    int64_t offset;         /* from the storage's first view */
+    optrace_dtype from, to; /* for a scalar */
+};
+
+struct plan_launch {
+    uint32_t kernel;
+    uint32_t groups, group_size;
+    ARRAY(uint32_t) buffers;
+    ARRAY(unsigned char) values;
+    ARRAY(struct value_patch) patches;
+    uint32_t indexing_call; /* unless NO_INDEX, the stream's fault buffer follows the others */
+    uint32_t op_count;
+};
+
+enum step_kind { STEP_LAUNCH, STEP_UPLOAD, STEP_RECORD, STEP_WAIT_EVENT, STEP_WAIT_STREAM };
+
+struct plan_step {
+    enum step_kind kind;
+    uint32_t stream;
+    uint32_t subject; /* the launch, upload, event or other stream */
+    /* For an upload. The offset counts elements from the storage's first view. */
+    uint32_t buffer, storage;
+    int64_t offset, element_bytes, bytes;
+};
+
+/* The program's own order and outside accesses, taken before optimisation. A run replays them for
+ * the race checker, at a cost per distinct view and stream, not per op. */
+enum outline_kind {
+    OUTLINE_TICK,
+    OUTLINE_ACCESS,
+    OUTLINE_RECORD,
+    OUTLINE_WAIT_EVENT,
+    OUTLINE_WAIT_STREAM
+};
+
+struct outline_entry {
+    enum outline_kind kind;
+    uint32_t stream;
+    uint32_t subject; /* the access, event or other stream */
+};
+
+/* All that one segment does to one view. Calls are NO_INDEX where there is none. */
+struct outline_access {
+    uint32_t storage;
+    uint32_t first_call, first_write, last_call, last_write;
+    optrace_race_policy policy;
+    int64_t element_bytes;
+    struct region region; /* its offset counts from the storage's first view */
+};
+
+struct race_side {
+    uint32_t call, stream;
+    bool writes;
+};
+
+/* A race between two of the plan's own calls. */
+struct plan_race {
+    struct race_side earlier, later;
+    uint32_t storage;
+    int64_t element_bytes;
+    struct shared_bytes shared; /* counted from the storage's first view */
+    optrace_race_policy policy;
+};
+
+struct plan {
+    ARRAY(struct plan_kernel) kernels;
+    ARRAY(struct plan_buffer) buffers;
+    ARRAY(struct buffer_use) uses;
+    ARRAY(struct plan_launch) launches;
+    ARRAY(struct plan_step) steps;
+    ARRAY(struct outline_entry) outline;
+    ARRAY(struct outline_access) accesses;
+    ARRAY(struct plan_race) races;
+    bool orders_streams; /* its outline has a record or a wait */
+    bool refused;        /* it has a race under the policy `error`, and no steps */
+};
+
+/* Streams are printed by these names if given, else by number. */
+void ot_plan_print(const struct plan *plan, const char *const *stream_names, struct text *out);
+/* Roughly the host memory that it holds. */
+size_t ot_plan_bytes(const struct plan *plan);
+void ot_plan_free(struct plan *plan);
+
+#endif

@@ -1,0 +1,221 @@
+/* The race checker at the border between a plan and all that ran before it. */
+#include "runtime/run.h"
+
+#include <stdio.h>
+
+/* The clocks of a plan's streams and events. A trial walk has copies of them. */
+struct walk {
+    const struct bindings *bindings;
+    struct vclock *copies;
+};
+
+/* Kept from run to run, so that a replay allocates nothing. The lock guards them. */
+static ARRAY(struct vclock) spare_clocks;
+
+static struct vclock *stream_clock(const struct walk *walk, uint32_t stream)
+{
+    return walk->copies ? &walk->copies[stream]
+                        : &walk->bindings->streams.items[stream]->lane->clock;
+}
+
+static struct vclock *event_clock(const struct walk *walk, uint32_t event)
+{
+    return walk->copies ? &walk->copies[walk->bindings->streams.count + event]
+                        : &walk->bindings->events.items[event]->clock;
+}
+
+static bool copy_clocks(struct walk *walk)
+{
+    uint32_t streams = walk->bindings->streams.count,
+             count = streams + walk->bindings->events.count;
+    while (spare_clocks.count < count)
+        if (!ARRAY_PUSH(spare_clocks, (struct vclock){0}))
+            return false;
+    for (uint32_t i = 0; i < count; i++)
+        if (!ot_vclock_copy(&spare_clocks.items[i],
+                            i < streams ? stream_clock(walk, i) : event_clock(walk, i - streams)))
+            return false;
+    walk->copies = spare_clocks.items;
+    return true;
+}
+
+static bool follow_order(const struct walk *walk, const struct outline_entry *entry)
+{
+    struct vclock *clock = stream_clock(walk, entry->stream);
+    switch (entry->kind) {
+    case OUTLINE_RECORD:
+        return ot_vclock_copy(event_clock(walk, entry->subject), clock);
+    case OUTLINE_WAIT_EVENT:
+        return ot_vclock_merge(clock, event_clock(walk, entry->subject));
+    case OUTLINE_WAIT_STREAM:
+        return ot_vclock_merge(clock, stream_clock(walk, entry->subject));
+    default:
+        return true;
+    }
+}
+
+/* Copies the region only if it has to be moved. */
+static const struct region *bound_region(const struct outline_access *access,
+                                         const struct bindings *bindings, struct region *moved)
+{
+    int64_t offset = bindings->storages.items[access->storage].offset;
+    if (!offset)
+        return &access->region;
+    *moved = access->region;
+    moved->offset += offset * access->element_bytes;
+    return moved;
+}
+
+static struct race_party party_of(const struct bindings *bindings, struct race_side side)
+{
+    struct race_party party = {.origin = bindings->calls.items[side.call], .writes = side.writes};
+    snprintf(party.stream, sizeof party.stream, "%s", bindings->streams.items[side.stream]->name);
+    return party;
+}
+
+static bool list_race(struct race_list *races, struct race race, const struct storage *storage)
+{
+    snprintf(race.tensor, sizeof race.tensor, "%s", storage->name ? storage->name : "");
+    return ARRAY_PUSH(races->list, race);
+}
+
+bool ot_list_plan_races(const struct plan *plan, const struct bindings *bindings,
+                        struct race_list *races)
+{
+    for (uint32_t i = 0; i < plan->races.count; i++) {
+        const struct plan_race *found = &plan->races.items[i];
+        const struct bound_storage *bound = &bindings->storages.items[found->storage];
+        struct race race = {.earlier = party_of(bindings, found->earlier),
+                            .later = party_of(bindings, found->later),
+                            .shared = found->shared,
+                            .policy = found->policy};
+        race.shared.first += bound->offset * found->element_bytes;
+        race.shared.last += bound->offset * found->element_bytes;
+        if (!list_race(races, race, bound->storage))
+            return false;
+    }
+    return true;
+}
+
+static struct race race_with(const struct rival *rival, const struct outline_entry *entry,
+                             const struct outline_access *access, const struct bindings *bindings)
+{
+    uint32_t call = rival->access.writes ? access->first_call : access->first_write;
+    struct race race = {
+        .earlier = {.origin = {rival->access.site, rival->access.op},
+                    .writes = rival->access.writes},
+        .later = party_of(bindings,
+                          (struct race_side){call, entry->stream, call == access->first_write}),
+        .policy = access->policy};
+    const struct stream *stream = ot_runtime.lanes.items[rival->access.lane]->stream;
+    if (stream && stream->number == rival->access.stream)
+        snprintf(race.earlier.stream, sizeof race.earlier.stream, "%s", stream->name);
+    else
+        snprintf(race.earlier.stream, sizeof race.earlier.stream, "stream %u (since freed)",
+                 rival->access.stream);
+    return race;
+}
+
+/* A new storage may have a block that its first lane was still using. Making the tensor ordered
+ * nothing, so another lane may rightly fill a part of it without waiting for that lane. */
+static bool wait_for_last_owner(struct storage *storage, struct lane *lane,
+                                const struct vclock *clock)
+{
+    struct block_use birth = storage->birth;
+    if (!birth.lane || birth.tick <= vclock_get(clock, birth.lane->index) ||
+        birth.tick <= vclock_get(&lane->silent, birth.lane->index) ||
+        ot_lane_has_finished(birth.lane, birth.tick, false))
+        return true;
+    return ot_lane_queue_after(lane, birth.lane) &&
+           ot_vclock_raise(&lane->silent, birth.lane->index, lane_tick(birth.lane));
+}
+
+static bool check_access(const struct walk *walk, const struct outline_entry *entry,
+                         const struct outline_access *access, struct race_list *races)
+{
+    const struct bindings *bindings = walk->bindings;
+    struct storage *storage = bindings->storages.items[access->storage].storage;
+    struct lane *lane = bindings->streams.items[entry->stream]->lane;
+    struct vclock *clock = stream_clock(walk, entry->stream);
+    struct region moved;
+    const struct region *region = bound_region(access, bindings, &moved);
+    struct rival rival;
+    while (access->policy != OPTRACE_RACES_OFF &&
+           ot_history_find_rival(storage->history, region, access->first_write != NO_INDEX,
+                                 (struct viewpoint){clock, &ot_runtime.seen}, &rival)) {
+        struct race race = race_with(&rival, entry, access, bindings);
+        race.shared = ot_regions_shared(region, &rival.region);
+        /* A rival that may be false is waited for, but is no cause for a report. */
+        if (!rival.approximate &&
+            (!list_race(races, race, storage) || access->policy == OPTRACE_RACES_ERROR))
+            return false;
+        if (access->policy == OPTRACE_RACES_WARN)
+            break;
+        struct lane *other = ot_runtime.lanes.items[rival.access.lane];
+        other->epoch++;
+        if (!ot_lane_queue_after(lane, other) || !ot_vclock_merge(&lane->clock, &other->clock) ||
+            !ot_vclock_merge(clock, &other->clock))
+            return false;
+    }
+    return wait_for_last_owner(storage, lane, clock);
+}
+
+bool ot_check_outline(const struct plan *plan, const struct bindings *bindings,
+                      struct race_list *races)
+{
+    if (ot_runtime.lanes.count == 1)
+        return true;
+    struct walk walk = {.bindings = bindings};
+    if (plan->orders_streams && !copy_clocks(&walk))
+        return false;
+    for (uint32_t i = 0; i < plan->outline.count; i++) {
+        const struct outline_entry *entry = &plan->outline.items[i];
+        if (entry->kind == OUTLINE_ACCESS
+                ? !check_access(&walk, entry, &plan->accesses.items[entry->subject], races)
+                : !follow_order(&walk, entry))
+            return false;
+    }
+    return true;
+}
+
+static bool commit_access(const struct outline_access *access, const struct bindings *bindings,
+                          const struct stream *stream)
+{
+    bool writes = access->last_write != NO_INDEX;
+    struct origin origin = bindings->calls.items[writes ? access->last_write : access->last_call];
+    struct lane *lane = stream->lane;
+    struct access noted = {.tick = lane_tick(lane),
+                           .site = origin.site,
+                           .lane = lane->index,
+                           .stream = stream->number,
+                           .epoch = lane->epoch,
+                           .op = origin.op,
+                           .writes = writes};
+    struct region moved;
+    return ot_history_add(&bindings->storages.items[access->storage].storage->history,
+                          bound_region(access, bindings, &moved), &noted,
+                          (struct viewpoint){&lane->clock, &ot_runtime.seen});
+}
+
+bool ot_commit_outline(const struct plan *plan, const struct bindings *bindings)
+{
+    struct walk walk = {.bindings = bindings};
+    for (uint32_t i = 0; i < plan->outline.count; i++) {
+        const struct outline_entry *entry = &plan->outline.items[i];
+        const struct stream *stream = bindings->streams.items[entry->stream];
+        if (entry->kind == OUTLINE_TICK) {
+            lane_advance(stream->lane);
+        } else if (entry->kind == OUTLINE_ACCESS) {
+            /* Under `off` too, since a later call may be checked under another policy. */
+            if (!commit_access(&plan->accesses.items[entry->subject], bindings, stream))
+                return false;
+        } else if (!follow_order(&walk, entry)) {
+            return false;
+        }
+        if (entry->kind == OUTLINE_RECORD)
+            stream->lane->epoch++;
+        else if (entry->kind == OUTLINE_WAIT_STREAM)
+            bindings->streams.items[entry->subject]->lane->epoch++;
+    }
+    return true;
+}

@@ -1,0 +1,167 @@
+#include "runtime/race_report.h"
+
+#include "core/counter.h"
+#include "core/hash_table.h"
+#include "core/index_map.h"
+#include "core/op.h"
+#include "core/output_file.h"
+#include "core/settings.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct report {
+    struct place places[2];
+    optrace_race_access accesses[2];
+    char message[1400], hint[512];
+    optrace_race race;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static optrace_race_handler *handler;
+static void *handler_user;
+static struct index_map known_pairs;
+static json_t *findings;
+
+void ot_set_race_handler(optrace_race_handler *new_handler, void *user)
+{
+    pthread_mutex_lock(&lock);
+    handler = new_handler;
+    handler_user = user;
+    pthread_mutex_unlock(&lock);
+}
+
+static void write_report(const struct race *race, struct report *report)
+{
+    const struct race_party *parties[2] = {&race->earlier, &race->later};
+    char places[2][PLACE_BYTES];
+    for (int i = 0; i < 2; i++) {
+        ot_site_locate(parties[i]->origin.site, &report->places[i]);
+        ot_place_describe(&report->places[i], places[i]);
+        report->accesses[i] = (optrace_race_access){ot_ops[parties[i]->origin.op].name,
+                                                    parties[i]->stream, report->places[i].file,
+                                                    report->places[i].line, parties[i]->writes};
+    }
+    const optrace_race_access *earlier = &report->accesses[0], *later = &report->accesses[1];
+    const char *quote = *race->tensor ? "'" : "";
+    snprintf(report->message, sizeof report->message,
+             "race on %s%s%s: %s on %s at %s %s %" PRId64 " bytes (from %" PRId64 " to %" PRId64
+             ") that %s on %s at %s %s, and nothing orders the two",
+             quote, *race->tensor ? race->tensor : "a tensor", quote, later->op, later->stream,
+             places[1], later->writes ? "writes" : "reads", race->shared.count, race->shared.first,
+             race->shared.last, earlier->op, earlier->stream, places[0],
+             earlier->writes ? "writes" : "reads");
+    snprintf(report->hint, sizeof report->hint, "call optrace_wait_stream(%s, %s) before %s",
+             later->stream, earlier->stream, places[1]);
+    report->race = (optrace_race){earlier,
+                                  later,
+                                  *race->tensor ? race->tensor : NULL,
+                                  race->shared.first,
+                                  race->shared.last,
+                                  race->shared.count,
+                                  race->policy,
+                                  report->message,
+                                  report->hint};
+}
+
+/* JSON must be UTF-8, but names and paths need not be. */
+static json_t *json_text(const char *text)
+{
+    json_t *value = text ? json_string(text) : json_null();
+    char *ascii = value ? NULL : ot_duplicate_string(text);
+    for (char *at = ascii; at && *at; at++)
+        if ((unsigned char)*at > 127)
+            *at = '?';
+    if (ascii)
+        value = json_string(ascii);
+    ot_free(ascii);
+    return value;
+}
+
+static json_t *json_access(const optrace_race_access *access)
+{
+    return json_pack("{ss so so si sb}", "op", access->op, "stream", json_text(access->stream),
+                     "file", json_text(access->file), "line", access->line, "writes",
+                     access->writes);
+}
+
+/* The whole file is written each time, so that it is valid however the program ends. */
+static void write_log(const optrace_race *race)
+{
+    const char *path = ot_settings()->race_log;
+    if (!path)
+        return;
+    if (!findings)
+        findings = json_array();
+    if (race)
+        json_array_append_new(
+            findings,
+            json_pack("{ss ss si si so so so so so sI sI sI ss}", "kind", "race", "severity",
+                      "error", "line", race->later->line, "other_line", race->earlier->line,
+                      "buffer", json_text(race->tensor), "message", json_text(race->message),
+                      "hint", json_text(race->hint), "earlier", json_access(race->earlier), "later",
+                      json_access(race->later), "first_byte", (json_int_t)race->first_byte,
+                      "last_byte", (json_int_t)race->last_byte, "shared_bytes",
+                      (json_int_t)race->shared_bytes, "policy", ot_race_policy_name(race->policy)));
+    json_t *log = json_pack("{sO}", "findings", findings);
+    char *text = log ? json_dumps(log, JSON_INDENT(2)) : NULL;
+    if (!text || !ot_write_file(path, text, strlen(text), 0666))
+        ot_warn("cannot write OPTRACE_RACE_LOG, '%s': %s", path, strerror(errno));
+    free(text);
+    json_decref(log);
+}
+
+void ot_start_race_log(void)
+{
+    pthread_mutex_lock(&lock);
+    write_log(NULL);
+    pthread_mutex_unlock(&lock);
+}
+
+static bool is_first_of_pair(const struct race *race)
+{
+    call_site pair[2] = {race->earlier.origin.site, race->later.origin.site};
+    uint32_t *known = index_map_at(&known_pairs, XXH3_64bits(pair, sizeof pair));
+    bool is_first = !known || *known == NO_INDEX;
+    if (known)
+        *known = 0;
+    return is_first;
+}
+
+static void deliver(const struct race *race)
+{
+    bool refuses = race->policy == OPTRACE_RACES_ERROR;
+    struct report report;
+    counter_add(COUNTER_RACES, 1);
+    pthread_mutex_lock(&lock);
+    optrace_race_handler *call = handler;
+    void *user = handler_user;
+    bool is_first = is_first_of_pair(race);
+    if (is_first || call || refuses)
+        write_report(race, &report);
+    if (is_first)
+        write_log(&report.race);
+    pthread_mutex_unlock(&lock);
+    if (call)
+        call(&report.race, user);
+    else if (is_first && !refuses)
+        ot_warn("%s\n  %s%s", report.message,
+                race->policy == OPTRACE_RACES_REPAIR ? "a wait was added; to mend the program, "
+                                                     : "to mend it, ",
+                report.hint);
+    if (refuses)
+        ot_fail_with_hint(FAIL_RACE, report.hint, "%s", report.message);
+}
+
+bool ot_deliver_races(struct race_list *races)
+{
+    for (uint32_t i = 0; i < races->list.count; i++)
+        deliver(&races->list.items[i]);
+    if (races->list.items)
+        ARRAY_RELEASE(races->list);
+    return !ot_failed();
+}

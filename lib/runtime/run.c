@@ -1,0 +1,205 @@
+#include "runtime/run.h"
+
+#include "core/counter.h"
+#include "core/settings.h"
+#include "runtime/kernel_cache.h"
+
+#include <string.h>
+
+/* Kept from run to run, so that a replay allocates nothing. The lock guards them. */
+static ARRAY(struct block *) blocks;
+static ARRAY(struct backend_buffer *) launch_buffers;
+static ARRAY(unsigned char) launch_values;
+
+static struct lane *lane_of(const struct bindings *bindings, uint32_t stream)
+{
+    return bindings->streams.items[stream]->lane;
+}
+
+static struct storage *keeper_of(const struct plan_buffer *buffer, const struct bindings *bindings)
+{
+    return buffer->storage == NO_INDEX ? NULL : bindings->storages.items[buffer->storage].storage;
+}
+
+static bool take_blocks(const struct plan *plan, const struct bindings *bindings)
+{
+    if (!ARRAY_RESERVE(blocks, plan->buffers.count))
+        return false;
+    for (uint32_t i = 0; i < plan->buffers.count; i++) {
+        const struct plan_buffer *buffer = &plan->buffers.items[i];
+        const struct storage *keeper = keeper_of(buffer, bindings);
+        struct block *block = keeper ? keeper->block : NULL;
+        if (!block)
+            block = ot_block_take(keeper ? keeper->bytes : buffer->bytes,
+                                  buffer->contested ? NULL : lane_of(bindings, buffer->stream));
+        if (!block)
+            return false;
+        blocks.items[blocks.count++] = block;
+    }
+    return true;
+}
+
+static void bind_new_blocks(const struct plan *plan, const struct bindings *bindings)
+{
+    for (uint32_t i = 0; i < blocks.count; i++) {
+        const struct plan_buffer *buffer = &plan->buffers.items[i];
+        struct storage *keeper = keeper_of(buffer, bindings);
+        if (!keeper || keeper->block)
+            continue;
+        struct lane *lane = lane_of(bindings, buffer->stream);
+        keeper->block = blocks.items[i];
+        if (!buffer->contested && keeper->block->uses.count)
+            keeper->birth = (struct block_use){lane, lane_tick(lane) + 1};
+    }
+}
+
+/* After a failure in mid-run, what the device has been given is not known. */
+static void return_unkept_blocks(const struct plan *plan, const struct bindings *bindings,
+                                 bool uses_are_known)
+{
+    for (uint32_t i = 0; i < blocks.count; i++) {
+        const struct storage *keeper = keeper_of(&plan->buffers.items[i], bindings);
+        if (keeper && keeper->block)
+            continue;
+        if (uses_are_known)
+            ot_block_give_back(blocks.items[i]);
+        else
+            ot_block_discard(blocks.items[i]);
+    }
+    blocks.count = 0;
+}
+
+static void patch_values(const struct plan_launch *launch, const struct bindings *bindings,
+                         unsigned char *values)
+{
+    if (launch->values.count)
+        memcpy(values, launch->values.items, launch->values.count);
+    for (uint32_t i = 0; i < launch->patches.count; i++) {
+        const struct value_patch *patch = &launch->patches.items[i];
+        union number value;
+        if (patch->is_offset)
+            value.whole = bindings->storages.items[patch->source].offset + patch->offset;
+        else
+            value =
+                ot_number_convert(bindings->scalars.items[patch->source], patch->from, patch->to);
+        ot_number_store(value, dtype_computed(patch->to), values + patch->position);
+    }
+}
+
+static bool run_launch(const struct plan *plan, const struct plan_launch *launch,
+                       const struct bindings *bindings, struct lane *lane)
+{
+    uint32_t count = launch->buffers.count;
+    if (!ARRAY_RESERVE(launch_buffers, count + 1) ||
+        !ARRAY_RESERVE(launch_values, launch->values.count))
+        return false;
+    for (uint32_t i = 0; i < count; i++)
+        launch_buffers.items[i] = blocks.items[launch->buffers.items[i]]->buffer;
+    if (launch->indexing_call != NO_INDEX) {
+        launch_buffers.items[count] =
+            ot_fault_buffer(lane, bindings->calls.items[launch->indexing_call]);
+        if (!launch_buffers.items[count++])
+            return false;
+    }
+    patch_values(launch, bindings, launch_values.items);
+    counter_add(COUNTER_KERNEL_LAUNCHES, 1);
+    return ot_runtime.backend->launch(
+        lane->queue,
+        &(struct launch){.kernel = ot_backend_kernel(plan->kernels.items[launch->kernel].loaded),
+                         .groups = launch->groups,
+                         .group_size = launch->group_size,
+                         .buffer_count = count,
+                         .value_bytes = launch->values.count,
+                         .buffers = launch_buffers.items,
+                         .values = launch_values.items});
+}
+
+static bool run_upload(const struct plan_step *step, struct bindings *bindings, struct lane *lane)
+{
+    void *data = bindings->uploads.items[step->subject];
+    bindings->uploads.items[step->subject] = NULL;
+    int64_t offset =
+        (bindings->storages.items[step->storage].offset + step->offset) * step->element_bytes;
+    return ot_runtime.backend->upload(lane->queue, blocks.items[step->buffer]->buffer,
+                                      (size_t)offset, data, (size_t)step->bytes);
+}
+
+static bool run_record(struct event *event, struct lane *lane)
+{
+    struct backend_fence *fence = ot_runtime.backend->record(lane->queue, event->is_timed);
+    if (!fence)
+        return false;
+    if (event->fence)
+        ot_runtime.backend->fence_release(event->fence);
+    event->fence = fence;
+    return true;
+}
+
+static bool run_step(const struct plan *plan, const struct plan_step *step,
+                     struct bindings *bindings)
+{
+    struct lane *lane = lane_of(bindings, step->stream);
+    switch (step->kind) {
+    case STEP_LAUNCH:
+        return run_launch(plan, &plan->launches.items[step->subject], bindings, lane);
+    case STEP_UPLOAD:
+        return run_upload(step, bindings, lane);
+    case STEP_RECORD:
+        return run_record(bindings->events.items[step->subject], lane);
+    case STEP_WAIT_EVENT: {
+        struct backend_fence *fence = bindings->events.items[step->subject]->fence;
+        return !fence || ot_runtime.backend->wait(lane->queue, fence);
+    }
+    case STEP_WAIT_STREAM:
+        break;
+    }
+    return ot_lane_queue_after(lane, lane_of(bindings, step->subject));
+}
+
+static bool run_steps(const struct plan *plan, struct bindings *bindings)
+{
+    bool shakes = ot_settings()->shake;
+    for (uint32_t i = 0; i < plan->steps.count; i++) {
+        const struct plan_step *step = &plan->steps.items[i];
+        if (shakes && step->kind <= STEP_UPLOAD && !ot_shake(lane_of(bindings, step->stream)))
+            return false;
+        if (!run_step(plan, step, bindings))
+            return false;
+    }
+    for (uint32_t i = 0; i < bindings->streams.count; i++)
+        if (!ot_runtime.backend->submit(lane_of(bindings, i)->queue))
+            return false;
+    return true;
+}
+
+static bool note_uses(const struct plan *plan, const struct bindings *bindings)
+{
+    for (uint32_t i = 0; i < plan->uses.count; i++) {
+        struct buffer_use use = plan->uses.items[i];
+        if (!ot_block_use(blocks.items[use.buffer], lane_of(bindings, use.stream)))
+            return false;
+    }
+    return true;
+}
+
+bool ot_run_plan(const struct plan *plan, struct bindings *bindings, struct race_list *races)
+{
+    for (uint32_t i = 0; i < bindings->streams.count; i++) {
+        struct lane *lane = stream_lane(bindings->streams.items[i]);
+        if (!lane)
+            return false;
+        lane->tick_before_run = lane_tick(lane);
+    }
+    if (!ot_list_plan_races(plan, bindings, races) || plan->refused ||
+        !ot_check_outline(plan, bindings, races))
+        return false;
+    if (!take_blocks(plan, bindings)) {
+        return_unkept_blocks(plan, bindings, true);
+        return false;
+    }
+    bind_new_blocks(plan, bindings);
+    bool ok =
+        ot_commit_outline(plan, bindings) && note_uses(plan, bindings) && run_steps(plan, bindings);
+    return_unkept_blocks(plan, bindings, ok);
+    return ok;
+}

@@ -1,0 +1,42 @@
+/* Runs a plan on the objects that a recording has bound. */
+#ifndef OT_RUNTIME_RUN_H
+#define OT_RUNTIME_RUN_H
+
+#include "plan/plan.h"
+#include "runtime/race_report.h"
+#include "runtime/storage.h"
+
+struct bound_storage {
+    struct storage *storage;
+    int64_t offset; /* of its first view, in elements */
+};
+
+/* Each list is indexed as the plan indexes it. */
+struct bindings {
+    ARRAY(struct bound_storage) storages;
+    ARRAY(union number) scalars;
+    ARRAY(struct stream *) streams;
+    ARRAY(struct event *) events;
+    ARRAY(void *) uploads; /* a run takes those that it uses, and leaves null */
+    ARRAY(struct origin) calls;
+};
+
+/* These are called with the lock. The races found are to be delivered after unlocking. */
+bool ot_run_plan(const struct plan *plan, struct bindings *bindings, struct race_list *races);
+
+/* In check.c. Compares the plan's accesses with earlier work, and queues the waits that repair
+ * races. It leaves no mark of the plan itself, so a refusal loses nothing. */
+bool ot_check_outline(const struct plan *plan, const struct bindings *bindings,
+                      struct race_list *races);
+/* Moves the clocks on, and adds the plan's accesses to the histories. */
+bool ot_commit_outline(const struct plan *plan, const struct bindings *bindings);
+bool ot_list_plan_races(const struct plan *plan, const struct bindings *bindings,
+                        struct race_list *races);
+
+/* In fault.c. */
+struct backend_buffer *ot_fault_buffer(struct lane *lane, struct origin origin);
+/* Fails if a kernel that the process has seen finish met a bad index. */
+bool ot_check_faults(void);
+bool ot_faults_may_precede(const struct lane *lane);
+
+#endif

@@ -1,0 +1,48 @@
+/* The memory behind a tensor and its views. It gets a block when a plan first uses it. */
+#ifndef OT_RUNTIME_STORAGE_H
+#define OT_RUNTIME_STORAGE_H
+
+#include "order/history.h"
+#include "runtime/allocator.h"
+#include "runtime/stream.h"
+
+enum storage_state {
+    STORAGE_READY,
+    STORAGE_PENDING, /* made by calls that are recorded and have not run */
+    STORAGE_INVALID, /* those calls failed */
+    STORAGE_FAKE,
+};
+
+struct storage {
+    atomic_uint references;
+    _Atomic enum storage_state state;
+    int64_t bytes;
+    const void *recorder; /* that made it, and its index there */
+    uint32_t index;
+
+    /* The lock guards the rest. */
+    struct block *block;
+    struct block_use birth; /* work that does not come after this may meet the block's last owner */
+    struct history *history;
+    char *name;
+    ARRAY(struct stream *) unseen_users;
+};
+
+/* These are called without the lock. */
+struct storage *ot_storage_new(int64_t bytes, enum storage_state state, unsigned references);
+void ot_storage_release(struct storage *storage);
+bool ot_storage_set_name(struct storage *storage, const char *name);
+bool ot_storage_add_unseen_user(struct storage *storage, struct stream *stream);
+
+static inline struct storage *storage_retain(struct storage *storage)
+{
+    atomic_fetch_add_explicit(&storage->references, 1, memory_order_relaxed);
+    return storage;
+}
+
+static inline void storage_set_state(struct storage *storage, enum storage_state state)
+{
+    atomic_store_explicit(&storage->state, state, memory_order_release);
+}
+
+#endif

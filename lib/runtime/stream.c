@@ -1,0 +1,64 @@
+#include "runtime/stream.h"
+
+#include "core/handle.h"
+
+#include <stdio.h>
+
+struct stream ot_main_stream = {.name = "main"};
+
+struct stream *ot_stream_new(int priority)
+{
+    static atomic_uint count;
+    struct stream *stream = ot_alloc_zeroed(1, sizeof *stream);
+    if (!stream)
+        return NULL;
+    atomic_init(&stream->references, 1);
+    stream->number = atomic_fetch_add(&count, 1) + 1;
+    stream->priority = priority;
+    snprintf(stream->name, sizeof stream->name, "stream %u", stream->number);
+    return stream;
+}
+
+void ot_stream_release(struct stream *stream)
+{
+    if (stream == &ot_main_stream || atomic_fetch_sub(&stream->references, 1) > 1)
+        return;
+    if (stream->lane) {
+        runtime_lock();
+        stream->lane->stream = NULL;
+        runtime_unlock();
+    }
+    if (stream->borrowed_handle)
+        ot_handle_retire(handle_slot_at(stream->borrowed_handle));
+    ot_free(stream);
+}
+
+void ot_stream_set_name(struct stream *stream, const char *name)
+{
+    runtime_lock();
+    snprintf(stream->name, sizeof stream->name, "%s", name);
+    runtime_unlock();
+}
+
+struct event *ot_event_new(bool is_timed)
+{
+    struct event *event = ot_alloc_zeroed(1, sizeof *event);
+    if (!event)
+        return NULL;
+    atomic_init(&event->references, 1);
+    event->is_timed = is_timed;
+    return event;
+}
+
+void ot_event_release(struct event *event)
+{
+    if (atomic_fetch_sub(&event->references, 1) > 1)
+        return;
+    if (event->fence) {
+        runtime_lock();
+        ot_runtime.backend->fence_release(event->fence);
+        runtime_unlock();
+    }
+    ot_vclock_release(&event->clock);
+    ot_free(event);
+}

@@ -1,0 +1,43 @@
+/* Sets a thread's context up, and takes it down when the thread ends. */
+#include "trace/context.h"
+
+#include "core/recycler.h"
+#include "core/settings.h"
+
+_Thread_local struct context ot_context;
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static pthread_key_t thread_end;
+static bool has_key;
+
+/* A trace that the thread has left open runs nothing. */
+static void end_context(void *argument)
+{
+    struct context *context = argument;
+    if (context->scopes.count)
+        ot_fail(FAIL_SCOPE_ORDER, "the thread has ended with a scope open");
+    while (context->scopes.count)
+        ot_scope_exit(context, context->scopes.items[context->scopes.count - 1].id);
+    ot_recorder_release(&context->recorder);
+    ot_stream_release(context->ambient.stream);
+    ARRAY_RELEASE(context->scopes);
+    ARRAY_RELEASE(context->owned);
+    *context = (struct context){0};
+    ot_handle_leave_thread();
+    ot_recycler_leave_thread();
+}
+
+static void make_key(void)
+{
+    has_key = pthread_key_create(&thread_end, end_context) == 0;
+}
+
+void ot_context_start(struct context *context)
+{
+    context->ambient = (struct ambient){.handler = &ot_eager_handler,
+                                        .stream = &ot_main_stream,
+                                        .race_policy = ot_settings()->races};
+    pthread_once(&once, make_key);
+    if (has_key)
+        pthread_setspecific(thread_end, context);
+}

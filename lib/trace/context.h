@@ -1,0 +1,91 @@
+/* A thread's ambient state, the scopes that change it, and the handles that they own. */
+#ifndef OT_TRACE_CONTEXT_H
+#define OT_TRACE_CONTEXT_H
+
+#include "core/handle.h"
+#include "trace/recorder.h"
+
+/* What becomes of a call: it runs now, it is recorded for later, or only its shape is wanted. */
+struct handler {
+    bool (*give_storage)(struct context *context, struct tensor *tensor);
+    bool (*take)(struct context *context, const struct request *request);
+    bool runs_each_call;
+    bool has_device;
+};
+
+extern const struct handler ot_eager_handler, ot_trace_handler, ot_fake_handler,
+    ot_planning_handler;
+
+/* A scope's exit puts all of this back. */
+struct ambient {
+    const struct handler *handler;
+    struct stream *stream; /* holds a reference */
+    optrace_race_policy race_policy;
+    uint32_t parallel; /* the innermost parallel scope's place in the stack, plus 1 */
+};
+
+struct scope {
+    uint64_t id;
+    struct ambient outer;
+    bool owns_handles;
+    /* Called after the handles are freed, and before the ambient state is put back. */
+    void (*finish)(struct context *context, struct scope *scope);
+
+    /* For a parallel scope. */
+    struct event *start;
+    ARRAY(struct stream *) branches;
+};
+
+struct context {
+    struct ambient ambient;
+    int call_depth; /* a composite op makes calls of its own */
+    struct origin origin;
+    call_site forced_site; /* if set, it stands for the place of every call */
+    struct recorder recorder;
+    ARRAY(struct scope) scopes;
+    ARRAY(uint64_t) owned; /* handles; a 0 starts each owner's */
+    uint32_t owner_depth;
+    char trace_name[64];
+};
+
+extern _Thread_local struct context ot_context;
+
+void ot_context_start(struct context *context);
+
+static inline struct context *current_context(void)
+{
+    struct context *context = &ot_context;
+    if (!context->ambient.handler)
+        ot_context_start(context);
+    return context;
+}
+
+static inline bool context_take(struct context *context, const struct request *request)
+{
+    return context->ambient.handler->take(context, request);
+}
+
+/* In handler.c. Runs what is recorded, for a call that needs the device to have done it.
+ * False after an error, and where there is no device to ask. */
+bool ot_reach_device(struct context *context);
+
+/* In ownership.c. Gives a new handle, or 0. */
+uint64_t ot_own(struct context *context, enum handle_kind kind, void *object);
+bool ot_owner_begin(struct context *context);
+/* Frees the innermost owner's handles. */
+void ot_owner_end(struct context *context);
+bool ot_keep(struct context *context, uint64_t id);
+/* Frees a handle and its object. It checks the handle, but takes null. */
+void ot_free_handle(uint64_t id, enum handle_kind kind, const char *parameter);
+
+/* In scope.c. The new scope is valid until the next is entered. */
+struct scope *ot_scope_enter(struct context *context, bool owns_handles);
+void ot_scope_exit(struct context *context, uint64_t id);
+/* Makes a stream current until the innermost scope ends. */
+bool ot_switch_stream(struct context *context, struct stream *stream);
+struct scope *ot_scope_enter_trace(struct context *context, const char *name);
+struct scope *ot_scope_enter_parallel(struct context *context);
+/* Records with no device, on fake tensors, for ot_recorder_plan. It owns no handles. */
+struct scope *ot_scope_enter_planning(struct context *context);
+
+#endif

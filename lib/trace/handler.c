@@ -1,0 +1,63 @@
+/* The eager, trace, fake and planning handlers. */
+#include "trace/context.h"
+
+#include "core/counter.h"
+#include "core/settings.h"
+
+static bool give_recorded_storage(struct context *context, struct tensor *tensor)
+{
+    return ot_recorder_add_storage(&context->recorder, tensor);
+}
+
+/* The device is opened here, so that its absence is reported at the first tensor. */
+static bool give_real_storage(struct context *context, struct tensor *tensor)
+{
+    return runtime_ready() && give_recorded_storage(context, tensor);
+}
+
+static bool give_fake_storage(struct context *context, struct tensor *tensor)
+{
+    (void)context;
+    int64_t bytes = geometry_elements(&tensor->geometry) * dtype_bytes(tensor->dtype);
+    tensor->storage = ot_storage_new(bytes, STORAGE_FAKE, 1);
+    return tensor->storage;
+}
+
+static bool record(struct context *context, const struct request *request)
+{
+    if (request->result && tensor_is_empty(request->result))
+        return true;
+    return ot_recorder_add(&context->recorder, request,
+                           request->stream ? request->stream : context->ambient.stream,
+                           context->ambient.race_policy, context->origin);
+}
+
+static bool ignore(struct context *context, const struct request *request)
+{
+    (void)context, (void)request;
+    return true;
+}
+
+const struct handler ot_eager_handler = {give_real_storage, record, .runs_each_call = true,
+                                         .has_device = true};
+const struct handler ot_trace_handler = {give_real_storage, record, .has_device = true};
+const struct handler ot_fake_handler = {give_fake_storage, ignore, .has_device = false};
+const struct handler ot_planning_handler = {give_recorded_storage, record, .has_device = false};
+
+bool ot_reach_device(struct context *context)
+{
+    const struct handler *handler = context->ambient.handler;
+    if (!handler->has_device)
+        return false;
+    if (handler->runs_each_call)
+        return ot_recorder_flush(&context->recorder, NULL);
+    counter_add(COUNTER_GRAPH_BREAKS, 1);
+    if (log_enabled(LOG_BREAKS)) {
+        char place[PLACE_BYTES];
+        ot_site_describe(context->origin.site, place);
+        ot_log("a graph break in the trace '%s': optrace_%s at %s needs the device to have run; "
+               "move it out of the trace to fuse across it",
+               context->trace_name, ot_ops[context->origin.op].name, place);
+    }
+    return ot_recorder_flush(&context->recorder, context->trace_name);
+}

@@ -1,0 +1,98 @@
+/* Which scope frees a handle. An owner lists the handles made in it, and at its end frees those
+ * that are still live and have not been kept. */
+#include "trace/context.h"
+
+static struct handle_slot *live_slot(uint64_t id)
+{
+    return handle_find(id, handle_kind_of(id));
+}
+
+/* Drops the handles that have been freed by hand, so that a long-lived arena stays small. */
+static bool make_room(struct context *context)
+{
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < context->owned.count; i++)
+        if (!context->owned.items[i] || live_slot(context->owned.items[i]))
+            context->owned.items[kept++] = context->owned.items[i];
+    context->owned.count = kept;
+    return ARRAY_RESERVE(context->owned, kept + 1);
+}
+
+uint64_t ot_own(struct context *context, enum handle_kind kind, void *object)
+{
+    if (context->owner_depth && context->owned.count == context->owned.capacity &&
+        !make_room(context))
+        return 0;
+    struct handle_slot *slot = ot_handle_new(kind, object);
+    if (!slot)
+        return 0;
+    if (context->owner_depth) {
+        slot->owner = context;
+        slot->owner_depth = context->owner_depth;
+        context->owned.items[context->owned.count++] = handle_id(slot);
+    }
+    return handle_id(slot);
+}
+
+bool ot_owner_begin(struct context *context)
+{
+    if (!ARRAY_PUSH(context->owned, 0))
+        return false;
+    context->owner_depth++;
+    return true;
+}
+
+static void free_slot(struct handle_slot *slot, enum handle_kind kind)
+{
+    void *object = slot->object;
+    if (kind == HANDLE_TENSOR) {
+        ot_tensor_free(object);
+        return;
+    }
+    ot_handle_retire(slot);
+    if (kind == HANDLE_STREAM)
+        ot_stream_release(object);
+    else
+        ot_event_release(object);
+}
+
+void ot_owner_end(struct context *context)
+{
+    uint64_t *owned = context->owned.items;
+    uint32_t first = context->owned.count;
+    while (owned[first - 1])
+        first--;
+    uint32_t kept = first - 1;
+    for (uint32_t i = first; i < context->owned.count; i++) {
+        struct handle_slot *slot = live_slot(owned[i]);
+        if (slot && slot->owner_depth == context->owner_depth)
+            free_slot(slot, handle_kind_of(owned[i]));
+        else if (slot && slot->owner_depth)
+            owned[kept++] = owned[i];
+    }
+    context->owned.count = kept;
+    context->owner_depth--;
+}
+
+bool ot_keep(struct context *context, uint64_t id)
+{
+    struct handle_slot *slot = live_slot(id);
+    if (!slot || !slot->owner_depth)
+        return true;
+    if (slot->owner != context)
+        return ot_fail_with_hint(FAIL_SCOPE_ORDER, "keep a handle on the thread that made it",
+                                 "the handle belongs to a scope of another thread");
+    slot->owner_depth--;
+    return true;
+}
+
+void ot_free_handle(uint64_t id, enum handle_kind kind, const char *parameter)
+{
+    struct handle_slot *slot = handle_find(id, kind);
+    if (!slot && id)
+        ot_handle_refuse(id, kind, parameter);
+    else if (slot && slot->borrowed)
+        ot_fail(FAIL_BORROWED_HANDLE, "'%s' is borrowed from optrace_current_stream", parameter);
+    else if (slot)
+        free_slot(slot, kind);
+}

@@ -1,0 +1,279 @@
+#include "trace/recorder.h"
+
+#include "passes/passes.h"
+#include "trace/plan_cache.h"
+
+/* A huge trace's buffers are not kept for the next one. */
+enum { MOST_KEPT_WORDS = 1 << 20 };
+
+bool ot_recorder_add_storage(struct recorder *recorder, struct tensor *tensor)
+{
+    struct bindings *bindings = &recorder->bindings;
+    uint32_t view = recorder->key.view_count;
+    int64_t bytes = geometry_elements(&tensor->geometry) * dtype_bytes(tensor->dtype);
+    struct storage *storage =
+        ARRAY_RESERVE(bindings->storages, 1) ? ot_storage_new(bytes, STORAGE_PENDING, 2) : NULL;
+    if (!storage)
+        return false;
+    storage->recorder = recorder;
+    storage->index = bindings->storages.count;
+    bindings->storages.items[bindings->storages.count++] = (struct bound_storage){storage, 0};
+    tensor->storage = storage;
+    tensor->view = view;
+    recorder->is_damaged |= !ot_key_add_fresh(&recorder->key, tensor->dtype, &tensor->geometry);
+    return !ot_failed();
+}
+
+bool ot_check_storage(const struct recorder *recorder, const struct storage *storage)
+{
+    switch (atomic_load_explicit(&storage->state, memory_order_acquire)) {
+    case STORAGE_PENDING:
+        return storage->recorder == recorder ||
+               ot_fail(FAIL_PENDING_TENSOR,
+                       "a tensor belongs to a trace that is still open on another thread");
+    case STORAGE_INVALID:
+        return ot_fail(FAIL_INVALID_TENSOR,
+                       "a tensor has no value, because the trace that made it failed");
+    case STORAGE_FAKE:
+        return recorder->takes_fakes ||
+               ot_fail(FAIL_FAKE, "a tensor has no data, because it was made in a fake scope");
+    case STORAGE_READY:
+        break;
+    }
+    return true;
+}
+
+static uint32_t *index_of_object(struct recorder *recorder, const void *object)
+{
+    return index_map_at(&recorder->indices, (uintptr_t)object);
+}
+
+static bool is_pending(const struct storage *storage)
+{
+    return atomic_load_explicit(&storage->state, memory_order_relaxed) == STORAGE_PENDING;
+}
+
+static uint32_t bind_storage(struct recorder *recorder, const struct tensor *tensor)
+{
+    struct storage *storage = tensor->storage;
+    struct bindings *bindings = &recorder->bindings;
+    if (is_pending(storage))
+        return storage->index;
+    uint32_t *index = index_of_object(recorder, storage);
+    if (!index || *index != NO_INDEX)
+        return index ? *index : NO_INDEX;
+    /* A view of a whole storage cannot move, so its kernels need no offset argument. */
+    bool is_whole =
+        geometry_elements(&tensor->geometry) * dtype_bytes(tensor->dtype) == storage->bytes &&
+        !ot_geometry_repeats(&tensor->geometry);
+    if (!ARRAY_RESERVE(bindings->storages, 1) ||
+        !ot_key_add_external(&recorder->key, tensor->dtype, is_whole))
+        return NO_INDEX;
+    bindings->storages.items[bindings->storages.count] =
+        (struct bound_storage){storage_retain(storage), tensor->geometry.offset};
+    return *index = bindings->storages.count++;
+}
+
+void ot_recorder_hold(struct recorder *recorder, const struct tensor *tensor)
+{
+    if (tensor->storage->state == STORAGE_READY && !tensor_is_empty(tensor))
+        bind_storage(recorder, tensor);
+}
+
+static uint32_t add_operand(struct recorder *recorder, const struct tensor *tensor)
+{
+    struct bindings *bindings = &recorder->bindings;
+    if (!tensor->storage) {
+        if (!ARRAY_PUSH(bindings->scalars, tensor->value) ||
+            !ot_key_add_scalar(&recorder->key, tensor->dtype))
+            return NO_INDEX;
+        return (bindings->scalars.count - 1) | SCALAR_OPERAND;
+    }
+    uint32_t storage = bind_storage(recorder, tensor);
+    if (storage == NO_INDEX ||
+        !ot_key_add_view(&recorder->key, storage, &tensor->geometry,
+                         tensor->geometry.offset - bindings->storages.items[storage].offset))
+        return NO_INDEX;
+    return recorder->key.view_count - 1;
+}
+
+static inline bool bind_operand(struct recorder *recorder, const struct tensor *tensor,
+                                uint32_t *operand)
+{
+    if (tensor->view != NO_INDEX && is_pending(tensor->storage)) {
+        *operand = tensor->view;
+        return true;
+    }
+    /* A tensor with no handle is the call's own. */
+    uint32_t *known =
+        tensor->handle.id ? index_map_at(&recorder->indices, tensor->handle.id) : NULL;
+    if (known && *known != NO_INDEX) {
+        *operand = *known;
+        return true;
+    }
+    uint32_t capacity = recorder->indices.capacity;
+    *operand = add_operand(recorder, tensor);
+    if (known && recorder->indices.capacity != capacity)
+        known = index_map_at(&recorder->indices, tensor->handle.id);
+    if (known)
+        *known = *operand;
+    return *operand != NO_INDEX;
+}
+
+static inline bool bind_stream(struct recorder *recorder, struct stream *stream, uint32_t *result)
+{
+    struct bindings *bindings = &recorder->bindings;
+    *result = 0;
+    if (bindings->streams.count == 0)
+        return ARRAY_PUSH(bindings->streams, stream_retain(stream));
+    if (bindings->streams.items[0] == stream)
+        return true;
+    uint32_t *index = index_of_object(recorder, stream);
+    if (index && *index == NO_INDEX && ARRAY_PUSH(bindings->streams, stream_retain(stream)))
+        *index = bindings->streams.count - 1;
+    *result = index ? *index : NO_INDEX;
+    return *result != NO_INDEX;
+}
+
+static bool bind_other(struct recorder *recorder, const struct request *request, uint32_t *other)
+{
+    struct bindings *bindings = &recorder->bindings;
+    if (request->waited_on)
+        return bind_stream(recorder, request->waited_on, other);
+    if (request->event) {
+        uint32_t *index = index_of_object(recorder, request->event);
+        if (index && *index == NO_INDEX &&
+            ARRAY_PUSH(bindings->events, event_retain(request->event)))
+            *index = bindings->events.count - 1;
+        *other = index ? *index : NO_INDEX;
+        return *other != NO_INDEX;
+    }
+    if (request->op != OP_WRITE)
+        return true;
+    int64_t bytes =
+        geometry_elements(&request->result->geometry) * dtype_bytes(request->result->dtype);
+    *other = bindings->uploads.count;
+    /* With no data, a write can only be planned. */
+    return ARRAY_PUSH(bindings->uploads,
+                      request->host ? ot_duplicate(request->host, (size_t)bytes) : NULL) &&
+           !ot_failed();
+}
+
+static inline bool is_usable(const struct recorder *recorder, const struct tensor *tensor)
+{
+    return !tensor || !tensor->storage ||
+           (is_pending(tensor->storage) && tensor->storage->recorder == recorder) ||
+           ot_check_storage(recorder, tensor->storage);
+}
+
+bool ot_recorder_add(struct recorder *recorder, const struct request *request,
+                     struct stream *stream, optrace_race_policy policy, struct origin origin)
+{
+    for (int i = 0; i < request->operand_count; i++)
+        if (!is_usable(recorder, request->operands[i]))
+            return false;
+    if (!is_usable(recorder, request->result))
+        return false;
+    struct node node = {.op = (uint16_t)request->op,
+                        .dtype = (uint8_t)request->dtype,
+                        .axis = (uint8_t)request->axis,
+                        .operand_count = (uint8_t)request->operand_count,
+                        .race_policy = (uint8_t)policy,
+                        .result = NO_INDEX};
+    bool ok = bind_stream(recorder, stream, &node.stream);
+    for (int i = 0; ok && i < request->operand_count; i++)
+        ok = bind_operand(recorder, request->operands[i], &node.operands[i]);
+    ok = ok && (!request->result || bind_operand(recorder, request->result, &node.result)) &&
+         bind_other(recorder, request, &node.other) &&
+         ARRAY_PUSH(recorder->bindings.calls, origin) && ot_key_add_node(&recorder->key, &node);
+    recorder->is_damaged |= !ok;
+    return ok;
+}
+
+/* The recorder holds one reference to each object, so any other means that it escapes. */
+static bool finish_key(struct recorder *recorder, bool traced)
+{
+    const struct bindings *bindings = &recorder->bindings;
+    if (recorder->is_damaged)
+        return ot_fail(FAIL_HOST_MEMORY,
+                       "the trace is incomplete, because memory ran out while it was recorded");
+    for (uint32_t i = 0; i < bindings->storages.count; i++) {
+        struct storage *storage = bindings->storages.items[i].storage;
+        if (is_pending(storage) && storage->references > 1 && !ot_key_add_escape(&recorder->key, i))
+            return false;
+    }
+    for (uint32_t i = 0; i < bindings->events.count; i++)
+        if (!ot_key_add_event(&recorder->key, bindings->events.items[i]->references > 1))
+            return false;
+    return ot_key_finish(&recorder->key, bindings->streams.count, traced);
+}
+
+static void release_buffers(struct recorder *recorder)
+{
+    ARRAY_RELEASE(recorder->key.words);
+    ARRAY_RELEASE(recorder->bindings.storages);
+    ARRAY_RELEASE(recorder->bindings.scalars);
+    ARRAY_RELEASE(recorder->bindings.streams);
+    ARRAY_RELEASE(recorder->bindings.events);
+    ARRAY_RELEASE(recorder->bindings.uploads);
+    ARRAY_RELEASE(recorder->bindings.calls);
+    ot_index_map_release(&recorder->indices);
+}
+
+static void reset(struct recorder *recorder, enum storage_state new_storages)
+{
+    struct bindings *bindings = &recorder->bindings;
+    for (uint32_t i = 0; i < bindings->storages.count; i++) {
+        struct storage *storage = bindings->storages.items[i].storage;
+        if (is_pending(storage))
+            storage_set_state(storage, new_storages);
+        ot_storage_release(storage);
+    }
+    for (uint32_t i = 0; i < bindings->streams.count; i++)
+        ot_stream_release(bindings->streams.items[i]);
+    for (uint32_t i = 0; i < bindings->events.count; i++)
+        ot_event_release(bindings->events.items[i]);
+    for (uint32_t i = 0; i < bindings->uploads.count; i++)
+        ot_free(bindings->uploads.items[i]);
+    bindings->storages.count = bindings->scalars.count = bindings->streams.count = 0;
+    bindings->events.count = bindings->uploads.count = bindings->calls.count = 0;
+    recorder->key.words.count = recorder->key.view_count = 0;
+    recorder->is_damaged = false;
+    ot_index_map_clear(&recorder->indices);
+    if (recorder->key.words.capacity > MOST_KEPT_WORDS)
+        release_buffers(recorder);
+}
+
+static bool run(struct recorder *recorder, const char *trace_name)
+{
+    if (!finish_key(recorder, trace_name) || !runtime_ready())
+        return false;
+    struct race_list races = {0};
+    runtime_lock();
+    const struct plan *plan = ot_plan_for(&recorder->key, trace_name);
+    bool ok = plan && ot_run_plan(plan, &recorder->bindings, &races);
+    runtime_unlock();
+    return ot_deliver_races(&races) && ok;
+}
+
+bool ot_recorder_flush(struct recorder *recorder, const char *trace_name)
+{
+    bool has_work = recorder->bindings.calls.count || recorder->is_damaged;
+    bool ok = !ot_failed() && (!has_work || run(recorder, trace_name));
+    reset(recorder, ok ? STORAGE_READY : STORAGE_INVALID);
+    return ok;
+}
+
+struct plan *ot_recorder_plan(struct recorder *recorder, const struct target *target)
+{
+    struct plan *plan =
+        !ot_failed() && finish_key(recorder, true) ? ot_compile(&recorder->key, target) : NULL;
+    reset(recorder, STORAGE_FAKE);
+    return plan;
+}
+
+void ot_recorder_release(struct recorder *recorder)
+{
+    reset(recorder, STORAGE_INVALID);
+    release_buffers(recorder);
+}

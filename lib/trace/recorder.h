@@ -1,0 +1,51 @@
+/* Writes a thread's calls down as a key and its bindings, and runs them when it is flushed.
+ * An eager call is flushed at once, and a trace at its exit or at a graph break. */
+#ifndef OT_TRACE_RECORDER_H
+#define OT_TRACE_RECORDER_H
+
+#include "graph/key.h"
+#include "runtime/run.h"
+#include "trace/tensor.h"
+
+/* One node, in terms of objects. graph.h says which op uses what. */
+struct request {
+    enum op op;
+    optrace_dtype dtype;
+    int axis;
+    int operand_count;
+    struct tensor *const *operands;
+    struct tensor *result;
+    struct stream *stream; /* null: the current one */
+    struct stream *waited_on;
+    struct event *event;
+    const void *host; /* what a write copies */
+};
+
+struct recorder {
+    struct graph_key key;
+    struct bindings bindings;
+    struct index_map indices; /* of objects by address, and of views and scalars by handle */
+    bool takes_fakes;
+    bool is_damaged; /* memory ran out in the middle of an entry */
+};
+
+bool ot_recorder_add_storage(struct recorder *recorder, struct tensor *tensor);
+bool ot_recorder_add(struct recorder *recorder, const struct request *request,
+                     struct stream *stream, optrace_race_policy policy, struct origin origin);
+/* Keeps a tensor's storage until the flush. */
+void ot_recorder_hold(struct recorder *recorder, const struct tensor *tensor);
+/* Runs what is recorded, or drops it if an error is set. */
+bool ot_recorder_flush(struct recorder *recorder, const char *trace_name);
+/* Plans what is recorded for a target, and drops it. The caller frees the plan. */
+struct plan *ot_recorder_plan(struct recorder *recorder, const struct target *target);
+void ot_recorder_release(struct recorder *recorder);
+
+/* Fails unless the storage holds data, or will once this recorder has been flushed. */
+bool ot_check_storage(const struct recorder *recorder, const struct storage *storage);
+
+static inline bool recorder_is_empty(const struct recorder *recorder)
+{
+    return !recorder->key.words.count && !recorder->is_damaged;
+}
+
+#endif

@@ -1,0 +1,68 @@
+#include "trace/tensor.h"
+
+#include "core/recycler.h"
+#include "trace/context.h"
+
+_Static_assert(sizeof(struct tensor) <= RECYCLED_BYTES, "a tensor fits in a recycled block");
+
+static struct tensor *new_tensor(struct context *context, optrace_dtype dtype)
+{
+    struct tensor *tensor = ot_recycler_take();
+    if (!tensor)
+        return NULL;
+    tensor->handle.id = ot_own(context, HANDLE_TENSOR, tensor);
+    if (!tensor->handle.id) {
+        ot_recycler_give(tensor);
+        return NULL;
+    }
+    tensor->dtype = dtype;
+    tensor->view = NO_INDEX;
+    tensor->storage = NULL;
+    return tensor;
+}
+
+struct tensor *ot_tensor_new(struct context *context, optrace_dtype dtype, int rank,
+                             const int64_t *shape)
+{
+    struct tensor *tensor = new_tensor(context, dtype);
+    if (!tensor)
+        return NULL;
+    ot_geometry_row_major(&tensor->geometry, rank, shape);
+    if (context->ambient.handler->give_storage(context, tensor))
+        return tensor;
+    ot_tensor_free(tensor);
+    return NULL;
+}
+
+struct tensor *ot_tensor_new_view(struct context *context, const struct tensor *base,
+                                  const struct geometry *geometry)
+{
+    struct tensor *tensor = new_tensor(context, base->dtype);
+    if (!tensor)
+        return NULL;
+    tensor->storage = storage_retain(base->storage);
+    tensor->geometry = *geometry;
+    return tensor;
+}
+
+struct tensor *ot_tensor_new_scalar(struct context *context, optrace_dtype dtype,
+                                    union number value)
+{
+    struct tensor *tensor = new_tensor(context, dtype);
+    if (!tensor)
+        return NULL;
+    tensor->value = value;
+    tensor->geometry.rank = 0;
+    tensor->geometry.offset = 0;
+    return tensor;
+}
+
+void ot_tensor_free(struct tensor *tensor)
+{
+    if (!tensor)
+        return;
+    ot_handle_retire(handle_slot_at(tensor->handle.id));
+    if (tensor->storage)
+        ot_storage_release(tensor->storage);
+    ot_recycler_give(tensor);
+}
