@@ -18,11 +18,6 @@ enum {
     RECOMPUTED_COST = 8,
 };
 
-struct accumulator {
-    struct partial running, total; /* the total is used only with subtotals */
-    bool has_subtotals;
-};
-
 struct loops {
     struct nest *nest;
     struct printer *printer;
@@ -31,7 +26,6 @@ struct loops {
     struct phrase tail_count;
     int array_length;
     int pass;
-    struct accumulator *accumulators; /* for each value */
 };
 
 static int lanes_for(const struct nest *nest, int axis)
@@ -131,7 +125,7 @@ static bool declare_row_arrays(struct loops *loops)
 static void declare_column_arrays(struct loops *loops)
 {
     struct nest *nest = loops->nest;
-    loops->array_length = COLUMN_STRETCH / LANES;
+    nest->accumulator_length = loops->array_length = COLUMN_STRETCH / LANES;
     for (uint32_t i = 0; i < nest->body->values.count; i++) {
         const struct value *value = &nest->body->values.items[i];
         if (value->kind == VALUE_REDUCE)
@@ -213,77 +207,6 @@ static void sweep(struct loops *loops, void (*print_step)(struct loops *loops))
     }
 }
 
-/* A column's accumulators are the arrays rN (values), qN (positions) and uN (totals). */
-static struct partial get_partial(struct loops *loops, uint32_t index, bool total)
-{
-    const struct accumulator *accumulator = &loops->accumulators[index];
-    struct partial partial = total ? accumulator->total : accumulator->running;
-    if (loops->by_rows)
-        return partial;
-    int lanes = loops->nest->lanes;
-    partial.value = ot_print_value(loops->printer, partial.value.type, lanes, "%c%u[j]",
-                                   total ? 'u' : 'r', index);
-    if (partial.position.lanes)
-        partial.position = ot_print_value(loops->printer, OPTRACE_I64, lanes, "q%u[j]", index);
-    return partial;
-}
-
-static void set_partial(struct loops *loops, uint32_t index, bool total, struct partial value)
-{
-    const struct accumulator *accumulator = &loops->accumulators[index];
-    if (loops->by_rows) {
-        ot_reduction_assign(loops->nest, total ? accumulator->total : accumulator->running, value);
-        return;
-    }
-    ot_print_line(loops->printer, "%c%u[j] = t%u;", total ? 'u' : 'r', index, value.value.ref);
-    if (value.position.lanes)
-        ot_print_line(loops->printer, "q%u[j] = t%u;", index, value.position.ref);
-}
-
-static void start_reduction(struct loops *loops, uint32_t index)
-{
-    struct nest *nest = loops->nest;
-    struct accumulator *accumulator = &loops->accumulators[index];
-    accumulator->has_subtotals = ot_reduction_needs_subtotals(
-        nest, index, nest->body->length / (loops->by_rows ? nest->lanes : 1));
-    accumulator->running = ot_reduction_start(nest, index, nest->lanes);
-    if (accumulator->has_subtotals)
-        accumulator->total = ot_reduction_start(nest, index, nest->lanes);
-    if (loops->by_rows)
-        return;
-    const struct scalar *starts[] = {&accumulator->running.value, &accumulator->running.position,
-                                     &accumulator->total.value};
-    for (size_t k = 0; k < COUNT_OF(starts); k++)
-        if (starts[k]->lanes)
-            ot_print_line(loops->printer,
-                          "%s %c%u[%d]; for (j = 0; j * %d < end - begin; j++) %c%u[j] = t%u;",
-                          ot_print_type(loops->printer, starts[k]->type, nest->lanes).string,
-                          "rqu"[k], index, loops -> array_length, nest -> lanes, "rqu"[k], index,
-                          starts[k] -> ref);
-}
-
-static struct partial whole_partial(struct loops *loops, uint32_t index)
-{
-    struct partial partial = get_partial(loops, index, false);
-    if (!loops->accumulators[index].has_subtotals)
-        return partial;
-    return ot_reduction_combine(loops->nest, index, get_partial(loops, index, true), partial);
-}
-
-static void accumulate(struct loops *loops, uint32_t index)
-{
-    struct nest *nest = loops->nest;
-    struct partial input = ot_reduction_input(nest, index);
-    set_partial(loops, index, false,
-                ot_reduction_combine(nest, index, get_partial(loops, index, false), input));
-    if (!loops->accumulators[index].has_subtotals)
-        return;
-    ot_print_open(loops->printer, "if (terms %% %d == 0)", SUBTOTAL_TERMS);
-    set_partial(loops, index, true, whole_partial(loops, index));
-    set_partial(loops, index, false, ot_reduction_start(nest, index, nest->lanes));
-    ot_nest_close(nest);
-}
-
 /* The second pass works on a row that is in the cache, and would leave the memory bus idle. */
 static void prefetch_next_row(struct loops *loops)
 {
@@ -310,9 +233,7 @@ static void print_elements(struct loops *loops)
     prefetch_next_row(loops);
     if (loops->by_rows)
         ot_print_line(loops->printer, "terms++;");
-    for (uint32_t i = 0; i < nest->body->values.count; i++)
-        if (ot_nest_reduces_in_pass(nest, i, loops->pass))
-            accumulate(loops, i);
+    ot_step_reductions(nest, loops->pass);
     if (loops->pass + 1 == nest->passes)
         ot_nest_print_stores(nest, true, NULL);
 }
@@ -322,10 +243,7 @@ static void print_results(struct loops *loops)
     struct nest *nest = loops->nest;
     for (uint32_t i = 0; i < nest->body->values.count; i++) {
         if (ot_nest_reduces_in_pass(nest, i, loops->pass)) {
-            struct partial result = whole_partial(loops, i);
-            if (loops->by_rows)
-                result = ot_reduction_fold_lanes(nest, i, result);
-            ot_nest_define(nest, i, ot_reduction_result(result));
+            ot_nest_define(nest, i, partial_result(ot_finish_reduction(nest, i)));
         } else if (!loops->by_rows && nest->values[i].is_held &&
                    nest->values[i].level == loops->pass + 1) {
             ot_nest_value(nest, i);
@@ -342,14 +260,9 @@ static void print_pass(struct loops *loops)
 {
     struct nest *nest = loops->nest;
     ot_nest_print_invariants(nest, nest->reduced | 1U << nest->lane_axis, loops->pass);
-    for (uint32_t i = 0; i < nest->body->values.count; i++)
-        if (ot_nest_reduces_in_pass(nest, i, loops->pass))
-            start_reduction(loops, i);
+    ot_start_reductions(nest, loops->pass, nest->body->length / (loops->by_rows ? nest->lanes : 1));
     int depth = loops->printer->depth;
-    for (int axis = nest->rank - 1; axis >= 0; axis--)
-        if (nest_reduces_axis(nest, axis) && axis != nest->lane_axis)
-            ot_print_open(loops->printer, "for (long i%d = 0; i%d < %s; i%d++)", axis, axis,
-                          nest->size_names[axis].string, axis);
+    ot_nest_open_reduced_axes(nest, nest->lane_axis);
     if (nest->reduced && !loops->by_rows)
         ot_print_line(loops->printer, "terms++;");
     sweep(loops, print_elements);
@@ -367,19 +280,14 @@ static void print_pass(struct loops *loops)
 bool ot_print_cpu_loops(struct nest *nest)
 {
     struct loops loops = {.nest = nest, .printer = &nest->printer};
-    loops.accumulators = ot_alloc_zeroed(nest->body->values.count, sizeof *loops.accumulators);
     choose_lanes(&loops);
-    if (!loops.accumulators || (loops.by_rows && !declare_row_arrays(&loops))) {
-        ot_free(loops.accumulators);
+    if (loops.by_rows && !declare_row_arrays(&loops))
         return false;
-    }
     if (nest->reduced && !loops.by_rows)
         declare_column_arrays(&loops);
     ot_nest_declare(nest);
     ot_print_line(loops.printer, nest->reduced ? "long j, terms;" : "long j;");
     open_tasks(&loops);
-    if (nest->reduced)
-        ot_print_line(loops.printer, "terms = 0;");
     for (loops.pass = 0; loops.pass < nest->passes; loops.pass++)
         print_pass(&loops);
     if (loops.by_rows)
@@ -387,6 +295,5 @@ bool ot_print_cpu_loops(struct nest *nest)
     else if (nest->reduced)
         sweep(&loops, print_row_stores);
     ot_nest_close(nest);
-    ot_free(loops.accumulators);
     return true;
 }

@@ -197,6 +197,15 @@ void ot_nest_print_position(struct nest *nest, const int *axes, const struct phr
         ot_print_line(&nest->printer, "%s i%d = rest;", type, axes[count - 1]);
 }
 
+void ot_nest_open_reduced_axes(struct nest *nest, int except)
+{
+    for (int axis = nest->rank - 1; axis >= 0; axis--)
+        if (nest_reduces_axis(nest, axis) && axis != except)
+            ot_print_open(&nest->printer, "for (%s i%d = 0; i%d < %s; i%d++)",
+                          ot_index_type_name(&nest->printer), axis, axis,
+                          nest->size_names[axis].string, axis);
+}
+
 struct text ot_nest_address(const struct nest *nest, uint32_t index)
 {
     const struct nest_access *access = &nest->accesses[index];

@@ -9,6 +9,11 @@
 
 #include "codegen/printer.h"
 
+/* A reduction so far. Only argmax and argmin have a position. */
+struct partial {
+    struct scalar value, position;
+};
+
 struct nest_value {
     uint32_t axes; /* a bit for each axis that it varies along */
     int level;
@@ -18,6 +23,7 @@ struct nest_value {
     bool is_held;   /* it is kept in the array hN, which the counter j indexes */
     bool was_held;  /* ... and that array has been filled */
     bool is_staged; /* a load that the loop shape has put in the local array gN, at `staged` */
+    struct partial running, total; /* of a reduction; the total has no lanes without subtotals */
 };
 
 struct nest_access {
@@ -41,6 +47,9 @@ struct nest {
     /* Set by the loop shape. Lanes run along one axis. */
     int lane_axis, lanes;
     const char *lane_count; /* null where every lane exists */
+    /* Unless 0, each accumulator is an array of this length, for the lanes from `begin` to `end`.
+     */
+    int accumulator_length;
 };
 
 static inline bool nest_reduces_axis(const struct nest *nest, int axis)
@@ -64,6 +73,8 @@ void ot_nest_declare(struct nest *nest);
 /* Sets the variables of these axes from the variable `rest`, the first being the fastest. */
 void ot_nest_print_position(struct nest *nest, const int *axes, const struct phrase *counts,
                             int count);
+/* Opens a loop over each reduced axis but one. */
+void ot_nest_open_reduced_axes(struct nest *nest, int except);
 /* The caller releases the text. */
 struct text ot_nest_address(const struct nest *nest, uint32_t access);
 
@@ -77,24 +88,19 @@ void ot_nest_print_stores(struct nest *nest, bool elements, const char *guard);
 /* Closes a block, and forgets the values printed in it. */
 void ot_nest_close(struct nest *nest);
 
-/* In reduction.c. A reduction so far; only argmax and argmin have a position. */
-struct partial {
-    struct scalar value, position;
-};
+/* In reduction.c. These print the steps of every reduction of one pass. The loop shape counts the
+ * calls of the step in the variable `terms`; a long sum goes by way of subtotals. */
+void ot_start_reductions(struct nest *nest, int pass, int64_t terms);
+void ot_step_reductions(struct nest *nest, int pass);
+/* The result over this work-item's elements, and over its lanes if they are reduced. */
+struct partial ot_finish_reduction(struct nest *nest, uint32_t reduction);
+struct partial ot_combine_partials(struct nest *nest, uint32_t reduction, struct partial a,
+                                   struct partial b);
 
-bool ot_reduction_has_position(const struct nest *nest, uint32_t reduction);
-struct partial ot_reduction_start(struct nest *nest, uint32_t reduction, int lanes);
-/* The current position's input. Lanes that do not exist change no result. */
-struct partial ot_reduction_input(struct nest *nest, uint32_t reduction);
-struct partial ot_reduction_combine(struct nest *nest, uint32_t reduction, struct partial a,
-                                    struct partial b);
-void ot_reduction_assign(struct nest *nest, struct partial variable, struct partial value);
-struct partial ot_reduction_fold_lanes(struct nest *nest, uint32_t reduction,
-                                       struct partial partial);
-struct scalar ot_reduction_result(struct partial partial);
-/* Whether a sum of so many terms in a row should go by way of subtotals, to stay accurate. */
-bool ot_reduction_needs_subtotals(const struct nest *nest, uint32_t reduction, int64_t terms);
-enum { SUBTOTAL_TERMS = 128 };
+static inline struct scalar partial_result(struct partial partial)
+{
+    return partial.position.lanes ? partial.position : partial.value;
+}
 
 bool ot_print_cpu_loops(struct nest *nest);
 bool ot_print_gpu_loops(struct nest *nest);

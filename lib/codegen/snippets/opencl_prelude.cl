@@ -16,6 +16,8 @@
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 #define ROLLED _Pragma("unroll 1")
+#define LOAD_FOUR(T, to, from) vstore4(*(global const T##4 *)(from), 0, to);
+#define STORE_FOUR(T, from, to) *(global T##4 *)(to) = vload4(0, from);
 
 /* Only clang for a real CPU is sure to have these builtins. */
 #if defined __clang__ && (defined __x86_64__ || defined __aarch64__)
