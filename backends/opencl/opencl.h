@@ -34,7 +34,7 @@ int ot_opencl_count_devices(struct text *why_none);
 bool ot_opencl_describe(int ordinal, struct device_info *info);
 struct device *ot_opencl_open(int ordinal);
 
-struct backend_queue *ot_opencl_queue_new(struct device *device, int priority);
+struct backend_queue *ot_opencl_queue_new(struct device *base, int priority);
 bool ot_opencl_launch(struct backend_queue *queue, const struct launch *launch);
 bool ot_opencl_upload(struct backend_queue *queue, struct backend_buffer *buffer, size_t offset,
                       void *data, size_t bytes);
@@ -55,8 +55,8 @@ struct backend_kernel {
 /* Counts released buffers, whose addresses may come back as other buffers. */
 extern uint64_t ot_opencl_buffer_epoch;
 
-struct backend_program *ot_opencl_build(struct device *device, const char *source);
-struct backend_program *ot_opencl_load(struct device *device, const void *binary, size_t bytes);
+struct backend_program *ot_opencl_build(struct device *base, const char *source);
+struct backend_program *ot_opencl_load(struct device *base, const void *binary, size_t bytes);
 void *ot_opencl_binary_of(struct backend_program *program, size_t *bytes);
 struct backend_kernel *ot_opencl_kernel_new(struct backend_program *program, const char *name);
 void ot_opencl_kernel_release(struct backend_kernel *kernel);

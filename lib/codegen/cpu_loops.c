@@ -31,7 +31,7 @@ struct loops {
 static int lanes_for(const struct nest *nest, int axis)
 {
     int lanes = nest->body->elements == 1 ? 1 : LANES;
-    while (ot_nest_size_is_literal(nest, axis) && lanes / 2 >= nest->sizes[axis])
+    while (lanes > 1 && ot_nest_size_is_literal(nest, axis) && lanes / 2 >= nest->sizes[axis])
         lanes /= 2;
     return lanes;
 }

@@ -146,6 +146,13 @@ static struct phrase helper_for(struct printer *printer, enum primitive primitiv
         if (type == OPTRACE_F32 && printer->target->is_cpu)
             return ot_print_helper(printer, use);
         break;
+    case PRIMITIVE_SIN:
+    case PRIMITIVE_COS:
+    case PRIMITIVE_TAN:
+        use.file = "angle";
+        if (type == OPTRACE_F32 && use.lanes > 1)
+            return ot_print_helper(printer, use);
+        break;
     case PRIMITIVE_POW:
     case PRIMITIVE_IPOW:
         use.type = ot_value_type_name(type);

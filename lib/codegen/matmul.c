@@ -110,7 +110,8 @@ static void print_for_gpu(struct product *product)
 bool ot_generate_matmul(const struct target *target, const struct graph *graph,
                         const struct node *node, struct section *section)
 {
-    struct product product = {.views = {operand_view(graph, node, 0), operand_view(graph, node, 1),
+    struct product product = {.views = {&graph->views.items[node->operands[0]],
+                                        &graph->views.items[node->operands[1]],
                                         result_view(graph, node)},
                               .dtype = (optrace_dtype)node->dtype};
     if (product.dtype == OPTRACE_F64 && !target->has_f64)

@@ -76,7 +76,7 @@ void ot_nest_print_position(struct nest *nest, const int *axes, const struct phr
 /* Opens a loop over each reduced axis but one. */
 void ot_nest_open_reduced_axes(struct nest *nest, int except);
 /* The caller releases the text. */
-struct text ot_nest_address(const struct nest *nest, uint32_t access);
+struct text ot_nest_address(const struct nest *nest, uint32_t index);
 
 /* Prints a value and what it needs, unless that is already in scope. */
 struct scalar ot_nest_value(struct nest *nest, uint32_t value);

@@ -19,9 +19,10 @@ static bool skip_word(const char **at, const char *word)
 void ot_snippet_expand(const struct snippet_use *use, struct text *out)
 {
     const char *source = "";
-    size_t length = strlen(use->name);
+    const char *file = use->file ? use->file : use->name;
+    size_t length = strlen(file);
     for (const struct snippet *snippet = ot_snippets; snippet->file; snippet++)
-        if (strncmp(snippet->file, use->name, length) == 0 && snippet->file[length] == '.')
+        if (strncmp(snippet->file, file, length) == 0 && snippet->file[length] == '.')
             source = snippet->source;
     for (const char *at = source; *at;) {
         size_t plain = strcspn(at, "nLRVN");
@@ -29,6 +30,8 @@ void ot_snippet_expand(const struct snippet_use *use, struct text *out)
         at += plain;
         if (use->type && skip_word(&at, "number")) {
             ot_text_add(out, use->type);
+        } else if (skip_word(&at, "NAME")) {
+            ot_text_add(out, use->name);
         } else if (skip_word(&at, "LANES")) {
             ot_text_printf(out, "%d", use->lanes);
         } else if (skip_word(&at, "ROWS")) {

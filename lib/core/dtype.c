@@ -17,7 +17,7 @@ static double round_to_half(float value)
     frexpf(value, &exponent);
     double spacing = ldexp(1, (exponent < -13 ? -13 : exponent) - 11);
     double rounded = nearbyint(value / spacing) * spacing;
-    return fabs(rounded) > 65504 ? copysign(INFINITY, value) : rounded;
+    return fabs(rounded) > 65504 ? copysign(HUGE_VAL, rounded) : rounded;
 }
 
 static int64_t saturate(double value, int64_t low, int64_t high)

@@ -76,6 +76,7 @@ static bool locate_in_line_table(uint64_t address, struct place *place)
 static void locate_in_binary(uint64_t address, struct place *place)
 {
     Dl_info info;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): a site is an address */
     if (!dladdr((void *)(uintptr_t)address, &info) || !info.dli_fname)
         return;
     const char *slash = strrchr(info.dli_fname, '/');
