@@ -33,7 +33,8 @@ static inline uint64_t ot_call_end_with_handle(struct context *context, uint64_t
 {
     if (ot_call_end(context))
         return id;
-    ot_free_handle(id, handle_kind_of(id), "result");
+    if (id)
+        ot_free_handle(id, handle_kind_of(id), "result");
     return 0;
 }
 
