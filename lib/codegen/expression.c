@@ -153,6 +153,11 @@ static struct phrase helper_for(struct printer *printer, enum primitive primitiv
         if (type == OPTRACE_F32 && use.lanes > 1)
             return ot_print_helper(printer, use);
         break;
+    case PRIMITIVE_REM:
+        use.name = "fmod";
+        if (type == OPTRACE_F64 && use.lanes > 1)
+            return ot_print_helper(printer, use);
+        break;
     case PRIMITIVE_POW:
     case PRIMITIVE_IPOW:
         use.type = ot_value_type_name(type);

@@ -12,8 +12,8 @@ struct snippet {
 /* Ends with a null entry. */
 extern const struct snippet ot_snippets[];
 
-/* In a snippet, `number` stands for the type, NAME for the name, LANES for the lanes, ROWS and VECTORS for a tile's
- * size, and an N that ends a name for the lanes unless there is just one. */
+/* In a snippet, `number` stands for the type, NAME for the name, LANES for the lanes, ROWS and
+ * VECTORS for a tile's size, and an N that ends a name for the lanes unless there is just one. */
 struct snippet_use {
     const char *name;
     const char *file; /* less ".cl"; null if that is the name */
