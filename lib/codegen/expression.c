@@ -150,6 +150,7 @@ static struct phrase helper_for(struct printer *printer, enum primitive primitiv
     case PRIMITIVE_COS:
     case PRIMITIVE_TAN:
         use.file = "angle";
+        use.type = "float";
         if (type == OPTRACE_F32 && use.lanes > 1)
             return ot_print_helper(printer, use);
         break;

@@ -1,5 +1,5 @@
 /* PoCL's vector sin, cos and tan spoil the small lanes beside one of 2^23 or more. */
-INLINE floatN ot_NAMEN(floatN angle)
+INLINE floatN ot_NAME_numberN(floatN angle)
 {
     if (all(fabs(angle) < 0x1p23f))
         return NAME(angle);
