@@ -69,14 +69,17 @@ run eager env OPTRACE_EAGER=1 "$train" "$data"
 check 'eager, it matches PyTorch' matches_pytorch eager
 check 'it reports no race' is_race_free eager
 
+# Libtool splits a path at its spaces.
+ln -s "$top_srcdir/examples" examples
+ln -s "$top_builddir" build
+
 # build_without EVENT: makes EVENT.c and a program from it, less the one wait for that event.
 build_without() {
-    sed "/optrace_wait_event(slot->$1,/d" "$top_srcdir/examples/train.c" >"$1.c"
-    test "$(diff "$top_srcdir/examples/train.c" "$1.c" | grep -c '^<')" = 1 || return
+    sed "/optrace_wait_event(slot->$1,/d" examples/train.c >"$1.c"
+    test "$(diff examples/train.c "$1.c" | grep -c '^<')" = 1 || return
     # shellcheck disable=SC2046,SC2086 # a word for each flag
-    "$top_builddir/libtool" --quiet --tag=CC --mode=link $CC -g -no-install -o "without-$1" \
-        -I"$top_builddir/generated" -I"$top_srcdir/examples" \
-        "$1.c" "$top_srcdir/examples/fashion_mnist.c" "$top_builddir/liboptrace.la" \
+    build/libtool --quiet --tag=CC --mode=link $CC -g -no-install -o "without-$1" \
+        -Ibuild/generated -Iexamples "$1.c" examples/fashion_mnist.c build/liboptrace.la \
         $(pkg-config --cflags --libs zlib) -lm
 }
 
