@@ -2,8 +2,8 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -Igenerated -I$(srcdir)/lib -I$(srcdir)/t \
-	$(OPENCL_CFLAGS) $(JANSSON_CFLAGS) $(LIBDW_CFLAGS) $(ZLIB_CFLAGS)
-AM_CFLAGS = -std=c11 -pthread $(WARNING_CFLAGS)
+	$(OPENCL_CFLAGS) $(CUDA_CFLAGS) $(JANSSON_CFLAGS) $(LIBDW_CFLAGS) $(ZLIB_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread $(WARNING_CFLAGS) $(SPEED_CFLAGS)
 
 bin_PROGRAMS =
 noinst_PROGRAMS =

@@ -17,6 +17,7 @@ PKG_INSTALLDIR
 
 OPTRACE_PROG_PERL
 OPTRACE_WARNINGS
+OPTRACE_SPEED_FLAGS
 OPTRACE_VERSION_SCRIPT
 
 AC_SEARCH_LIBS([exp], [m])
@@ -27,11 +28,13 @@ OPTRACE_REQUIRE_MODULE([JANSSON], [jansson], [libjansson-dev])
 OPTRACE_OPTIONAL_MODULE([LIBDW], [libdw], [libdw], [source lines in errors and race reports])
 OPTRACE_OPTIONAL_MODULE([ZLIB], [zlib], [zlib], [the training example])
 OPTRACE_OPENCL
+OPTRACE_CUDA
 
 AC_CONFIG_FILES([Makefile optrace.pc])
 AC_OUTPUT
 
 AC_MSG_NOTICE([liboptrace $PACKAGE_VERSION will be built with
     OpenCL back end:          $with_opencl
+    CUDA back end:            $with_cuda
     source lines (libdw):     $with_libdw
     training example (zlib):  $with_zlib])

@@ -1,9 +1,8 @@
 /* Times each workload through the library and in hand-written OpenCL, and prints the ratios.
- *
- * Times drift from one second to the next, so the variants take turns, a batch of steps each, and
- * their best batches are compared. Building kernels is not timed.
  * Exit status: 0 fine, 1 the variants disagree, 2 bad usage, 3 the device failed. */
 #include "raw_opencl.h"
+#include "suites.h"
+#include "timing.h"
 #include "traced.h"
 
 #include <getopt.h>
@@ -11,66 +10,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { DEFAULT_ROUNDS = 15, MOST_ROUNDS = 100000, CHECKED_STEPS = 3 };
 
-static const double least_batch_seconds = 0.02, tolerance = 1e-4;
-
-struct variant {
-    const char *name;
-    step_function *step;
-    void (*finish)(void);
-    int64_t (*launch_count)(void);
-    int batch_steps;
-    double microseconds, launches; /* per step */
-};
-
-static struct variant by_hand(const struct raw_variant *raw)
-{
-    return (struct variant){
-        .name = raw->name, .step = raw->step, .finish = raw_finish, .launch_count = raw_launches};
-}
-
-static double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
-static double run_batch(const struct variant *variant, int steps)
-{
-    double start = seconds_now();
-    for (int k = 0; k < steps; k++)
-        variant->step(k);
-    variant->finish();
-    return seconds_now() - start;
-}
-
-static int steps_for_a_batch(const struct variant *variant)
-{
-    int steps = 1;
-    while (fmin(run_batch(variant, steps), run_batch(variant, steps)) < least_batch_seconds)
-        steps *= 2;
-    return steps;
-}
-
-static void time_in_turns(struct variant *variants, size_t count, int rounds)
-{
-    for (struct variant *v = variants; v < variants + count; v++) {
-        v->batch_steps = steps_for_a_batch(v);
-        v->microseconds = INFINITY;
-    }
-    for (int round = 0; round < rounds; round++) {
-        for (struct variant *v = variants; v < variants + count; v++) {
-            int64_t launches_before = v->launch_count();
-            double seconds = run_batch(v, v->batch_steps);
-            v->microseconds = fmin(v->microseconds, seconds * 1e6 / v->batch_steps);
-            v->launches = (double)(v->launch_count() - launches_before) / v->batch_steps;
-        }
-    }
-}
+static const double tolerance = 1e-4;
 
 /* The tolerance is relative to an element's magnitude or its tensor's mean one, whichever is
  * larger. Frees actual. */
@@ -102,10 +45,7 @@ static void compare(const struct raw_workload *raw, const struct traced_workload
     struct variant variants[] = {
         by_hand(&raw->variants[RAW_UNFUSED]),
         by_hand(&raw->variants[RAW_FUSED]),
-        {.name = "traced",
-         .step = traced_step,
-         .finish = traced_finish,
-         .launch_count = traced_launches},
+        through_library("traced", traced_step),
     };
     const struct variant *unfused = &variants[0], *fused = &variants[1], *library = &variants[2];
 
@@ -161,12 +101,27 @@ static void run_workload(const struct raw_workload *raw, int rounds)
         time_alone(raw, rounds);
 }
 
+static const struct suite {
+    const char *name;
+    void (*run)(int rounds);
+} suites[] = {{"shapes", time_shapes}, {"matmul", time_products}, {"overhead", time_overheads}};
+
+static const struct suite *find_suite(const char *name)
+{
+    for (size_t i = 0; i < COUNT(suites); i++)
+        if (strcmp(suites[i].name, name) == 0)
+            return &suites[i];
+    return NULL;
+}
+
 static _Noreturn void exit_with_usage(int status)
 {
     FILE *out = status ? stderr : stdout;
     fputs("usage: ratios [--rounds N] [WORKLOAD]...\nworkloads:", out);
     for (const struct raw_workload *raw = raw_workloads; raw->name; raw++)
         fprintf(out, " %s", raw->name);
+    for (size_t i = 0; i < COUNT(suites); i++)
+        fprintf(out, " %s", suites[i].name);
     fputc('\n', out);
     exit(status);
 }
@@ -203,7 +158,8 @@ int main(int argc, char **argv)
 {
     const int rounds = read_rounds_option(argc, argv);
     for (int i = optind; i < argc; i++)
-        find_workload(argv[i]); /* refuses a bad name before any work */
+        if (!find_suite(argv[i]))
+            find_workload(argv[i]); /* refuses a bad name before any work */
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     printf("traced on   %s\n", traced_open_device());
@@ -211,9 +167,15 @@ int main(int argc, char **argv)
     printf("Microseconds and launches per step, in the best of %d rounds.\n\n", rounds);
     printf("%-13s %15s %15s %15s %10s %8s\n", "workload", "traced", "unfused", "hand-fused",
            "/ unfused", "/ fused");
-    for (int i = optind; i < argc; i++)
-        run_workload(find_workload(argv[i]), rounds);
+    for (int i = optind; i < argc; i++) {
+        if (find_suite(argv[i]))
+            find_suite(argv[i])->run(rounds);
+        else
+            run_workload(find_workload(argv[i]), rounds);
+    }
     for (const struct raw_workload *raw = raw_workloads; optind == argc && raw->name; raw++)
         run_workload(raw, rounds);
+    for (size_t i = 0; optind == argc && i < COUNT(suites); i++)
+        suites[i].run(rounds);
     return 0;
 }

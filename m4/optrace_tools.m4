@@ -27,3 +27,20 @@ AC_DEFUN([OPTRACE_VERSION_SCRIPT], [
   ])
   AM_CONDITIONAL([HAVE_VERSION_SCRIPT], [test "$optrace_cv_version_script" = yes])
 ])
+
+# OPTRACE_SPEED_FLAGS
+# Sets SPEED_CFLAGS to those of these flags that work. Recording an op is a few dozen nanoseconds of
+# small calls and thread-local variables, which a shared library makes dear by default.
+AC_DEFUN([OPTRACE_SPEED_FLAGS], [
+  AC_CACHE_CHECK([for flags that speed up a shared library], [optrace_cv_speed_flags], [
+    optrace_saved_CFLAGS=$CFLAGS
+    optrace_cv_speed_flags=
+    for optrace_flag in -fno-semantic-interposition -mtls-dialect=gnu2; do
+      CFLAGS="$optrace_saved_CFLAGS -Werror -fPIC $optrace_flag"
+      AC_LINK_IFELSE([AC_LANG_PROGRAM([_Thread_local int count;], [return count;])],
+        [optrace_cv_speed_flags="$optrace_cv_speed_flags $optrace_flag"])
+    done
+    CFLAGS=$optrace_saved_CFLAGS
+  ])
+  AC_SUBST([SPEED_CFLAGS], [$optrace_cv_speed_flags])
+])

@@ -2,10 +2,48 @@
 #ifndef OT_CORE_RECYCLER_H
 #define OT_CORE_RECYCLER_H
 
+#include "core/memory.h"
+
 enum { RECYCLED_BYTES = 192 };
 
-void *ot_recycler_take(void);
-void ot_recycler_give(void *block);
+/* Recycling would hide a use after free from the sanitizer. */
+#ifdef __SANITIZE_ADDRESS__
+enum { MOST_RECYCLED = 0 };
+#else
+enum { MOST_RECYCLED = 4096 };
+#endif
+
+struct spare_block {
+    struct spare_block *next;
+};
+
+struct recycler {
+    struct spare_block *first;
+    int count;
+};
+
+extern _Thread_local struct recycler ot_recycler;
+
+static inline void *recycler_take(void)
+{
+    struct spare_block *block = ot_recycler.first;
+    if (!block)
+        return ot_alloc(RECYCLED_BYTES);
+    ot_recycler = (struct recycler){block->next, ot_recycler.count - 1};
+    return block;
+}
+
+static inline void recycler_give(void *block)
+{
+    if (ot_recycler.count >= MOST_RECYCLED) {
+        ot_free(block);
+        return;
+    }
+    struct spare_block *given = block;
+    given->next = ot_recycler.first;
+    ot_recycler = (struct recycler){given, ot_recycler.count + 1};
+}
+
 void ot_recycler_leave_thread(void);
 
 #endif

@@ -6,7 +6,7 @@ _Static_assert(sizeof(struct storage) <= RECYCLED_BYTES, "a storage fits in a re
 
 struct storage *ot_storage_new(int64_t bytes, enum storage_state state, unsigned references)
 {
-    struct storage *storage = ot_recycler_take();
+    struct storage *storage = recycler_take();
     if (storage)
         *storage = (struct storage){.references = references, .state = state, .bytes = bytes};
     return storage;
@@ -46,7 +46,7 @@ void ot_storage_release(struct storage *storage)
         ARRAY_RELEASE(storage->unseen_users);
         ot_free(storage->name);
     }
-    ot_recycler_give(storage);
+    recycler_give(storage);
 }
 
 bool ot_storage_set_name(struct storage *storage, const char *name)

@@ -7,12 +7,12 @@ _Static_assert(sizeof(struct tensor) <= RECYCLED_BYTES, "a tensor fits in a recy
 
 static struct tensor *new_tensor(struct context *context, optrace_dtype dtype)
 {
-    struct tensor *tensor = ot_recycler_take();
+    struct tensor *tensor = recycler_take();
     if (!tensor)
         return NULL;
     tensor->handle.id = ot_own(context, HANDLE_TENSOR, tensor);
     if (!tensor->handle.id) {
-        ot_recycler_give(tensor);
+        recycler_give(tensor);
         return NULL;
     }
     tensor->dtype = dtype;
@@ -64,5 +64,5 @@ void ot_tensor_free(struct tensor *tensor)
     ot_handle_retire(handle_slot_at(tensor->handle.id));
     if (tensor->storage)
         ot_storage_release(tensor->storage);
-    ot_recycler_give(tensor);
+    recycler_give(tensor);
 }
