@@ -11,7 +11,7 @@ enum {
     LANES = 16,
     PLAIN_STRETCH = 4096,
     COLUMN_STRETCH = 1024,
-    TRANSPOSED_STRETCH = 128, /* few enough cache lines to outlast the rows that share them */
+    TILED_STRETCH = 32, /* few enough rows for the hardware to fetch ahead in each */
     SHORT_ROW_VECTORS = 256,
     LONG_ROW_VECTORS = 4096,
     MOST_HELD_BYTES = 1 << 19, /* of the work-item's stack */
@@ -22,6 +22,7 @@ struct loops {
     struct nest *nest;
     struct printer *printer;
     bool by_rows;
+    int tiled_axis; /* a task takes LANES positions of it; or -1 */
     bool has_vectors, has_tail;
     struct phrase tail_count;
     int array_length;
@@ -63,6 +64,7 @@ static void choose_lanes(struct loops *loops)
     int64_t size = nest->sizes[axis];
     bool is_literal = ot_nest_size_is_literal(nest, axis);
     loops->by_rows = nest_reduces_axis(nest, axis);
+    loops->tiled_axis = ot_nest_transposed_axis(nest);
     loops->has_vectors = !is_literal || size >= nest->lanes;
     loops->has_tail = nest->lanes > 1 && (size % nest->lanes || !nest->printer.graph->traced);
     loops->tail_count = is_literal ? ot_phrase("%d", (int)(size % nest->lanes))
@@ -142,7 +144,7 @@ static int64_t stretch_length(const struct loops *loops, int64_t other_tasks)
 {
     const struct nest *nest = loops->nest;
     if (!nest->reduced)
-        return ot_nest_transposed_axis(nest) >= 0 ? TRANSPOSED_STRETCH : PLAIN_STRETCH;
+        return loops->tiled_axis >= 0 ? TILED_STRETCH : PLAIN_STRETCH;
     int64_t pieces = ceil_div(loops->printer->target->compute_units, other_tasks);
     return min_i64(COLUMN_STRETCH, round_up(ceil_div(nest->sizes[nest->lane_axis], pieces), 64));
 }
@@ -151,30 +153,28 @@ static void open_tasks(struct loops *loops)
 {
     struct nest *nest = loops->nest;
     int axes[LAYOUT_MAX_RANK], count = 0, lane_axis = nest->lane_axis;
-    int transposed = nest->reduced ? -1 : ot_nest_transposed_axis(nest);
-    int64_t tasks = 1, size = nest->sizes[lane_axis];
-    for (int axis = 0; axis < nest->rank; axis++)
+    int tiled = loops->tiled_axis;
+    int64_t tasks = 1, size = nest->sizes[lane_axis], steps[LAYOUT_MAX_RANK] = {0};
+    for (int axis = 0; axis < nest->rank; axis++) {
+        steps[axis] = ceil_div(nest->sizes[axis], axis == tiled ? LANES : 1);
         if (axis != lane_axis && !nest_reduces_axis(nest, axis))
-            tasks *= nest->sizes[axis];
+            tasks *= steps[axis];
+    }
     int64_t stretch = loops->by_rows ? size : stretch_length(loops, tasks);
+    steps[lane_axis] = ceil_div(size, stretch);
     bool in_stretches = !loops->by_rows && (size > stretch || nest->rank == 1);
-    if (transposed >= 0)
-        axes[count++] = transposed;
+    if (tiled >= 0)
+        axes[count++] = tiled;
     for (int axis = 0; axis < nest->rank; axis++)
-        if (axis != transposed && !nest_reduces_axis(nest, axis) &&
-            (axis != lane_axis || in_stretches))
+        if (axis != tiled && !nest_reduces_axis(nest, axis) && (axis != lane_axis || in_stretches))
             axes[count++] = axis;
-    struct phrase counts[LAYOUT_MAX_RANK];
-    for (int k = 0; k + 1 < count; k++)
-        counts[k] = axes[k] == lane_axis ? ot_print_size(loops->printer, ceil_div(size, stretch))
-                                         : nest->size_names[axes[k]];
 
     double vectors =
         (double)nest->body->elements / (double)size * (double)ceil_div(size, nest->lanes);
-    open_cpu_tasks(loops->printer, tasks * ceil_div(size, stretch),
+    open_cpu_tasks(loops->printer, tasks * steps[lane_axis],
                    vectors *
                        (double)(ot_nest_cost(nest) + 3 * (int64_t)nest->body->accesses.count));
-    ot_nest_print_position(nest, axes, counts, count);
+    ot_nest_print_position(nest, axes, steps, count);
     const char *size_name = nest->size_names[lane_axis].string;
     if (in_stretches) {
         struct phrase length =
@@ -186,11 +186,41 @@ static void open_tasks(struct loops *loops)
     }
 }
 
+/* A store can pass the cache only if it is aligned, so a short first step makes the rest so. */
+static void align_stores(struct loops *loops, void (*print_step)(struct loops *loops))
+{
+    struct nest *nest = loops->nest;
+    const struct body_store *store = &nest->body->stores.items[0];
+    const struct body_access *access = &nest->body->accesses.items[store->access];
+    const struct graph_storage *storage = &loops->printer->graph->storages.items[access->storage];
+    int axis = nest->lane_axis;
+    bool is_aligned = storage->anchored && access->layout.offset == 0;
+    for (int other = 0; other < nest->rank; other++)
+        is_aligned &= other == axis || nest->accesses[store->access].strides[other] % LANES == 0;
+    if (is_aligned || nest->sizes[axis] < 32 * (int64_t)LANES ||
+        !ot_nest_stores_past_cache(nest, store))
+        return;
+    struct text address = ot_nest_address(nest, store->access);
+    ot_print_line(loops->printer, "int head = min((long)(-(size_t)(%s) / %d %% %d), end - begin);",
+                  ot_text_string(&address), (int)dtype_bytes(storage->dtype), LANES);
+    loops->printer->code.failed |= address.failed;
+    ot_text_release(&address);
+    nest->lane_count = "head";
+    ot_print_open(loops->printer, "if (head)");
+    print_step(loops);
+    ot_print_line(loops->printer, "i%d += head;", axis);
+    ot_nest_close(nest);
+    nest->lane_count = NULL;
+    loops->has_tail = true;
+}
+
 static void sweep(struct loops *loops, void (*print_step)(struct loops *loops))
 {
     struct nest *nest = loops->nest;
     int axis = nest->lane_axis;
     ot_print_line(loops->printer, "i%d = begin; j = 0;", axis);
+    if (!nest->reduced && loops->tiled_axis < 0)
+        align_stores(loops, print_step);
     if (loops->has_vectors) {
         ot_print_line(loops->printer, "ROLLED");
         ot_print_open(loops->printer, "for (; i%d + %d <= end; i%d += %d, j++)", axis, nest->lanes,
@@ -236,6 +266,53 @@ static void print_elements(struct loops *loops)
     ot_step_reductions(nest, loops->pass);
     if (loops->pass + 1 == nest->passes)
         ot_nest_print_stores(nest, true, NULL);
+}
+
+/* Reads a transposed load's square in whole vectors, and turns it in registers. */
+static void stage(struct loops *loops, uint32_t index)
+{
+    struct nest *nest = loops->nest;
+    const struct value *value = &nest->body->values.items[index];
+    uint32_t storage = nest->body->accesses.items[value->subject].storage;
+    if (loops->printer->graph->storages.items[storage].dtype != value->type ||
+        value->type == OPTRACE_BOOL)
+        return;
+    struct snippet_use use = {
+        .name = "load_lanes", .type = ot_value_type_name(value->type), .lanes = LANES};
+    ot_print_helper(loops->printer, use);
+    use.name = "transpose";
+    struct text address = ot_nest_address(nest, value->subject);
+    ot_print_line(loops->printer, "%s%d g%u[%d];", use.type, LANES, index, LANES);
+    ot_print_line(loops->printer, "%s(g%u, %s, %s, height);",
+                  ot_print_helper(loops->printer, use).string, index, ot_text_string(&address),
+                  nest->accesses[value->subject].stride_names[nest->lane_axis].string);
+    loops->printer->code.failed |= address.failed;
+    ot_text_release(&address);
+    nest->values[index].is_staged = true;
+}
+
+static void print_tile(struct loops *loops)
+{
+    struct nest *nest = loops->nest;
+    int axis = loops->tiled_axis;
+    ot_print_line(loops->printer, "i%d = corner;", axis);
+    for (uint32_t i = 0; i < nest->body->values.count; i++) {
+        nest->values[i].is_staged = false;
+        if (!nest->lane_count && ot_nest_is_transposed_load(nest, i, axis))
+            stage(loops, i);
+    }
+    ot_print_open(loops->printer, "for (int staged = 0; staged < height; staged++, i%d++)", axis);
+    ot_nest_print_stores(nest, true, NULL);
+    ot_nest_close(nest);
+}
+
+static void print_tiles(struct loops *loops)
+{
+    int axis = loops->tiled_axis;
+    ot_print_line(loops->printer, "long corner = i%d * %d;", axis, LANES);
+    ot_print_line(loops->printer, "int height = min(%s - corner, (long)%d);",
+                  loops->nest->size_names[axis].string, LANES);
+    sweep(loops, print_tile);
 }
 
 static void print_results(struct loops *loops)
@@ -288,7 +365,9 @@ bool ot_print_cpu_loops(struct nest *nest)
     ot_nest_declare(nest);
     ot_print_line(loops.printer, nest->reduced ? "long j, terms;" : "long j;");
     open_tasks(&loops);
-    for (loops.pass = 0; loops.pass < nest->passes; loops.pass++)
+    if (loops.tiled_axis >= 0)
+        print_tiles(&loops);
+    for (loops.pass = 0; loops.tiled_axis < 0 && loops.pass < nest->passes; loops.pass++)
         print_pass(&loops);
     if (loops.by_rows)
         print_row_stores(&loops);

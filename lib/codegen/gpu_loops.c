@@ -85,25 +85,19 @@ static struct grid grid_of(const struct nest *nest, int lane_step, int tiled_axi
         int axis = k < 0 ? nest->lane_axis : k;
         if (k == nest->lane_axis || nest_reduces_axis(nest, axis))
             continue;
-        grid.axes[grid.count] = axis;
-        grid.steps[grid.count] = ceil_div(nest->sizes[axis], k < 0                ? lane_step
-                                                             : axis == tiled_axis ? TILE
-                                                                                  : 1);
-        grid.tasks *= grid.steps[grid.count++];
+        int other_step = axis == tiled_axis ? TILE : 1;
+        grid.axes[grid.count++] = axis;
+        grid.steps[axis] = ceil_div(nest->sizes[axis], k < 0 ? lane_step : other_step);
+        grid.tasks *= grid.steps[axis];
     }
     return grid;
 }
 
 static void print_position(struct nest *nest, const struct grid *grid, const char *task)
 {
-    struct phrase counts[LAYOUT_MAX_RANK];
-    for (int k = 0; k + 1 < grid->count; k++)
-        counts[k] = grid->steps[k] == nest->sizes[grid->axes[k]]
-                        ? nest->size_names[grid->axes[k]]
-                        : ot_print_size(&nest->printer, grid->steps[k]);
     if (grid->count)
         ot_print_line(&nest->printer, "%s rest = %s;", ot_index_type_name(&nest->printer), task);
-    ot_nest_print_position(nest, grid->axes, counts, grid->count);
+    ot_nest_print_position(nest, grid->axes, grid->steps, grid->count);
 }
 
 static void count_lanes(struct nest *nest)
@@ -128,14 +122,6 @@ static void print_elementwise(struct nest *nest)
     count_lanes(nest);
     ot_nest_print_stores(nest, true, NULL);
     ot_nest_close(nest);
-}
-
-static bool is_transposed_load(const struct nest *nest, uint32_t index, int axis)
-{
-    const struct value *value = &nest->body->values.items[index];
-    return value->kind == VALUE_LOAD && !value->operand_count &&
-           nest->accesses[value->subject].strides[axis] == 1 &&
-           nest->accesses[value->subject].strides[nest->lane_axis] > 1;
 }
 
 /* Opens the loop over a tile, with neighbouring threads along `fast`. */
@@ -163,7 +149,7 @@ static void print_transposing(struct nest *nest, int other)
     struct printer *printer = &nest->printer;
     uint32_t staged[MOST_TILES], count = 0;
     for (uint32_t i = 0; i < nest->body->values.count && count < MOST_TILES; i++) {
-        if (!is_transposed_load(nest, i, other))
+        if (!ot_nest_is_transposed_load(nest, i, other))
             continue;
         const char *type = ot_value_type_name(nest->body->values.items[i].type);
         ot_print_line(printer, "LOCAL %s *g%u = (LOCAL %s *)(scratch + %u);", type, i, type,
@@ -313,13 +299,10 @@ bool ot_print_gpu_loops(struct nest *nest)
     choose_index_type(nest);
     choose_lanes(nest);
     ot_nest_declare(nest);
-    int transposed = nest->reduced ? -1 : ot_nest_transposed_axis(nest);
-    bool has_tile = false;
-    for (uint32_t i = 0; transposed >= 0 && i < nest->body->values.count; i++)
-        has_tile |= is_transposed_load(nest, i, transposed);
+    int transposed = ot_nest_transposed_axis(nest);
     if (nest->reduced)
         print_reducing(nest);
-    else if (has_tile)
+    else if (transposed >= 0)
         print_transposing(nest, transposed);
     else
         print_elementwise(nest);

@@ -81,7 +81,9 @@ static void print_for_cpu(struct product *product)
     int64_t pieces = cost < 2 * CPU_SHARE_COST ? 1 : ceil_div(target->compute_units, panels);
     int64_t tile_rows = round_up(ceil_div(product->rows, pieces), tile.rows);
     open_cpu_tasks(printer, panels * ceil_div(product->rows, tile_rows), cost);
-    print_tile(product, tile, tile_rows, tile_columns, "");
+    bool packs_a =
+        tile.vectors > 1 && product->views[0]->geometry.strides[product->batch_rank] == 1;
+    print_tile(product, tile, tile_rows, tile_columns, packs_a ? ", true" : ", false");
     ot_print_close(printer);
 }
 

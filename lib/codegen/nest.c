@@ -124,22 +124,38 @@ int64_t ot_nest_cost(const struct nest *nest)
     return cost;
 }
 
-int ot_nest_transposed_axis(const struct nest *nest)
-{
-    for (uint32_t i = 0; i < nest->body->accesses.count; i++) {
-        const int64_t *strides = nest->accesses[i].strides;
-        if (nest->body->accesses.items[i].storage == NO_INDEX || strides[nest->lane_axis] < 16)
-            continue;
-        for (int axis = 0; axis < nest->rank; axis++)
-            if (strides[axis] == 1 && nest->sizes[axis] >= 16)
-                return axis;
-    }
-    return -1;
-}
-
 bool ot_nest_stores_elements(const struct nest *nest, const struct body_store *store)
 {
     return !nest->reduced || nest->accesses[store->access].axes & nest->reduced;
+}
+
+/* Going past the cache saves reading the old line, but only for whole lines. */
+bool ot_nest_stores_past_cache(const struct nest *nest, const struct body_store *store)
+{
+    const struct body_access *access = &nest->body->accesses.items[store->access];
+    int64_t bytes = dtype_bytes(nest->printer.graph->storages.items[access->storage].dtype);
+    return ot_nest_stores_elements(nest, store) && !access->is_loaded &&
+           nest->lanes * bytes >= 64 &&
+           nest->accesses[store->access].strides[nest->lane_axis] == 1 &&
+           nest->body->elements * bytes >= PAST_CACHE_BYTES;
+}
+
+bool ot_nest_is_transposed_load(const struct nest *nest, uint32_t index, int axis)
+{
+    const struct value *value = &nest->body->values.items[index];
+    return value->kind == VALUE_LOAD && !value->operand_count &&
+           nest->accesses[value->subject].strides[axis] == 1 &&
+           nest->accesses[value->subject].strides[nest->lane_axis] > 1;
+}
+
+int ot_nest_transposed_axis(const struct nest *nest)
+{
+    for (uint32_t i = 0; !nest->reduced && i < nest->body->values.count; i++)
+        for (int axis = 0; axis < nest->rank; axis++)
+            if (nest->sizes[axis] >= 16 && nest->sizes[nest->lane_axis] >= 16 &&
+                ot_nest_is_transposed_load(nest, i, axis))
+                return axis;
+    return -1;
 }
 
 bool ot_nest_reduces_in_pass(const struct nest *nest, uint32_t value, int pass)
@@ -186,13 +202,17 @@ void ot_nest_declare(struct nest *nest)
     }
 }
 
-void ot_nest_print_position(struct nest *nest, const int *axes, const struct phrase *counts,
-                            int count)
+void ot_nest_print_position(struct nest *nest, const int *axes, const int64_t *steps, int count)
 {
     const char *type = ot_index_type_name(&nest->printer);
-    for (int k = 0; k + 1 < count; k++)
-        ot_print_line(&nest->printer, "%s i%d = rest %% %s; rest /= %s;", type, axes[k],
-                      counts[k].string, counts[k].string);
+    for (int k = 0; k + 1 < count; k++) {
+        int axis = axes[k];
+        struct phrase divisor = steps[axis] == nest->sizes[axis]
+                                    ? nest->size_names[axis]
+                                    : ot_print_size(&nest->printer, steps[axis]);
+        ot_print_line(&nest->printer, "%s i%d = rest %% %s; rest /= %s;", type, axis,
+                      divisor.string, divisor.string);
+    }
     if (count)
         ot_print_line(&nest->printer, "%s i%d = rest;", type, axes[count - 1]);
 }
@@ -279,7 +299,7 @@ static struct scalar print_value(struct nest *nest, uint32_t index)
     if (nest->values[index].was_held)
         return ot_print_value(printer, value->type, nest->lanes, "h%u[j]", index);
     if (nest->values[index].is_staged)
-        return ot_print_value(printer, value->type, 1, "g%u[staged]", index);
+        return ot_print_value(printer, value->type, nest->lanes, "g%u[staged]", index);
     struct scalar operands[MAX_OPERANDS] = {0};
     for (int k = 0; k < value->operand_count; k++)
         operands[k] = ot_nest_value(nest, value->operands[k]);
@@ -338,11 +358,8 @@ void ot_nest_print_stores(struct nest *nest, bool elements, const char *guard)
         struct text address = ot_nest_address(nest, store->access);
         struct lanes_in_memory to =
             lanes_at(nest, store->access, nest->accesses[store->access].axes, &address);
-        /* Going past the cache saves reading the old line, but only for whole lines. */
-        bool past_cache = elements && !body->accesses.items[store->access].is_loaded &&
-                          to.lanes * dtype_bytes(to.dtype) >= 64 &&
-                          body->elements * dtype_bytes(to.dtype) >= PAST_CACHE_BYTES;
-        ot_print_store(&nest->printer, &to, nest->values[store->value].printed, past_cache);
+        ot_print_store(&nest->printer, &to, nest->values[store->value].printed,
+                       ot_nest_stores_past_cache(nest, store));
         ot_text_release(&address);
     }
     if (guard)

@@ -22,7 +22,7 @@ struct nest_value {
     int printed_depth;
     bool is_held;   /* it is kept in the array hN, which the counter j indexes */
     bool was_held;  /* ... and that array has been filled */
-    bool is_staged; /* a load that the loop shape has put in the local array gN, at `staged` */
+    bool is_staged; /* a load that the loop shape has put in the array gN, at `staged` */
     struct partial running, total; /* of a reduction; the total has no lanes without subtotals */
 };
 
@@ -62,17 +62,20 @@ static inline bool nest_reduces_axis(const struct nest *nest, int axis)
 bool ot_nest_size_is_literal(const struct nest *nest, int axis);
 /* The cost of one position, in simple instructions. */
 int64_t ot_nest_cost(const struct nest *nest);
-/* An axis along which some access that strides along the lanes is contiguous, or -1. */
+/* Whether a value is a load that strides along the lanes, and is contiguous along `axis`. */
+bool ot_nest_is_transposed_load(const struct nest *nest, uint32_t index, int axis);
+/* Such an axis if the nest is elementwise and worth tiling, or else -1. */
 int ot_nest_transposed_axis(const struct nest *nest);
+bool ot_nest_stores_past_cache(const struct nest *nest, const struct body_store *store);
 /* Whether the store has an element for each position, and not one for each row. */
 bool ot_nest_stores_elements(const struct nest *nest, const struct body_store *store);
 bool ot_nest_reduces_in_pass(const struct nest *nest, uint32_t value, int pass);
 
 /* Declares the sizes, strides and pointers. */
 void ot_nest_declare(struct nest *nest);
-/* Sets the variables of these axes from the variable `rest`, the first being the fastest. */
-void ot_nest_print_position(struct nest *nest, const int *axes, const struct phrase *counts,
-                            int count);
+/* Sets the variables of these axes from the variable `rest`, the first being the fastest.
+ * `steps` gives, for every axis of the nest, the number of values that its variable takes. */
+void ot_nest_print_position(struct nest *nest, const int *axes, const int64_t *steps, int count);
 /* Opens a loop over each reduced axis but one. */
 void ot_nest_open_reduced_axes(struct nest *nest, int except);
 /* The caller releases the text. */

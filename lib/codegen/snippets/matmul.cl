@@ -3,10 +3,11 @@
 INLINE void ot_matmulROWSxVECTORS_numberN(global const number *a, long a_row, long a_step,
                                           global const number *b, long b_step, long b_column,
                                           global number *c, long c_row,
-                                          long rows, long columns, long depth)
+                                          long rows, long columns, long depth, bool packs_a)
 {
-    enum { STRETCH = 1024 / VECTORS };
+    enum { STRETCH = 1024 / VECTORS, BAND = ROWS * LANES / 2 };
     numberN packed[STRETCH][VECTORS];
+    number band[STRETCH][BAND];
     for (long start = 0; start < depth; start += STRETCH) {
         int length = (int)min(depth - start, (long)STRETCH);
         for (int v = 0; v < VECTORS; v++) {
@@ -24,6 +25,17 @@ INLINE void ot_matmulROWSxVECTORS_numberN(global const number *a, long a_row, lo
                 packed[k][v] = count > 0 ? ot_load_lanes_numberN(from + k * b_step, b_column, count) : (numberN)0;
         }
         for (long row = 0; row < rows; row += ROWS) {
+            /* A transposed a has a few rows in each cache line, so a band of them is copied at once. */
+            int in_band = row % BAND;
+            for (int k = 0; packs_a && in_band == 0 && k < length; k++) {
+                global const number *line = a + row + (start + k) * a_step;
+                if (row + BAND <= rows) {
+                    EACH(v, BAND / LANES) vstoreN(vloadN(v, line), v, band[k]);
+                } else {
+                    for (int r = 0; r < BAND; r++)
+                        band[k][r] = row + r < rows ? line[r] : 0;
+                }
+            }
             numberN sums[ROWS][VECTORS];
             global const number *from[ROWS];
             EACH(r, ROWS) {
@@ -31,7 +43,8 @@ INLINE void ot_matmulROWSxVECTORS_numberN(global const number *a, long a_row, lo
                 EACH(v, VECTORS) sums[r][v] = 0;
             }
             for (long k = 0; k < length; k++)
-                EACH(r, ROWS) EACH(v, VECTORS) sums[r][v] += from[r][k * a_step] * packed[k][v];
+                EACH(r, ROWS) EACH(v, VECTORS)
+                    sums[r][v] += (packs_a ? band[k][in_band + r] : from[r][k * a_step]) * packed[k][v];
 
             /* A copy, so that the loop below does not pull the sums out of their registers. */
             numberN done[ROWS][VECTORS];
