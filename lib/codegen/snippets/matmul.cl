@@ -44,7 +44,7 @@ INLINE void ot_matmulROWSxVECTORS_numberN(global const number *a, long a_row, lo
             }
             for (long k = 0; k < length; k++)
                 EACH(r, ROWS) EACH(v, VECTORS)
-                    sums[r][v] += (packs_a ? band[k][in_band + r] : from[r][k * a_step]) * packed[k][v];
+                    sums[r][v] += (number)(packs_a ? band[k][in_band + r] : from[r][k * a_step]) * packed[k][v];
 
             /* A copy, so that the loop below does not pull the sums out of their registers. */
             numberN done[ROWS][VECTORS];
