@@ -216,6 +216,11 @@ void test_program(struct program *program, const char *subject, const char *deta
     free_program(program);
 }
 
+void keep_no_kernels(void)
+{
+    setenv("OPTRACE_CACHE_DIR", "/dev/null/none", 1);
+}
+
 bool have_device(void)
 {
     if (optrace_device_name() != NULL)

@@ -23,6 +23,9 @@ bool check_program(const struct program *program, unsigned runs, struct tally *t
  * reference left more than a tenth of the elements without tight bounds. */
 void test_program(struct program *program, const char *subject, const char *detail);
 
+/* Turns the disk cache off, before the first call. To save a kernel, PoCL compiles it again. */
+void keep_no_kernels(void);
+
 /* Prints a TAP plan that skips everything if there is no device. */
 bool have_device(void);
 

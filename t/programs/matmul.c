@@ -78,6 +78,7 @@ static void test_dtypes(void)
 
 int main(void)
 {
+    keep_no_kernels();
     if (!have_device())
         return 0;
     test_sizes();

@@ -104,6 +104,7 @@ static void test_overlapping_copies(void)
 
 int main(void)
 {
+    keep_no_kernels();
     if (!have_device())
         return 0;
     test_creation();

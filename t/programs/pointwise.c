@@ -32,6 +32,7 @@ static void test_ops(optrace_dtype dtype)
 
 int main(void)
 {
+    keep_no_kernels();
     if (!have_device())
         return 0;
     for (int dtype = 0; dtype < REF_DTYPES; dtype++)

@@ -106,6 +106,7 @@ static void test_mixed_values(optrace_dtype dtype)
 
 int main(void)
 {
+    keep_no_kernels();
     if (!have_device())
         return 0;
     test_result_dtypes();

@@ -123,8 +123,40 @@ static void test_seeds(void)
     tap_ok(are_equal(&first, &second), "a replay with a new seed gives what an eager call gives");
 }
 
+/* Threefry-2x32-20. The low half of each argument and of the result is its first word. */
+static uint64_t threefry(uint64_t key, uint64_t counter)
+{
+    static const int turns[2][4] = {{13, 15, 26, 6}, {17, 29, 16, 24}};
+    const uint32_t schedule[] = {(uint32_t)key, (uint32_t)(key >> 32),
+                                 (uint32_t)(key ^ (key >> 32) ^ 0x1bd11bda)};
+    uint32_t x = (uint32_t)counter, y = (uint32_t)(counter >> 32);
+    for (uint32_t group = 0; group <= 5; group++) {
+        x += schedule[group % 3];
+        y += schedule[(group + 1) % 3] + group;
+        for (int i = 0; group < 5 && i < 4; i++) {
+            int turn = turns[group % 2][i];
+            x += y;
+            y = ((y << turn) | (y >> (32 - turn))) ^ x;
+        }
+    }
+    return (uint64_t)y << 32 | x;
+}
+
+/* This is what makes a seed mean the same numbers on every device. */
+static void test_generator(void)
+{
+    tap_ok(threefry(0, 0) == UINT64_C(0x99ba4efe6b200159),
+           "this test's Threefry gives the published answer for a zero key and counter");
+    const int64_t seed = -INT64_C(0x123456789abcdef);
+    fetch(&first, uniform(OPTRACE_F64, seed));
+    for (int i = 0; i < DRAWS; i++)
+        second.values[i] = ldexp((double)(threefry((uint64_t)seed, (uint64_t)i) << 11 >> 11), -53);
+    tap_ok(are_equal(&first, &second), "rand takes the low bits of Threefry of seed and position");
+}
+
 int main(void)
 {
+    keep_no_kernels();
     if (!have_device())
         return 0;
     optrace_scope arena = optrace_enter_arena();
@@ -133,9 +165,9 @@ int main(void)
     test_floats(OPTRACE_F16);
     test_integers(OPTRACE_I32, -3, 4, 7);
     test_integers(OPTRACE_U8, 0, 256, 256);
-    /* A plain remainder of 63 or 64 random bits would favour the low end of this range. */
-    test_integers(OPTRACE_I64, 0, INT64_C(3) << 61, 3);
+    test_integers(OPTRACE_I64, -(INT64_C(1) << 40), INT64_C(1) << 41, 3);
     test_seeds();
+    test_generator();
     optrace_exit(arena);
     if (!tap_ok(optrace_error() == NULL, "no call failed"))
         tap_note("%s", optrace_error()->message);

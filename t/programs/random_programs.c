@@ -1,7 +1,8 @@
 /* Seeded random programs agree with the reference: eager, traced, replayed and with moved views.
  *
  * Usage: random_programs.test [FIRST_SEED COUNT [--no-eager]]
- * Most of the time goes into building the eager run's kernels, so long sweeps may leave it out. */
+ * Most of the time goes into building the eager run's kernels, so long sweeps may leave it out.
+ * Without arguments, ten seeds run with it and thirty more without. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,6 +45,8 @@ int main(int argc, char **argv)
         return 0;
     struct tally tally = {0};
     test_seeds(first, count, eager, &tally);
+    if (argc == 1)
+        test_seeds(first + count, 30, false, &tally);
     tap_note("%" PRId64 " of %" PRId64 " elements had tight bounds", tally.tight, tally.compared);
     if (argc == 1)
         tap_ok(tally.tight * 10 > tally.compared * 9, "the reference bounds most elements tightly");

@@ -92,6 +92,7 @@ static void test_long_sum_is_accurate(void)
 
 int main(void)
 {
+    keep_no_kernels();
     if (!have_device())
         return 0;
     for (int dtype = 0; dtype < REF_DTYPES; dtype++)

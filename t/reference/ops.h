@@ -16,7 +16,7 @@ enum ref_rule {
     RULE_NUMBER,  /* any but bool */
     RULE_FLOAT,   /* integers become f32 */
     RULE_COMPARE, /* any dtype, giving bool */
-    RULE_SELECT,  /* a bool, then any dtype */
+    RULE_SELECT,  /* a bool or a u8, then any dtype */
     RULE_LOGICAL, /* each operand becomes a bool */
     RULE_BITS,    /* any but floats */
     RULE_INTEGER

@@ -59,7 +59,7 @@ bool ref_pointwise_dtype(enum ref_pointwise op, const struct ref_tensor *operand
     case RULE_NUMBER:
         return dtype != OPTRACE_BOOL;
     case RULE_SELECT:
-        return operands[0].dtype == OPTRACE_BOOL;
+        return operands[0].dtype == OPTRACE_BOOL || operands[0].dtype == OPTRACE_U8;
     case RULE_BITS:
         return category(dtype) < 2;
     case RULE_INTEGER:

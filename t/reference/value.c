@@ -101,11 +101,18 @@ static struct ref_value as_half(struct ref_value value)
     return ref_range(round_to_half(value.low), round_to_half(value.high));
 }
 
+static double round_to_single(double real)
+{
+    /* Without volatile, GCC 12 vectorises a pair of these and drops the rounding. */
+    volatile float single = (float)real;
+    return single;
+}
+
 struct ref_value ref_round(struct ref_value value, optrace_dtype dtype)
 {
     if (value.unknown || dtype == OPTRACE_F64)
         return value;
-    value = ref_range((float)value.low, (float)value.high);
+    value = ref_range(round_to_single(value.low), round_to_single(value.high));
     return dtype == OPTRACE_F16 ? ref_either(value, as_half(value)) : value;
 }
 
