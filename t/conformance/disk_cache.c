@@ -1,0 +1,88 @@
+/* Kernels are kept on disk from one process to the next, and a damaged entry is built again. */
+#include "conformance/process.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static char folder[PATH_MAX / 2];
+
+/* Gives one program of two kernels, since a kernel holds the ops of one stream. */
+static int compute(void)
+{
+    optrace_scope trace = optrace_enter_trace("two kernels");
+    optrace_tensor negative = optrace_neg(vector(3));
+    optrace_scope parallel = optrace_enter_parallel();
+    optrace_fork(CURRENT, optrace_new_stream());
+    optrace_tensor square = optrace_keep(optrace_square(negative));
+    optrace_exit(parallel);
+    optrace_exit(trace);
+    bool right = holds(square, 9);
+    optrace_free(square);
+    return right;
+}
+
+static void expect_builds(int64_t kernels, const char *name)
+{
+    struct outcome outcome = run_process("OPTRACE_CACHE_DIR", folder, compute);
+    expect_outcome(&outcome, outcome.answer && outcome.counts.built == kernels, name);
+}
+
+static bool flip_a_byte(int file, off_t size)
+{
+    /* Entries may be links to one file, so a second call must not undo the first. */
+    unsigned char byte = 0;
+    bool ok = pread(file, &byte, 1, size / 2) == 1;
+    byte++;
+    return ok && pwrite(file, &byte, 1, size / 2) == 1;
+}
+
+static bool cut_short(int file, off_t size)
+{
+    return ftruncate(file, size / 2) == 0;
+}
+
+static bool empty(int file, off_t size)
+{
+    (void)size;
+    return ftruncate(file, 0) == 0;
+}
+
+static bool damage_entries(bool (*damage)(int file, off_t size))
+{
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%s/*", folder);
+    glob_t entries = {0};
+    bool ok = glob(pattern, 0, NULL, &entries) == 0;
+    for (size_t i = 0; ok && i < entries.gl_pathc; i++) {
+        int file = open(entries.gl_pathv[i], O_RDWR | O_CLOEXEC);
+        ok = file >= 0 && damage(file, lseek(file, 0, SEEK_END)) && close(file) == 0;
+    }
+    globfree(&entries);
+    return ok;
+}
+
+int main(void)
+{
+    static const struct {
+        bool (*damage)(int file, off_t size);
+        const char *name;
+    } damages[] = {{flip_a_byte, "entries with one wrong byte are built again"},
+                   {cut_short, "so are entries that are cut short"},
+                   {empty, "and empty ones"}};
+    start_parent();
+    snprintf(folder, sizeof folder, "%s/made/on demand", scratch_folder());
+    expect_builds(2, "the first process makes the folder and builds its kernels");
+    expect_builds(0, "the second builds none");
+    for (int i = 0; i < LIST_LENGTH(damages); i++)
+        expect_builds(damage_entries(damages[i].damage) ? 2 : -1, damages[i].name);
+    expect_builds(0, "the new entries have replaced the damaged ones");
+
+    struct outcome outcome = run_process("OPTRACE_CACHE_DIR", "/dev/null/kernels", compute);
+    expect_outcome(&outcome, outcome.answer && strstr(outcome.printed, "OPTRACE_CACHE_DIR"),
+                   "a folder that cannot be made costs a warning, and no more");
+    return tap_done();
+}

@@ -1,0 +1,27 @@
+/* Forces a schedule, by holding one stream back while the others run. */
+#ifndef T_CONFORMANCE_HOLD_H
+#define T_CONFORMANCE_HOLD_H
+
+#include "runtime/stream.h"
+
+#include "core/handle.h"
+
+/* What the stream is given from now on starts only after let_go. A driver may wait for all streams
+ * when it loads a kernel, so run each kernel once beforehand. */
+static inline struct backend_gate *hold(optrace_stream stream)
+{
+    struct stream *object = ot_handle_get(stream.id, HANDLE_STREAM, "stream");
+    runtime_lock();
+    struct lane *lane = object ? stream_lane(object) : NULL;
+    struct backend_gate *gate = lane ? ot_runtime.backend->hold(lane->queue) : NULL;
+    runtime_unlock();
+    return gate;
+}
+
+static inline void let_go(struct backend_gate *gate)
+{
+    if (gate)
+        ot_runtime.backend->let_go(gate);
+}
+
+#endif
