@@ -3,6 +3,7 @@
 #ifndef OT_CORE_BACKEND_H
 #define OT_CORE_BACKEND_H
 
+#include "core/product.h"
 #include "core/target.h"
 #include "core/text.h"
 
@@ -13,6 +14,7 @@ struct backend_gate;  /* holds a queue back */
 struct backend_buffer;
 struct backend_program;
 struct backend_kernel;
+struct backend_graph; /* launches with dependencies, queued in one call */
 
 /* A device's merit is one of these plus its compute units. */
 enum { MERIT_CPU = 0, MERIT_GPU = 100000, MERIT_NATIVE_GPU = 200000 };
@@ -38,6 +40,12 @@ struct launch {
     uint32_t value_bytes;
     struct backend_buffer *const *buffers;
     const void *values;
+};
+
+struct library_product {
+    const struct product_shape *shape;
+    struct backend_buffer *buffers[PRODUCT_MATRICES];
+    size_t byte_offsets[PRODUCT_MATRICES];
 };
 
 struct backend {
@@ -86,6 +94,19 @@ struct backend {
     /* Queued commands may still use these. A program outlives its kernels. */
     void (*kernel_release)(struct backend_kernel *kernel);
     void (*program_release)(struct backend_program *program);
+
+    /* Optional, all or none. Nodes count from 0, and all are added before the first launch. */
+    struct backend_graph *(*graph_new)(struct device *device);
+    bool (*graph_add)(struct backend_graph *graph, const struct launch *launch,
+                      const uint32_t *after, uint32_t after_count);
+    /* Changes later launches only. It is cheap if nothing has changed. */
+    bool (*graph_update)(struct backend_graph *graph, uint32_t node, const struct launch *launch);
+    bool (*graph_launch)(struct backend_queue *queue, struct backend_graph *graph);
+    /* Queued launches still run. */
+    void (*graph_release)(struct backend_graph *graph);
+
+    /* Needed only if the target has_library_matmul. */
+    bool (*multiply)(struct backend_queue *queue, const struct library_product *product);
 };
 
 /* The back ends of this build; null ends the list. */

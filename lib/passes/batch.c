@@ -24,7 +24,7 @@ bool ot_generate_sections(struct compilation *compilation)
     for (uint32_t i = 0; i < compilation->groups.count; i++) {
         struct group *group = &compilation->groups.items[i];
         const struct node *node = group_node(compilation, group);
-        if (group->dead)
+        if (group->dead || ot_library_takes(compilation, node, &(struct product_shape){0}))
             continue;
         if (group->is_fused && !ot_generate_fused(compilation->target, &compilation->graph,
                                                   &group->body, &group->section))

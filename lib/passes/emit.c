@@ -69,10 +69,29 @@ static void describe_upload(const struct compilation *compilation, const struct 
     step->bytes = geometry_elements(&view->geometry) * step->element_bytes;
 }
 
+static bool add_product(const struct compilation *compilation, const struct node *node,
+                        struct plan_product *product)
+{
+    const struct graph *graph = &compilation->graph;
+    struct plan *plan = compilation->plan;
+    for (int i = 0; i < PRODUCT_MATRICES; i++) {
+        const struct graph_view *view = ot_product_view(graph, node, i);
+        product->operands[i] = (struct product_operand){
+            compilation->buffer_of[view->storage], view->storage,
+            view->geometry.offset - graph->storages.items[view->storage].origin};
+    }
+    struct plan_step step = {
+        .kind = STEP_PRODUCT, .stream = node->stream, .subject = plan->products.count};
+    return ARRAY_PUSH(plan->products, *product) && ARRAY_PUSH(plan->steps, step);
+}
+
 static bool add_step(struct emitter *emitter, uint32_t index)
 {
     struct compilation *compilation = emitter->compilation;
     const struct node *node = group_node(compilation, &compilation->groups.items[index]);
+    struct plan_product product = {0};
+    if (ot_library_takes(compilation, node, &product.shape))
+        return add_product(compilation, node, &product);
     struct plan_step step = {.stream = node->stream, .subject = node->other};
     switch (node->op) {
     case OP_RECORD_EVENT:

@@ -52,6 +52,12 @@ compiler_pass ot_order_streams, ot_outline_order, ot_share_subexpressions, ot_re
 struct region ot_region_of_graph_view(const struct graph *graph, const struct graph_view *view);
 struct region ot_region_of_access(const struct graph *graph, const struct body_access *access);
 
+/* Whether the node is a product for the target's library, and if so its shape. */
+bool ot_library_takes(const struct compilation *compilation, const struct node *node,
+                      struct product_shape *shape);
+const struct graph_view *ot_product_view(const struct graph *graph, const struct node *node,
+                                         int matrix);
+
 /* For `index` from 0 until it gives false: each read and write of a group. */
 bool ot_group_access(const struct graph *graph, const struct group *group, uint32_t index,
                      struct group_access *access);

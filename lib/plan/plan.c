@@ -21,6 +21,15 @@ static void print_launch(const struct plan *plan, const struct plan_launch *laun
                    launch->op_count == 1 ? "" : "s", launch->groups, launch->group_size);
 }
 
+static void print_product(const struct plan_product *product, struct text *out)
+{
+    const struct product_shape *shape = &product->shape;
+    ot_text_printf(out, "library matmul(buffer%u, buffer%u) to buffer%u: %d of %d x %d x %d",
+                   product->operands[PRODUCT_A].buffer, product->operands[PRODUCT_B].buffer,
+                   product->operands[PRODUCT_C].buffer, shape->batches, shape->rows, shape->depth,
+                   shape->columns);
+}
+
 void ot_plan_print(const struct plan *plan, const char *const *stream_names, struct text *out)
 {
     for (uint32_t i = 0; i < plan->buffers.count; i++) {
@@ -38,6 +47,9 @@ void ot_plan_print(const struct plan *plan, const char *const *stream_names, str
         switch (step->kind) {
         case STEP_LAUNCH:
             print_launch(plan, &plan->launches.items[step->subject], out);
+            break;
+        case STEP_PRODUCT:
+            print_product(&plan->products.items[step->subject], out);
             break;
         case STEP_UPLOAD:
             ot_text_printf(out, "upload %" PRId64 " bytes to buffer%u", step->bytes, step->buffer);
@@ -63,7 +75,7 @@ size_t ot_plan_bytes(const struct plan *plan)
 {
     size_t bytes = sizeof *plan + BYTES_OF(plan->buffers) + BYTES_OF(plan->launches) +
                    BYTES_OF(plan->steps) + BYTES_OF(plan->outline) + BYTES_OF(plan->accesses) +
-                   BYTES_OF(plan->races);
+                   BYTES_OF(plan->races) + BYTES_OF(plan->products);
     for (uint32_t i = 0; i < plan->kernels.count; i++)
         bytes += strlen(plan->kernels.items[i].source);
     for (uint32_t i = 0; i < plan->launches.count; i++)
@@ -87,6 +99,7 @@ void ot_plan_free(struct plan *plan)
     ARRAY_RELEASE(plan->buffers);
     ARRAY_RELEASE(plan->uses);
     ARRAY_RELEASE(plan->launches);
+    ARRAY_RELEASE(plan->products);
     ARRAY_RELEASE(plan->steps);
     ARRAY_RELEASE(plan->outline);
     ARRAY_RELEASE(plan->accesses);

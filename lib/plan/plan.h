@@ -5,6 +5,7 @@
 
 #include "core/dtype.h"
 #include "core/index_map.h"
+#include "core/product.h"
 #include "core/text.h"
 #include "order/region.h"
 
@@ -47,12 +48,28 @@ struct plan_launch {
     uint32_t op_count;
 };
 
-enum step_kind { STEP_LAUNCH, STEP_UPLOAD, STEP_RECORD, STEP_WAIT_EVENT, STEP_WAIT_STREAM };
+/* A matrix product that the device's own library computes. */
+struct plan_product {
+    struct product_shape shape;
+    struct product_operand {
+        uint32_t buffer, storage;
+        int64_t offset; /* in elements, from the storage's first view */
+    } operands[PRODUCT_MATRICES];
+};
+
+enum step_kind {
+    STEP_LAUNCH,
+    STEP_PRODUCT,
+    STEP_UPLOAD,
+    STEP_RECORD,
+    STEP_WAIT_EVENT,
+    STEP_WAIT_STREAM
+};
 
 struct plan_step {
     enum step_kind kind;
     uint32_t stream;
-    uint32_t subject; /* the launch, upload, event or other stream */
+    uint32_t subject; /* the launch, product, upload, event or other stream */
     /* For an upload. The offset counts elements from the storage's first view. */
     uint32_t buffer, storage;
     int64_t offset, element_bytes, bytes;
@@ -102,12 +119,14 @@ struct plan {
     ARRAY(struct plan_buffer) buffers;
     ARRAY(struct buffer_use) uses;
     ARRAY(struct plan_launch) launches;
+    ARRAY(struct plan_product) products;
     ARRAY(struct plan_step) steps;
     ARRAY(struct outline_entry) outline;
     ARRAY(struct outline_access) accesses;
     ARRAY(struct plan_race) races;
-    bool orders_streams; /* its outline has a record or a wait */
-    bool refused;        /* it has a race under the policy `error`, and no steps */
+    struct replay *replay; /* the runtime's */
+    bool orders_streams;   /* its outline has a record or a wait */
+    bool refused;          /* it has a race under the policy `error`, and no steps */
 };
 
 /* Streams are printed by these names if given, else by number. */

@@ -4,6 +4,7 @@
 #include "core/hash_table.h"
 #include "core/settings.h"
 #include "runtime/disk_cache.h"
+#include "runtime/replay.h"
 
 #include <string.h>
 
@@ -108,8 +109,21 @@ static bool load_from_disk(const char *name)
     return ok;
 }
 
+static bool device_is_idle(void)
+{
+    for (uint32_t i = 0; i < ot_runtime.lanes.count; i++) {
+        struct lane *lane = ot_runtime.lanes.items[i];
+        if (!ot_lane_has_finished(lane, lane_tick(lane), true))
+            return false;
+    }
+    return true;
+}
+
 void ot_save_new_kernels(void)
 {
+    /* PoCL 3.1 may abort if a program's binary is taken while one of its kernels runs. */
+    if (!unsaved_count || !device_is_idle())
+        return;
     while (unsaved_count) {
         struct program *program = unsaved[--unsaved_count];
         struct cached_program cached = {.names = program->names.items,
@@ -141,8 +155,10 @@ static bool build(struct program *program, const struct text *source)
             return false;
     if (unsaved_count == MOST_UNSAVED)
         ot_save_new_kernels();
-    program->references++;
-    unsaved[unsaved_count++] = program;
+    if (unsaved_count < MOST_UNSAVED) {
+        program->references++;
+        unsaved[unsaved_count++] = program;
+    }
     return true;
 }
 
@@ -182,11 +198,12 @@ bool ot_load_kernels(struct plan *plan)
         if (wanted->loaded)
             wanted->loaded->plans++;
     }
-    return true;
+    return ot_replay_prepare(plan);
 }
 
 void ot_unload_kernels(struct plan *plan)
 {
+    ot_replay_release(plan);
     for (uint32_t i = 0; i < plan->kernels.count; i++)
         if (plan->kernels.items[i].loaded)
             plan->kernels.items[i].loaded->plans--;

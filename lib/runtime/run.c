@@ -3,6 +3,7 @@
 #include "core/counter.h"
 #include "core/settings.h"
 #include "runtime/kernel_cache.h"
+#include "runtime/replay.h"
 
 #include <string.h>
 
@@ -10,11 +11,6 @@
 static ARRAY(struct block *) blocks;
 static ARRAY(struct backend_buffer *) launch_buffers;
 static ARRAY(unsigned char) launch_values;
-
-static struct lane *lane_of(const struct bindings *bindings, uint32_t stream)
-{
-    return bindings->streams.items[stream]->lane;
-}
 
 static struct storage *keeper_of(const struct plan_buffer *buffer, const struct bindings *bindings)
 {
@@ -86,9 +82,11 @@ static void patch_values(const struct plan_launch *launch, const struct bindings
     }
 }
 
-static bool run_launch(const struct plan *plan, const struct plan_launch *launch,
-                       const struct bindings *bindings, struct lane *lane)
+bool ot_bind_launch(const struct plan *plan, const struct plan_step *step,
+                    const struct bindings *bindings, struct launch *bound)
 {
+    const struct plan_launch *launch = &plan->launches.items[step->subject];
+    struct lane *lane = lane_of(bindings, step->stream);
     uint32_t count = launch->buffers.count;
     if (!ARRAY_RESERVE(launch_buffers, count + 1) ||
         !ARRAY_RESERVE(launch_values, launch->values.count))
@@ -103,15 +101,29 @@ static bool run_launch(const struct plan *plan, const struct plan_launch *launch
     }
     patch_values(launch, bindings, launch_values.items);
     counter_add(COUNTER_KERNEL_LAUNCHES, 1);
-    return ot_runtime.backend->launch(
-        lane->queue,
-        &(struct launch){.kernel = ot_backend_kernel(plan->kernels.items[launch->kernel].loaded),
-                         .groups = launch->groups,
-                         .group_size = launch->group_size,
-                         .buffer_count = count,
-                         .value_bytes = launch->values.count,
-                         .buffers = launch_buffers.items,
-                         .values = launch_values.items});
+    *bound =
+        (struct launch){.kernel = ot_backend_kernel(plan->kernels.items[launch->kernel].loaded),
+                        .groups = launch->groups,
+                        .group_size = launch->group_size,
+                        .buffer_count = count,
+                        .value_bytes = launch->values.count,
+                        .buffers = launch_buffers.items,
+                        .values = launch_values.items};
+    return true;
+}
+
+static bool run_product(const struct plan_product *product, const struct bindings *bindings,
+                        struct lane *lane)
+{
+    struct library_product bound = {.shape = &product->shape};
+    for (int i = 0; i < PRODUCT_MATRICES; i++) {
+        const struct product_operand *operand = &product->operands[i];
+        int64_t offset = bindings->storages.items[operand->storage].offset + operand->offset;
+        bound.buffers[i] = blocks.items[operand->buffer]->buffer;
+        bound.byte_offsets[i] = (size_t)(offset * dtype_bytes(product->shape.dtype));
+    }
+    counter_add(COUNTER_KERNEL_LAUNCHES, 1);
+    return ot_runtime.backend->multiply(lane->queue, &bound);
 }
 
 static bool run_upload(const struct plan_step *step, struct bindings *bindings, struct lane *lane)
@@ -124,7 +136,7 @@ static bool run_upload(const struct plan_step *step, struct bindings *bindings, 
                                       (size_t)offset, data, (size_t)step->bytes);
 }
 
-static bool run_record(struct event *event, struct lane *lane)
+bool ot_run_record(struct event *event, struct lane *lane)
 {
     struct backend_fence *fence = ot_runtime.backend->record(lane->queue, event->is_timed);
     if (!fence)
@@ -140,12 +152,17 @@ static bool run_step(const struct plan *plan, const struct plan_step *step,
 {
     struct lane *lane = lane_of(bindings, step->stream);
     switch (step->kind) {
-    case STEP_LAUNCH:
-        return run_launch(plan, &plan->launches.items[step->subject], bindings, lane);
+    case STEP_LAUNCH: {
+        struct launch launch;
+        return ot_bind_launch(plan, step, bindings, &launch) &&
+               ot_runtime.backend->launch(lane->queue, &launch);
+    }
+    case STEP_PRODUCT:
+        return run_product(&plan->products.items[step->subject], bindings, lane);
     case STEP_UPLOAD:
         return run_upload(step, bindings, lane);
     case STEP_RECORD:
-        return run_record(bindings->events.items[step->subject], lane);
+        return ot_run_record(bindings->events.items[step->subject], lane);
     case STEP_WAIT_EVENT: {
         struct backend_fence *fence = bindings->events.items[step->subject]->fence;
         return !fence || ot_runtime.backend->wait(lane->queue, fence);
@@ -156,16 +173,25 @@ static bool run_step(const struct plan *plan, const struct plan_step *step,
     return ot_lane_queue_after(lane, lane_of(bindings, step->subject));
 }
 
-static bool run_steps(const struct plan *plan, struct bindings *bindings)
+bool ot_run_steps(const struct plan *plan, uint32_t first, uint32_t end, struct bindings *bindings)
 {
     bool shakes = ot_settings()->shake;
-    for (uint32_t i = 0; i < plan->steps.count; i++) {
+    for (uint32_t i = first; i < end; i++) {
         const struct plan_step *step = &plan->steps.items[i];
         if (shakes && step->kind <= STEP_UPLOAD && !ot_shake(lane_of(bindings, step->stream)))
             return false;
         if (!run_step(plan, step, bindings))
             return false;
     }
+    return true;
+}
+
+static bool run_and_submit(const struct plan *plan, struct bindings *bindings)
+{
+    /* A graph's streams could not be shaken one by one. */
+    if (plan->replay && !ot_settings()->shake ? !ot_replay_steps(plan, bindings)
+                                              : !ot_run_steps(plan, 0, plan->steps.count, bindings))
+        return false;
     for (uint32_t i = 0; i < bindings->streams.count; i++)
         if (!ot_runtime.backend->submit(lane_of(bindings, i)->queue))
             return false;
@@ -198,8 +224,8 @@ bool ot_run_plan(const struct plan *plan, struct bindings *bindings, struct race
         return false;
     }
     bind_new_blocks(plan, bindings);
-    bool ok =
-        ot_commit_outline(plan, bindings) && note_uses(plan, bindings) && run_steps(plan, bindings);
+    bool ok = ot_commit_outline(plan, bindings) && note_uses(plan, bindings) &&
+              run_and_submit(plan, bindings);
     return_unkept_blocks(plan, bindings, ok);
     return ok;
 }

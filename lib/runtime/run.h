@@ -21,8 +21,19 @@ struct bindings {
     ARRAY(struct origin) calls;
 };
 
+static inline struct lane *lane_of(const struct bindings *bindings, uint32_t stream)
+{
+    return bindings->streams.items[stream]->lane;
+}
+
 /* These are called with the lock. The races found are to be delivered after unlocking. */
 bool ot_run_plan(const struct plan *plan, struct bindings *bindings, struct race_list *races);
+
+/* Parts of the run in progress, for replay.c. A bound launch is valid until the next one. */
+bool ot_run_steps(const struct plan *plan, uint32_t first, uint32_t end, struct bindings *bindings);
+bool ot_bind_launch(const struct plan *plan, const struct plan_step *step,
+                    const struct bindings *bindings, struct launch *bound);
+bool ot_run_record(struct event *event, struct lane *lane);
 
 /* In check.c. Compares the plan's accesses with earlier work, and queues the waits that repair
  * races. It leaves no mark of the plan itself, so a refusal loses nothing. */

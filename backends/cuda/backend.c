@@ -1,0 +1,259 @@
+/* The CUDA vtable. Each entry pushes the primary context and pops it again, so that it works on
+ * any thread, and leaves the caller's own context as it was. */
+#include "cuda_backend.h"
+
+/* After these the driver refuses every call in the context. */
+static bool is_sticky(CUresult result)
+{
+    switch (result) {
+    case CUDA_ERROR_ECC_UNCORRECTABLE:
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED:
+        return true;
+    default:
+        return false;
+    }
+}
+
+bool ot_cuda_fail(CUresult result, const char *call)
+{
+    const char *name, *meaning;
+    if (!TRY_CUDA(cuGetErrorName, result, &name) || !TRY_CUDA(cuGetErrorString, result, &meaning))
+        return ot_fail(FAIL_DEVICE, "%s failed with CUDA error %d", call, (int)result);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        return ot_fail(FAIL_DEVICE_MEMORY, "%s found no room (%s)", call, name);
+    if (is_sticky(result))
+        return ot_fail_with_hint(FAIL_DEVICE,
+                                 "CUDA cannot go on after this: start the process again. "
+                                 "compute-sanitizer finds the kernel",
+                                 "%s found that earlier work failed on the device: %s (%s)", call,
+                                 meaning, name);
+    return ot_fail(FAIL_DEVICE, "%s failed: %s (%s)", call, meaning, name);
+}
+
+static bool enter(struct cuda_device *device)
+{
+    return CUDA(cuCtxPushCurrent, device->context);
+}
+
+static bool try_to_enter(struct cuda_device *device)
+{
+    return TRY_CUDA(cuCtxPushCurrent, device->context);
+}
+
+static bool leave(bool result)
+{
+    CUcontext popped;
+    ot_cuda.cuCtxPopCurrent(&popped);
+    return result;
+}
+
+static void *leave_with(void *result)
+{
+    leave(true);
+    return result;
+}
+
+static struct backend_queue *queue_new(struct device *base, int priority)
+{
+    struct cuda_device *device = cuda_device(base);
+    return enter(device) ? leave_with(ot_cuda_queue_new(device, priority)) : NULL;
+}
+
+static bool launch(struct backend_queue *queue, const struct launch *launch)
+{
+    return enter(queue->device) && leave(ot_cuda_launch(queue, launch));
+}
+
+static bool upload(struct backend_queue *queue, struct backend_buffer *buffer, size_t offset,
+                   void *data, size_t bytes)
+{
+    bool ok =
+        enter(queue->device) && leave(ot_cuda_upload(queue, buffer->address + offset, data, bytes));
+    ot_free(data);
+    return ok;
+}
+
+static struct backend_fence *download(struct backend_queue *queue, struct backend_buffer *buffer,
+                                      size_t offset, void *host, size_t bytes)
+{
+    return enter(queue->device)
+               ? leave_with(ot_cuda_download(queue, buffer->address + offset, host, bytes))
+               : NULL;
+}
+
+/* CUDA starts work without being asked. */
+static bool submit(struct backend_queue *queue)
+{
+    (void)queue;
+    return true;
+}
+
+static struct backend_fence *record(struct backend_queue *queue, bool timed)
+{
+    return enter(queue->device) ? leave_with(ot_cuda_record(queue, timed)) : NULL;
+}
+
+static bool wait_for(struct backend_queue *queue, struct backend_fence *fence)
+{
+    return enter(queue->device) && leave(ot_cuda_wait(queue, fence));
+}
+
+static bool fence_poll(struct backend_fence *fence, bool *reached)
+{
+    return enter(fence->queue->device) && leave(ot_cuda_fence_poll(fence, reached));
+}
+
+static bool fence_await(struct backend_fence *fence)
+{
+    bool ok = enter(fence->queue->device) && leave(CUDA(cuEventSynchronize, fence->event));
+    if (ok && fence->download)
+        ot_cuda_finish_download(fence->download);
+    return ok;
+}
+
+static bool fence_elapsed(struct backend_fence *start, struct backend_fence *end, double *ms)
+{
+    float elapsed = 0;
+    bool ok = enter(start->queue->device) &&
+              leave(CUDA(cuEventElapsedTime, &elapsed, start->event, end->event));
+    *ms = elapsed;
+    return ok;
+}
+
+static struct backend_gate *hold(struct backend_queue *queue)
+{
+    return enter(queue->device) ? leave_with(ot_cuda_hold(queue)) : NULL;
+}
+
+static struct backend_buffer *buffer_new(struct device *base, size_t bytes)
+{
+    struct cuda_device *device = cuda_device(base);
+    return enter(device) ? leave_with(ot_cuda_buffer_new(device, bytes)) : NULL;
+}
+
+static void buffer_release(struct device *base, struct backend_buffer *buffer)
+{
+    if (try_to_enter(cuda_device(base))) {
+        ot_cuda_buffer_release(cuda_device(base), buffer);
+        leave(true);
+    }
+    ot_free(buffer);
+}
+
+static struct backend_program *build(struct device *base, const char *source)
+{
+    struct cuda_device *device = cuda_device(base);
+    return enter(device) ? leave_with(ot_cuda_build(device, source)) : NULL;
+}
+
+static struct backend_program *load(struct device *base, const void *binary, size_t bytes)
+{
+    struct cuda_device *device = cuda_device(base);
+    return try_to_enter(device) ? leave_with(ot_cuda_load_program(device, binary, bytes)) : NULL;
+}
+
+static struct backend_kernel *kernel_new(struct backend_program *program, const char *name)
+{
+    CUfunction function = NULL;
+    bool ok = enter(program->device) &&
+              leave(CUDA(cuModuleGetFunction, &function, program->module, name));
+    return ok ? (struct backend_kernel *)function : NULL;
+}
+
+/* A function belongs to its module. */
+static void kernel_release(struct backend_kernel *kernel)
+{
+    (void)kernel;
+}
+
+static void program_release(struct backend_program *program)
+{
+    if (try_to_enter(program->device)) {
+        ot_cuda_program_release(program);
+        leave(true);
+    }
+}
+
+static struct backend_graph *graph_new(struct device *base)
+{
+    struct cuda_device *device = cuda_device(base);
+    return enter(device) ? leave_with(ot_cuda_graph_new(device)) : NULL;
+}
+
+static bool graph_add(struct backend_graph *graph, const struct launch *launch,
+                      const uint32_t *after, uint32_t after_count)
+{
+    return enter(ot_cuda_graph_device(graph)) &&
+           leave(ot_cuda_graph_add(graph, launch, after, after_count));
+}
+
+static bool graph_update(struct backend_graph *graph, uint32_t node, const struct launch *launch)
+{
+    return ot_cuda_graph_has(graph, node, launch) ||
+           (enter(ot_cuda_graph_device(graph)) && leave(ot_cuda_graph_update(graph, node, launch)));
+}
+
+static bool graph_launch(struct backend_queue *queue, struct backend_graph *graph)
+{
+    return enter(queue->device) && leave(ot_cuda_graph_launch(queue, graph));
+}
+
+static void graph_release(struct backend_graph *graph)
+{
+    if (try_to_enter(ot_cuda_graph_device(graph))) {
+        ot_cuda_graph_release(graph);
+        leave(true);
+    }
+}
+
+#ifdef HAVE_CUBLAS
+static bool multiply(struct backend_queue *queue, const struct library_product *product)
+{
+    return enter(queue->device) && leave(ot_cuda_multiply(queue, product));
+}
+#endif
+
+const struct backend ot_cuda_backend = {
+    .name = "cuda",
+    .count_devices = ot_cuda_count_devices,
+    .describe = ot_cuda_describe,
+    .open = ot_cuda_open,
+    .queue_new = queue_new,
+    .launch = launch,
+    .upload = upload,
+    .download = download,
+    .submit = submit,
+    .record = record,
+    .wait = wait_for,
+    .fence_poll = fence_poll,
+    .fence_await = fence_await,
+    .fence_elapsed = fence_elapsed,
+    .fence_retain = ot_cuda_fence_retain,
+    .fence_release = ot_cuda_fence_release,
+    .hold = hold,
+    .let_go = ot_cuda_let_go,
+    .buffer_new = buffer_new,
+    .buffer_release = buffer_release,
+    .build = build,
+    .load = load,
+    .binary_of = ot_cuda_binary_of,
+    .kernel_new = kernel_new,
+    .kernel_release = kernel_release,
+    .program_release = program_release,
+    .graph_new = graph_new,
+    .graph_add = graph_add,
+    .graph_update = graph_update,
+    .graph_launch = graph_launch,
+    .graph_release = graph_release,
+#ifdef HAVE_CUBLAS
+    .multiply = multiply,
+#endif
+};

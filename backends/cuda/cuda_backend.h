@@ -1,0 +1,144 @@
+/* What the files of the CUDA back end share.
+ * The vtable's entries in backend.c make the context current; everything here takes that as done.
+ */
+#ifndef OT_BACKENDS_CUDA_BACKEND_H
+#define OT_BACKENDS_CUDA_BACKEND_H
+
+#include "libraries.h"
+
+#include "core/backend.h"
+#include "core/diagnostic.h"
+
+enum { STAGING_SIZES = 6 };
+
+struct cuda_device {
+    struct device base;
+    CUdevice id;
+    CUcontext context;
+    int architecture;     /* to compile for: 90 is sm_90 */
+    bool compiles_to_ptx; /* the device is newer than NVRTC */
+
+    struct backend_queue *queues;
+    struct backend_fence *spare_fences[2]; /* by whether they are timed */
+
+    CUmemoryPool pool;
+    CUstream allocations;           /* never waits for anything */
+    struct backend_queue *releases; /* follows all the other queues */
+
+    struct staging *staging[STAGING_SIZES]; /* the oldest come first */
+    size_t staging_bytes;
+
+    struct backend_program *retired;
+    void *blas;
+};
+
+struct backend_queue {
+    struct cuda_device *device;
+    CUstream stream;
+    struct backend_queue *next;
+    uint64_t records;           /* numbers its fences */
+    struct backend_fence *last; /* stands for all that the stream has been given, or is null */
+    struct backend_fence *owed; /* a wait that the stream has not been given yet */
+    /* That queue's fences come after `last`, from this number on. */
+    struct backend_queue *follower;
+    uint64_t follower_from;
+    bool is_followed_by_releases;
+};
+
+struct backend_fence {
+    struct backend_queue *queue;
+    CUevent event;
+    uint64_t number;
+    uint32_t references;
+    bool is_timed;
+    struct backend_fence *next_spare;
+    struct download *download; /* if set, the event is borrowed from the download's own fence */
+};
+
+struct backend_buffer {
+    CUdeviceptr address;
+};
+
+struct backend_program {
+    struct cuda_device *device;
+    CUmodule module;
+    void *image;
+    size_t image_bytes;
+    struct backend_fence *last_use; /* once it is retired */
+    struct backend_program *next;
+};
+
+static inline struct cuda_device *cuda_device(struct device *device)
+{
+    return (struct cuda_device *)device;
+}
+
+bool ot_cuda_fail(CUresult result, const char *call);
+
+static inline bool cuda_ok(CUresult result, const char *call)
+{
+    return result == CUDA_SUCCESS || ot_cuda_fail(result, call);
+}
+
+#define CUDA(function, ...) cuda_ok(ot_cuda.function(__VA_ARGS__), #function)
+/* For work that sets no error. */
+#define TRY_CUDA(function, ...) (ot_cuda.function(__VA_ARGS__) == CUDA_SUCCESS)
+
+/* In device.c. These need no current context. */
+int ot_cuda_count_devices(struct text *why_none);
+bool ot_cuda_describe(int ordinal, struct device_info *info);
+struct device *ot_cuda_open(int ordinal);
+
+/* In queue.c. */
+struct backend_queue *ot_cuda_queue_new(struct cuda_device *device, int priority);
+/* Comes before anything is put into the queue's stream. */
+bool ot_cuda_begin_command(struct backend_queue *queue);
+struct backend_fence *ot_cuda_record(struct backend_queue *queue, bool timed);
+bool ot_cuda_wait(struct backend_queue *queue, struct backend_fence *fence);
+bool ot_cuda_fence_poll(struct backend_fence *fence, bool *reached);
+/* These two need no current context. */
+void ot_cuda_fence_retain(struct backend_fence *fence);
+void ot_cuda_fence_release(struct backend_fence *fence);
+
+/* In memory.c. */
+bool ot_cuda_open_memory(struct cuda_device *device);
+/* Puts the queue of releases after all the work that has been queued. */
+bool ot_cuda_follow_all_queues(struct cuda_device *device);
+struct backend_buffer *ot_cuda_buffer_new(struct cuda_device *device, size_t bytes);
+void ot_cuda_buffer_release(struct cuda_device *device, struct backend_buffer *buffer);
+
+/* In transfer.c. */
+bool ot_cuda_upload(struct backend_queue *queue, CUdeviceptr to, const void *data, size_t bytes);
+struct backend_fence *ot_cuda_download(struct backend_queue *queue, CUdeviceptr from, void *host,
+                                       size_t bytes);
+/* Once the download's fence is reached. */
+void ot_cuda_finish_download(struct download *download);
+void ot_cuda_download_release(struct download *download);
+struct backend_gate *ot_cuda_hold(struct backend_queue *queue);
+void ot_cuda_let_go(struct backend_gate *gate);
+
+/* In program.c. */
+struct backend_program *ot_cuda_build(struct cuda_device *device, const char *source);
+struct backend_program *ot_cuda_load_program(struct cuda_device *device, const void *binary,
+                                             size_t bytes);
+void *ot_cuda_binary_of(struct backend_program *program, size_t *bytes);
+void ot_cuda_program_release(struct backend_program *program);
+
+/* In launch.c. */
+bool ot_cuda_launch(struct backend_queue *queue, const struct launch *launch);
+struct backend_graph *ot_cuda_graph_new(struct cuda_device *device);
+struct cuda_device *ot_cuda_graph_device(const struct backend_graph *graph);
+bool ot_cuda_graph_add(struct backend_graph *graph, const struct launch *launch,
+                       const uint32_t *after, uint32_t after_count);
+/* Needs no current context. */
+bool ot_cuda_graph_has(const struct backend_graph *graph, uint32_t index,
+                       const struct launch *launch);
+bool ot_cuda_graph_update(struct backend_graph *graph, uint32_t index, const struct launch *launch);
+bool ot_cuda_graph_launch(struct backend_queue *queue, struct backend_graph *graph);
+void ot_cuda_graph_release(struct backend_graph *graph);
+
+/* In blas.c. */
+bool ot_cuda_load_blas(void);
+bool ot_cuda_multiply(struct backend_queue *queue, const struct library_product *product);
+
+#endif

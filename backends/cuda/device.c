@@ -1,0 +1,123 @@
+/* Finds, describes and opens CUDA devices. */
+#include "cuda_backend.h"
+
+#include <stdio.h>
+
+/* Every driver and architecture takes this much. */
+enum { PARAMETER_BYTES = 4096 };
+
+struct survey {
+    CUdevice id;
+    int architecture, multiprocessors, has_pools;
+    int compiled_for; /* the newest up to its own that NVRTC knows, or 0 */
+};
+
+int ot_cuda_count_devices(struct text *why_none)
+{
+    const char *why_not = ot_cuda_load();
+    int count = 0;
+    if (why_not || !TRY_CUDA(cuDeviceGetCount, &count) || count == 0) {
+        ot_text_add(why_none, why_not ? why_not : "the NVIDIA driver finds no GPU");
+        return 0;
+    }
+    return count;
+}
+
+static bool choose_architecture(struct survey *survey)
+{
+    int count = 0;
+    ot_cuda.nvrtcGetNumSupportedArchs(&count);
+    int *known = ot_alloc_zeroed((size_t)count + 1, sizeof *known);
+    if (!known)
+        return false;
+    ot_cuda.nvrtcGetSupportedArchs(known);
+    for (int i = 0; i < count; i++)
+        if (known[i] <= survey->architecture && known[i] > survey->compiled_for)
+            survey->compiled_for = known[i];
+    ot_free(known);
+    return true;
+}
+
+#define ASK(what, answer) \
+    CUDA(cuDeviceGetAttribute, &(answer), CU_DEVICE_ATTRIBUTE_##what, survey->id)
+
+static bool describe(int ordinal, struct survey *survey, struct device_info *info)
+{
+    int major = 0, minor = 0, compiler_major = 0, compiler_minor = 0;
+    size_t memory = 0;
+    if (!CUDA(cuDeviceGet, &survey->id, ordinal) || !ASK(COMPUTE_CAPABILITY_MAJOR, major) ||
+        !ASK(COMPUTE_CAPABILITY_MINOR, minor) ||
+        !ASK(MULTIPROCESSOR_COUNT, survey->multiprocessors) ||
+        !ASK(MEMORY_POOLS_SUPPORTED, survey->has_pools) ||
+        !CUDA(cuDeviceTotalMem, &memory, survey->id) ||
+        !CUDA(cuDeviceGetName, info->model, (int)sizeof info->model, survey->id))
+        return false;
+    survey->architecture = 10 * major + minor;
+    if (!choose_architecture(survey))
+        return false;
+    ot_cuda.nvrtcVersion(&compiler_major, &compiler_minor);
+    snprintf(info->fingerprint, sizeof info->fingerprint, "cuda %s sm_%d nvrtc %d.%d", info->model,
+             survey->architecture, compiler_major, compiler_minor);
+    /* One that cannot be opened yields to every other device. */
+    bool is_usable = survey->compiled_for && survey->has_pools;
+    info->merit = is_usable ? MERIT_NATIVE_GPU + survey->multiprocessors : MERIT_CPU - 1;
+    info->memory_bytes = (int64_t)memory;
+    return true;
+}
+
+bool ot_cuda_describe(int ordinal, struct device_info *info)
+{
+    return describe(ordinal, &(struct survey){0}, info);
+}
+
+static bool check_usable(const struct survey *survey, const char *model)
+{
+    if (!survey->compiled_for)
+        return ot_fail_with_hint(FAIL_NO_DEVICE, "install an older NVRTC, or use OpenCL",
+                                 "%s is sm_%d, which this NVRTC no longer compiles for", model,
+                                 survey->architecture);
+    return survey->has_pools || ot_fail_with_hint(FAIL_NO_DEVICE, "use this device through OpenCL",
+                                                  "%s has no stream-ordered memory pools", model);
+}
+
+/* The primary context is the one that the CUDA runtime and its libraries use too. */
+static bool open_context(struct cuda_device *device)
+{
+    if (!CUDA(cuDevicePrimaryCtxRetain, &device->context, device->id))
+        return false;
+    bool ok = CUDA(cuCtxPushCurrent, device->context);
+    if (ok) {
+        CUcontext popped;
+        ok = ot_cuda_open_memory(device);
+        ot_cuda.cuCtxPopCurrent(&popped);
+    }
+    if (!ok)
+        ot_cuda.cuDevicePrimaryCtxRelease(device->id);
+    return ok;
+}
+
+struct device *ot_cuda_open(int ordinal)
+{
+    struct survey survey = {0};
+    struct cuda_device *device = ot_alloc_zeroed(1, sizeof *device);
+    if (!device)
+        return NULL;
+    bool ok = describe(ordinal, &survey, &device->base.info) &&
+              check_usable(&survey, device->base.info.model);
+    device->id = survey.id;
+    if (!ok || !open_context(device)) {
+        ot_free(device);
+        return NULL;
+    }
+    device->architecture = survey.compiled_for;
+    device->compiles_to_ptx = survey.compiled_for != survey.architecture;
+    struct target *target = &device->base.target;
+    *target = ot_typical_target(DIALECT_CUDA);
+    target->compute_units = survey.multiprocessors;
+    target->parameter_bytes = PARAMETER_BYTES;
+    target->largest_buffer = device->base.info.memory_bytes;
+#ifdef HAVE_CUBLAS
+    target->has_library_matmul = ot_cuda_load_blas();
+#endif
+    return &device->base;
+}

@@ -1,0 +1,142 @@
+#include "runtime/replay.h"
+
+#include "plan/spans.h"
+
+/* Launches of one graph run one after another, so each home lane gets its own. */
+enum { GRAPHS_PER_SPAN = 8 };
+
+struct instance {
+    struct lane *home; /* null while it is free */
+    struct backend_graph *graph;
+};
+
+struct replay {
+    struct span_list spans;
+    struct instance *instances; /* GRAPHS_PER_SPAN for each span; null until the first run ends */
+};
+
+bool ot_replay_prepare(struct plan *plan)
+{
+    if (!ot_runtime.backend->graph_new)
+        return true;
+    struct replay replay = {0};
+    bool ok = ot_find_spans(plan, &replay.spans);
+    if (ok && replay.spans.list.count) {
+        plan->replay = ot_duplicate(&replay, sizeof replay);
+        ok = plan->replay;
+    }
+    if (!plan->replay)
+        ot_spans_release(&replay.spans);
+    return ok;
+}
+
+void ot_replay_release(struct plan *plan)
+{
+    struct replay *replay = plan->replay;
+    if (!replay)
+        return;
+    for (uint32_t i = 0; replay->instances && i < replay->spans.list.count * GRAPHS_PER_SPAN; i++)
+        if (replay->instances[i].home)
+            ot_runtime.backend->graph_release(replay->instances[i].graph);
+    ot_spans_release(&replay->spans);
+    ot_free(replay->instances);
+    ot_free(replay);
+    plan->replay = NULL;
+}
+
+/* A graph has one priority, and cannot time a record in its midst. */
+static bool suits_objects(const struct span *span, const struct bindings *bindings)
+{
+    int priority = lane_of(bindings, span->home)->priority;
+    for (uint32_t i = 0; i < span->other_streams.count; i++)
+        if (lane_of(bindings, span->other_streams.items[i])->priority != priority)
+            return false;
+    for (uint32_t i = 0; i < span->events.count; i++)
+        if (bindings->events.items[span->events.items[i]]->is_timed)
+            return false;
+    return true;
+}
+
+/* Null if the span is to run step by step. */
+static struct instance *find_instance(const struct replay *replay, uint32_t index,
+                                      const struct bindings *bindings)
+{
+    const struct span *span = &replay->spans.list.items[index];
+    if (!replay->instances || !suits_objects(span, bindings))
+        return NULL;
+    struct instance *instances = replay->instances + (size_t)index * GRAPHS_PER_SPAN;
+    for (int i = 0; i < GRAPHS_PER_SPAN; i++)
+        if (!instances[i].home || instances[i].home == lane_of(bindings, span->home))
+            return &instances[i];
+    return NULL;
+}
+
+static bool bind_nodes(const struct plan *plan, const struct span *span,
+                       const struct bindings *bindings, struct backend_graph *graph, bool is_new)
+{
+    const struct backend *backend = ot_runtime.backend;
+    bool ok = true;
+    for (uint32_t i = 0; ok && i < span->nodes.count; i++) {
+        const struct span_node *node = &span->nodes.items[i];
+        const uint32_t *after = node->edge_count ? &span->edges.items[node->first_edge] : NULL;
+        struct launch launch;
+        ok = ot_bind_launch(plan, &plan->steps.items[node->step], bindings, &launch) &&
+             (is_new ? backend->graph_add(graph, &launch, after, node->edge_count)
+                     : backend->graph_update(graph, i, &launch));
+    }
+    return ok;
+}
+
+static bool bind_instance(const struct plan *plan, const struct span *span,
+                          const struct bindings *bindings, struct instance *instance)
+{
+    if (instance->home)
+        return bind_nodes(plan, span, bindings, instance->graph, false);
+    struct backend_graph *graph = ot_runtime.backend->graph_new(ot_runtime.device);
+    if (graph && bind_nodes(plan, span, bindings, graph, true))
+        *instance = (struct instance){lane_of(bindings, span->home), graph};
+    else if (graph)
+        ot_runtime.backend->graph_release(graph);
+    return instance->home;
+}
+
+static bool run_span(const struct plan *plan, const struct span *span, struct bindings *bindings,
+                     struct instance *instance)
+{
+    struct lane *home = lane_of(bindings, span->home);
+    bool ok = true;
+    for (uint32_t i = 0; ok && i < span->entry_steps.count; i++)
+        ok = ot_run_steps(plan, span->entry_steps.items[i], span->entry_steps.items[i] + 1,
+                          bindings);
+    /* Binding may queue the clearing of a lane's fault buffer, so it comes before the joins. */
+    ok = ok && bind_instance(plan, span, bindings, instance);
+    for (uint32_t i = 0; ok && i < span->other_streams.count; i++)
+        ok = ot_lane_queue_after(home, lane_of(bindings, span->other_streams.items[i]));
+    ok = ok && ot_runtime.backend->graph_launch(home->queue, instance->graph);
+    for (uint32_t i = 0; ok && i < span->other_streams.count; i++)
+        ok = ot_lane_queue_after(lane_of(bindings, span->other_streams.items[i]), home);
+    for (uint32_t i = 0; ok && i < span->events.count; i++)
+        ok = ot_run_record(bindings->events.items[span->events.items[i]], home);
+    return ok;
+}
+
+bool ot_replay_steps(const struct plan *plan, struct bindings *bindings)
+{
+    struct replay *replay = plan->replay;
+    uint32_t done = 0;
+    for (uint32_t i = 0; i < replay->spans.list.count; i++) {
+        const struct span *span = &replay->spans.list.items[i];
+        struct instance *instance = find_instance(replay, i, bindings);
+        if (!instance)
+            continue;
+        if (!ot_run_steps(plan, done, span->first_step, bindings) ||
+            !run_span(plan, span, bindings, instance))
+            return false;
+        done = span->end_step;
+    }
+    /* Many plans run only once, and a graph costs more to make than to launch. */
+    if (!replay->instances)
+        replay->instances = ot_alloc_zeroed((size_t)replay->spans.list.count * GRAPHS_PER_SPAN,
+                                            sizeof *replay->instances);
+    return replay->instances && ot_run_steps(plan, done, plan->steps.count, bindings);
+}
