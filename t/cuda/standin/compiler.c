@@ -1,0 +1,267 @@
+/* NVRTC's calls. An image holds the source itself, which the host's C++ compiler builds into a
+ * shared object. Those are kept by the hash of the source and the shim. */
+#include "standin.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <nvrtc.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define SHIM STANDIN_FOLDER "/shim.hpp"
+
+/* NVIDIA's header names this struct. */
+struct _nvrtcProgram { /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+    char *source, *image, *log;
+    bool is_ptx;
+};
+
+struct path {
+    char string[PATH_MAX];
+};
+
+static const int architectures[] = {75, 80, 86, 89, 90, 100, 120};
+
+/* Empty if it cannot be read. */
+static char *read_file(const char *path)
+{
+    struct stat status;
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    size_t bytes = file >= 0 && fstat(file, &status) == 0 ? (size_t)status.st_size : 0;
+    char *text = standin_alloc(bytes + 1);
+    if (bytes && read(file, text, bytes) < 0)
+        *text = '\0';
+    if (file >= 0)
+        close(file);
+    return text;
+}
+
+static struct path cached(const char *source, const char *suffix, bool is_temporary)
+{
+    static uint64_t shim_hash;
+    const char *folder = getenv("STANDIN_CUDA_CACHE");
+    if (!folder)
+        folder = STANDIN_DEFAULT_CACHE;
+    if (!shim_hash) {
+        char *shim = read_file(SHIM);
+        shim_hash = XXH3_64bits(shim, strlen(shim));
+        free(shim);
+        mkdir(folder, 0777);
+    }
+    struct path path;
+    char process[16] = "";
+    if (is_temporary)
+        snprintf(process, sizeof process, "-%d", (int)getpid());
+    snprintf(path.string, sizeof path.string, "%s/%016" PRIx64 "%s.%s", folder,
+             (uint64_t)XXH3_64bits_withSeed(source, strlen(source), shim_hash), process, suffix);
+    return path;
+}
+
+/* A kernel's line starts with KERNEL(size) and its name. */
+static bool write_source(const char *path, const char *source)
+{
+    FILE *file = fopen(path, "we");
+    if (!file)
+        return false;
+    fprintf(file, "%s\n#ifdef STANDIN_EXPORT\n", source);
+    for (const char *line = source; (line = strstr(line + 1, "\nKERNEL("));) {
+        const char *name = strchr(line, ')') + 1;
+        fprintf(file, "STANDIN_EXPORT(%.*s)\n", (int)strcspn(name, "("), name);
+    }
+    fputs("#endif\n", file);
+    return fclose(file) == 0;
+}
+
+static bool run_compiler(const char *source, const char *object, const char *log)
+{
+    const char *shim = SHIM;
+    const char *command[] = {"g++",
+                             "-std=c++17",
+                             "-O0",
+                             "-w",
+                             "-pipe",
+                             "-shared",
+                             "-fPIC",
+                             "-nostdlib",
+                             "-fvisibility=hidden",
+                             "-fno-exceptions",
+                             "-fno-asynchronous-unwind-tables",
+                             "-fno-stack-protector",
+                             "-fsanitize=alignment",
+                             "-fno-sanitize=null",
+                             "-include",
+                             shim,
+                             "-x",
+                             "c++",
+                             source,
+                             "-o",
+                             object,
+                             NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log, O_WRONLY | O_CREAT | O_TRUNC,
+                                     0666);
+    pid_t child;
+    int status = 1;
+    if (posix_spawnp(&child, command[0], &actions, NULL, (char *const *)command, environ) == 0)
+        waitpid(child, &status, 0);
+    posix_spawn_file_actions_destroy(&actions);
+    return status == 0;
+}
+
+/* Gives null, or the compiler's log. Other processes share the folder, so files arrive whole. */
+static char *build(const char *source)
+{
+    if (access(cached(source, "so", false).string, R_OK) == 0)
+        return NULL;
+    struct path text = cached(source, "cu", true), object = cached(source, "so", true),
+                log = cached(source, "log", true);
+    bool ok = write_source(text.string, source) &&
+              run_compiler(text.string, object.string, log.string) &&
+              rename(text.string, cached(source, "cu", false).string) == 0 &&
+              rename(object.string, cached(source, "so", false).string) == 0;
+    char *messages = ok ? NULL : read_file(log.string);
+    unlink(log.string);
+    return messages;
+}
+
+void *standin_load_source(const char *source)
+{
+    free(build(source));
+    const char *list_name = getenv("STANDIN_CUDA_SOURCES");
+    FILE *list = list_name ? fopen(list_name, "ae") : NULL;
+    if (list) {
+        fprintf(list, "%s\n", cached(source, "cu", false).string);
+        fclose(list);
+    }
+    void *library = dlopen(cached(source, "so", false).string, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        fprintf(stderr, "stand-in: %s\n", dlerror());
+    return library;
+}
+
+nvrtcResult nvrtcVersion(int *major, int *minor)
+{
+    *major = CUDA_VERSION / 1000;
+    *minor = CUDA_VERSION % 1000 / 10;
+    return NVRTC_SUCCESS;
+}
+
+const char *nvrtcGetErrorString(nvrtcResult result)
+{
+    return result == NVRTC_ERROR_COMPILATION ? "NVRTC_ERROR_COMPILATION" : "a refusal";
+}
+
+nvrtcResult nvrtcGetNumSupportedArchs(int *numArchs)
+{
+    *numArchs = sizeof architectures / sizeof *architectures;
+    return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetSupportedArchs(int *supportedArchs)
+{
+    memcpy(supportedArchs, architectures, sizeof architectures);
+    return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcCreateProgram(nvrtcProgram *prog, const char *src, const char *name,
+                               int numHeaders, const char *const *headers,
+                               const char *const *includeNames)
+{
+    (void)name;
+    if (!src || numHeaders || headers || includeNames)
+        return NVRTC_ERROR_INVALID_INPUT;
+    *prog = standin_alloc(sizeof **prog);
+    (*prog)->source = strdup(src);
+    return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcDestroyProgram(nvrtcProgram *prog)
+{
+    free((*prog)->source);
+    free((*prog)->image);
+    free((*prog)->log);
+    free(*prog);
+    *prog = NULL;
+    return NVRTC_SUCCESS;
+}
+
+static bool is_known(const char *architecture)
+{
+    const char *number = strchr(architecture, '_');
+    for (size_t i = 0; number && i < sizeof architectures / sizeof *architectures; i++)
+        if (strtol(number + 1, NULL, 10) == architectures[i])
+            return true;
+    return false;
+}
+
+nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *const *options)
+{
+    static const char option[] = "--gpu-architecture=";
+    const char *architecture = "compute_75";
+    for (int i = 0; i < numOptions; i++)
+        if (strncmp(options[i], option, strlen(option)) == 0)
+            architecture = options[i] + strlen(option);
+    if (!is_known(architecture))
+        return NVRTC_ERROR_INVALID_OPTION;
+    prog->is_ptx = strncmp(architecture, "sm_", 3) != 0;
+    standin_lock();
+    prog->log = build(prog->source);
+    standin_unlock();
+    if (prog->log)
+        return NVRTC_ERROR_COMPILATION;
+    return asprintf(&prog->image, IMAGE_HEADER "%s\n%s", architecture, prog->source) < 0
+               ? NVRTC_ERROR_OUT_OF_MEMORY
+               : NVRTC_SUCCESS;
+}
+
+static nvrtcResult give(const char *text, char *copy, size_t *bytes)
+{
+    if (!text)
+        return NVRTC_ERROR_INVALID_PROGRAM;
+    if (copy)
+        memcpy(copy, text, strlen(text) + 1);
+    if (bytes)
+        *bytes = strlen(text) + 1;
+    return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram prog, size_t *logSizeRet)
+{
+    return give(prog->log ? prog->log : "", NULL, logSizeRet);
+}
+
+nvrtcResult nvrtcGetProgramLog(nvrtcProgram prog, char *log)
+{
+    return give(prog->log ? prog->log : "", log, NULL);
+}
+
+nvrtcResult nvrtcGetCUBINSize(nvrtcProgram prog, size_t *cubinSizeRet)
+{
+    return give(prog->is_ptx ? NULL : prog->image, NULL, cubinSizeRet);
+}
+
+nvrtcResult nvrtcGetCUBIN(nvrtcProgram prog, char *cubin)
+{
+    return give(prog->is_ptx ? NULL : prog->image, cubin, NULL);
+}
+
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram prog, size_t *ptxSizeRet)
+{
+    return give(prog->image, NULL, ptxSizeRet);
+}
+
+nvrtcResult nvrtcGetPTX(nvrtcProgram prog, char *ptx)
+{
+    return give(prog->image, ptx, NULL);
+}

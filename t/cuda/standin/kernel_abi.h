@@ -1,0 +1,29 @@
+/* What the stand-in, which is C, shares with the kernels that it builds, which are C++. */
+#ifndef T_CUDA_STANDIN_KERNEL_ABI_H
+#define T_CUDA_STANDIN_KERNEL_ABI_H
+
+struct standin_services {
+    void (*barrier)(void);
+    unsigned long (*shuffle_xor)(unsigned mask, unsigned long bits, unsigned distance);
+    void (*fault)(const char *what);
+};
+
+struct standin_block {
+    const struct standin_services *services;
+    void *const *arguments;
+    unsigned index, count, threads;
+};
+
+struct standin_parameter {
+    unsigned bytes, is_pointer;
+};
+
+/* A module has one of these for each kernel, under the name standin_kernel_NAME. */
+struct standin_kernel {
+    unsigned parameter_count;
+    const struct standin_parameter *parameters;
+    void (*begin_block)(const struct standin_block *block);
+    void (*run_thread)(unsigned thread);
+};
+
+#endif

@@ -1,0 +1,271 @@
+/* Device memory, pinned memory and copies. Allocating is as late as its stream allows, and freeing
+ * as early, so that a use that is not ordered between the two is caught. */
+#include "standin.h"
+
+#include <search.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { ALIGNMENT = 256, GUARD_BYTES = 256, GUARD = 0xa5, MOST_POISONED = 16 << 20 };
+
+struct allocation {
+    unsigned char *start;
+    size_t bytes;
+    bool is_pinned;
+    bool is_usable; /* its stream has reached its allocation, and none has reached its release */
+    unsigned references;
+};
+
+struct CUmemPoolHandle_st {
+    struct object object;
+};
+
+static void *allocations; /* a tree of those that have not been freed */
+static size_t used_bytes;
+
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct allocation *a = left, *b = right;
+    uintptr_t a_start = (uintptr_t)a->start, b_start = (uintptr_t)b->start;
+    return (a_start >= b_start + b->bytes) - (b_start >= a_start + a->bytes);
+}
+
+static struct allocation *find(const void *start, size_t bytes, bool is_pinned)
+{
+    struct allocation key = {.start = (unsigned char *)start, .bytes = 1};
+    struct allocation *const *found = tfind(&key, &allocations, compare_ranges);
+    return found && (*found)->is_pinned == is_pinned &&
+                   bytes <= (*found)->bytes - (size_t)(key.start - (*found)->start)
+               ? *found
+               : NULL;
+}
+
+/* Fresh memory is full of NaNs. */
+static struct allocation *allocate(size_t bytes, bool is_pinned)
+{
+    void *memory;
+    if (posix_memalign(&memory, ALIGNMENT, bytes + (size_t)2 * GUARD_BYTES) != 0)
+        return NULL;
+    struct allocation *allocation = standin_alloc(sizeof *allocation);
+    *allocation =
+        (struct allocation){(unsigned char *)memory + GUARD_BYTES, bytes, is_pinned, is_pinned, 1};
+    memset(memory, GUARD, GUARD_BYTES);
+    memset(allocation->start, 0xff, bytes < MOST_POISONED ? bytes : MOST_POISONED);
+    memset(allocation->start + bytes, GUARD, GUARD_BYTES);
+    if (!tsearch(allocation, &allocations, compare_ranges))
+        abort();
+    return allocation;
+}
+
+struct allocation *standin_hold(CUdeviceptr address, size_t bytes)
+{
+    struct allocation *allocation = find(host_pointer(address), bytes, false);
+    if (allocation)
+        allocation->references++;
+    return allocation;
+}
+
+bool standin_may_use(const struct allocation *allocation)
+{
+    if (!allocation->is_usable)
+        standin_fault("memory is used before its allocation or after its release");
+    return allocation->is_usable;
+}
+
+static bool is_intact(const unsigned char *guard)
+{
+    return guard[0] == GUARD && memcmp(guard, guard + 1, GUARD_BYTES - 1) == 0;
+}
+
+void standin_let_go(struct allocation *allocation)
+{
+    if (!is_intact(allocation->start - GUARD_BYTES) ||
+        !is_intact(allocation->start + allocation->bytes))
+        standin_fault("a kernel wrote outside its buffer");
+    if (--allocation->references)
+        return;
+    free(allocation->start - GUARD_BYTES);
+    free(allocation);
+}
+
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *poolProps)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE(poolProps->allocType == CU_MEM_ALLOCATION_TYPE_PINNED &&
+                poolProps->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
+                poolProps->location.id == 0 && !poolProps->win32SecurityAttributes,
+            INVALID_VALUE, "bad properties");
+    *pool = standin_new(POOL, sizeof **pool);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolDestroy(CUmemoryPool pool)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(pool, POOL);
+    pool->object.kind = DEAD;
+    return CUDA_SUCCESS;
+}
+
+/* Memory is never reused here before its release has run, which every setting allows. */
+CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attr, void *value)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(pool, POOL);
+    REQUIRE(value && attr <= CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, INVALID_VALUE, "bad attribute");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t minBytesToKeep)
+{
+    (void)minBytesToKeep;
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(pool, POOL);
+    return CUDA_SUCCESS;
+}
+
+struct memory_command {
+    struct command command;
+    struct allocation *allocation;
+    void *to;
+    const void *from;
+    size_t bytes;
+};
+
+static void enqueue(CUstream stream, struct memory_command command)
+{
+    struct memory_command *copy = standin_alloc(sizeof *copy);
+    *copy = command;
+    standin_enqueue(stream, &copy->command);
+}
+
+static enum progress run_allocation(struct command *command)
+{
+    struct allocation *allocation = ((struct memory_command *)command)->allocation;
+    allocation->is_usable = true;
+    standin_let_go(allocation);
+    return FINISHED;
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *dptr, size_t bytesize, CUmemoryPool pool,
+                                 CUstream hStream)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(pool, POOL);
+    REQUIRE_LIVE(hStream, STREAM);
+    REQUIRE(bytesize, INVALID_VALUE, "the allocation is empty");
+    struct allocation *allocation =
+        bytesize <= standin.memory_bytes - used_bytes ? allocate(bytesize, false) : NULL;
+    if (!allocation)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    used_bytes += bytesize;
+    allocation->references++;
+    *dptr = (uintptr_t)allocation->start;
+    enqueue(hStream, (struct memory_command){{.run = run_allocation}, .allocation = allocation});
+    return CUDA_SUCCESS;
+}
+
+static enum progress run_release(struct command *command)
+{
+    struct allocation *allocation = ((struct memory_command *)command)->allocation;
+    standin_may_use(allocation);
+    allocation->is_usable = false;
+    used_bytes -= allocation->bytes;
+    standin_let_go(allocation);
+    return FINISHED;
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(hStream, STREAM);
+    struct allocation *allocation = find(host_pointer(dptr), 1, false);
+    REQUIRE(allocation && (uintptr_t)allocation->start == dptr, INVALID_VALUE,
+            "that is not the start of a live allocation");
+    tdelete(allocation, &allocations, compare_ranges);
+    enqueue(hStream, (struct memory_command){{.run = run_release}, .allocation = allocation});
+    standin_hurry(hStream);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE(bytesize && Flags <= (CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
+            INVALID_VALUE, "bad size or flags");
+    struct allocation *allocation = allocate(bytesize, true);
+    if (!allocation)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    *pp = allocation->start;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *pdptr, void *p, unsigned Flags)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE(!Flags && find(p, 1, true), INVALID_VALUE, "the memory is not pinned");
+    *pdptr = (uintptr_t)p;
+    return CUDA_SUCCESS;
+}
+
+static enum progress run_copy(struct command *command)
+{
+    struct memory_command *copy = (struct memory_command *)command;
+    if (standin_may_use(copy->allocation))
+        memcpy(copy->to, copy->from, copy->bytes);
+    standin_let_go(copy->allocation);
+    return FINISHED;
+}
+
+/* Pinned memory is touched when the stream gets there. Other memory makes the call block. */
+static CUresult copy(void *to, const void *from, size_t bytes, bool is_upload, CUstream stream)
+{
+    const void *host = is_upload ? from : to;
+    bool is_pinned = find(host, 1, true);
+    REQUIRE_LIVE(stream, STREAM);
+    REQUIRE(!is_pinned || find(host, bytes, true), INVALID_VALUE, "it overruns the pinned memory");
+    struct allocation *allocation = standin_hold((uintptr_t)(is_upload ? to : from), bytes);
+    REQUIRE(allocation, INVALID_VALUE, "the range is not inside live device memory");
+    enqueue(stream, (struct memory_command){{.run = run_copy}, allocation, to, from, bytes});
+    standin.tallies[TALLY_BLOCKING_COPIES] += !is_pinned;
+    return is_pinned ? CUDA_SUCCESS : standin_drain(stream);
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount,
+                           CUstream hStream)
+{
+    ENTER(NEED_CONTEXT);
+    return copy(host_pointer(dstDevice), srcHost, ByteCount, true, hStream);
+}
+
+CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount, CUstream hStream)
+{
+    ENTER(NEED_CONTEXT);
+    return copy(dstHost, host_pointer(srcDevice), ByteCount, false, hStream);
+}
+
+struct value_wait {
+    struct command command;
+    _Atomic uint32_t *word;
+    uint32_t value;
+};
+
+static enum progress run_value_wait(struct command *command)
+{
+    struct value_wait *wait = (struct value_wait *)command;
+    return atomic_load(wait->word) == wait->value ? FINISHED : BLOCKED;
+}
+
+CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr addr, cuuint32_t value, unsigned flags)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(stream, STREAM);
+    REQUIRE(flags == CU_STREAM_WAIT_VALUE_EQ, INVALID_VALUE, "only equality is modelled");
+    REQUIRE(addr % sizeof value == 0 && find(host_pointer(addr), sizeof value, true), INVALID_VALUE,
+            "the word is not aligned and pinned");
+    struct value_wait *wait = standin_alloc(sizeof *wait);
+    *wait = (struct value_wait){{.run = run_value_wait}, host_pointer(addr), value};
+    standin_enqueue(stream, &wait->command);
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,123 @@
+/* A stand-in for NVIDIA's driver, NVRTC and cuBLAS, for tests on a machine with no GPU.
+ * It runs kernels on the CPU, as late as CUDA allows and in an order that a seed picks, and it
+ * refuses what the documentation of the real ones refuses or leaves undefined.
+ *
+ *   STANDIN_CUDA_SEED     picks the schedule
+ *   STANDIN_CUDA_ARCH     the device's architecture (90)
+ *   STANDIN_CUDA_MEMORY   the device's memory, in MiB (4096)
+ *   STANDIN_CUDA_CACHE    the folder for built kernels
+ *   STANDIN_CUDA_SOURCES  a file that is to list the source file of every module
+ *   STANDIN_CUDA_DROP     "waits" or "barriers" are ignored, to show that tests notice */
+#ifndef T_CUDA_STANDIN_STANDIN_H
+#define T_CUDA_STANDIN_STANDIN_H
+
+#include "control.h"
+#include "kernel_abi.h"
+
+#include <cuda.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+/* In context.c. One lock guards everything. */
+extern struct standin {
+    CUresult sticky;
+    int architecture;
+    size_t memory_bytes;
+    bool drops_waits, drops_barriers;
+    int64_t tallies[TALLIES];
+} standin;
+
+enum need { NEED_INIT, NEED_CONTEXT };
+
+void standin_lock(void);
+void standin_unlock(void);
+CUresult standin_enter(enum need need, const char *call);
+void standin_leave(const CUresult *entered);
+CUresult standin_refuse(CUresult result, const char *call, const char *why);
+/* For what goes wrong while work runs. It breaks the context. */
+void standin_fault(const char *what);
+uint32_t standin_random(uint32_t below);
+/* Zeroed; it ends the process if there is none. */
+void *standin_alloc(size_t bytes);
+
+/* Holds the lock until the function returns. */
+#define ENTER(need)                                                                           \
+    __attribute__((cleanup(standin_leave))) CUresult entered = standin_enter(need, __func__); \
+    if (entered != CUDA_SUCCESS)                                                              \
+    return entered
+#define REQUIRE(condition, error, why) \
+    if (!(condition))                  \
+    return standin_refuse(CUDA_ERROR_##error, __func__, why)
+#define REQUIRE_LIVE(handle, kind) \
+    REQUIRE(standin_is(handle, kind), INVALID_HANDLE, #handle " is null, freed or of another kind")
+
+/* Objects are never freed, so that a stale handle is recognised. */
+enum kind { DEAD, STREAM, EVENT, POOL, MODULE, FUNCTION, GRAPH, NODE, INSTANCE, BLAS };
+
+struct object {
+    enum kind kind;
+    struct object *next;
+};
+
+void *standin_new(enum kind kind, size_t bytes);
+
+static inline bool standin_is(const void *handle, enum kind kind)
+{
+    return handle && ((const struct object *)handle)->kind == kind;
+}
+
+static inline void *host_pointer(CUdeviceptr address)
+{
+    return (union {
+               CUdeviceptr address;
+               void *pointer;
+           }){address}
+        .pointer;
+}
+
+/* In stream.c. A point is reached once a stream has finished that many commands. */
+struct point {
+    CUstream stream;
+    uint64_t commands;
+};
+
+enum progress { BLOCKED, MOVED, FINISHED };
+
+/* It starts a larger allocation, which is freed when it has finished. */
+struct command {
+    enum progress (*run)(struct command *command); /* may be null */
+    struct point after;
+    struct command *next;
+};
+
+struct point standin_enqueue(CUstream stream, struct command *command);
+/* Runs the stream until it has to wait for another. */
+void standin_hurry(CUstream stream);
+CUresult standin_drain(CUstream stream);
+
+/* In memory.c. A command holds the allocations that it uses, and checks them when it runs. */
+struct allocation;
+/* Null unless the range lies in device memory that has not been freed. */
+struct allocation *standin_hold(CUdeviceptr address, size_t bytes);
+bool standin_may_use(const struct allocation *allocation);
+/* Checks the bytes around it too. */
+void standin_let_go(struct allocation *allocation);
+
+/* In launch.c. A kernel with a copy of its arguments. */
+struct call;
+CUresult standin_call_new(const CUDA_KERNEL_NODE_PARAMS *parameters, struct call **call);
+struct call *standin_call_copy(const struct call *call);
+/* A call is armed when it is queued. Running it frees it. */
+void standin_call_arm(struct call *call);
+void standin_call_run(struct call *call);
+
+/* In threads.c. */
+void standin_run_grid(const struct standin_kernel *kernel, void *const *arguments, unsigned blocks,
+                      unsigned threads_per_block);
+
+/* In compiler.c. An image is a line of this and its architecture, and then the source. */
+#define IMAGE_HEADER "// stand-in image for "
+/* Gives a handle from dlopen, or null. */
+void *standin_load_source(const char *source);
+
+#endif

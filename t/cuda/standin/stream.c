@@ -1,0 +1,233 @@
+/* Streams, events and the schedule. Work runs when the host needs its result, and now and then
+ * before. Only a wait makes one stream run ahead of another, so a missing wait shows. */
+#include "standin.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+enum { MOST_PENDING = 4096, MOST_STREAMS = 8192 };
+
+struct CUstream_st {
+    struct object object;
+    struct command *first, *last;
+    uint64_t queued, finished;
+};
+
+struct CUevent_st {
+    struct object object;
+    bool is_timed;
+    struct point point; /* its stream is null until it is recorded */
+    uint64_t records;
+    double milliseconds;
+};
+
+static CUstream streams[MOST_STREAMS];
+static uint32_t stream_count;
+
+static bool is_reached(struct point point)
+{
+    return !point.stream || point.stream->finished >= point.commands;
+}
+
+/* Runs a piece of the first command, or of what it waits for. False if nothing could run. */
+static bool advance(CUstream stream, bool follows_waits)
+{
+    while (stream->first && !is_reached(stream->first->after) && follows_waits)
+        stream = stream->first->after.stream;
+    struct command *command = stream->first;
+    if (!command || !is_reached(command->after) || standin.sticky)
+        return false;
+    enum progress progress = command->run ? command->run(command) : FINISHED;
+    if (progress == FINISHED) {
+        stream->first = command->next;
+        stream->finished++;
+        free(command);
+    }
+    return progress != BLOCKED;
+}
+
+static void perhaps_advance_any(uint32_t one_in)
+{
+    if (standin_random(one_in) == 0)
+        advance(streams[standin_random(stream_count)], false);
+}
+
+struct point standin_enqueue(CUstream stream, struct command *command)
+{
+    if (stream->first)
+        stream->last->next = command;
+    else
+        stream->first = command;
+    stream->last = command;
+    struct point end = {stream, ++stream->queued};
+    perhaps_advance_any(8);
+    while (stream->queued - stream->finished > MOST_PENDING && advance(stream, true))
+        continue;
+    return end;
+}
+
+void standin_hurry(CUstream stream)
+{
+    while (advance(stream, false))
+        continue;
+}
+
+static CUresult reach(struct point point)
+{
+    while (!standin.sticky && !is_reached(point)) {
+        perhaps_advance_any(4);
+        if (is_reached(point) || advance(point.stream, true))
+            continue;
+        /* Only another thread can open a gate. */
+        standin_unlock();
+        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+        standin_lock();
+    }
+    return standin.sticky;
+}
+
+CUresult standin_drain(CUstream stream)
+{
+    return reach((struct point){stream, stream->queued});
+}
+
+CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned flags, int priority)
+{
+    (void)priority;
+    ENTER(NEED_CONTEXT);
+    REQUIRE(flags == CU_STREAM_NON_BLOCKING, INVALID_VALUE, "blocking streams are not modelled");
+    if (stream_count == MOST_STREAMS)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    *phStream = streams[stream_count++] = standin_new(STREAM, sizeof **phStream);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream hStream)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(hStream, STREAM);
+    hStream->object.kind = DEAD;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream hStream)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(hStream, STREAM);
+    return standin_drain(hStream);
+}
+
+CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(hStream, STREAM);
+    REQUIRE_LIVE(hEvent, EVENT);
+    REQUIRE(Flags == CU_EVENT_WAIT_DEFAULT, INVALID_VALUE, "the flags are for stream capture");
+    struct command *wait = standin_alloc(sizeof *wait);
+    if (!standin.drops_waits)
+        wait->after = hEvent->point;
+    standin.tallies[TALLY_RECORDS_AND_WAITS]++;
+    standin_enqueue(hStream, wait);
+    return CUDA_SUCCESS;
+}
+
+struct host_call {
+    struct command command;
+    CUhostFn function;
+    void *argument;
+};
+
+static enum progress run_host_call(struct command *command)
+{
+    struct host_call *call = (struct host_call *)command;
+    call->function(call->argument);
+    return FINISHED;
+}
+
+CUresult cuLaunchHostFunc(CUstream hStream, CUhostFn fn, void *userData)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(hStream, STREAM);
+    struct host_call *call = standin_alloc(sizeof *call);
+    *call = (struct host_call){{.run = run_host_call}, fn, userData};
+    standin_enqueue(hStream, &call->command);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent *phEvent, unsigned Flags)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE(Flags <= (CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING), INVALID_VALUE,
+            "bad flags");
+    *phEvent = standin_new(EVENT, sizeof **phEvent);
+    (*phEvent)->is_timed = !(Flags & CU_EVENT_DISABLE_TIMING);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent hEvent)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(hEvent, EVENT);
+    hEvent->object.kind = DEAD;
+    return CUDA_SUCCESS;
+}
+
+struct record {
+    struct command command;
+    CUevent event;
+    uint64_t number;
+};
+
+static enum progress run_record(struct command *command)
+{
+    struct record *record = (struct record *)command;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    if (record->number == record->event->records)
+        record->event->milliseconds = (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
+    return FINISHED;
+}
+
+/* A record is a command, so even on an idle stream the event is not ready at once. */
+CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(hEvent, EVENT);
+    REQUIRE_LIVE(hStream, STREAM);
+    struct record *record = standin_alloc(sizeof *record);
+    *record = (struct record){{.run = run_record}, hEvent, ++hEvent->records};
+    standin.tallies[TALLY_RECORDS_AND_WAITS]++;
+    hEvent->point = standin_enqueue(hStream, &record->command);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent hEvent)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(hEvent, EVENT);
+    if (is_reached(hEvent->point))
+        return CUDA_SUCCESS;
+    for (uint32_t steps = standin_random(4); steps && !is_reached(hEvent->point); steps--)
+        advance(hEvent->point.stream, true);
+    return CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuEventSynchronize(CUevent hEvent)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(hEvent, EVENT);
+    return reach(hEvent->point);
+}
+
+CUresult cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(hStart, EVENT);
+    REQUIRE_LIVE(hEnd, EVENT);
+    REQUIRE(hStart->is_timed && hEnd->is_timed, INVALID_HANDLE, "an event has no timing");
+    REQUIRE(hStart->records && hEnd->records, INVALID_HANDLE, "an event has not been recorded");
+    if (!is_reached(hStart->point) || !is_reached(hEnd->point))
+        return CUDA_ERROR_NOT_READY;
+    *pMilliseconds = (float)(hEnd->milliseconds - hStart->milliseconds);
+    return CUDA_SUCCESS;
+}
