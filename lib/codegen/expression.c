@@ -215,6 +215,12 @@ static struct scalar print_apply(struct scalar_handler *handler, enum primitive 
         return print_select(printer, type, lanes, operands);
     if (primitive >= PRIMITIVE_LT && primitive <= PRIMITIVE_NE)
         return print_comparison(printer, values[0].type, lanes, a, symbol, b);
+    if (primitive == PRIMITIVE_DIV && type == OPTRACE_F32 && prints_vectors(printer, lanes) &&
+        values[1].lanes == 1)
+        return ot_print_value(
+            printer, type, lanes, "%s(%s, t%u)",
+            ot_print_helper(printer, (struct snippet_use){.name = "divide", .lanes = lanes}).string,
+            a, values[1].ref);
     struct phrase function = helper_for(printer, primitive, type, lanes);
     if (*function.string)
         return ot_print_value(printer, type, lanes, "%s(%s%s%s)", function.string, a,

@@ -131,5 +131,6 @@ void ot_print_store(struct printer *printer, const struct lanes_in_memory *to, s
         ot_print_line(printer, "%s(t%u, %s);", helper(printer, "store_past_cache", to).string, raw,
                       to->pointer);
     else
-        ot_print_line(printer, "vstore%d(t%u, 0, %s);", to->lanes, raw, to->pointer);
+        ot_print_line(printer, "STORE(%s, %d, t%u, %s)", ot_memory_type_name(to->dtype), to->lanes,
+                      raw, to->pointer);
 }

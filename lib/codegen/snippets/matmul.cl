@@ -54,7 +54,7 @@ INLINE void ot_matmulROWSxVECTORS_numberN(global const number *a, long a_row, lo
                 global number *to = c + (row + r) * c_row;
                 int v = 0;
                 for (; (v + 1) * LANES <= columns; v++)
-                    vstoreN(start ? done[r][v] + vloadN(v, to) : done[r][v], v, to);
+                    STORE(number, LANES, start ? done[r][v] + vloadN(v, to) : done[r][v], to + v * LANES)
                 int count = (int)columns - v * LANES;
                 if (count > 0) {
                     numberN tail = done[r][v];

@@ -1,12 +1,19 @@
-/* Exponents are arguments, so the commonest one is told apart as the kernel runs. */
+/* Exponents are arguments, so the commonest are told apart as the kernel runs. */
 INLINE numberN ot_pow_numberN(numberN base, numberN exponent)
 {
 #if LANES > 1
-    if (all(exponent == 2))
+    number common = all(exponent == exponent.s0) ? exponent.s0 : 0;
 #else
-    if (exponent == 2)
+    number common = exponent;
 #endif
+    if (common == 2)
         return base * base;
+    if (common == 3)
+        return base * base * base;
+    if (common == -1)
+        return 1 / base;
+    if (common + common == 1)
+        return base == -INFINITY ? -base : sqrt(base + 0);
 #if LANES > 1
     /* PoCL's pow of double vectors is wrong for very large and very small bases. */
     if (sizeof(number) == 8) {

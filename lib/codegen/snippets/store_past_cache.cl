@@ -6,5 +6,5 @@ INLINE void ot_store_past_cache_numberN(numberN value, global number *to)
         return;
     }
 #endif
-    vstoreN(value, 0, to);
+    STORE(number, LANES, value, to)
 }
