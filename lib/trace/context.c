@@ -37,6 +37,7 @@ void ot_context_start(struct context *context)
     context->ambient = (struct ambient){.handler = &ot_eager_handler,
                                         .stream = &ot_main_stream,
                                         .race_policy = ot_settings()->races};
+    context->dumps = ot_settings()->dump != NULL;
     pthread_once(&once, make_key);
     if (has_key)
         pthread_setspecific(thread_end, context);

@@ -41,6 +41,7 @@ struct context {
     int call_depth; /* a composite op makes calls of its own */
     struct origin origin;
     call_site forced_site; /* if set, it stands for the place of every call */
+    bool dumps;            /* its calls go to OPTRACE_DUMP */
     struct recorder recorder;
     ARRAY(struct scope) scopes;
     ARRAY(uint64_t) owned; /* handles; a 0 starts each owner's */

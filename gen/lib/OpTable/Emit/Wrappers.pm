@@ -5,8 +5,9 @@ package OpTable::Emit::Wrappers;
 use 5.014;
 use warnings;
 
-use OpTable::Files qw(banner);
-use OpTable::Types qw(argument_type result_type parameters parameter_names prototype_of);
+use OpTable::Files  qw(banner);
+use OpTable::Types  qw(argument_type result_type parameters parameter_names prototype_of);
+use OpTable::Values qw(is_plain_data packed_arguments packed_result);
 
 # A composite is written with public calls, and keeping and freeing are about the handle itself.
 sub resolves {
@@ -48,6 +49,13 @@ sub implementation_prototype {
     return "${result}ot_op_$op->{op}(" . ( join( ', ', @list ) || 'void' ) . ");\n";
 }
 
+sub dumping {
+    my ($op) = @_;
+    return () if !is_plain_data($op);
+    my @values = ( "OP_\U$op->{op}", packed_arguments($op), packed_result( $op, 'result' ) // '(union op_value){0}' );
+    return "if (context->dumps)\n        ot_dump_call(" . join( ', ', 'context', @values ) . ');';
+}
+
 sub ending {
     my ($op) = @_;
     my $type = result_type( $op->{returns} );
@@ -75,7 +83,7 @@ sub wrapper {
     my @checks = map { check_of( $op, $_ ) } @{ $op->{args} };
     push @checks, 'ot_composite_begin(context)' if $op->{kind} eq 'composite';
     push @lines, @checks ? 'if (' . join( " &&\n        ", @checks ) . ")\n        $call" : $call;
-    return prototype_of($op) . "\n{\n" . join( q{}, map { "    $_\n" } @lines, ending($op) ) . "}\n\n";
+    return prototype_of($op) . "\n{\n" . join( q{}, map { "    $_\n" } @lines, dumping($op), ending($op) ) . "}\n\n";
 }
 
 sub files {
@@ -84,7 +92,8 @@ sub files {
     $header .= "struct $_;\n" for qw(context event stream tensor);
     $header .= join q{}, "\n", map { implementation_prototype($_) } @{$ops};
     $header .= join q{}, "\n", map { prototype_of($_) . ";\n" } grep { !$_->{exported} } @{$ops};
-    my $source = banner() . qq{#include "api/call.h"\n\n#include <math.h>\n\n} . join q{}, map { wrapper($_) } @{$ops};
+    my $source = banner() . qq{#include "api/call.h"\n#include "api/dump.h"\n\n#include <math.h>\n\n};
+    $source .= wrapper($_) for @{$ops};
     return ( 'op_impl.h' => "$header\n#endif\n", 'wrappers.c' => $source );
 }
 

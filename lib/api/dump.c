@@ -1,0 +1,271 @@
+/* Scopes belong to a thread, but all threads share the file. So scopes are written as comments, and
+ * what they do is spelled out: each statement names its stream, and a parallel scope's waits are
+ * statements of their own. */
+#include "api/dump.h"
+
+#include "api/spelling.h"
+#include "core/settings.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+struct named_handle {
+    uint64_t id, number;
+};
+
+/* The lock guards all of this. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    FILE *file;
+    pid_t process;
+    bool has_stopped;
+    struct text lines;
+    uint64_t name_count;
+    ARRAY(struct named_handle) handles; /* by slot */
+    struct index_map place_of_site;
+    struct text places; /* each ends with a NUL */
+} dump;
+
+struct parallel {
+    uint32_t depth; /* its place in the stack of scopes, plus 1 */
+    uint32_t outer_stream;
+    uint64_t start_event;
+    ARRAY(uint32_t) branches;
+};
+
+static _Thread_local ARRAY(struct parallel) parallels;
+
+static uint32_t slot_of(uint64_t id)
+{
+    return (uint32_t)(id & ((1U << HANDLE_INDEX_BITS) - 1));
+}
+
+static void give_name(uint64_t id)
+{
+    while (dump.handles.count <= slot_of(id))
+        if (!ARRAY_PUSH(dump.handles, (struct named_handle){0}))
+            return;
+    dump.handles.items[slot_of(id)] = (struct named_handle){id, ++dump.name_count};
+}
+
+static void add_stream(uint32_t number)
+{
+    if (number)
+        ot_text_printf(&dump.lines, "s%u", number);
+    else
+        ot_text_add(&dump.lines, "main");
+}
+
+/* False if the file has no name for it. */
+static bool add_handle(const struct context *context, enum op_type type, uint64_t id)
+{
+    if (type == TYPE_STREAM) {
+        const struct handle_slot *slot = handle_find(id, HANDLE_STREAM);
+        const struct stream *stream = slot ? slot->object : context->ambient.stream;
+        add_stream(stream->number);
+        return slot || !id;
+    }
+    if (!id || slot_of(id) >= dump.handles.count || dump.handles.items[slot_of(id)].id != id)
+        return false;
+    const char *prefix = type == TYPE_TENSOR ? "t" : type == TYPE_EVENT ? "e" : "scope";
+    ot_text_printf(&dump.lines, "%s%" PRIu64, prefix, dump.handles.items[slot_of(id)].number);
+    return true;
+}
+
+static bool add_argument(const struct context *context, enum op_type type, union op_value value)
+{
+    if (type_is_handle(type))
+        return add_handle(context, type, value.handle);
+    if (type != TYPE_TENSORS) {
+        ot_spell_value(&dump.lines, type, value);
+        return true;
+    }
+    const optrace_tensor *parts = value.list.items;
+    for (size_t i = 0; i < value.list.count; i++) {
+        ot_text_add(&dump.lines, i ? ", " : "[");
+        if (!add_handle(context, TYPE_TENSOR, parts[i].id))
+            return false;
+    }
+    ot_text_add(&dump.lines, "]");
+    return true;
+}
+
+/* Looking a site up takes far longer than a call does, so each is looked up once. */
+static void end_line(const struct context *context)
+{
+    uint32_t *place = index_map_at(&dump.place_of_site, context->origin.site);
+    if (!place)
+        return;
+    if (*place == NO_INDEX) {
+        char text[PLACE_BYTES];
+        ot_site_describe(context->origin.site, text);
+        for (char *at = text; (at = strpbrk(at, "\r\n"));)
+            *at = ' ';
+        *place = dump.places.bytes.count;
+        ot_text_append(&dump.places, text, strlen(text) + 1);
+    }
+    if (!dump.places.failed)
+        ot_text_printf(&dump.lines, "  # %s\n", ot_text_string(&dump.places) + *place);
+}
+
+static bool runs_on_a_stream(const struct op_info *info)
+{
+    return info->kind != KIND_STREAM && info->kind != KIND_SCOPE && info->kind != KIND_HOST &&
+           info->result != RESULT_UNWRITTEN;
+}
+
+static bool add_call(const struct context *context, enum op op, const union op_value *arguments,
+                     uint64_t result)
+{
+    const struct op_info *info = &ot_ops[op];
+    if (info->kind == KIND_SCOPE || info->order == ORDER_SWITCH)
+        ot_text_add(&dump.lines, "# ");
+    if (type_is_handle(info->returns)) {
+        give_name(result);
+        add_handle(context, info->returns, result);
+        ot_text_add(&dump.lines, " = ");
+    }
+    ot_text_printf(&dump.lines, "%s(", info->name);
+    for (int i = 0; i < info->parameter_count && !type_is_host_data(info->parameters[i].type);
+         i++) {
+        ot_text_add(&dump.lines, i ? ", " : "");
+        if (!add_argument(context, info->parameters[i].type, arguments[i]))
+            return false;
+    }
+    ot_text_add(&dump.lines, ")");
+    if (runs_on_a_stream(info) && context->ambient.stream->number) {
+        ot_text_add(&dump.lines, " @");
+        add_stream(context->ambient.stream->number);
+    }
+    end_line(context);
+    return true;
+}
+
+static void begin_parallel(const struct context *context)
+{
+    struct parallel parallel = {.depth = context->scopes.count,
+                                .outer_stream = context->ambient.stream->number,
+                                .start_event = ++dump.name_count};
+    if (!ARRAY_PUSH(parallels, parallel))
+        return;
+    ot_text_printf(&dump.lines, "e%" PRIu64 " = new_event()", parallel.start_event);
+    end_line(context);
+    ot_text_printf(&dump.lines, "record_event(e%" PRIu64 ", ", parallel.start_event);
+    add_stream(parallel.outer_stream);
+    ot_text_add(&dump.lines, ")");
+    end_line(context);
+}
+
+static void add_new_branch(const struct context *context, struct parallel *parallel)
+{
+    const struct scope *scope = &context->scopes.items[parallel->depth - 1];
+    if (parallel->branches.count == scope->branches.count)
+        return;
+    uint32_t stream = scope->branches.items[parallel->branches.count]->number;
+    if (!ARRAY_PUSH(parallel->branches, stream))
+        return;
+    ot_text_printf(&dump.lines, "wait_event(e%" PRIu64 ", ", parallel->start_event);
+    add_stream(stream);
+    ot_text_add(&dump.lines, ")");
+    end_line(context);
+}
+
+static void end_parallel(const struct context *context, struct parallel *parallel)
+{
+    for (uint32_t i = 0; i < parallel->branches.count; i++) {
+        ot_text_add(&dump.lines, "wait_stream(");
+        add_stream(parallel->outer_stream);
+        ot_text_add(&dump.lines, ", ");
+        add_stream(parallel->branches.items[i]);
+        ot_text_add(&dump.lines, ")");
+        end_line(context);
+    }
+    ARRAY_RELEASE(parallel->branches);
+    if (--parallels.count == 0)
+        ARRAY_RELEASE(parallels);
+}
+
+static void follow_parallel_scopes(const struct context *context)
+{
+    while (parallels.count && parallels.items[parallels.count - 1].depth > context->scopes.count)
+        end_parallel(context, &parallels.items[parallels.count - 1]);
+    if (parallels.count)
+        add_new_branch(context, &parallels.items[parallels.count - 1]);
+}
+
+/* What a fake scope makes for real: streams, events, scalars and views of real tensors. */
+static bool outlasts_fake_scope(enum op_type type, uint64_t result)
+{
+    if (type != TYPE_TENSOR)
+        return type == TYPE_STREAM || type == TYPE_EVENT;
+    const struct tensor *tensor = handle_slot_at(result)->object;
+    return !tensor->storage || tensor->storage->state != STORAGE_FAKE;
+}
+
+/* Gives the op that stands for the call in a file, or OP_COUNT. */
+static enum op op_in_file(const struct context *context, enum op op, union op_value result)
+{
+    const struct op_info *info = &ot_ops[op];
+    /* A read that a race has stopped is part of that race. */
+    if (ot_failed() && (op != OP_READ || ot_call.status != OPTRACE_ERROR_RACE))
+        return OP_COUNT;
+    if (!op_has_text_form(op) || info->result == RESULT_BORROWED ||
+        (!context->ambient.handler->has_device &&
+         !outlasts_fake_scope(info->returns, result.handle)))
+        return OP_COUNT;
+    if (info->order == ORDER_QUERY_STREAM)
+        return result.whole ? OP_STREAM_SYNCHRONIZE : OP_COUNT;
+    if (info->order == ORDER_QUERY_EVENT)
+        return result.whole ? OP_EVENT_SYNCHRONIZE : OP_COUNT;
+    return info->returns == TYPE_BOOL ? OP_COUNT : op;
+}
+
+static void stop(const char *cause)
+{
+    ot_warn("cannot write OPTRACE_DUMP, '%s': %s", ot_settings()->dump, cause);
+    dump.has_stopped = true;
+}
+
+/* A child of fork leaves the file to its parent. */
+static bool is_open(void)
+{
+    if (!dump.file && !dump.has_stopped) {
+        dump.process = getpid();
+        dump.file = fopen(ot_settings()->dump, "we");
+        if (!dump.file)
+            stop(strerror(errno));
+        ot_text_add(&dump.lines, "optrace 1\n");
+    }
+    return !dump.has_stopped && dump.process == getpid();
+}
+
+void ot_dump_call(struct context *context, enum op op, const union op_value *arguments,
+                  union op_value result)
+{
+    if (context->call_depth > 1)
+        return;
+    optrace_status status = ot_call.status;
+    op = op_in_file(context, op, result);
+    pthread_mutex_lock(&lock);
+    if (is_open()) {
+        uint32_t start = dump.lines.bytes.count;
+        if (op != OP_COUNT && !add_call(context, op, arguments, result.handle))
+            dump.lines.bytes.count = start;
+        if (op == OP_ENTER_PARALLEL)
+            begin_parallel(context);
+        follow_parallel_scopes(context);
+        /* Each call is flushed, so that the file is whole however the program ends. */
+        size_t bytes = dump.lines.bytes.count;
+        if (ot_call.status != status || dump.lines.failed || dump.places.failed)
+            stop("memory has run out");
+        else if (bytes && (fwrite(dump.lines.bytes.items, 1, bytes, dump.file) != bytes ||
+                           fflush(dump.file) != 0))
+            stop(strerror(errno));
+        dump.lines.bytes.count = 0;
+    }
+    pthread_mutex_unlock(&lock);
+    ot_call.status = status;
+}

@@ -1,0 +1,45 @@
+/* Any op's arguments and result as plain data, for code that is driven by the op table. */
+#ifndef OT_API_OP_VALUE_H
+#define OT_API_OP_VALUE_H
+
+#include "core/op.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* One for each parameter in the table, whose type says which member is set. */
+union op_value {
+    uint64_t handle;
+    int64_t whole; /* enums and bools too */
+    double real;
+    const char *string;
+    struct {
+        void *items; /* of the C parameter's own type */
+        size_t count;
+    } list;
+};
+
+/* Generated. Each calls its op's public function; null if an argument is no plain data. */
+typedef union op_value op_invoker(const union op_value *arguments);
+extern op_invoker *const ot_op_invokers[OP_COUNT];
+
+static inline bool type_is_handle(enum op_type type)
+{
+    return type == TYPE_TENSOR || type == TYPE_STREAM || type == TYPE_EVENT || type == TYPE_SCOPE;
+}
+
+static inline bool type_is_host_data(enum op_type type)
+{
+    return type == TYPE_BYTES_IN || type == TYPE_BYTES_OUT;
+}
+
+/* A file cannot use the answer to a question, and a fake scope would leave it nothing to run. */
+static inline bool op_has_text_form(enum op op)
+{
+    const struct op_info *info = &ot_ops[op];
+    return ot_op_invokers[op] && op != OP_ENTER_FAKE &&
+           (info->kind != KIND_HOST || info->returns == TYPE_STATUS ||
+            type_is_handle(info->returns));
+}
+
+#endif
