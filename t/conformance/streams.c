@@ -224,23 +224,31 @@ static void test_many_streams(void)
            "the one missing wait among %d streams is found", STREAMS);
 }
 
-/* Some drivers keep a variant of a kernel for each grid, and mix them up when two run at once. */
 static void test_one_kernel_at_growing_sizes(void)
 {
-    enum { SIZES = 24, STEP = 1 << 18 };
-    optrace_stream streams[2] = {optrace_new_stream(), optrace_new_stream()};
+    const int64_t sizes = 24, step = 1 << 18;
+    optrace_stream streams[2];
     optrace_tensor buffers[2];
-    for (int64_t size = 1; size <= SIZES; size++) {
-        optrace_scope scope = optrace_enter_stream(streams[size % 2]);
-        if (size <= 2)
-            buffers[size % 2] = optrace_empty(OPTRACE_F32, SHAPE((int64_t)(SIZES + 1) * STEP));
-        optrace_fill(optrace_narrow(buffers[size % 2], 0, 0, size * STEP), (double)size);
-        optrace_exit(scope);
+    struct backend_gate *gates[2];
+    for (int i = 0; i < 2; i++) {
+        streams[i] = optrace_new_stream();
+        buffers[i] = optrace_empty(OPTRACE_F32, SHAPE((sizes + 1) * step));
+        optrace_fill(optrace_narrow(buffers[i], 0, 0, step), 0);
     }
     optrace_device_synchronize();
-    expect(holds(optrace_narrow(buffers[0], 0, (int64_t)SIZES * STEP - LENGTH, LENGTH), SIZES) &&
-               holds(optrace_narrow(buffers[1], 0, 0, LENGTH), SIZES - 1),
-           "one new kernel runs on two streams at once, at growing sizes");
+    for (int i = 0; i < 2; i++)
+        gates[i] = hold(streams[i]);
+    for (int64_t size = 1; size <= sizes; size++) {
+        optrace_scope scope = optrace_enter_stream(streams[size % 2]);
+        optrace_fill(optrace_narrow(buffers[size % 2], 0, 0, size * step), (double)size);
+        optrace_exit(scope);
+    }
+    for (int i = 0; i < 2; i++)
+        let_go(gates[i]);
+    optrace_device_synchronize();
+    expect(holds(optrace_narrow(buffers[0], 0, sizes * step - LENGTH, LENGTH), (float)sizes) &&
+               holds(optrace_narrow(buffers[1], 0, 0, LENGTH), (float)sizes - 1),
+           "one kernel runs on two streams at once, at growing sizes");
 }
 
 int main(void)

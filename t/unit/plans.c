@@ -1,0 +1,160 @@
+/* What the optimiser keeps of a program's order, and how it shares memory. Needs no device. */
+#include "conformance/support.h"
+
+#include "trace/context.h"
+
+#include <string.h>
+
+/* A program is a list of words. Streams are a, b and c; events are 0 and 1, and only event 1
+ * outlives the trace. "a+" updates a's own tensor, "a>0" records, "a<0" waits for an event, "a<b"
+ * waits for a stream, and "a=b" copies b's tensor to a's. A plan is spelt in the same way, with "+"
+ * for any launch. */
+static const struct {
+    const char *name, *program, *plan;
+} cases[] = {
+    {"a wait that orders work stays", "a+ a>0 b<0 b=a", "a+ a>0 b<0 b+"},
+    {"so does one that orders no shared memory", "a+ b<a b+", "a+ b<a b+"},
+    {"so does one at the end, for later work", "a+ b+ a<b", "a+ b+ a<b"},
+    {"so does one at the start, for earlier work", "a<b a+", "a<b a+"},
+    {"so does one for an event from outside", "a<0 a+", "a<0 a+"},
+    {"a repeated wait goes", "a+ b<a b+ b<a b+", "a+ b<a b+"},
+    {"it stays if there is new work to wait for", "a+ b<a b+ a+ b<a b+", "a+ b<a b+ a+ b<a b+"},
+    {"a wait that a chain implies goes", "a+ b<a b+ c<b c<a c+", "a+ b<a b+ c<b c+"},
+    {"so does one that a later wait covers", "a+ b<a b+ c<a c<b c+", "a+ b<a b+ c<b c+"},
+    {"unless work lies between the two", "a+ b<a b+ c<a c+ c<b c+", "a+ b<a b+ c<a c+ c<b c+"},
+    {"a wait for the stream's own record goes, and ops fuse", "a+ a>0 a<0 a+", "a+"},
+    {"a record that nothing can wait for goes", "a+ a>0 a+", "a+"},
+    {"a record whose event escapes stays, and no write crosses it", "a+ a>1 a+", "a+ a>1 a+"},
+    {"a record that is replaced unseen goes", "a+ a>0 a+ a>0 b<0 b+", "a+ a>0 b<0 b+"},
+    {"no write crosses a wait", "a+ b+ a<b a=b", "a+ b+ a<b a+"},
+    {"a race gets its wait", "a+ b=a", "a+ b<a b+"},
+};
+
+struct objects {
+    optrace_stream streams[3];
+    optrace_event events[2];
+    optrace_tensor tensors[3];
+};
+
+static void call_word(const char *word, const struct objects *objects)
+{
+    optrace_stream stream = objects->streams[*word - 'a'];
+    optrace_tensor own = objects->tensors[*word - 'a'];
+    optrace_scope scope = optrace_enter_stream(stream), arena = optrace_enter_arena();
+    if (word[1] == '+')
+        optrace_copy(own, optrace_exp(own));
+    else if (word[1] == '=')
+        optrace_copy(own, objects->tensors[word[2] - 'a']);
+    else if (word[1] == '>')
+        optrace_record_event(objects->events[word[2] - '0'], stream);
+    else if (word[2] >= 'a')
+        optrace_wait_stream(stream, objects->streams[word[2] - 'a']);
+    else
+        optrace_wait_event(objects->events[word[2] - '0'], stream);
+    optrace_exit(arena);
+    optrace_exit(scope);
+}
+
+/* Each program first uses its streams in the order of their letters, and at most one event. */
+static void spell_plan(const struct plan *plan, char event, struct text *text)
+{
+    for (uint32_t i = 0; plan && i < plan->steps.count; i++) {
+        const struct plan_step *step = &plan->steps.items[i];
+        ot_text_printf(text, "%s%c", i ? " " : "", 'a' + step->stream);
+        if (step->kind == STEP_LAUNCH)
+            ot_text_add(text, "+");
+        else if (step->kind == STEP_WAIT_STREAM)
+            ot_text_printf(text, "<%c", 'a' + step->subject);
+        else
+            ot_text_printf(text, "%c%c", step->kind == STEP_RECORD ? '>' : '<', event);
+    }
+}
+
+static optrace_scope enter_planning(void)
+{
+    struct scope *scope = ot_scope_enter_planning(current_context());
+    return (optrace_scope){scope ? scope->id : 0};
+}
+
+static struct plan *exit_planning(optrace_scope scope, enum dialect_id dialect)
+{
+    struct target target = ot_typical_target(dialect);
+    struct plan *plan = ot_recorder_plan(&current_context()->recorder, &target);
+    optrace_exit(scope);
+    return plan;
+}
+
+static optrace_tensor fake_tensor(int64_t rows, int64_t columns)
+{
+    optrace_scope fake = optrace_enter_fake();
+    optrace_tensor t = optrace_empty(OPTRACE_F32, SHAPE(rows, columns));
+    optrace_exit(fake);
+    return t;
+}
+
+static bool is_planned_as(const char *program, const char *wanted, enum dialect_id dialect)
+{
+    struct objects objects = {.events = {optrace_new_event(), optrace_new_event()}};
+    for (int i = 0; i < 3; i++) {
+        objects.streams[i] = optrace_new_stream();
+        objects.tensors[i] = fake_tensor(1, LENGTH);
+    }
+    optrace_scope planning = enter_planning();
+    for (const char *word = program; *word; word += strspn(word, " ")) {
+        call_word(word, &objects);
+        word += strcspn(word, " ");
+    }
+    optrace_free_event(objects.events[0]);
+    struct plan *plan = exit_planning(planning, dialect);
+    struct text text = {0};
+    spell_plan(plan, strchr(program, '1') ? '1' : '0', &text);
+    bool equal = strcmp(ot_text_string(&text), wanted) == 0;
+    if (!equal)
+        tap_note("'%s' became '%s'", program, ot_text_string(&text));
+    ot_text_release(&text);
+    ot_plan_free(plan);
+    return equal;
+}
+
+/* Matrix products do not fuse, so each needs memory for its result. */
+static void test_memory(enum dialect_id dialect)
+{
+    enum { SIDE = 256, PRODUCTS = 40 };
+    optrace_tensor input = fake_tensor(SIDE, SIDE), outputs[2];
+    optrace_stream streams[2] = {optrace_new_stream(), optrace_new_stream()};
+    for (int i = 0; i < 2; i++)
+        outputs[i] = fake_tensor(SIDE, SIDE);
+    optrace_scope planning = enter_planning(), arena = optrace_enter_arena();
+    for (int i = 0; i < 2; i++) {
+        optrace_fork(CURRENT, streams[i]);
+        optrace_tensor t = input;
+        for (int product = 0; product < PRODUCTS; product++)
+            t = optrace_matmul(t, input);
+        optrace_copy(outputs[i], t);
+    }
+    optrace_exit(arena);
+    struct plan *plan = exit_planning(planning, dialect);
+    int scratch = 0, scratch_uses = 0;
+    for (uint32_t i = 0; plan && i < plan->buffers.count; i++)
+        scratch += plan->buffers.items[i].storage == NO_INDEX;
+    for (uint32_t i = 0; plan && i < plan->uses.count; i++)
+        scratch_uses += plan->buffers.items[plan->uses.items[i].buffer].storage == NO_INDEX;
+    expect(scratch >= 4 && scratch <= 6, "two chains of %d products take turns in %d buffers",
+           PRODUCTS, scratch);
+    expect(scratch_uses == scratch, "unordered streams share none of them");
+    ot_plan_free(plan);
+}
+
+int main(void)
+{
+    prepare_process();
+    optrace_scope arena = optrace_enter_arena();
+    for (int i = 0; i < LIST_LENGTH(cases); i++)
+        expect(is_planned_as(cases[i].program, cases[i].plan, DIALECT_OPENCL) &&
+                   is_planned_as(cases[i].program, cases[i].plan, DIALECT_CUDA),
+               "%s", cases[i].name);
+    test_memory(DIALECT_OPENCL);
+    test_memory(DIALECT_CUDA);
+    optrace_exit(arena);
+    return tap_done();
+}
