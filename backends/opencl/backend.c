@@ -38,16 +38,26 @@ static bool fence_await(struct backend_fence *fence)
     return OPENCL(clWaitForEvents, 1, &event);
 }
 
-static bool fence_elapsed(struct backend_fence *start, struct backend_fence *end, double *ms)
+static bool ms_between(struct backend_fence *start, cl_profiling_info moment,
+                       struct backend_fence *end, double *ms)
 {
     cl_ulong first, second;
-    if (!OPENCL(clGetEventProfilingInfo, (cl_event)start, CL_PROFILING_COMMAND_END, sizeof first,
-                &first, NULL) ||
+    if (!OPENCL(clGetEventProfilingInfo, (cl_event)start, moment, sizeof first, &first, NULL) ||
         !OPENCL(clGetEventProfilingInfo, (cl_event)end, CL_PROFILING_COMMAND_END, sizeof second,
                 &second, NULL))
         return false;
     *ms = (double)(cl_long)(second - first) * 1e-6;
     return true;
+}
+
+static bool fence_elapsed(struct backend_fence *start, struct backend_fence *end, double *ms)
+{
+    return ms_between(start, CL_PROFILING_COMMAND_END, end, ms);
+}
+
+static bool command_ms(struct backend_fence *fence, double *ms)
+{
+    return ms_between(fence, CL_PROFILING_COMMAND_START, fence, ms);
 }
 
 static void fence_retain(struct backend_fence *fence)
@@ -101,6 +111,7 @@ const struct backend ot_opencl_backend = {
     .fence_poll = fence_poll,
     .fence_await = fence_await,
     .fence_elapsed = fence_elapsed,
+    .command_ms = command_ms,
     .fence_retain = fence_retain,
     .fence_release = fence_release,
     .hold = ot_opencl_hold,

@@ -10,8 +10,8 @@ static inline struct context *ot_call_begin(enum op op, call_site site)
 {
     struct context *context = current_context();
     if (context->call_depth++ == 0) {
-        context->origin =
-            (struct origin){context->forced_site ? context->forced_site : site, (uint16_t)op};
+        context->origin = (struct origin){context->forced_site ? context->forced_site : site,
+                                          (uint16_t)op, context->ambient.annotation};
         ot_call.op = ot_ops[op].name;
         ot_call.site = context->origin.site;
     }

@@ -1,6 +1,8 @@
 /* The public scope ops, and keeping and freeing handles. */
 #include "api/call.h"
 
+#include "runtime/profile.h"
+
 static optrace_scope handle_of_scope(const struct scope *scope)
 {
     return (optrace_scope){scope ? scope->id : 0};
@@ -42,6 +44,14 @@ optrace_scope ot_op_enter_race_policy(struct context *context, optrace_race_poli
     struct scope *scope = ot_scope_enter(context, false);
     if (scope)
         context->ambient.race_policy = policy;
+    return handle_of_scope(scope);
+}
+
+optrace_scope ot_op_enter_annotation(struct context *context, const char *name)
+{
+    struct scope *scope = ot_scope_enter(context, false);
+    if (scope)
+        context->ambient.annotation = ot_profile_annotation(context->ambient.annotation, name);
     return handle_of_scope(scope);
 }
 

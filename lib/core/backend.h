@@ -74,6 +74,8 @@ struct backend {
     bool (*fence_await)(struct backend_fence *fence); /* unlocked */
     /* Both fences are timed and reached. */
     bool (*fence_elapsed)(struct backend_fence *start, struct backend_fence *end, double *ms);
+    /* Optional. How long the command took that came just before a reached fence, timed or not. */
+    bool (*command_ms)(struct backend_fence *fence, double *ms);
     void (*fence_retain)(struct backend_fence *fence);
     void (*fence_release)(struct backend_fence *fence);
 

@@ -87,6 +87,7 @@ static void read_settings(void)
     settings.device = variable("OPTRACE_DEVICE");
     settings.cache_dir = variable("OPTRACE_CACHE_DIR");
     settings.race_log = variable("OPTRACE_RACE_LOG");
+    settings.timeline = variable("OPTRACE_TIMELINE");
     settings.dump = variable("OPTRACE_DUMP");
     settings.races = (optrace_race_policy)read_choice(
         "OPTRACE_RACES", policy_names, COUNT_OF(policy_names), "repair, error, warn or off");

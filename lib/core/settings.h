@@ -14,6 +14,7 @@ struct settings {
     const char *cache_dir;
     const char *race_log;
     const char *dump;
+    const char *timeline;
     optrace_race_policy races;
     bool eager;
     bool verify;

@@ -41,7 +41,10 @@ static bool add_launch(struct emitter *emitter, uint32_t first)
     bool ok = true;
     for (uint32_t at = first; ok && at != NO_INDEX; at = groups[at].next) {
         ok = ot_kernel_add_section(&sections, &groups[at].section);
-        launch->op_count += groups[at].op_count;
+        uint32_t count = launch->ops.count + groups[at].ops.count;
+        for (int i = 0; i < groups[at].ops.kind_count; i++)
+            ot_summarise_op(&launch->ops, groups[at].ops.kinds[i]);
+        launch->ops.count = count;
         if (groups[at].section.may_fault)
             launch->indexing_call = groups[at].indexing_call;
     }
@@ -80,8 +83,10 @@ static bool add_product(const struct compilation *compilation, const struct node
             compilation->buffer_of[view->storage], view->storage,
             view->geometry.offset - graph->storages.items[view->storage].origin};
     }
-    struct plan_step step = {
-        .kind = STEP_PRODUCT, .stream = node->stream, .subject = plan->products.count};
+    struct plan_step step = {.kind = STEP_PRODUCT,
+                             .stream = node->stream,
+                             .subject = plan->products.count,
+                             .call = node->call};
     return ARRAY_PUSH(plan->products, *product) && ARRAY_PUSH(plan->steps, step);
 }
 
@@ -92,7 +97,7 @@ static bool add_step(struct emitter *emitter, uint32_t index)
     struct plan_product product = {0};
     if (ot_library_takes(compilation, node, &product.shape))
         return add_product(compilation, node, &product);
-    struct plan_step step = {.stream = node->stream, .subject = node->other};
+    struct plan_step step = {.stream = node->stream, .subject = node->other, .call = node->call};
     switch (node->op) {
     case OP_RECORD_EVENT:
         step.kind = STEP_RECORD;

@@ -99,14 +99,13 @@ static bool start_group(struct fuser *fuser, uint32_t index, bool is_fused)
 {
     struct compilation *compilation = fuser->compilation;
     const struct node *node = &compilation->graph.nodes.items[index];
-    struct group group = {.node = index,
-                          .is_fused = is_fused,
-                          .op_count = !is_fused,
-                          .indexing_call = NO_INDEX,
-                          .next = NO_INDEX};
+    struct group group = {
+        .node = index, .is_fused = is_fused, .indexing_call = NO_INDEX, .next = NO_INDEX};
     if (is_fused) {
         ot_body_init(&group.body, ot_node_elements(&compilation->graph, node));
         group.cuts = ot_cuts_of_space(group.body.elements);
+    } else {
+        ot_summarise_op(&group.ops, node->op);
     }
     if ((!is_fused || ot_lower_into(&fuser->lowering, &group, node)) &&
         ARRAY_PUSH(compilation->groups, group))

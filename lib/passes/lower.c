@@ -150,11 +150,10 @@ static struct scalar gather(struct attempt *attempt, const struct node *node,
     return load(attempt, &access, &index);
 }
 
-static struct scalar evaluate(struct attempt *attempt, const struct node *node,
-                              const struct layout *where)
+static struct scalar compute(struct attempt *attempt, const struct node *node,
+                             const struct layout *where)
 {
     const struct geometry *space = &result_view(attempt->graph, node)->geometry;
-    attempt->group->op_count++;
     if (node->op == OP_IOTA)
         return position(attempt, where);
     if (node->op == OP_GATHER)
@@ -169,6 +168,14 @@ static struct scalar evaluate(struct attempt *attempt, const struct node *node,
     if (!attempt->ok || node->op == OP_COPY)
         return operands[0];
     return ot_formulas[node->op](&attempt->body->handler, dtype_computed(node->dtype), operands);
+}
+
+static struct scalar evaluate(struct attempt *attempt, const struct node *node,
+                              const struct layout *where)
+{
+    struct scalar value = compute(attempt, node, where);
+    ot_summarise_op(&attempt->group->ops, node->op);
+    return value;
 }
 
 static struct scalar reduce(struct attempt *attempt, const struct node *node)
@@ -197,7 +204,7 @@ static struct scalar reduce(struct attempt *attempt, const struct node *node)
         value.type = OPTRACE_I64;
         value.operands[value.operand_count++] = position(attempt, &along).ref;
     }
-    attempt->group->op_count++;
+    ot_summarise_op(&attempt->group->ops, node->op);
     /* The rest of a split reduction can be a single element. */
     return length == 1 ? element : ot_body_add(body, &value);
 }

@@ -14,7 +14,7 @@ struct group {
     bool is_fused;
     struct body body;
     struct cuts cuts;
-    uint32_t op_count;
+    struct op_summary ops;
     uint32_t indexing_call; /* of a gather in it, or NO_INDEX */
     bool dead;
 

@@ -1,7 +1,33 @@
 #include "plan/plan.h"
 
+#include "core/op.h"
+
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
+
+void ot_summarise_op(struct op_summary *summary, uint16_t op)
+{
+    summary->count++;
+    for (int i = 0; i < summary->kind_count; i++)
+        if (summary->kinds[i] == op)
+            return;
+    if (summary->kind_count < (int)COUNT_OF(summary->kinds))
+        summary->kinds[summary->kind_count++] = op;
+}
+
+struct op_summary_text ot_op_summary_text(const struct op_summary *summary)
+{
+    struct op_summary_text text = {""};
+    for (int i = 0; i < summary->kind_count; i++) {
+        size_t length = strlen(text.string);
+        uint16_t op = summary->kinds[i] == OP_BATCHED_PRODUCT ? OP_MATMUL : summary->kinds[i];
+        bool is_last_room = i + 1 == (int)COUNT_OF(summary->kinds);
+        snprintf(text.string + length, sizeof text.string - length, "%s%s", i ? ", " : "",
+                 is_last_room ? "..." : ot_ops[op].name);
+    }
+    return text;
+}
 
 static void print_stream(uint32_t stream, const char *const *names, struct text *out)
 {
@@ -17,8 +43,9 @@ static void print_launch(const struct plan *plan, const struct plan_launch *laun
     ot_text_printf(out, "launch %s(", plan->kernels.items[launch->kernel].name);
     for (uint32_t i = 0; i < launch->buffers.count; i++)
         ot_text_printf(out, "%sbuffer%u", i ? ", " : "", launch->buffers.items[i]);
-    ot_text_printf(out, "): %u op%s, %u x %u work-items", launch->op_count,
-                   launch->op_count == 1 ? "" : "s", launch->groups, launch->group_size);
+    ot_text_printf(out, "): %u op%s (%s), %u x %u work-items", launch->ops.count,
+                   launch->ops.count == 1 ? "" : "s", ot_op_summary_text(&launch->ops).string,
+                   launch->groups, launch->group_size);
 }
 
 static void print_product(const struct plan_product *product, struct text *out)

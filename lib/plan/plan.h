@@ -38,6 +38,21 @@ struct value_patch {
     optrace_dtype from, to; /* for a scalar */
 };
 
+/* The ops in a launch, for people to read. */
+struct op_summary {
+    uint32_t count;
+    int kind_count;
+    uint16_t kinds[8]; /* the first distinct ones */
+};
+
+struct op_summary_text {
+    char string[200];
+};
+
+void ot_summarise_op(struct op_summary *summary, uint16_t op);
+/* "amax, sub, exp, sum, div" */
+struct op_summary_text ot_op_summary_text(const struct op_summary *summary);
+
 struct plan_launch {
     uint32_t kernel;
     uint32_t groups, group_size;
@@ -45,7 +60,7 @@ struct plan_launch {
     ARRAY(unsigned char) values;
     ARRAY(struct value_patch) patches;
     uint32_t indexing_call; /* unless NO_INDEX, the stream's fault buffer follows the others */
-    uint32_t op_count;
+    struct op_summary ops;
 };
 
 /* A matrix product that the device's own library computes. */
@@ -70,6 +85,7 @@ struct plan_step {
     enum step_kind kind;
     uint32_t stream;
     uint32_t subject; /* the launch, product, upload, event or other stream */
+    uint32_t call;    /* that it comes from */
     /* For an upload. The offset counts elements from the storage's first view. */
     uint32_t buffer, storage;
     int64_t offset, element_bytes, bytes;

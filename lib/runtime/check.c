@@ -102,7 +102,7 @@ static struct race race_with(const struct rival *rival, const struct outline_ent
 {
     uint32_t call = rival->access.writes ? access->first_call : access->first_write;
     struct race race = {
-        .earlier = {.origin = {rival->access.site, rival->access.op},
+        .earlier = {.origin = {.site = rival->access.site, .op = rival->access.op},
                     .writes = rival->access.writes},
         .later = party_of(bindings,
                           (struct race_side){call, entry->stream, call == access->first_write}),
@@ -126,7 +126,7 @@ static bool wait_for_last_owner(struct storage *storage, struct lane *lane,
         birth.tick <= vclock_get(&lane->silent, birth.lane->index) ||
         ot_lane_has_finished(birth.lane, birth.tick, false))
         return true;
-    return ot_lane_queue_after(lane, birth.lane) &&
+    return ot_lane_queue_after(lane, birth.lane, 0) &&
            ot_vclock_raise(&lane->silent, birth.lane->index, lane_tick(birth.lane));
 }
 
@@ -153,8 +153,8 @@ static bool check_access(const struct walk *walk, const struct outline_entry *en
             break;
         struct lane *other = ot_runtime.lanes.items[rival.access.lane];
         other->epoch++;
-        if (!ot_lane_queue_after(lane, other) || !ot_vclock_merge(&lane->clock, &other->clock) ||
-            !ot_vclock_merge(clock, &other->clock))
+        if (!ot_lane_queue_after(lane, other, race.later.origin.site) ||
+            !ot_vclock_merge(&lane->clock, &other->clock) || !ot_vclock_merge(clock, &other->clock))
             return false;
     }
     return wait_for_last_owner(storage, lane, clock);

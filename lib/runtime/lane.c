@@ -1,5 +1,7 @@
 #include "runtime/runtime.h"
 
+#include "runtime/profile.h"
+
 enum { PLENTY_OF_LANES = 64, MOST_LANES = 4096 };
 
 static struct lane *add_lane(int priority)
@@ -57,8 +59,10 @@ struct lane *ot_lane_take(struct stream *stream, int priority)
     return lane;
 }
 
-bool ot_lane_queue_after(struct lane *lane, struct lane *other)
+bool ot_lane_queue_after(struct lane *lane, struct lane *other, call_site site)
 {
+    if (ot_profiling)
+        ot_profile_wait(lane, ot_profile_end_of(other), site);
     const struct backend *backend = ot_runtime.backend;
     struct backend_fence *fence = backend->record(other->queue, false);
     if (!fence)

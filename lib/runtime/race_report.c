@@ -3,13 +3,13 @@
 #include "core/counter.h"
 #include "core/hash_table.h"
 #include "core/index_map.h"
+#include "core/json_text.h"
 #include "core/op.h"
 #include "core/output_file.h"
 #include "core/settings.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,24 +68,10 @@ static void write_report(const struct race *race, struct report *report)
                                   report->hint};
 }
 
-/* JSON must be UTF-8, but names and paths need not be. */
-static json_t *json_text(const char *text)
-{
-    json_t *value = text ? json_string(text) : json_null();
-    char *ascii = value ? NULL : ot_duplicate_string(text);
-    for (char *at = ascii; at && *at; at++)
-        if ((unsigned char)*at > 127)
-            *at = '?';
-    if (ascii)
-        value = json_string(ascii);
-    ot_free(ascii);
-    return value;
-}
-
 static json_t *json_access(const optrace_race_access *access)
 {
-    return json_pack("{ss so so si sb}", "op", access->op, "stream", json_text(access->stream),
-                     "file", json_text(access->file), "line", access->line, "writes",
+    return json_pack("{ss so so si sb}", "op", access->op, "stream", ot_json_text(access->stream),
+                     "file", ot_json_text(access->file), "line", access->line, "writes",
                      access->writes);
 }
 
@@ -102,9 +88,9 @@ static void write_log(const optrace_race *race)
             findings,
             json_pack("{ss ss si si so so so so so sI sI sI ss}", "kind", "race", "severity",
                       "error", "line", race->later->line, "other_line", race->earlier->line,
-                      "buffer", json_text(race->tensor), "message", json_text(race->message),
-                      "hint", json_text(race->hint), "earlier", json_access(race->earlier), "later",
-                      json_access(race->later), "first_byte", (json_int_t)race->first_byte,
+                      "buffer", ot_json_text(race->tensor), "message", ot_json_text(race->message),
+                      "hint", ot_json_text(race->hint), "earlier", json_access(race->earlier),
+                      "later", json_access(race->later), "first_byte", (json_int_t)race->first_byte,
                       "last_byte", (json_int_t)race->last_byte, "shared_bytes",
                       (json_int_t)race->shared_bytes, "policy", ot_race_policy_name(race->policy)));
     json_t *log = json_pack("{sO}", "findings", findings);

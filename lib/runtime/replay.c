@@ -111,10 +111,10 @@ static bool run_span(const struct plan *plan, const struct span *span, struct bi
     /* Binding may queue the clearing of a lane's fault buffer, so it comes before the joins. */
     ok = ok && bind_instance(plan, span, bindings, instance);
     for (uint32_t i = 0; ok && i < span->other_streams.count; i++)
-        ok = ot_lane_queue_after(home, lane_of(bindings, span->other_streams.items[i]));
+        ok = ot_lane_queue_after(home, lane_of(bindings, span->other_streams.items[i]), 0);
     ok = ok && ot_runtime.backend->graph_launch(home->queue, instance->graph);
     for (uint32_t i = 0; ok && i < span->other_streams.count; i++)
-        ok = ot_lane_queue_after(lane_of(bindings, span->other_streams.items[i]), home);
+        ok = ot_lane_queue_after(lane_of(bindings, span->other_streams.items[i]), home, 0);
     for (uint32_t i = 0; ok && i < span->events.count; i++)
         ok = ot_run_record(bindings->events.items[span->events.items[i]], home);
     return ok;

@@ -3,6 +3,7 @@
 #include "core/counter.h"
 #include "core/settings.h"
 #include "runtime/kernel_cache.h"
+#include "runtime/profile.h"
 #include "runtime/replay.h"
 
 #include <string.h>
@@ -170,7 +171,29 @@ static bool run_step(const struct plan *plan, const struct plan_step *step,
     case STEP_WAIT_STREAM:
         break;
     }
-    return ot_lane_queue_after(lane, lane_of(bindings, step->subject));
+    return ot_lane_queue_after(lane, lane_of(bindings, step->subject),
+                               bindings->calls.items[step->call].site);
+}
+
+static bool run_profiled_step(const struct plan *plan, const struct plan_step *step,
+                              struct bindings *bindings)
+{
+    struct lane *lane = lane_of(bindings, step->stream);
+    struct origin origin = bindings->calls.items[step->call];
+    if (step->kind == STEP_RECORD)
+        bindings->events.items[step->subject]->mark = ot_profile_end_of(lane);
+    else if (step->kind == STEP_WAIT_EVENT)
+        ot_profile_wait(lane, bindings->events.items[step->subject]->mark, origin.site);
+    if (step->kind > STEP_UPLOAD)
+        return run_step(plan, step, bindings);
+    if (!ot_profile_before(lane) || !run_step(plan, step, bindings))
+        return false;
+    if (step->kind == STEP_LAUNCH)
+        return ot_profile_after(lane,
+                                ot_op_summary_text(&plan->launches.items[step->subject].ops).string,
+                                "kernel", origin);
+    return step->kind == STEP_UPLOAD ? ot_profile_after(lane, "write", "copy", origin)
+                                     : ot_profile_after(lane, "matmul", "kernel", origin);
 }
 
 bool ot_run_steps(const struct plan *plan, uint32_t first, uint32_t end, struct bindings *bindings)
@@ -180,7 +203,8 @@ bool ot_run_steps(const struct plan *plan, uint32_t first, uint32_t end, struct 
         const struct plan_step *step = &plan->steps.items[i];
         if (shakes && step->kind <= STEP_UPLOAD && !ot_shake(lane_of(bindings, step->stream)))
             return false;
-        if (!run_step(plan, step, bindings))
+        if (ot_profiling ? !run_profiled_step(plan, step, bindings)
+                         : !run_step(plan, step, bindings))
             return false;
     }
     return true;
@@ -188,9 +212,10 @@ bool ot_run_steps(const struct plan *plan, uint32_t first, uint32_t end, struct 
 
 static bool run_and_submit(const struct plan *plan, struct bindings *bindings)
 {
-    /* A graph's streams could not be shaken one by one. */
-    if (plan->replay && !ot_settings()->shake ? !ot_replay_steps(plan, bindings)
-                                              : !ot_run_steps(plan, 0, plan->steps.count, bindings))
+    /* A graph's launches could not be shaken or timed one by one. */
+    bool replays = plan->replay && !ot_settings()->shake && !ot_profiling;
+    if (replays ? !ot_replay_steps(plan, bindings)
+                : !ot_run_steps(plan, 0, plan->steps.count, bindings))
         return false;
     for (uint32_t i = 0; i < bindings->streams.count; i++)
         if (!ot_runtime.backend->submit(lane_of(bindings, i)->queue))

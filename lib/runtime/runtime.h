@@ -13,6 +13,7 @@
 struct origin {
     call_site site;
     uint16_t op;
+    uint32_t annotation; /* see ot_profile_annotation */
 };
 
 /* A queue of the device. A stream takes one when it first runs something, and gives it back. */
@@ -60,7 +61,14 @@ static inline void runtime_unlock(void)
     pthread_mutex_unlock(&ot_runtime.lock);
 }
 
-/* In device.c; called without the lock. */
+struct device_choice {
+    const struct backend *backend;
+    int ordinal, merit;
+};
+
+/* In device.c. Finds the device that would be opened. The choice starts zeroed. */
+bool ot_choose_device(struct device_choice *best);
+/* Called without the lock. */
 bool ot_open_device(void);
 
 static inline bool runtime_ready(void)
@@ -71,7 +79,7 @@ static inline bool runtime_ready(void)
 /* In lane.c; called with the lock. */
 struct lane *ot_lane_take(struct stream *stream, int priority);
 /* Makes the device run `lane`'s later work after all of `other`'s. It changes no clock. */
-bool ot_lane_queue_after(struct lane *lane, struct lane *other);
+bool ot_lane_queue_after(struct lane *lane, struct lane *other, call_site site);
 /* Whether the device is known to have finished a tick. With `poll`, it is asked. */
 bool ot_lane_has_finished(struct lane *lane, uint64_t tick, bool poll);
 

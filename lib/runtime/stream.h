@@ -22,6 +22,7 @@ struct event {
     bool is_timed;
     struct backend_fence *fence; /* null until it is recorded */
     struct vclock clock;
+    uint32_t mark; /* what it stands for in the timeline */
 };
 
 extern struct stream ot_main_stream;

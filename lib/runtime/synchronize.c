@@ -1,6 +1,7 @@
 #include "runtime/synchronize.h"
 
 #include "runtime/kernel_cache.h"
+#include "runtime/profile.h"
 
 /* Takes the fence. It is called with the lock, and drops it while it waits. */
 static bool await_fence(struct backend_fence *fence, const struct vclock *clock, bool blocks)
@@ -107,6 +108,18 @@ static bool order_read(const struct read_request *request, struct race_list *rac
     return true;
 }
 
+static bool download(const struct read_request *request, void *host)
+{
+    struct lane *lane = request->stream->lane;
+    if (ot_profiling && !ot_profile_before(lane))
+        return false;
+    struct backend_fence *fence =
+        ot_runtime.backend->download(lane->queue, request->storage->block->buffer,
+                                     (size_t)request->offset, host, (size_t)request->bytes);
+    bool noted = !fence || !ot_profiling || ot_profile_after(lane, "read", "copy", request->origin);
+    return await_fence(fence, &lane->clock, true) && noted;
+}
+
 bool ot_read_storage(const struct read_request *request, void *host)
 {
     struct race_list races = {0};
@@ -117,10 +130,7 @@ bool ot_read_storage(const struct read_request *request, void *host)
      * That wait lets other threads in, so the read takes its place in the order again. */
     if (ok && ot_faults_may_precede(lane))
         ok = await_lane(lane, true) && order_read(request, &races);
-    ok = ok && await_fence(ot_runtime.backend->download(
-                               lane->queue, request->storage->block->buffer,
-                               (size_t)request->offset, host, (size_t)request->bytes),
-                           &lane->clock, true);
+    ok = ok && download(request, host);
     runtime_unlock();
     return ot_deliver_races(&races) && ok;
 }

@@ -3,6 +3,7 @@
 
 #include "core/recycler.h"
 #include "core/settings.h"
+#include "runtime/profile.h"
 
 _Thread_local struct context ot_context;
 
@@ -27,8 +28,10 @@ static void end_context(void *argument)
     ot_recycler_leave_thread();
 }
 
-static void make_key(void)
+static void start_process(void)
 {
+    if (ot_settings()->timeline)
+        ot_profile_start(ot_settings()->timeline);
     has_key = pthread_key_create(&thread_end, end_context) == 0;
 }
 
@@ -38,7 +41,7 @@ void ot_context_start(struct context *context)
                                         .stream = &ot_main_stream,
                                         .race_policy = ot_settings()->races};
     context->dumps = ot_settings()->dump != NULL;
-    pthread_once(&once, make_key);
+    pthread_once(&once, start_process);
     if (has_key)
         pthread_setspecific(thread_end, context);
 }

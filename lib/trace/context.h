@@ -21,6 +21,7 @@ struct ambient {
     const struct handler *handler;
     struct stream *stream; /* holds a reference */
     optrace_race_policy race_policy;
+    uint32_t annotation;
     uint32_t parallel; /* the innermost parallel scope's place in the stack, plus 1 */
 };
 

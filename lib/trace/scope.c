@@ -2,6 +2,7 @@
 #include "trace/context.h"
 
 #include "core/settings.h"
+#include "runtime/profile.h"
 
 #include <string.h>
 
@@ -66,6 +67,8 @@ static void finish_trace(struct context *context, struct scope *scope)
 struct scope *ot_scope_enter_trace(struct context *context, const char *name)
 {
     struct scope *scope = ot_scope_enter(context, true);
+    if (scope)
+        context->ambient.annotation = ot_profile_annotation(context->ambient.annotation, name);
     if (scope && context->ambient.handler == &ot_eager_handler && !ot_settings()->eager) {
         size_t length = strnlen(name, sizeof context->trace_name - 1);
         memcpy(context->trace_name, name, length);

@@ -1,0 +1,82 @@
+/* Chrome's trace event format: a thread for each lane, a slice for each command, a flow for each
+ * wait. It is printed piece by piece, since a tree of a million events would take gigabytes. */
+#include "timeline/marks.h"
+
+#include <inttypes.h>
+
+static const char *json_of(const struct timeline *timeline, uint32_t string)
+{
+    return timeline->strings.items[string].json;
+}
+
+/* As microseconds, and without the locale's decimal point. */
+static void print_time(struct text *out, const char *key, int64_t nanoseconds)
+{
+    ot_text_printf(out, ",\"%s\":%" PRId64 ".%03d", key, nanoseconds / 1000,
+                   (int)(nanoseconds % 1000));
+}
+
+static void open_event(struct text *out, char phase, uint32_t lane, const char *name)
+{
+    ot_text_printf(out, ",\n{\"ph\":\"%c\",\"pid\":1,\"tid\":%u,\"name\":%s", phase, lane + 1,
+                   name);
+}
+
+static void print_command(const struct timeline *timeline, const struct mark *command,
+                          struct text *out)
+{
+    open_event(out, 'X', command->lane, json_of(timeline, command->name));
+    print_time(out, "ts", command->start - timeline->first_start);
+    print_time(out, "dur", command->end - command->start);
+    ot_text_printf(out, ",\"cat\":%s,\"args\":{\"place\":%s", json_of(timeline, command->category),
+                   json_of(timeline, command->place));
+    if (command->annotation)
+        ot_text_printf(out, ",\"annotation\":%s", json_of(timeline, command->annotation));
+    ot_text_add(out, "}}");
+}
+
+/* Each end of a flow belongs to the slice that encloses its time. */
+static void print_flow_end(const struct timeline *timeline, timeline_mark wait, char phase,
+                           const struct mark *command, struct text *out)
+{
+    int64_t time =
+        phase == 's' && command->end > command->start ? command->end - 1 : command->start;
+    open_event(out, phase, command->lane, "\"wait\"");
+    print_time(out, "ts", time - timeline->first_start);
+    ot_text_printf(out, ",\"cat\":\"wait\",\"id\":%u%s,\"args\":{\"place\":%s}}", wait,
+                   phase == 'f' ? ",\"bp\":\"e\"" : "",
+                   json_of(timeline, timeline->marks.items[wait].place));
+}
+
+static void print_arrows(const struct timeline *timeline, const struct mark *command,
+                         struct text *out)
+{
+    const struct mark *marks = timeline->marks.items;
+    for (timeline_mark at = command->previous; at && !marks[at].is_timed; at = marks[at].previous) {
+        const struct mark *source = last_command_of(timeline, marks[at].awaited);
+        if (!source)
+            continue;
+        print_flow_end(timeline, at, 's', source, out);
+        print_flow_end(timeline, at, 'f', command, out);
+    }
+}
+
+void ot_timeline_print_json(const struct timeline *timeline, struct text *out)
+{
+    ot_text_add(
+        out, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
+             "{\"ph\":\"M\",\"pid\":1,\"name\":\"process_name\",\"args\":{\"name\":\"device\"}}");
+    for (uint32_t lane = 0; lane < timeline->lanes.count; lane++) {
+        open_event(out, 'M', lane, "\"thread_name\"");
+        ot_text_printf(out, ",\"args\":{\"name\":%s}}",
+                       json_of(timeline, timeline->lanes.items[lane].name));
+    }
+    for (timeline_mark i = 1; i < timeline->marks.count; i++) {
+        const struct mark *mark = &timeline->marks.items[i];
+        if (!mark->is_timed)
+            continue;
+        print_command(timeline, mark, out);
+        print_arrows(timeline, mark, out);
+    }
+    ot_text_add(out, "\n]}\n");
+}
