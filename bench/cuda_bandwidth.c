@@ -1,0 +1,75 @@
+/* Gives each workload's memory traffic as a share of what a plain copy reaches on the same card.
+ * The traced and hand-fused variants count only the bytes that the workload must move; the unfused
+ * one counts those of all its kernels. cuda_ratios checks that the three agree. */
+#include "raw_cuda.h"
+#include "timing.h"
+#include "traced.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { ROUNDS = 7 };
+
+static double bytes_per_step(const struct variant *variant)
+{
+    int64_t before = raw_bytes_moved();
+    run_batch(variant, 1);
+    return (double)(raw_bytes_moved() - before);
+}
+
+/* Bandwidths are in bytes per microsecond. */
+static double copy_bandwidth(void)
+{
+    const struct raw_workload *floors = raw_workloads;
+    while (strcmp(floors->name, "floor") != 0)
+        floors++;
+    const struct raw_variant *raw = floors->variants;
+    while (strcmp(raw->name, "copy") != 0)
+        raw++;
+    struct variant copy = by_hand(raw);
+    floors->setup();
+    time_in_turns(&copy, 1, ROUNDS);
+    double bandwidth = bytes_per_step(&copy) / copy.microseconds;
+    raw_free_tensors();
+    return bandwidth;
+}
+
+static void print_shares(const struct raw_workload *raw, double copy)
+{
+    struct variant variants[] = {through_library("traced", traced_step),
+                                 by_hand(&raw->variants[RAW_FUSED]),
+                                 by_hand(&raw->variants[RAW_UNFUSED])};
+    raw->setup();
+    traced_begin(traced_find(raw->name));
+    time_in_turns(variants, COUNT(variants), ROUNDS);
+    double needed = bytes_per_step(&variants[1]);
+    double bytes[] = {needed, needed, bytes_per_step(&variants[2])};
+    traced_end();
+    raw_free_tensors();
+    printf("%-13s %9.2f", raw->name, needed * 1e-6);
+    for (size_t i = 0; i < COUNT(variants); i++) {
+        double bandwidth = bytes[i] / variants[i].microseconds;
+        printf(" %9.1f %4.0f%%", bandwidth * 1e-3, 100 * bandwidth / copy);
+    }
+    putchar('\n');
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1) {
+        fprintf(stderr, "usage: %s\n", argv[0]);
+        return EXIT_BAD_USAGE;
+    }
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    printf("traced on   %s\n", traced_open_device());
+    printf("by hand on  %s\n", raw_open_device());
+    double copy = copy_bandwidth();
+    printf("GB/s, and the share of a copy's %.1f GB/s, in the best of %d rounds.\n\n", copy * 1e-3,
+           ROUNDS);
+    printf("%-13s %9s %15s %15s %15s\n", "workload", "MB a step", "traced", "hand-fused",
+           "unfused");
+    for (const struct raw_workload *raw = raw_workloads; raw->name; raw++)
+        if (traced_find(raw->name))
+            print_shares(raw, copy);
+    return 0;
+}
