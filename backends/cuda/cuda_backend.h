@@ -27,6 +27,8 @@ struct cuda_device {
 
     struct staging *staging[STAGING_SIZES]; /* the oldest come first */
     size_t staging_bytes;
+    unsigned char *slab; /* pinned memory that is not yet in any staging buffer */
+    size_t slab_bytes;
 
     struct backend_program *retired;
     void *blas;

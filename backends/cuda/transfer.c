@@ -39,16 +39,32 @@ static bool is_idle(const struct staging *staging)
     return !staging->last_use || TRY_CUDA(cuEventQuery, staging->last_use->event);
 }
 
+/* Pinning is slow and may stall the device, so small pieces are cut from a large one. */
+static void *pin(struct cuda_device *device, size_t bytes)
+{
+    if (bytes > device->slab_bytes) {
+        void *slab;
+        if (!CUDA(cuMemHostAlloc, &slab, LARGEST_STAGING, CU_MEMHOSTALLOC_DEVICEMAP))
+            return NULL;
+        device->staging_bytes += LARGEST_STAGING;
+        if (bytes == LARGEST_STAGING)
+            return slab;
+        device->slab = slab;
+        device->slab_bytes = LARGEST_STAGING;
+    }
+    device->slab_bytes -= bytes;
+    return device->slab + device->slab_bytes;
+}
+
 static struct staging *new_staging(struct cuda_device *device, int size_class, size_t bytes)
 {
-    struct staging *staging = ot_alloc_zeroed(1, sizeof *staging);
-    if (!staging || !CUDA(cuMemHostAlloc, &staging->memory, bytes, CU_MEMHOSTALLOC_DEVICEMAP)) {
-        ot_free(staging);
-        return NULL;
-    }
-    staging->size_class = size_class;
-    device->staging_bytes += bytes;
-    return staging;
+    struct staging *staging = ot_alloc(sizeof *staging);
+    if (staging)
+        *staging = (struct staging){.memory = pin(device, bytes), .size_class = size_class};
+    if (staging && staging->memory)
+        return staging;
+    ot_free(staging);
+    return NULL;
 }
 
 static struct staging *take_staging(struct cuda_device *device, size_t wanted)
@@ -57,7 +73,7 @@ static struct staging *take_staging(struct cuda_device *device, size_t wanted)
     size_t bytes = SMALLEST_STAGING;
     for (; bytes < wanted; bytes *= 4)
         size_class++;
-    bool is_crowded = device->staging_bytes + bytes > MOST_STAGING_BYTES;
+    bool is_crowded = bytes > device->slab_bytes && device->staging_bytes >= MOST_STAGING_BYTES;
     struct staging **list = &device->staging[size_class], *staging = *list;
     for (int polled = 1; staging && !is_idle(staging); polled++)
         staging = is_crowded || polled < USUALLY_POLLED ? staging->next : NULL;

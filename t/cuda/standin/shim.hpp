@@ -7,6 +7,7 @@
 #define __launch_bounds__(...)
 #define __shared__ static __attribute__((section("standin_shared")))
 
+typedef unsigned long size_t;
 struct uint3 { unsigned x, y, z; };
 struct alignas(8) uint2 { unsigned x, y; };
 struct alignas(16) uint4 { unsigned x, y, z, w; };

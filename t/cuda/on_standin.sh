@@ -1,0 +1,55 @@
+#!/bin/sh
+# The conformance suite and the random programs pass through the CUDA back end on the stand-in, and
+# the real NVRTC compiles their kernels: every fourth for each architecture, or with
+# OPTRACE_TEST_ALL=1 all of them.
+# shellcheck source=t/cuda/common.sh
+. "${top_srcdir:?}/t/cuda/common.sh"
+use_standin
+
+check 'the stand-in refuses misuse' passes t/cuda/strictness.test
+rm -f sources
+
+for program in t/cuda/backend.test $(programs_in conformance programs); do
+    check "$program" passes "$program"
+done
+
+# passes_with VARIABLE=VALUE PROGRAM
+passes_with() {
+    export "${1?}"
+    passes "$2"
+}
+
+for seed in 2 3 4; do
+    for program in cuda/backend conformance/order conformance/schedules conformance/memory; do
+        check "t/$program.test, schedule $seed" passes_with STANDIN_CUDA_SEED=$seed "t/$program.test"
+    done
+done
+check 'a GPU that is newer than NVRTC gets PTX' \
+    passes_with STANDIN_CUDA_ARCH=150 t/conformance/disk_cache.test
+
+# fails_without WHAT PROGRAM
+fails_without() {
+    ! passes_with "STANDIN_CUDA_DROP=$1" "$2" && grep -q '^not ok' output
+}
+
+check 'a test fails if waits do nothing' fails_without waits t/conformance/order.test
+check 'a test fails if barriers do nothing' fails_without barriers t/programs/reductions.test
+
+# compiles ARCHITECTURE REMAINDER
+compiles() {
+    # shellcheck disable=SC2046 # a word for each file, whose name is a hash
+    set -- "$1" $(sed 's|.*/||' sources | sort -u |
+        awk -v all="${OPTRACE_TEST_ALL-}" -v remainder="$2" 'all || NR % 4 == remainder')
+    test $# -gt 20 && cd "$(dirname "$(head -n 1 sources)")" && real_nvrtc "$@"
+}
+
+remainder=0
+for architecture in $architectures; do
+    if has_real_nvrtc; then
+        check "NVRTC compiles the kernels for $architecture" compiles "$architecture" $remainder
+    else
+        skip "NVRTC compiles the kernels for $architecture" 'the toolkit has no NVRTC'
+    fi
+    remainder=$((remainder + 1))
+done
+done_testing
