@@ -33,6 +33,11 @@ static double element(int64_t row, int64_t column)
     return (double)((row * 5 + column * 3) % 7 - 3);
 }
 
+static double turned_element(int64_t i, int64_t j)
+{
+    return element(j, i);
+}
+
 static optrace_tensor new_matrix(int64_t height, int64_t width)
 {
     optrace_tensor matrix = optrace_empty(OPTRACE_F32, 2, (int64_t[]){height, width});
@@ -120,7 +125,7 @@ static optrace_tensor transpose_and_shift(void)
 }
 static double transposed_at(int64_t row, int64_t column)
 {
-    return element(column, row) + 1;
+    return turned_element(row, column) + 1;
 }
 static optrace_tensor sum_rows(void)
 {
@@ -191,15 +196,14 @@ static double product_at(int64_t row, int64_t column)
 {
     double sum = 0;
     for (int64_t k = optrace_size(b, 0) - 1; k >= 0; k--)
-        sum += (a_is_transposed ? element(k, row) : element(row, k)) *
-               (b_is_transposed ? element(column, k) : element(k, column));
+        sum += (a_is_transposed ? turned_element(row, k) : element(row, k)) *
+               (b_is_transposed ? turned_element(k, column) : element(k, column));
     return sum;
 }
 
-static optrace_tensor new_operand(int64_t height, int64_t width, bool is_transposed)
+static optrace_tensor new_operand(int64_t m, int64_t n, bool is_transposed)
 {
-    return is_transposed ? optrace_transpose(new_matrix(width, height), 0, 1)
-                         : new_matrix(height, width);
+    return is_transposed ? optrace_transpose(new_matrix(n, m), 0, 1) : new_matrix(m, n);
 }
 
 void time_products(int rounds)
