@@ -5,7 +5,7 @@
 #include <CL/cl_ext.h>
 #include <stdatomic.h>
 
-enum { MOST_WAITS = 32 };
+enum { MOST_WAITS = 32, PACE = 1 << 15 };
 
 /* With more host copies than this still on their way, an upload waits for the device. */
 #define MOST_STAGED_BYTES ((size_t)256 << 20)
@@ -15,6 +15,8 @@ struct backend_queue {
     cl_command_queue queue;
     cl_event last; /* null until the first command */
     bool needs_flush;
+    cl_event milestone; /* an earlier command, and the number queued since */
+    unsigned since_milestone;
     cl_uint wait_count;
     cl_event waits[MOST_WAITS];
 };
@@ -47,6 +49,20 @@ struct backend_queue *ot_opencl_queue_new(struct device *base, int priority)
     return NULL;
 }
 
+/* A driver takes commands without end, so a host that never waits would fill its memory with them.
+ * It is kept at most two paces ahead. A failure shows at the next blocking call. */
+static void keep_pace(struct backend_queue *queue)
+{
+    if (++queue->since_milestone < PACE)
+        return;
+    if (queue->milestone) {
+        clWaitForEvents(1, &queue->milestone);
+        clReleaseEvent(queue->milestone);
+    }
+    queue->milestone = clRetainEvent(queue->last) == CL_SUCCESS ? queue->last : NULL;
+    queue->since_milestone = 0;
+}
+
 static bool enqueued(struct backend_queue *queue, const cl_event *event)
 {
     while (queue->wait_count)
@@ -55,6 +71,7 @@ static bool enqueued(struct backend_queue *queue, const cl_event *event)
         clReleaseEvent(queue->last);
     queue->last = *event;
     queue->needs_flush = true;
+    keep_pace(queue);
     return true;
 }
 
