@@ -2,6 +2,8 @@
 #include "conformance/hold.h"
 #include "conformance/support.h"
 
+#include "core/arithmetic.h"
+
 #include <malloc.h>
 
 enum { BLOCK = 1 << 20 };
@@ -148,23 +150,27 @@ static int64_t host_bytes(void)
 
 static void test_flat(bool traced)
 {
-    enum { WARM_UP = 1000, STEPS = 4000, SLACK_PER_STEP = 24 };
+    enum { WARM_UP = 1000, ROUNDS = 5, STEPS = 2000, SLACK_PER_STEP = 16 };
     const char *mode = traced ? "traced" : "eager";
     optrace_tensor state = vector(0), constant = vector(3);
     run_steps(state, constant, WARM_UP, traced);
     struct counts before = counts_now();
-    int64_t host = host_bytes();
     uint32_t queues = ot_runtime.lanes.count;
-    run_steps(state, constant, STEPS, traced);
-    int64_t grown = host_bytes() - host;
+    /* A leak shows in every round; a driver's pools grow now and then. */
+    int64_t grown = INT64_MAX;
+    for (int round = 0; round < ROUNDS; round++) {
+        int64_t host = host_bytes();
+        run_steps(state, constant, STEPS, traced);
+        grown = min_i64(grown, host_bytes() - host);
+    }
     struct counts used = counts_since(before);
     expect(holds(state, 3) && !used.held && !used.races && !used.traces &&
                ot_runtime.lanes.count == queues,
            "%s: ever-new streams and events take no more device memory, queues or plans", mode);
-    if (!host)
+    if (!host_bytes())
         tap_skip("the host's allocator does not say what it holds");
     else if (!expect(grown / STEPS < SLACK_PER_STEP, "%s: nor more host memory", mode))
-        tap_note("it grew by %lld bytes", (long long)grown);
+        tap_note("each round took %lld bytes or more", (long long)grown);
 }
 
 int main(void)
