@@ -35,6 +35,7 @@ pkgconfig_DATA = optrace.pc
 include gen/Local.am
 include lib/Local.am
 include backends/Local.am
+include tools/Local.am
 include examples/Local.am
 include bench/Local.am
 include t/Local.am

@@ -10,11 +10,6 @@
 
 struct runtime ot_runtime = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-struct choice {
-    const struct backend *backend;
-    int ordinal, merit;
-};
-
 /* Takes "opencl:1", or "opencl" for that back end's best device. */
 static bool parse_request(const char *request, const struct backend **backend, int *ordinal)
 {
@@ -38,7 +33,7 @@ static bool parse_request(const char *request, const struct backend **backend, i
     return false;
 }
 
-static bool consider(const struct backend *backend, int wanted, struct choice *best,
+static bool consider(const struct backend *backend, int wanted, struct device_choice *best,
                      struct text *why)
 {
     ot_text_printf(why, "%s%s: ", why->bytes.count ? "; " : "", backend->name);
@@ -52,12 +47,12 @@ static bool consider(const struct backend *backend, int wanted, struct choice *b
         if (!backend->describe(ordinal, &info))
             return false;
         if (!best->backend || info.merit > best->merit)
-            *best = (struct choice){backend, ordinal, info.merit};
+            *best = (struct device_choice){backend, ordinal, info.merit};
     }
     return true;
 }
 
-static bool choose(struct choice *best)
+bool ot_choose_device(struct device_choice *best)
 {
     const char *request = ot_settings()->device;
     const struct backend *wanted = NULL;
@@ -81,8 +76,8 @@ static bool choose(struct choice *best)
 
 static bool open_best(void)
 {
-    struct choice best = {0};
-    struct device *device = choose(&best) ? best.backend->open(best.ordinal) : NULL;
+    struct device_choice best = {0};
+    struct device *device = ot_choose_device(&best) ? best.backend->open(best.ordinal) : NULL;
     if (!device)
         return false;
     if (ot_settings()->force_gpu_loops)

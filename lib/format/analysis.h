@@ -1,0 +1,39 @@
+/* The questions that `check` and `fix` ask of a survey. Each answer lists actions in their order.
+ */
+#ifndef OT_FORMAT_ANALYSIS_H
+#define OT_FORMAT_ANALYSIS_H
+
+#include "format/survey.h"
+
+/* A race between two actions. It is mended by a record directly after the earlier statement, and a
+ * wait for it directly before the later. */
+struct mend {
+    uint32_t earlier, later;
+};
+
+struct mends {
+    ARRAY(struct mend) list;
+};
+
+struct action_list {
+    ARRAY(uint32_t) list;
+};
+
+/* In races.c. Finds races that, once mended, leave none, and of which none is mended by the rest.
+ */
+bool ot_find_races(const struct survey *survey, bool with_wide_actions, struct mends *mends);
+
+/* In needless_waits.c. Finds removable waits that can all go without changing what comes before any
+ * access, once the mends are made. */
+bool ot_find_needless_waits(const struct survey *survey, const struct mends *mends,
+                            struct action_list *waits);
+
+/* In unwritten.c. Finds each buffer's first read of an element that no earlier statement wrote. */
+bool ot_find_unwritten_reads(const struct survey *survey, struct action_list *reads);
+
+/* In fix.c. The source with the missing waits added and, with `prunes`, the needless ones gone. */
+bool ot_fix_program(const struct survey *survey, bool prunes, struct text *out);
+/* What the statement of an access can call its own stream. */
+const char *ot_stream_argument(const struct survey *survey, const struct action *access);
+
+#endif

@@ -1,0 +1,171 @@
+/* Puts findings into words, for people and as JSON. */
+#include "format/findings.h"
+
+#include "format/analysis.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+
+static const struct {
+    const char *name, *severity;
+} kinds[] = {
+    [FINDING_USE_AFTER_FREE] = {"use_after_free", "error"},
+    [FINDING_RACE] = {"race", "error"},
+    [FINDING_POSSIBLE_RACE] = {"possible_race", "warning"},
+    [FINDING_UNRECORDED_EVENT] = {"unrecorded_event", "warning"},
+    [FINDING_UNINITIALIZED_READ] = {"uninitialized_read", "warning"},
+    [FINDING_REDUNDANT_WAIT] = {"redundant_wait", "note"},
+};
+
+struct wording {
+    struct text buffer, message, hint;
+    uint32_t at, line, other_line;
+};
+
+static const char *verb_of(const struct action *access)
+{
+    return access->kind == ACTION_WRITE ? "writes" : "reads";
+}
+
+static const char *op_of(const struct survey *survey, const struct action *action)
+{
+    return ot_ops[statement_of(survey, action)->op].name;
+}
+
+static void word_race(const struct survey *survey, const struct finding *finding,
+                      struct wording *wording)
+{
+    const struct action *later = &survey->actions.items[finding->subject];
+    const struct action *earlier = &survey->actions.items[finding->other_action];
+    bool is_real = finding->kind == FINDING_RACE;
+    ot_text_printf(&wording->message, "%srace on '%s': %s on %s %s ", is_real ? "" : "possible ",
+                   ot_text_string(&wording->buffer), op_of(survey, later),
+                   lane_name(survey, later->lane), verb_of(later));
+    if (is_real && !survey->buffers.items[later->subject].has_unknown_size) {
+        struct region regions[2];
+        ot_action_region(survey, later, &regions[0]);
+        ot_action_region(survey, earlier, &regions[1]);
+        struct shared_bytes shared = ot_regions_shared(&regions[0], &regions[1]);
+        ot_text_printf(&wording->message, "%" PRId64 " bytes (from %" PRId64 " to %" PRId64 ")",
+                       shared.count, shared.first, shared.last);
+    } else {
+        ot_text_add(&wording->message, is_real ? "bytes" : "what may be bytes");
+    }
+    ot_text_printf(&wording->message, " that %s on %s %s on line %u, and nothing orders the two",
+                   op_of(survey, earlier), lane_name(survey, earlier->lane), verb_of(earlier),
+                   wording->other_line);
+    ot_text_printf(&wording->hint,
+                   "%sadd record_event(e, %s) after line %u and wait_event(e, %s) before line %u, "
+                   "for a new event e; 'optrace fix' adds them",
+                   is_real ? "" : "a range depends on a symbol: give its value with --size, or ",
+                   ot_stream_argument(survey, earlier), wording->other_line,
+                   ot_stream_argument(survey, later), wording->line);
+}
+
+static void word_late_use(const struct program *program, const struct finding *finding,
+                          struct wording *wording)
+{
+    const struct late_use *use = &program->late_uses.items[finding->subject];
+    const char *name = name_text(program, use->name);
+    bool by_scope = program->statements.items[finding->other_statement].op == OP_EXIT;
+    bool is_output = program->statements.items[finding->statement].form == FORM_OUTPUT;
+    wording->at = use->at;
+    ot_text_add(&wording->buffer, name);
+    ot_text_printf(&wording->message, "'%s' is used after %sline %u has freed it", name,
+                   by_scope ? "the exit on " : "", wording->other_line);
+    if (by_scope)
+        ot_text_add(&wording->hint, "a trace or an arena frees what is made in it, unless kept");
+    else
+        ot_text_add(&wording->hint, is_output ? "outputs are read at the end, so do not free one"
+                                              : "free it after its last use");
+}
+
+static void word_action(const struct survey *survey, const struct finding *finding,
+                        struct wording *wording)
+{
+    const struct program *program = survey->program;
+    const struct action *action = &survey->actions.items[finding->subject];
+    if (action_is_access(action))
+        ot_add_printable(&wording->buffer,
+                         program_string(program, survey->buffers.items[action->subject].label));
+    if (finding->kind == FINDING_UNRECORDED_EVENT) {
+        ot_text_printf(&wording->message, "'%s' has not been recorded yet, so %s orders nothing",
+                       name_text(program, survey->events.items[action->subject]),
+                       op_of(survey, action));
+        ot_text_add(&wording->hint, "a wait is for the latest record_event before it");
+    } else if (finding->kind == FINDING_UNINITIALIZED_READ) {
+        ot_text_printf(&wording->message, "%s reads elements of '%s' that nothing has written",
+                       op_of(survey, action), ot_text_string(&wording->buffer));
+        ot_text_add(&wording->hint, "empty sets no values: fill the tensor, or use zeros");
+    } else if (finding->kind == FINDING_REDUNDANT_WAIT) {
+        ot_text_printf(&wording->message, "this wait adds no order that %s would lack without it",
+                       lane_name(survey, action->lane));
+        ot_text_add(&wording->hint, "remove it, or run 'optrace fix --prune'");
+    } else {
+        word_race(survey, finding, wording);
+    }
+}
+
+static struct wording wording_of(const struct survey *survey, const struct finding *finding)
+{
+    const struct statement *statements = survey->program->statements.items;
+    struct wording wording = {.at = statements[finding->statement].at,
+                              .line = statements[finding->statement].line};
+    if (finding->other_statement != NO_INDEX)
+        wording.other_line = statements[finding->other_statement].line;
+    if (finding->kind == FINDING_USE_AFTER_FREE)
+        word_late_use(survey->program, finding, &wording);
+    else
+        word_action(survey, finding, &wording);
+    return wording;
+}
+
+static void release(struct wording *wording)
+{
+    ot_text_release(&wording->buffer);
+    ot_text_release(&wording->message);
+    ot_text_release(&wording->hint);
+}
+
+void ot_finding_describe(const struct survey *survey, const struct finding *finding,
+                         struct text *out)
+{
+    const struct source *source = &survey->program->source;
+    struct wording wording = wording_of(survey, finding);
+    ot_text_printf(out, "%s:%u: %s: %s [%s]\n", source->path, wording.line,
+                   kinds[finding->kind].severity, ot_text_string(&wording.message),
+                   kinds[finding->kind].name);
+    ot_source_quote(source, wording.at, out);
+    ot_text_printf(out, "  hint: %s\n", ot_text_string(&wording.hint));
+    release(&wording);
+}
+
+static int append(const char *bytes, size_t length, void *out)
+{
+    ot_text_append(out, bytes, length);
+    return 0;
+}
+
+/* One finding at a time, because a tree of them all would dwarf the program. */
+bool ot_findings_json(const struct findings *findings, struct text *out)
+{
+    ot_text_add(out, "{\"findings\": [");
+    for (uint32_t i = 0; i < findings->list.count; i++) {
+        const struct finding *finding = &findings->list.items[i];
+        struct wording wording = wording_of(findings->survey, finding);
+        json_t *object = json_pack(
+            "{ss ss si so ss? ss ss}", "kind", kinds[finding->kind].name, "severity",
+            kinds[finding->kind].severity, "line", (int)wording.line, "other_line",
+            wording.other_line ? json_integer(wording.other_line) : json_null(), "buffer",
+            wording.buffer.bytes.count ? ot_text_string(&wording.buffer) : NULL, "message",
+            ot_text_string(&wording.message), "hint", ot_text_string(&wording.hint));
+        ot_text_add(out, i ? ",\n  " : "\n  ");
+        bool ok = object && json_dump_callback(object, append, out, JSON_PRESERVE_ORDER) == 0;
+        json_decref(object);
+        release(&wording);
+        if (!ok)
+            return ot_fail(FAIL_HOST_MEMORY, "memory ran out while the JSON was made");
+    }
+    ot_text_add(out, findings->list.count ? "\n]}\n" : "]}\n");
+    return !ot_failed();
+}

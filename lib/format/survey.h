@@ -1,0 +1,72 @@
+/* What a program does to memory and to stream order, found with no device. */
+#ifndef OT_FORMAT_SURVEY_H
+#define OT_FORMAT_SURVEY_H
+
+#include "format/program.h"
+#include "order/region.h"
+
+/* In the comments, what the subject is. */
+enum action_kind {
+    ACTION_READ,        /* a buffer */
+    ACTION_WRITE,       /* a buffer */
+    ACTION_RECORD,      /* an event */
+    ACTION_WAIT_EVENT,  /* an event */
+    ACTION_WAIT_STREAM, /* a lane */
+    ACTION_SEE_EVENT,   /* an event, which the host sees finish */
+    ACTION_SEE_STREAM,  /* none: the host sees the action's own lane finish */
+    ACTION_SEE_DEVICE,
+};
+
+/* A statement's accesses are neighbours and on one lane, with the reads first. */
+struct action {
+    uint8_t kind;
+    bool is_wide : 1;      /* the access may be smaller, for it depends on an unknown symbol */
+    bool is_removable : 1; /* its statement does nothing but wait */
+    uint16_t lane;
+    uint32_t statement;
+    uint32_t subject;
+    uint32_t region; /* in the survey's pool */
+};
+
+struct buffer {
+    uint32_t label; /* in the program's strings */
+    uint32_t last_action;
+    int64_t bytes;
+    uint8_t element_bytes;
+    bool starts_unwritten;
+    bool has_unknown_size;
+};
+
+struct survey {
+    struct program *program;
+    ARRAY(struct action) actions;
+    ARRAY(struct buffer) buffers;
+    ARRAY(uint32_t) lanes;  /* their names */
+    ARRAY(uint32_t) events; /* their names; NO_INDEX for the start of a parallel scope */
+    ARRAY(int64_t) regions;
+    bool has_wide_actions;
+};
+
+/* Fails at the first call that the library refuses. Release the survey even then. */
+bool ot_survey_program(struct survey *survey, struct program *program);
+void ot_survey_release(struct survey *survey);
+void ot_action_region(const struct survey *survey, const struct action *action,
+                      struct region *region);
+
+static inline bool action_is_access(const struct action *action)
+{
+    return action->kind <= ACTION_WRITE;
+}
+
+static inline const struct statement *statement_of(const struct survey *survey,
+                                                   const struct action *action)
+{
+    return &survey->program->statements.items[action->statement];
+}
+
+static inline const char *lane_name(const struct survey *survey, uint32_t lane)
+{
+    return name_text(survey->program, survey->lanes.items[lane]);
+}
+
+#endif

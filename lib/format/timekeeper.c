@@ -1,0 +1,101 @@
+#include "format/timekeeper.h"
+
+enum { MOST_SAVED_TICKS = 1 << 29 };
+
+bool ot_timekeeper_begin(struct timekeeper *keeper, const struct survey *survey)
+{
+    *keeper = (struct timekeeper){
+        .lanes = ot_alloc_zeroed(survey->lanes.count, sizeof *keeper->lanes),
+        .events = ot_alloc_zeroed(survey->events.count + 1, sizeof *keeper->events)};
+    keeper->lane_count = keeper->lanes ? survey->lanes.count : 0;
+    return keeper->lanes && keeper->events;
+}
+
+void ot_timekeeper_release(struct timekeeper *keeper)
+{
+    for (uint32_t lane = 0; lane < keeper->lane_count; lane++)
+        ot_vclock_release(&keeper->lanes[lane].clock);
+    ot_free(keeper->lanes);
+    ot_free(keeper->events);
+    ot_vclock_release(&keeper->seen);
+    ARRAY_RELEASE(keeper->pool);
+}
+
+bool ot_timekeeper_now(struct timekeeper *keeper, uint32_t lane, struct moment *moment)
+{
+    struct lane_time *time = &keeper->lanes[lane];
+    if (time->has_learnt) {
+        uint32_t length = time->clock.ticks.count;
+        if (keeper->pool.count + length >= MOST_SAVED_TICKS)
+            return ot_fail_with_hint(FAIL_LIMIT, "use fewer streams",
+                                     "streams times waits passes the limit of 2^29");
+        if (!ARRAY_RESERVE(keeper->pool, length + 1))
+            return false;
+        keeper->pool.items[keeper->pool.count++] = length;
+        time->saved = keeper->pool.count;
+        time->has_learnt = false;
+        for (uint32_t other = 0; other < length; other++)
+            keeper->pool.items[keeper->pool.count++] = (uint32_t)time->clock.ticks.items[other];
+    }
+    *moment = (struct moment){time->saved, lane, (uint32_t)vclock_get(&time->clock, lane)};
+    return true;
+}
+
+static bool raise_tick(struct vclock *clock, uint32_t lane, uint32_t tick, bool *has_learnt)
+{
+    if (tick <= vclock_get(clock, lane))
+        return true;
+    *has_learnt = true;
+    return ot_vclock_raise(clock, lane, tick);
+}
+
+static bool learn(const struct timekeeper *keeper, struct vclock *clock, struct moment moment,
+                  bool *has_learnt)
+{
+    for (uint32_t lane = moment.saved ? keeper->pool.items[moment.saved - 1] : 0; lane-- > 0;)
+        if (!raise_tick(clock, lane, keeper->pool.items[moment.saved + lane], has_learnt))
+            return false;
+    return raise_tick(clock, moment.lane, moment.tick, has_learnt);
+}
+
+bool ot_timekeeper_wait(struct timekeeper *keeper, uint32_t lane, struct moment moment)
+{
+    return learn(keeper, &keeper->lanes[lane].clock, moment, &keeper->lanes[lane].has_learnt);
+}
+
+bool ot_timekeeper_awaited(struct timekeeper *keeper, const struct action *wait,
+                           struct moment *moment)
+{
+    if (wait->kind == ACTION_WAIT_STREAM)
+        return ot_timekeeper_now(keeper, wait->subject, moment);
+    *moment = keeper->events[wait->subject];
+    return true;
+}
+
+bool ot_timekeeper_follow(struct timekeeper *keeper, const struct action *action)
+{
+    struct vclock *clock = &keeper->lanes[action->lane].clock;
+    struct moment moment;
+    bool has_learnt;
+    switch ((enum action_kind)action->kind) {
+    case ACTION_READ:
+    case ACTION_WRITE:
+        return ot_vclock_raise(clock, action->lane, action->statement + 1);
+    case ACTION_RECORD:
+        return ot_timekeeper_now(keeper, action->lane, &keeper->events[action->subject]);
+    case ACTION_WAIT_EVENT:
+    case ACTION_WAIT_STREAM:
+        return ot_timekeeper_awaited(keeper, action, &moment) &&
+               ot_timekeeper_wait(keeper, action->lane, moment);
+    case ACTION_SEE_EVENT:
+        return learn(keeper, &keeper->seen, keeper->events[action->subject], &has_learnt);
+    case ACTION_SEE_STREAM:
+        return ot_vclock_merge(&keeper->seen, clock);
+    case ACTION_SEE_DEVICE:
+        for (uint32_t lane = 0; lane < keeper->lane_count; lane++)
+            if (!ot_vclock_raise(&keeper->seen, lane, vclock_get(&keeper->lanes[lane].clock, lane)))
+                return false;
+        break;
+    }
+    return true;
+}

@@ -1,0 +1,52 @@
+/* Vector clocks over a survey's actions. An access ticks its lane to its statement's index plus 1.
+ *
+ * What came before an access is needed long after it, to order a later one behind just that. So a
+ * lane's clock is saved, once for all its accesses between two waits. */
+#ifndef OT_FORMAT_TIMEKEEPER_H
+#define OT_FORMAT_TIMEKEEPER_H
+
+#include "format/survey.h"
+#include "order/clock.h"
+
+/* A point in a lane. Zeroed, nothing comes before it. */
+struct moment {
+    uint32_t saved; /* the other lanes' ticks: a place in the pool plus 1, or 0 */
+    uint32_t lane, tick;
+};
+
+struct lane_time {
+    struct vclock clock;
+    uint32_t saved;
+    bool has_learnt; /* since its clock was saved */
+};
+
+struct timekeeper {
+    uint32_t lane_count;
+    struct lane_time *lanes;
+    struct moment *events;
+    struct vclock seen;   /* by the host */
+    ARRAY(uint32_t) pool; /* each saved clock is its length and then its ticks */
+};
+
+bool ot_timekeeper_begin(struct timekeeper *keeper, const struct survey *survey);
+void ot_timekeeper_release(struct timekeeper *keeper);
+
+/* The end of a lane now. */
+bool ot_timekeeper_now(struct timekeeper *keeper, uint32_t lane, struct moment *moment);
+/* What a wait waits for. */
+bool ot_timekeeper_awaited(struct timekeeper *keeper, const struct action *wait,
+                           struct moment *moment);
+bool ot_timekeeper_wait(struct timekeeper *keeper, uint32_t lane, struct moment moment);
+bool ot_timekeeper_follow(struct timekeeper *keeper, const struct action *action);
+
+static inline uint32_t moment_tick(const struct timekeeper *keeper, struct moment moment,
+                                   uint32_t lane)
+{
+    if (lane == moment.lane)
+        return moment.tick;
+    return moment.saved && lane < keeper->pool.items[moment.saved - 1]
+               ? keeper->pool.items[moment.saved + lane]
+               : 0;
+}
+
+#endif

@@ -1,0 +1,83 @@
+/* A program for OPTRACE_DUMP, with three races among calls that are ordered in every other way. */
+#include <optrace.h>
+
+#include <pthread.h>
+#include <stdio.h>
+
+static void print_race(const optrace_race *race, void *user)
+{
+    (void)user;
+    printf("race %d %d %s\n", race->later->line, race->earlier->line, race->tensor);
+}
+
+static optrace_tensor named_row(const char *name)
+{
+    optrace_tensor row = optrace_empty(OPTRACE_F32, 1, (int64_t[]){8});
+    optrace_set_name(row, name);
+    return row;
+}
+
+static void order_by_scope_and_query(optrace_stream side)
+{
+    optrace_tensor row = named_row("ordered");
+    optrace_fill(row, 1);
+    optrace_scope parallel = optrace_enter_parallel();
+    optrace_fork(optrace_current_stream(), side);
+    optrace_fill(row, 2);
+    optrace_exit(parallel);
+    optrace_fill(row, 3);
+    while (!optrace_stream_query((optrace_stream){0}))
+        ;
+    optrace_scope on_side = optrace_enter_stream(side);
+    optrace_fill(row, 4);
+    optrace_exit(on_side);
+    optrace_device_synchronize();
+}
+
+static void race_out_of_a_trace(optrace_stream side)
+{
+    float host[8] = {0};
+    optrace_tensor row = named_row("input");
+    optrace_write(row, host, sizeof host);
+    optrace_scope trace = optrace_enter_trace("step");
+    optrace_fork(optrace_current_stream(), side);
+    optrace_tensor shares = optrace_keep(optrace_softmax(row, 0));
+    optrace_exit(trace);
+    optrace_set_name(shares, "shares");
+    optrace_read(shares, host, sizeof host);
+}
+
+static void *fill_on_a_new_stream(void *row)
+{
+    optrace_stream own = optrace_new_stream();
+    optrace_scope scope = optrace_enter_stream(own);
+    optrace_fill(*(optrace_tensor *)row, 0.1);
+    optrace_exit(scope);
+    optrace_free_stream(own);
+    return NULL;
+}
+
+static void race_between_threads(void)
+{
+    optrace_tensor row = named_row("shared");
+    optrace_scope fake = optrace_enter_fake();
+    optrace_tensor half = optrace_narrow(row, 0, 4, 4);
+    optrace_free(optrace_tanh(row));
+    optrace_exit(fake);
+    optrace_fill(half, 5);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, fill_on_a_new_stream, &row) == 0)
+        pthread_join(thread, NULL);
+}
+
+int main(void)
+{
+    optrace_set_race_handler(print_race, NULL);
+    optrace_scope arena = optrace_enter_arena();
+    optrace_stream side = optrace_new_stream();
+    order_by_scope_and_query(side);
+    race_out_of_a_trace(side);
+    race_between_threads();
+    optrace_exit(arena);
+    return optrace_device_synchronize() != OPTRACE_OK;
+}

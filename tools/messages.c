@@ -1,0 +1,76 @@
+/* What the command prints, and the exit status that goes with it. */
+#include "tool.h"
+
+#include "core/output_file.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MESSAGE_BATCH_BYTES = 1 << 16 };
+
+void print_result(struct text *text)
+{
+    fputs(ot_text_string(text), stdout);
+    ot_text_release(text);
+}
+
+void print_message(struct text *text)
+{
+    fputs(text->failed ? "optrace: error: memory has run out\n" : ot_text_string(text), stderr);
+    ot_text_release(text);
+}
+
+static enum exit_status take_status(void)
+{
+    optrace_status status = ot_call.status;
+    bool is_device_memory = ot_error() && strcmp(ot_error()->kind, "out_of_device_memory") == 0;
+    ot_clear_error();
+    if (status == OPTRACE_ERROR_RACE || status == OPTRACE_ERROR_INDEX)
+        return EXIT_FAULTY_PROGRAM;
+    if (status == OPTRACE_ERROR_NO_DEVICE || status == OPTRACE_ERROR_DEVICE ||
+        status == OPTRACE_ERROR_INTERNAL || is_device_memory)
+        return EXIT_DEVICE_FAILED;
+    return EXIT_BAD_INPUT;
+}
+
+enum exit_status report_error(const char *subject)
+{
+    fprintf(stderr, "%s: error: %s\n", subject, ot_error_cause());
+    if (ot_error() && *ot_error()->hint && ot_call.status != OPTRACE_ERROR_NO_DEVICE)
+        fprintf(stderr, "  hint: %s\n", ot_error()->hint);
+    return take_status();
+}
+
+enum exit_status report_program_error(const struct program *program)
+{
+    struct text message = {0};
+    /* The race handler has reported a race. */
+    if (ot_call.status != OPTRACE_ERROR_RACE)
+        ot_program_describe_error(program, &message);
+    print_message(&message);
+    return take_status();
+}
+
+enum exit_status report_findings(const struct findings *findings)
+{
+    struct text messages = {0};
+    bool has_error = false;
+    for (uint32_t i = 0; i < findings->list.count; i++) {
+        has_error |= finding_is_error(&findings->list.items[i]);
+        ot_finding_describe(findings->survey, &findings->list.items[i], &messages);
+        if (messages.bytes.count > MESSAGE_BATCH_BYTES)
+            print_message(&messages);
+    }
+    print_message(&messages);
+    return has_error ? EXIT_FAULTY_PROGRAM : EXIT_FINE;
+}
+
+bool save_text(const char *path, const struct text *text)
+{
+    errno = ENOMEM;
+    if (!text->failed && ot_write_file(path, ot_text_string(text), text->bytes.count, 0666))
+        return true;
+    fprintf(stderr, "%s: error: cannot write it: %s\n", path, strerror(errno));
+    return false;
+}

@@ -1,0 +1,199 @@
+/* Reads the command line. */
+#include "tool.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char *const command_names[] = {"devices", "run", "check", "fix", "show", NULL};
+static const char *const form_names[] = {"text", "plan", "dot", "opencl", "cuda", NULL};
+
+static const struct option known_options[] = {
+    {"as", required_argument, NULL, 'a'},
+    {"eager", no_argument, NULL, 'e'},
+    {"help", no_argument, NULL, 'h'},
+    {"in", required_argument, NULL, 'i'},
+    {"json", required_argument, NULL, 'j'},
+    {"out", required_argument, NULL, 'o'},
+    {"prune", no_argument, NULL, 'p'},
+    {"size", required_argument, NULL, 'n'},
+    {"stats", required_argument, NULL, 's'},
+    {"version", no_argument, NULL, 'V'},
+    {0},
+};
+
+/* By the letters above. */
+static const char *const options_of_command[] = {[COMMAND_DEVICES] = "n",
+                                                 [COMMAND_RUN] = "neios",
+                                                 [COMMAND_CHECK] = "nj",
+                                                 [COMMAND_FIX] = "np",
+                                                 [COMMAND_SHOW] = "na"};
+
+void print_help(void)
+{
+    fputs("Usage: optrace COMMAND [FILE] [OPTION]...\n"
+          "Runs, checks and mends .optrace programs. Only run needs a device.\n"
+          "\n"
+          "  devices               list the back ends and their devices\n"
+          "  run FILE              run the file as one trace, and print its outputs\n"
+          "    --in NAME=F.npy       give an input its values\n"
+          "    --out NAME=F.npy      write an output to a file instead of printing it\n"
+          "    --eager               run op by op\n"
+          "    --stats F.json        write the counters\n"
+          "  check FILE            report races and other faults\n"
+          "    --json F.json         write the findings too\n"
+          "  fix FILE              print the file with the missing waits added\n"
+          "    --prune               also drop the needless ones\n"
+          "  show FILE --as FORM   print the program (text), its plan (plan), its picture\n"
+          "                        (dot) or its kernels (opencl, cuda)\n"
+          "\n"
+          "  --size NAME=N         give a symbol its value\n"
+          "  -h, --help            print this\n"
+          "  --version             print the version\n"
+          "\n"
+          "The FILE '-' is standard input.\n"
+          "Exit status: 0 fine, 1 errors found in the program, 2 bad input or usage,\n"
+          "3 the device failed.\n",
+          stdout);
+}
+
+PRINTF_LIKE(2, 3) static bool refuse(const char *hint, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("optrace: error: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fprintf(stderr, "\n  hint: %s\n",
+            hint ? hint : "'optrace --help' lists the commands and options");
+    va_end(arguments);
+    return false;
+}
+
+static bool choose(const char *word, const char *const *names, const char *noun, int *choice)
+{
+    struct nearest nearest = {.typed = {word, word + strlen(word)}};
+    for (*choice = 0; names[*choice]; ++*choice) {
+        if (strcmp(word, names[*choice]) == 0)
+            return true;
+        ot_nearest_offer(&nearest, names[*choice]);
+    }
+    return refuse(ot_nearest_hint(&nearest, NULL), "unknown %s '%.80s'", noun, word);
+}
+
+static bool assign(struct assignments *assignments, const char *option, const char *form)
+{
+    const char *sign = strchr(optarg, '=');
+    if (!sign || sign == optarg || !sign[1])
+        return refuse(NULL, "--%s takes %s, not '%.80s'", option, form, optarg);
+    return ARRAY_PUSH(assignments->list, (struct assignment){{optarg, sign}, sign + 1}) ||
+           refuse(NULL, "%s", ot_error_cause());
+}
+
+static bool assign_size(struct assignments *sizes)
+{
+    if (!assign(sizes, "size", "NAME=N"))
+        return false;
+    const char *value = sizes->list.items[sizes->list.count - 1].value;
+    return (strlen(value) <= 18 && !value[strspn(value, "0123456789")]) ||
+           refuse("write it in digits alone, as in --size n=4096",
+                  "the size '%.80s' is no whole number from 0 to 10^18", value);
+}
+
+static bool refuse_option(const char *word)
+{
+    const char *name = word + strspn(word, "-");
+    struct nearest nearest = {.typed = {name, name + strcspn(name, "=")}};
+    for (const struct option *option = known_options; option->name; option++)
+        ot_nearest_offer(&nearest, option->name);
+    if (nearest.name && nearest.distance == 0 && strchr(name, '='))
+        return refuse(NULL, "--%s takes no value", nearest.name);
+    if (nearest.name)
+        snprintf(nearest.hint, sizeof nearest.hint, "did you mean '--%s'?", nearest.name);
+    return refuse(nearest.name ? nearest.hint : NULL, "unknown option '%.80s'", word);
+}
+
+static bool take_option(int letter, const char *word, struct options *options)
+{
+    int form;
+    switch (letter) {
+    case 'a':
+        if (!choose(optarg, form_names, "form", &form))
+            return false;
+        options->form = (enum form)(AS_TEXT + form);
+        return true;
+    case 'e':
+        return options->eager = true;
+    case 'h':
+        return options->wants_help = true;
+    case 'i':
+        return assign(&options->inputs, "in", "NAME=F.npy");
+    case 'j':
+        return (options->json = optarg);
+    case 'n':
+        return assign_size(&options->sizes);
+    case 'o':
+        return assign(&options->outputs, "out", "NAME=F.npy");
+    case 'p':
+        return options->prune = true;
+    case 's':
+        return (options->stats = optarg);
+    case 'V':
+        return options->wants_version = true;
+    case ':':
+        return refuse(NULL, "%.80s needs a value", word);
+    default:
+        return refuse_option(word);
+    }
+}
+
+static bool check_command(const char *const *operands, int count, const bool *is_given,
+                          struct options *options)
+{
+    int command;
+    if (count == 0)
+        return refuse(NULL, "no command is given");
+    if (!choose(operands[0], command_names, "command", &command))
+        return false;
+    options->command = (enum command)command;
+    for (const struct option *option = known_options; option->name; option++)
+        if (is_given[option->val] && !strchr(options_of_command[command], option->val))
+            return refuse(NULL, "'%s' does not take --%s", operands[0], option->name);
+    int wanted = command == COMMAND_DEVICES ? 1 : 2;
+    if (count < wanted)
+        return refuse(NULL, "'%s' needs a file", operands[0]);
+    if (count > wanted)
+        return refuse(NULL, "'%s' takes %s file, so '%.80s' is too much", operands[0],
+                      wanted == 1 ? "no" : "one", operands[wanted]);
+    options->file = operands[1];
+    return command != COMMAND_SHOW || options->form != AS_NOTHING ||
+           refuse("the forms are text, plan, dot, opencl and cuda", "'show' needs --as FORM");
+}
+
+bool read_options(int count, char **words, struct options *options)
+{
+    bool is_given[128] = {false};
+    const char *operands[3] = {NULL};
+    int operand_count = 0;
+    /* The leading '-' keeps the words in order, whatever POSIXLY_CORRECT says. */
+    for (int at = optind, letter;
+         (letter = getopt_long(count, words, "-:h", known_options, NULL)) != -1; at = optind) {
+        is_given[letter] = true;
+        if (letter != 1 && !take_option(letter, words[at], options))
+            return false;
+        if (letter == 1 && operand_count < (int)COUNT_OF(operands))
+            operands[operand_count++] = optarg;
+    }
+    if (optind < count)
+        return refuse("write ./-name for a file whose name starts with a dash",
+                      "this release cannot run a program after '--'");
+    options->wants_help |= operand_count && strcmp(operands[0], "help") == 0;
+    return options->wants_help || options->wants_version ||
+           check_command(operands, operand_count, is_given, options);
+}
+
+void release_options(struct options *options)
+{
+    ARRAY_RELEASE(options->sizes.list);
+    ARRAY_RELEASE(options->inputs.list);
+    ARRAY_RELEASE(options->outputs.list);
+}
