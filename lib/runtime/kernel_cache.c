@@ -8,12 +8,11 @@
 
 #include <string.h>
 
-enum { MOST_KERNELS = 2048, MOST_UNSAVED = 64 };
+enum { MOST_KERNELS = 2048 };
 
 struct program {
     struct backend_program *built;
     uint32_t references;
-    ARRAY(struct kernel_name) names; /* until it has been saved */
 };
 
 struct kernel {
@@ -25,8 +24,6 @@ struct kernel {
 };
 
 static struct kernel *kernels;
-static struct program *unsaved[MOST_UNSAVED];
-static int unsaved_count;
 
 static struct kernel *find_kernel(const char *name)
 {
@@ -41,7 +38,6 @@ static void release_program(struct program *program)
         return;
     if (program->built)
         ot_runtime.backend->program_release(program->built);
-    ARRAY_RELEASE(program->names);
     ot_free(program);
 }
 
@@ -109,64 +105,47 @@ static bool load_from_disk(const char *name)
     return ok;
 }
 
-static bool device_is_idle(void)
-{
-    for (uint32_t i = 0; i < ot_runtime.lanes.count; i++) {
-        struct lane *lane = ot_runtime.lanes.items[i];
-        if (!ot_lane_has_finished(lane, lane_tick(lane), true))
-            return false;
-    }
-    return true;
-}
+struct kernel_names {
+    ARRAY(struct kernel_name) list;
+};
 
-void ot_save_new_kernels(void)
+/* Before the first launch, because PoCL may abort if a binary is taken while its kernel runs. */
+static void save(const struct program *program, const struct kernel_names *names)
 {
-    /* PoCL 3.1 may abort if a program's binary is taken while one of its kernels runs. */
-    if (!unsaved_count || !device_is_idle())
+    if (!ot_disk_cache_is_usable())
         return;
-    while (unsaved_count) {
-        struct program *program = unsaved[--unsaved_count];
-        struct cached_program cached = {.names = program->names.items,
-                                        .name_count = program->names.count};
-        void *binary = ot_disk_cache_is_usable()
-                           ? ot_runtime.backend->binary_of(program->built, &cached.binary_bytes)
-                           : NULL;
-        cached.binary = binary;
-        if (binary)
-            ot_disk_cache_save(ot_runtime.device->info.fingerprint, &cached);
-        ot_free(binary);
-        ARRAY_RELEASE(program->names);
-        release_program(program);
-    }
+    struct cached_program cached = {.names = names->list.items, .name_count = names->list.count};
+    void *binary = ot_runtime.backend->binary_of(program->built, &cached.binary_bytes);
+    cached.binary = binary;
+    if (binary)
+        ot_disk_cache_save(ot_runtime.device->info.fingerprint, &cached);
+    ot_free(binary);
 }
 
-static bool build(struct program *program, const struct text *source)
+static bool build(const struct kernel_names *names, const struct text *source)
 {
-    if (source->failed)
+    struct program *program = source->failed ? NULL : new_program();
+    if (!program)
         return false;
     if (log_enabled(LOG_KERNELS))
-        ot_log("building %u kernels:\n%s", program->names.count, ot_text_string(source));
+        ot_log("building %u kernels:\n%s", names->list.count, ot_text_string(source));
     program->built = ot_runtime.backend->build(ot_runtime.device, ot_text_string(source));
-    if (!program->built)
-        return false;
-    counter_add(COUNTER_KERNELS_BUILT, program->names.count);
-    for (uint32_t i = 0; i < program->names.count; i++)
-        if (!add_kernel(program, &program->names.items[i]))
-            return false;
-    if (unsaved_count == MOST_UNSAVED)
-        ot_save_new_kernels();
-    if (unsaved_count < MOST_UNSAVED) {
-        program->references++;
-        unsaved[unsaved_count++] = program;
-    }
-    return true;
+    bool ok = program->built;
+    if (ok)
+        counter_add(COUNTER_KERNELS_BUILT, names->list.count);
+    for (uint32_t i = 0; ok && i < names->list.count; i++)
+        ok = add_kernel(program, &names->list.items[i]);
+    if (ok)
+        save(program, names);
+    release_program(program);
+    return ok;
 }
 
 static bool build_missing(const struct plan *plan)
 {
-    struct program *program = new_program();
+    struct kernel_names names = {0};
     struct text source = {0};
-    bool ok = program;
+    bool ok = true;
     for (uint32_t i = 0; ok && i < plan->kernels.count; i++) {
         const struct plan_kernel *wanted = &plan->kernels.items[i];
         if (find_kernel(wanted->name))
@@ -174,11 +153,10 @@ static bool build_missing(const struct plan *plan)
         struct kernel_name name;
         memcpy(name.string, wanted->name, sizeof name.string);
         ot_text_add(&source, wanted->source);
-        ok = ARRAY_PUSH(program->names, name);
+        ok = ARRAY_PUSH(names.list, name);
     }
-    ok = ok && (program->names.count == 0 || build(program, &source));
-    if (program)
-        release_program(program);
+    ok = ok && (names.list.count == 0 || build(&names, &source));
+    ARRAY_RELEASE(names.list);
     ot_text_release(&source);
     return ok;
 }

@@ -10,8 +10,4 @@ bool ot_load_kernels(struct plan *plan);
 void ot_unload_kernels(struct plan *plan);
 struct backend_kernel *ot_backend_kernel(const struct kernel *kernel);
 
-/* Writes new programs to disk. It is called after the host has waited, because a driver may finish
- * compiling at the first launch, and a binary taken later saves that too. */
-void ot_save_new_kernels(void);
-
 #endif

@@ -1,6 +1,5 @@
 #include "runtime/synchronize.h"
 
-#include "runtime/kernel_cache.h"
 #include "runtime/profile.h"
 
 /* Takes the fence. It is called with the lock, and drops it while it waits. */
@@ -22,8 +21,6 @@ static bool await_fence(struct backend_fence *fence, const struct vclock *clock,
     backend->fence_release(fence);
     reached = reached && copied && ot_vclock_merge(&ot_runtime.seen, &before);
     ot_vclock_release(&before);
-    if (reached)
-        ot_save_new_kernels();
     return reached && ot_check_faults();
 }
 
