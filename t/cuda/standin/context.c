@@ -126,6 +126,7 @@ CUresult cuInit(unsigned Flags)
         standin.architecture = (int)setting("STANDIN_CUDA_ARCH", 90);
         standin.memory_bytes = setting("STANDIN_CUDA_MEMORY", 4096) << 20;
         standin.drops_waits = drop && strcmp(drop, "waits") == 0;
+        standin.drops_kernels = drop && strcmp(drop, "kernels") == 0;
         standin.drops_barriers = drop && strcmp(drop, "barriers") == 0;
     }
     is_initialised = true;

@@ -143,7 +143,8 @@ void standin_call_run(struct call *call)
         if (call->held[i])
             standin_may_use(call->held[i]);
     }
-    standin_run_grid(kernel, arguments, call->blocks, call->threads);
+    if (!standin.drops_kernels)
+        standin_run_grid(kernel, arguments, call->blocks, call->threads);
     for (unsigned i = 0; i < kernel->parameter_count; i++)
         if (call->held[i])
             standin_let_go(call->held[i]);

@@ -7,7 +7,8 @@
  *   STANDIN_CUDA_MEMORY   the device's memory, in MiB (4096)
  *   STANDIN_CUDA_CACHE    the folder for built kernels
  *   STANDIN_CUDA_SOURCES  a file that is to list the source file of every module
- *   STANDIN_CUDA_DROP     "waits" or "barriers" are ignored, to show that tests notice */
+ *   STANDIN_CUDA_DROP     "waits" or "barriers" are ignored, to show that tests notice;
+ *                         or "kernels", to collect sources quickly */
 #ifndef T_CUDA_STANDIN_STANDIN_H
 #define T_CUDA_STANDIN_STANDIN_H
 
@@ -23,7 +24,7 @@ extern struct standin {
     CUresult sticky;
     int architecture;
     size_t memory_bytes;
-    bool drops_waits, drops_barriers;
+    bool drops_waits, drops_barriers, drops_kernels;
     int64_t tallies[TALLIES];
 } standin;
 

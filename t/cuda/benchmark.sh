@@ -1,0 +1,56 @@
+#!/bin/sh
+# The CUDA benchmark gives right results on the stand-in, and the real NVRTC makes good code of its
+# kernels. The large workloads take a minute here, so they are computed only with OPTRACE_TEST_ALL=1.
+# shellcheck source=t/cuda/common.sh
+. "${top_srcdir:?}/t/cuda/common.sh"
+use_standin
+unset OPTRACE_EAGER
+
+small='adam_small multi_tensor fanout' large='adam_large blackscholes softmax layernorm'
+for workload in $small ${OPTRACE_TEST_ALL:+$large}; do
+    check "$workload: the library and the hand-written kernels agree" \
+        "$top_builddir/bench/cuda_ratios" --rounds 1 "$workload"
+done
+
+# Softmax must read and write 4096 x 1024 floats.
+reports_shares() {
+    STANDIN_CUDA_DROP=kernels "$top_builddir/bench/cuda_bandwidth" >table || return
+    cat table
+    test "$(grep -c '%.*%.*%$' table)" = 7 && grep -q '^softmax  *33\.55 ' table
+}
+check 'each workload gets its share of the copy bandwidth' reports_shares
+
+# An assembler's report has a line on spills for each kernel.
+spills_nothing() {
+    grep 'spill' "$1" >spills
+    test "$(wc -l <spills)" -gt 30 && ! grep -v ' 0 bytes stack frame, 0 bytes spill stores' spills
+}
+
+# The baseline's empty kernel loads nothing, and its reductions store one float.
+moves_128_bits() {
+    awk '/\.entry/ { name = $3; kernels[name] = 1 }
+        /ld\.global.*\.v4\.[bfu]32/ { loads[name] = 1 }
+        /st\.global.*\.v4\.[bfu]32/ { stores[name] = 1 }
+        END {
+            for (name in kernels) {
+                count++
+                if (name !~ /^empty/ && !(loads[name] && (stores[name] || name ~ /^op_(amax|sum|mean)/)))
+                    narrow = narrow " " name
+            }
+            print count " kernels; narrow:" narrow
+            exit count < 30 || narrow != ""
+        }' "$1"
+}
+
+if has_real_nvrtc; then
+    for architecture in $architectures; do
+        sort -u sources | while read -r source; do
+            real_nvrtc --report "$architecture" "$source"
+        done >"$architecture"
+        check "$architecture: no kernel spills a register" spills_nothing "$architecture"
+        check "$architecture: the kernels move 128 bits at a time" moves_128_bits "$architecture"
+    done
+else
+    skip 'the kernels spill nothing and move 128 bits at a time' 'the toolkit has no NVRTC'
+fi
+done_testing
