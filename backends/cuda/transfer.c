@@ -128,8 +128,9 @@ bool ot_cuda_upload(struct backend_queue *queue, CUdeviceptr to, const void *dat
 static void CUDA_CB deliver_piece(void *argument)
 {
     struct download *download = argument;
-    memcpy(download->host, download->staging->memory, LARGEST_STAGING);
-    download->host += LARGEST_STAGING;
+    unsigned char *host = download->host;
+    memcpy(host, download->staging->memory, LARGEST_STAGING);
+    download->host = host + LARGEST_STAGING;
 }
 
 void ot_cuda_finish_download(struct download *download)

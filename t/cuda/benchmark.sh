@@ -46,9 +46,9 @@ if has_real_nvrtc; then
     for architecture in $architectures; do
         sort -u sources | while read -r source; do
             real_nvrtc --report "$architecture" "$source"
-        done >"$architecture"
-        check "$architecture: no kernel spills a register" spills_nothing "$architecture"
-        check "$architecture: the kernels move 128 bits at a time" moves_128_bits "$architecture"
+        done >report
+        check "$architecture: no kernel spills a register" spills_nothing report
+        check "$architecture: the kernels move 128 bits at a time" moves_128_bits report
     done
 else
     skip 'the kernels spill nothing and move 128 bits at a time' 'the toolkit has no NVRTC'

@@ -44,12 +44,11 @@ static void set_up(void)
     cuModuleLoadData(&module, image);
 }
 
-static void launch(const char *name, unsigned blocks, unsigned threads, int number)
+static void launch(const char *name, unsigned grid, unsigned block, int number)
 {
     CUfunction function = NULL;
     cuModuleGetFunction(&function, module, name);
-    cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, first, (void *[]){&memory, &number},
-                   NULL);
+    cuLaunchKernel(function, grid, 1, 1, block, 1, 1, 0, first, (void *[]){&memory, &number}, NULL);
 }
 
 /* Enough that the schedule leaves some pending. */

@@ -151,5 +151,7 @@ static CUresult multiply(cublasHandle_t handle, struct product product)
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* NOLINTBEGIN(readability-non-const-parameter): C is written when the product runs */
 DEFINE_GEMM(cublasSgemmStridedBatched, float)
 DEFINE_GEMM(cublasDgemmStridedBatched, double)
+/* NOLINTEND(readability-non-const-parameter) */

@@ -24,8 +24,8 @@ enum state { NOT_STARTED, RUNNING, AT_SHUFFLE, AT_BARRIER, EXITED };
 
 static struct thread {
     enum state state;
-    struct fiber *fiber;
     unsigned shuffles;
+    struct fiber *fiber;
     unsigned long offered[2]; /* a lane may be one shuffle ahead of those that read from it */
 } threads[MOST_THREADS];
 
