@@ -30,14 +30,15 @@ sub tiles {
     my ( $statements, $is_racy ) = @_;
     my ( $count, $across ) = ( int( $statements / 10 ), 250 );
     my $rows  = int( $count / $across ) + 1;
-    my @lines = ( 'matrix = empty(f32, [' . 8 * $rows . ', ' . 8 * $across . '])' );
-    push @lines, map { "row$_ = narrow(matrix, 0, " . 8 * $_ . ', 8)' } 0 .. $rows - 1;
-    push @lines, map { "tile$_ = narrow(row" . int( $_ / $across ) . ', 1, ' . 8 * ( $_ % $across ) . ', 8)' } 0 .. $count - 1;
+    my @lines = sprintf 'matrix = zeros(f32, [%d, %d])', 8 * $rows, 8 * $across;
+    push @lines, 'device_synchronize()';
+    push @lines, map { sprintf 'row%d = narrow(matrix, 0, %d, 8)', $_, 8 * $_ } 0 .. $rows - 1;
+    push @lines, map { sprintf 'tile%d = narrow(row%d, 1, %d, 8)', $_, $_ / $across, 8 * ( $_ % $across ) } 0 .. $count - 1;
     for my $step ( 0 .. $statements - @lines - 1 ) {
         my $tile = $step * 7919 % $count;
         push @lines, "fill(tile$tile, 1) \@" . stream( $tile + ( $is_racy ? int( $step / $count ) : 0 ) );
     }
-    return \@lines;
+    return [ @lines, 'device_synchronize()', 'total = sum(matrix, 0)' ];
 }
 
 my @WORKLOADS = (

@@ -19,6 +19,15 @@ struct action_list {
     ARRAY(uint32_t) list;
 };
 
+/* No two tiles share a byte. */
+struct tiles {
+    uint32_t count;
+    uint32_t *of_action; /* NO_INDEX unless it accesses exactly one whole tile */
+};
+
+/* In tiles.c. The caller frees `of_action`, even after a failure. */
+bool ot_find_tiles(const struct survey *survey, struct tiles *tiles);
+
 /* In races.c. Finds races that, once mended, leave none, and of which none is mended by the rest.
  */
 bool ot_find_races(const struct survey *survey, bool with_wide_actions, struct mends *mends);

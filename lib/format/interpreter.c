@@ -156,6 +156,7 @@ static bool make_call(struct interpreter *interpreter, uint32_t index)
     const struct statement *statement = &interpreter->program->statements.items[index];
     enum op op = statement->op;
     struct call call;
+    call.values[0].handle = 0;
     optrace_scope on_stream = {0};
     interpreter->context->forced_site = text_site((int)statement->line);
     if (statement->stream != NO_INDEX)

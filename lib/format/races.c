@@ -5,11 +5,19 @@
 #include "format/timekeeper.h"
 #include "order/history.h"
 
+/* An access to a tile can meet no other tile, so it is spared a search through all of them. */
+struct buffer_histories {
+    struct history *tiled, *untiled;
+    uint32_t last_untiled; /* an action */
+};
+
 struct walk {
     const struct survey *survey;
     bool with_wide_actions;
     struct timekeeper keeper;
-    struct history **histories; /* by buffer */
+    struct tiles tiles;
+    struct buffer_histories *buffers;
+    struct history **tile_histories;
     struct mends *mends;
 };
 
@@ -29,31 +37,42 @@ static bool find_latest_rival(const struct walk *walk, uint32_t first, uint32_t 
     latest->tick = 0;
     for (uint32_t i = first; i < end; i++) {
         const struct action *action = &walk->survey->actions.items[i];
-        const struct history *history = walk->histories[action->subject];
+        const struct buffer_histories *buffer = &walk->buffers[action->subject];
+        uint32_t tile = walk->tiles.of_action[i];
+        const struct history *histories[] = {
+            buffer->untiled, tile == NO_INDEX ? buffer->tiled : walk->tile_histories[tile]};
         struct region region;
         struct rival rival;
-        if (!history || !counts(walk, action))
-            continue;
         ot_action_region(walk->survey, action, &region);
-        if (ot_history_find_rival(history, &region, action->kind == ACTION_WRITE,
-                                  viewpoint_of(walk, action), &rival) &&
-            rival.access.tick > latest->tick) {
-            *latest = rival.access;
-            *later = i;
+        for (size_t k = 0; counts(walk, action) && k < COUNT_OF(histories); k++) {
+            if (ot_history_find_rival(histories[k], &region, action->kind == ACTION_WRITE,
+                                      viewpoint_of(walk, action), &rival) &&
+                rival.access.tick > latest->tick) {
+                *latest = rival.access;
+                *later = i;
+            }
         }
     }
     return latest->tick;
 }
 
+static void forget(struct buffer_histories *buffer)
+{
+    ot_history_free(buffer->tiled);
+    ot_history_free(buffer->untiled);
+    buffer->tiled = buffer->untiled = NULL;
+}
+
 static bool note_access(struct walk *walk, uint32_t index, struct moment now)
 {
     const struct action *action = &walk->survey->actions.items[index];
-    struct history **history = &walk->histories[action->subject];
+    struct buffer_histories *buffer = &walk->buffers[action->subject];
     if (walk->survey->buffers.items[action->subject].last_action == index) {
-        ot_history_free(*history);
-        *history = NULL;
+        forget(buffer);
         return true;
     }
+    if (!counts(walk, action))
+        return true;
     /* No two accesses share a site, so the history never folds any, and stays exact. */
     struct access access = {.tick = now.tick,
                             .site = index,
@@ -62,8 +81,13 @@ static bool note_access(struct walk *walk, uint32_t index, struct moment now)
                             .writes = action->kind == ACTION_WRITE};
     struct region region;
     ot_action_region(walk->survey, action, &region);
-    return !counts(walk, action) ||
-           ot_history_add(history, &region, &access, viewpoint_of(walk, action));
+    struct viewpoint viewpoint = viewpoint_of(walk, action);
+    uint32_t tile = walk->tiles.of_action[index];
+    if (tile == NO_INDEX)
+        return ot_history_add(&buffer->untiled, &region, &access, viewpoint);
+    return ot_history_add(&walk->tile_histories[tile], &region, &access, viewpoint) &&
+           (buffer->last_untiled < index ||
+            ot_history_add(&buffer->tiled, &region, &access, viewpoint));
 }
 
 /* The latest rival goes first: waiting for it may order the others, but never the reverse. */
@@ -86,12 +110,24 @@ static bool take_accesses(struct walk *walk, uint32_t first, uint32_t end)
     return ok;
 }
 
+static bool begin(struct walk *walk)
+{
+    const struct survey *survey = walk->survey;
+    if (!ot_timekeeper_begin(&walk->keeper, survey) || !ot_find_tiles(survey, &walk->tiles))
+        return false;
+    walk->buffers = ot_alloc_zeroed(survey->buffers.count + 1, sizeof *walk->buffers);
+    walk->tile_histories = ot_alloc_zeroed(walk->tiles.count + 1, sizeof *walk->tile_histories);
+    for (uint32_t i = 0; walk->buffers && i < survey->actions.count; i++)
+        if (action_is_access(&survey->actions.items[i]) && walk->tiles.of_action[i] == NO_INDEX)
+            walk->buffers[survey->actions.items[i].subject].last_untiled = i;
+    return walk->buffers && walk->tile_histories;
+}
+
 bool ot_find_races(const struct survey *survey, bool with_wide_actions, struct mends *mends)
 {
     struct walk walk = {.survey = survey, .with_wide_actions = with_wide_actions, .mends = mends};
     const struct action *actions = survey->actions.items;
-    walk.histories = ot_alloc_zeroed(survey->buffers.count + 1, sizeof *walk.histories);
-    bool ok = ot_timekeeper_begin(&walk.keeper, survey) && walk.histories;
+    bool ok = begin(&walk);
     for (uint32_t first = 0, end; ok && first < survey->actions.count; first = end) {
         end = first + 1;
         if (!action_is_access(&actions[first])) {
@@ -103,9 +139,13 @@ bool ot_find_races(const struct survey *survey, bool with_wide_actions, struct m
             end++;
         ok = take_accesses(&walk, first, end);
     }
-    for (uint32_t i = 0; walk.histories && i < survey->buffers.count; i++)
-        ot_history_free(walk.histories[i]);
-    ot_free((void *)walk.histories);
+    for (uint32_t i = 0; walk.buffers && i < survey->buffers.count; i++)
+        forget(&walk.buffers[i]);
+    for (uint32_t i = 0; walk.tile_histories && i < walk.tiles.count; i++)
+        ot_history_free(walk.tile_histories[i]);
+    ot_free(walk.buffers);
+    ot_free((void *)walk.tile_histories);
+    ot_free(walk.tiles.of_action);
     ot_timekeeper_release(&walk.keeper);
     return ok;
 }

@@ -58,7 +58,7 @@ static bool add_access(struct surveyor *surveyor, uint32_t name, const struct te
     bool is_wide = ot_doubts_region(&surveyor->doubts, name, tensor, &region);
     if (!region.run)
         return true;
-    if (!ARRAY_RESERVE(survey->regions, 3 + 2 * (size_t)region.rank) ||
+    if (!ARRAY_RESERVE(survey->regions, region_words(&region)) ||
         !act(surveyor, kind, surveyor->lane, surveyor->subjects[name]))
         return false;
     struct action *action = &survey->actions.items[survey->actions.count - 1];
@@ -66,8 +66,9 @@ static bool add_access(struct surveyor *surveyor, uint32_t name, const struct te
     action->region = survey->regions.count;
     survey->has_wide_actions |= is_wide;
     survey->buffers.items[action->subject].last_action = survey->actions.count - 1;
+    survey->buffers.items[action->subject].access_count++;
     int64_t *words = survey->regions.items + survey->regions.count;
-    survey->regions.count += 3 + 2 * (uint32_t)region.rank;
+    survey->regions.count += region_words(&region);
     *words++ = region.offset;
     *words++ = region.run;
     *words++ = region.rank;

@@ -30,7 +30,7 @@ struct action {
 
 struct buffer {
     uint32_t label; /* in the program's strings */
-    uint32_t last_action;
+    uint32_t last_action, access_count;
     int64_t bytes;
     uint8_t element_bytes;
     bool starts_unwritten;
@@ -52,6 +52,12 @@ bool ot_survey_program(struct survey *survey, struct program *program);
 void ot_survey_release(struct survey *survey);
 void ot_action_region(const struct survey *survey, const struct action *action,
                       struct region *region);
+
+/* What a region takes in the pool. */
+static inline uint32_t region_words(const struct region *region)
+{
+    return 3 + 2 * (uint32_t)region->rank;
+}
 
 static inline bool action_is_access(const struct action *action)
 {

@@ -1,3 +1,4 @@
+#!/usr/bin/env perl
 # The programs in cases/ say in their comments which lines race and what their outputs hold.
 use 5.014;
 use warnings;
@@ -21,7 +22,11 @@ sub inputs_of_ones {
     return @options;
 }
 
-sub distinct { my (@values) = @_; return join q{ }, sort keys %{ { map { $_ => 1 } @values } }; }
+sub distinct {
+    my (@values) = @_;
+    my %is_there = map { $_ => 1 } @values;
+    return join q{ }, sort keys %is_there;
+}
 
 my $has_device = has_device();
 for my $path ( glob "'$RealBin/cases/*.optrace'" ) {

@@ -1,3 +1,4 @@
+#!/usr/bin/env perl
 # The command line, show, run's files and statuses, and OPTRACE_DUMP.
 use 5.014;
 use warnings;

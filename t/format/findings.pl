@@ -1,3 +1,4 @@
+#!/usr/bin/env perl
 # Each kind of finding, and what check makes of symbols.
 use 5.014;
 use warnings;

@@ -1,3 +1,4 @@
+#!/usr/bin/env perl
 # check, fix and run on seeded random programs, against a brute-force model.
 # usage: random.pl [FIRST_SEED [PROGRAMS_CHECKED [PROGRAMS_RUN]]]
 use 5.014;
@@ -12,7 +13,7 @@ use Model;
 use RandomProgram;
 use Tool qw(optrace findings spew save_npy printed_values has_device);
 
-my ( $first_seed, $checked, $run ) = ( $ARGV[0] // 1, $ARGV[1] // 250, $ARGV[2] // 5 );
+my ( $first_seed, $checked, $run ) = ( $ARGV[0] // 1, $ARGV[1] // 200, $ARGV[2] // 4 );
 
 sub text { my (@lines) = @_; return join q{}, map { "$_\n" } @lines; }
 

@@ -1,3 +1,4 @@
+#!/usr/bin/env perl
 # Files as people type them, every op's text form, and the message for each mistake.
 use 5.014;
 use warnings;
@@ -137,7 +138,8 @@ for my $mistake (@MISTAKES) {
     my ( $line, $message, $hint ) = ( @{$mistake}, q{} );
     my $result = findings( $START . ( $line =~ s/[|]//xr ) . "\n" );
     my $indent = q{ } x ( 2 + index $line, q{|} );
-    like( "$result->{status} $result->{err}", qr/\A2[ ]p[.]optrace:6:[ ]error:[ ].*\Q$message\E.*\n.*\n\Q$indent\E\^\n.*\Q$hint\E/x, $message );
+    my $first  = qr/\A2[ ]p[.]optrace:6:[ ]error:[ ].*\Q$message\E/x;
+    like( "$result->{status} $result->{err}", qr/$first.*\n.*\n\Q$indent\E\^\n.*\Q$hint\E/x, $message );
 }
 
 sub many { my ( $count, $format ) = @_; return join q{}, "optrace 1\n", map { sprintf "$format\n", $_ } 1 .. $count; }

@@ -1,0 +1,107 @@
+/* No file stays open, because the program may close or reuse any descriptor. */
+#include "layer.h"
+
+#include "channel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static unsigned claim(const char *kind, int *file)
+{
+    for (unsigned number = 1;; number++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/%s%u", ot_layer.folder, kind, number);
+        *file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        if (*file >= 0)
+            return number;
+        if (errno != EEXIST)
+            return 0;
+    }
+}
+
+static bool write_all(int file, const char *bytes, size_t count)
+{
+    while (count) {
+        ssize_t written = write(file, bytes, count);
+        if (written < 0 && errno == EINTR)
+            continue;
+        if (written <= 0)
+            return false;
+        bytes += written;
+        count -= (size_t)written;
+    }
+    return true;
+}
+
+static void complain(const char *text)
+{
+    ot_warn("the layer cannot report to '%s': %s%s%s", ot_layer.folder, strerror(errno),
+            *text ? ": " : "", text);
+}
+
+unsigned ot_channel_send(const char *kind, const char *text)
+{
+    int file = -1;
+    unsigned number = claim(kind, &file);
+    if (!number || !write_all(file, text, strlen(text)))
+        complain(text);
+    if (number)
+        close(file);
+    return number;
+}
+
+uint64_t *ot_channel_send_finding(const char *json)
+{
+    int file = -1;
+    const uint64_t once = 1;
+    void *count = MAP_FAILED;
+    if (claim(CHANNEL_FINDING, &file) && write_all(file, (const char *)&once, sizeof once) &&
+        write_all(file, json, strlen(json)))
+        count = mmap(NULL, sizeof once, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    else
+        complain(json);
+    if (file >= 0)
+        close(file);
+    return count == MAP_FAILED ? NULL : count;
+}
+
+void ot_channel_tell(const char *kind, const char *format, ...)
+{
+    char text[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    ot_channel_send(kind, text);
+}
+
+bool ot_append_to_file(const char *path, const struct text *text, bool empties_first)
+{
+    int file =
+        open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (empties_first ? O_TRUNC : O_APPEND), 0666);
+    if (file < 0)
+        return false;
+    bool written = write_all(file, ot_text_string(text), text->bytes.count);
+    return close(file) == 0 && written;
+}
+
+char *ot_output_path(const char *path)
+{
+    struct text text = {0};
+    const char *name = strrchr(path, '/'), *dot = strrchr(name ? name : path, '.');
+    if (ot_layer.worker <= 1)
+        ot_text_add(&text, path);
+    else if (dot)
+        ot_text_printf(&text, "%.*s.%u%s", (int)(dot - path), path, ot_layer.worker, dot);
+    else
+        ot_text_printf(&text, "%s.%u", path, ot_layer.worker);
+    char *own = ot_text_take(&text);
+    if (own && ot_layer.worker > 1)
+        ot_channel_tell(CHANNEL_NOTE, "another process used OpenCL too; its file is %s", own);
+    return own;
+}

@@ -1,0 +1,123 @@
+#include "enqueue.h"
+
+void ot_enqueue_begin(struct enqueue *enqueue, enum call call, call_site site,
+                      cl_command_queue queue, cl_uint wait_count, const cl_event *waits,
+                      cl_event *event)
+{
+    *enqueue = (struct enqueue){.wait_count = wait_count, .waits = waits, .queue = queue};
+    enqueue->event = event;
+    ot_layer_lock();
+    struct queue *known = ot_handles_find(&ot_queues, queue);
+    enqueue->has_unknown_handle = !known;
+    struct command *command = known && !ot_layer.has_stopped ? ot_command_new() : NULL;
+    if (!command)
+        return;
+    known->references++;
+    command->queue = known;
+    command->call = call;
+    command->site = site;
+    command->has_event = event != NULL;
+    for (cl_uint i = 0; waits && i < wait_count; i++) {
+        struct command *awaited = ot_handles_find(&ot_events, waits[i]);
+        enqueue->has_unknown_handle |= !awaited;
+        ot_commands_add(&command->waits, awaited);
+    }
+    enqueue->command = command;
+}
+
+void ot_enqueue_use(struct enqueue *enqueue, const struct use *use)
+{
+    if (enqueue->command && use->storage && use->region.run &&
+        ARRAY_PUSH(enqueue->command->uses, *use))
+        use->storage->references++;
+}
+
+/* Drops the lock. */
+static void add_missing_waits(struct enqueue *enqueue)
+{
+    command_list rivals = {0};
+    /* A wait list that the driver will refuse must stay as it is. */
+    if (!enqueue->wait_count == !enqueue->waits)
+        ot_list_rivals(enqueue->command, &rivals);
+    bool has_room =
+        rivals.count && ARRAY_RESERVE(enqueue->longer_waits, enqueue->wait_count + rivals.count);
+    ot_layer_unlock();
+    for (uint32_t i = 0; has_room && i < rivals.count; i++) {
+        cl_event event = rivals.items[i]->event;
+        /* Events cannot cross contexts, but host memory can. */
+        if (rivals.items[i]->queue->context != enqueue->command->queue->context)
+            ot_layer.next.clWaitForEvents(1, &event);
+        else if (ot_layer.next.clRetainEvent(event) == CL_SUCCESS)
+            enqueue->longer_waits.items[enqueue->longer_waits.count++] = event;
+    }
+    if (enqueue->longer_waits.count) {
+        for (cl_uint i = 0; i < enqueue->wait_count; i++)
+            enqueue->longer_waits.items[enqueue->longer_waits.count + i] = enqueue->waits[i];
+        enqueue->wait_count += enqueue->longer_waits.count;
+        enqueue->waits = enqueue->longer_waits.items;
+    }
+    ot_layer_lock();
+    ot_commands_clear(&rivals);
+    ARRAY_RELEASE(rivals);
+    ot_layer_unlock();
+}
+
+static bool keeps_events(void)
+{
+    return ot_layer.repairs || ot_layer.timeline;
+}
+
+void ot_enqueue_ready(struct enqueue *enqueue, cl_bool blocks)
+{
+    enqueue->blocks = blocks;
+    if (!enqueue->event && (blocks || keeps_events()))
+        enqueue->event = &enqueue->own_event;
+    if (ot_layer.repairs && enqueue->command)
+        add_missing_waits(enqueue);
+    else
+        ot_layer_unlock();
+}
+
+static void submit(struct enqueue *enqueue, cl_event kept, command_list *awaited)
+{
+    struct command *command = enqueue->command;
+    if (enqueue->has_unknown_handle)
+        ot_layer_doubt("used a queue or an event that the layer did not see it make");
+    if (!command)
+        return;
+    command->event = kept;
+    ot_order_submit(command);
+    if (command->has_event)
+        ot_handles_add(&ot_events, *enqueue->event, ot_command_hold(command));
+    if (enqueue->blocks)
+        ot_commands_add(awaited, command);
+}
+
+cl_int ot_enqueue_end(struct enqueue *enqueue, cl_int status)
+{
+    bool is_queued = status == CL_SUCCESS;
+    cl_event event = is_queued && enqueue->event ? *enqueue->event : NULL, kept = NULL;
+    if (event && enqueue->command && keeps_events() &&
+        ot_layer.next.clRetainEvent(event) == CL_SUCCESS)
+        kept = event;
+    /* A later repair may wait for this command from another queue. */
+    if (is_queued && ot_layer.repairs)
+        ot_layer.next.clFlush(enqueue->queue);
+    command_list awaited = {0};
+    ot_layer_lock();
+    if (is_queued)
+        submit(enqueue, kept, &awaited);
+    ot_command_drop(enqueue->command);
+    ot_layer_unlock();
+    if (is_queued && enqueue->blocks)
+        status = ot_wait_for_commands(&awaited, 1, &event);
+    if (event && enqueue->event == &enqueue->own_event)
+        ot_layer.next.clReleaseEvent(event);
+    for (uint32_t i = 0; i < enqueue->longer_waits.count; i++)
+        ot_layer.next.clReleaseEvent(enqueue->longer_waits.items[i]);
+    if (enqueue->longer_waits.items)
+        ARRAY_RELEASE(enqueue->longer_waits);
+    if (ot_layer.timeline)
+        ot_timing_collect();
+    return status;
+}
