@@ -30,6 +30,19 @@ static void test_ops(optrace_dtype dtype)
     test_program(p, "elementwise ops and casts of", ref_dtypes[dtype].name);
 }
 
+/* An operand that is fixed along a row may be given its own code, such as a reciprocal. */
+static void test_row_operands(void)
+{
+    struct program *p = new_traced_program();
+    int row = special_input(p, OPTRACE_F32, SPECIAL_VALUES, 1);
+    int column =
+        emit_input(p, OPTRACE_F32, SHAPE(SPECIAL_VALUES, 1), (struct data){DATA_SPECIAL, 1});
+    for (int op = 0; op < REF_POINTWISE_OPS; op++)
+        if (ref_pointwise_ops[op].operands == 2)
+            emit_keep(p, emit_pointwise(p, (enum ref_pointwise)op, row, column, 0));
+    test_program(p, "binary ops on", "a row and a column");
+}
+
 int main(void)
 {
     keep_no_kernels();
@@ -37,5 +50,6 @@ int main(void)
         return 0;
     for (int dtype = 0; dtype < REF_DTYPES; dtype++)
         test_ops((optrace_dtype)dtype);
+    test_row_operands();
     return tap_done();
 }

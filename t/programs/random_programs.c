@@ -41,6 +41,8 @@ int main(int argc, char **argv)
         fprintf(stderr, "usage: %s [FIRST_SEED COUNT [--no-eager]]\n", argv[0]);
         return 2;
     }
+    if (argc == 1)
+        keep_no_kernels();
     if (!have_device())
         return 0;
     struct tally tally = {0};
