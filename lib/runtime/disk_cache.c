@@ -45,6 +45,8 @@ static const char *folder(void)
 {
     static char path[PATH_MAX - 128];
     static enum { UNKNOWN, USABLE, UNUSABLE } state;
+    if (ot_settings()->cache_dir && strcmp(ot_settings()->cache_dir, "off") == 0)
+        return NULL;
     if (state == UNKNOWN) {
         const char *own = ot_settings()->cache_dir, *xdg = getenv("XDG_CACHE_HOME"),
                    *home = getenv("HOME");

@@ -218,7 +218,7 @@ void test_program(struct program *program, const char *subject, const char *deta
 
 void keep_no_kernels(void)
 {
-    setenv("OPTRACE_CACHE_DIR", "/dev/null/none", 1);
+    setenv("OPTRACE_CACHE_DIR", "off", 1);
 }
 
 bool have_device(void)
