@@ -96,7 +96,7 @@ static bool add_value(struct plan_launch *launch, const struct section_parameter
         return false;
     memset(launch->values.items + position, 0, bytes + 8);
     launch->values.count += bytes;
-    if (argument->kind == PARAMETER_SIZE) {
+    if (argument->kind == PARAMETER_SIZE || argument->is_fixed) {
         ot_number_store((union number){.whole = argument->value}, argument->dtype,
                         launch->values.items + position);
         return true;

@@ -143,7 +143,8 @@ struct phrase ot_print_pointer(struct printer *printer, uint32_t storage, int64_
         add_parameter(printer, (struct section_parameter){.kind = PARAMETER_OFFSET,
                                                           .dtype = OPTRACE_I64,
                                                           .source = storage,
-                                                          .value = offset - info->origin});
+                                                          .value = offset - info->origin,
+                                                          .is_fixed = !info->external});
     return ot_phrase("%s + %s", pointer.string, shift.string);
 }
 

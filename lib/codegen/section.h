@@ -19,6 +19,7 @@ struct section_parameter {
     int64_t value;      /* a size, or an offset from the storage's first view */
     optrace_dtype from; /* a scalar's own dtype */
     bool written;
+    bool is_fixed; /* an offset into the graph's own storage, which a run need not bind */
 };
 
 /* After its parameters, the function takes the fault buffer and local memory if it needs them,
