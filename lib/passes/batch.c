@@ -3,8 +3,10 @@
  * groups can share a launch too, by running one after another. */
 #include "passes/passes.h"
 
-/* Bounds the device compiler's time on one kernel. */
-enum { MOST_DISTINCT_SECTIONS = 24 };
+#include "core/diagnostic.h"
+
+/* These bound the device compiler's time on one kernel. */
+enum { MOST_SECTIONS = 256, MOST_DISTINCT_SECTIONS = 24 };
 
 struct batch {
     uint32_t first; /* NO_INDEX: none is open */
@@ -69,6 +71,7 @@ static bool try_to_join(struct compilation *compilation, struct batch *batch, ui
     struct group *groups = compilation->groups.items, *group = &groups[index];
     const struct section *section = &group->section;
     if (batch->first == NO_INDEX || !section->is_small ||
+        batch->sections.list.count == MOST_SECTIONS ||
         batch->segment != group_node(compilation, group)->segment)
         return false;
     bool is_serial = groups[batch->first].is_serial || is_dependent;
@@ -94,6 +97,8 @@ static bool take_group(struct compilation *compilation, struct batch *batch,
     const struct section *section = &group->section;
     bool is_dependent = batch->first != NO_INDEX && depends_on(storages, section, batch->first);
     if (!try_to_join(compilation, batch, index, is_dependent)) {
+        if (ot_failed())
+            return false;
         ot_kernel_sections_release(&batch->sections);
         *batch = (struct batch){.first = section->is_small ? index : NO_INDEX,
                                 .last = index,

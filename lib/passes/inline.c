@@ -20,11 +20,13 @@ struct chooser {
     bool *inlined;
 };
 
-/* Null for a scalar, and for an operand that repeats an earlier one. */
+/* Null for a scalar, and for an operand that repeats an earlier one. A gather's source and a
+ * condition are read apart from the other operands. */
 static const struct graph_view *distinct_operand(const struct graph *graph, const struct node *node,
                                                  int position)
 {
-    for (int earlier = node->op == OP_GATHER; earlier < position; earlier++)
+    int first = node->op == OP_GATHER || ot_ops[node->op].rule == RULE_SELECT;
+    for (int earlier = first; earlier < position; earlier++)
         if (node->operands[earlier] == node->operands[position])
             return NULL;
     return operand_view(graph, node, position);
