@@ -84,6 +84,7 @@ static struct staging *take_staging(struct cuda_device *device, size_t wanted)
         if (!CUDA(cuEventSynchronize, staging->last_use->event))
             return NULL;
     }
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a head with no next is its own prev */
     DL_DELETE(*list, staging);
     if (staging->last_use)
         ot_cuda_fence_release(staging->last_use);

@@ -1,5 +1,7 @@
 #!/bin/sh
 # The GPU loop shapes pass as OpenCL C too, forced on whatever OpenCL device there is.
+# PoCL is slow to compile them, so the tests of single elementwise ops and most of the random
+# programs run only with OPTRACE_TEST_ALL=1.
 # shellcheck source=t/cuda/common.sh
 . "${top_srcdir:?}/t/cuda/common.sh"
 is_configured HAVE_OPENCL || skip_all 'this build has no OpenCL back end'
@@ -9,6 +11,10 @@ reason=$("$top_builddir/t/conformance/handles.test" | sed -n 's/^1\.\.0 # SKIP /
 test -z "$reason" || skip_all "$reason"
 
 for program in $(programs_in conformance programs); do
-    check "$program" passes "$program"
+    case ${OPTRACE_TEST_ALL:+all}:${program##*/} in
+    :pointwise.test | :promotion.test | :random_numbers.test) skip "$program" 'it is slow' ;;
+    :random_programs.test) check "$program, six seeds" passes "$program" 1 6 --no-eager ;;
+    *) check "$program" passes "$program" ;;
+    esac
 done
 done_testing
