@@ -7,13 +7,24 @@ static bool values_equal(const struct value *a, const struct value *b)
            a->operands[2] == b->operands[2] && a->constant.whole == b->constant.whole;
 }
 
+/* After a failure an operand may not exist. */
+static struct value with_level(const struct body *body, struct value value)
+{
+    for (int k = 0; k < value.operand_count; k++)
+        if (value.operands[k] < body->values.count &&
+            body->values.items[value.operands[k]].level > value.level)
+            value.level = body->values.items[value.operands[k]].level;
+    value.level += value.kind == VALUE_REDUCE;
+    return value;
+}
+
 /* A linear search, since fusion keeps bodies small. */
 struct scalar ot_body_add(struct body *body, const struct value *value)
 {
     uint32_t index = 0;
     while (index < body->values.count && !values_equal(&body->values.items[index], value))
         index++;
-    if (index == body->values.count && !ARRAY_PUSH(body->values, *value))
+    if (index == body->values.count && !ARRAY_PUSH(body->values, with_level(body, *value)))
         body->failed = true;
     return (struct scalar){.type = value->type, .lanes = 1, .ref = index};
 }

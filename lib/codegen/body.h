@@ -28,6 +28,7 @@ struct value {
     int operand_count;
     uint32_t operands[MAX_OPERANDS];
     union number constant;
+    int level; /* the longest chain of reductions that leads to it; set when it is added */
 };
 
 struct body_access {

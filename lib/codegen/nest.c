@@ -58,17 +58,16 @@ static void analyse_values(struct nest *nest)
         struct nest_value *info = &nest->values[i];
         if (value->kind == VALUE_LOAD || value->kind == VALUE_INDEX)
             info->axes = nest->accesses[value->subject].axes;
+        info->level = value->level;
         info->cost = own_cost(nest, value);
         for (int k = 0; k < value->operand_count; k++) {
             const struct nest_value *operand = &nest->values[value->operands[k]];
             info->axes |= operand->axes;
-            info->level = operand->level > info->level ? operand->level : info->level;
             if (operand->axes & nest->reduced)
                 info->cost = (int)min_i64(info->cost + operand->cost, MOST_COST);
         }
         if (value->kind == VALUE_REDUCE) {
             info->axes = ((1U << nest->rank) - 1) & ~nest->reduced;
-            info->level++;
             nest->passes = info->level > nest->passes ? info->level : nest->passes;
         }
     }

@@ -2,6 +2,8 @@
 
 /* Bounds the device compiler's time on one kernel. A single node may pass it. */
 enum { MOST_VALUES = 640 };
+/* Each pass over a row may repeat all the work of those before it. */
+enum { MOST_CHAINED_REDUCTIONS = 6 };
 
 struct attempt {
     const struct lowering *lowering;
@@ -195,6 +197,9 @@ static struct scalar reduce(struct attempt *attempt, const struct node *node)
     if (!ot_cuts_add(&attempt->group->cuts, &along))
         return give_up(attempt);
     struct scalar element = operand(attempt, node, 0, space, &everywhere);
+    if (!attempt->ok || body->failed ||
+        body->values.items[element.ref].level >= MOST_CHAINED_REDUCTIONS)
+        return give_up(attempt);
     struct value value = {.kind = VALUE_REDUCE,
                           .type = element.type,
                           .code = node->op,

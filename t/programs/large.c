@@ -239,6 +239,27 @@ static void test_many_dependent_copies(void)
     optrace_exit(arena);
 }
 
+static double below_row_top(int64_t row, int64_t column)
+{
+    double top = 0;
+    for (int64_t other = 0; other < columns; other++)
+        top = fmax(top, x(row, other));
+    return x(row, column) - top;
+}
+
+/* As one loop nest, its code would grow with the square of the rounds. */
+static void test_many_chained_reductions(void)
+{
+    optrace_scope arena = optrace_enter_arena();
+    optrace_tensor a = input(5, 4);
+    optrace_scope trace = optrace_enter_trace("rounds");
+    for (int i = 0; i < 200; i++)
+        optrace_copy(a, optrace_sub(a, optrace_amax(a, 1)));
+    optrace_exit(trace);
+    expect(a, below_row_top, 0, "hundreds of chained reductions");
+    optrace_exit(arena);
+}
+
 int main(void)
 {
     keep_no_kernels();
@@ -259,5 +280,6 @@ int main(void)
     test_packed_product();
     test_more_tasks_than_threads();
     test_many_dependent_copies();
+    test_many_chained_reductions();
     return tap_done();
 }
