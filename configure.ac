@@ -28,6 +28,7 @@ OPTRACE_REQUIRE_MODULE([JANSSON], [jansson], [libjansson-dev])
 OPTRACE_OPTIONAL_MODULE([LIBDW], [libdw], [libdw], [source lines in errors and race reports])
 OPTRACE_OPTIONAL_MODULE([ZLIB], [zlib], [zlib], [the training example])
 OPTRACE_OPENCL
+OPTRACE_LAYER
 OPTRACE_CUDA
 
 AC_CONFIG_FILES([Makefile optrace.pc])
@@ -35,6 +36,7 @@ AC_OUTPUT
 
 AC_MSG_NOTICE([liboptrace $PACKAGE_VERSION will be built with
     OpenCL back end:          $with_opencl
+    OpenCL layer:             $with_layer
     CUDA back end:            $with_cuda
     source lines (libdw):     $with_libdw
     training example (zlib):  $with_zlib])

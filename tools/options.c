@@ -5,7 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char *const command_names[] = {"devices", "run", "check", "fix", "show", NULL};
+static const char *const command_names[] = {"devices", "run",    "check", "fix",
+                                            "show",    "record", NULL};
 static const char *const form_names[] = {"text", "plan", "dot", "opencl", "cuda", NULL};
 
 static const struct option known_options[] = {
@@ -14,25 +15,29 @@ static const struct option known_options[] = {
     {"help", no_argument, NULL, 'h'},
     {"in", required_argument, NULL, 'i'},
     {"json", required_argument, NULL, 'j'},
-    {"out", required_argument, NULL, 'o'},
+    {"out", required_argument, NULL, 'O'},
+    {"output", required_argument, NULL, 'o'},
     {"prune", no_argument, NULL, 'p'},
+    {"repair", no_argument, NULL, 'r'},
     {"size", required_argument, NULL, 'n'},
     {"stats", required_argument, NULL, 's'},
+    {"strict", no_argument, NULL, 'S'},
+    {"suppressions", required_argument, NULL, 'u'},
+    {"timeline", required_argument, NULL, 't'},
     {"version", no_argument, NULL, 'V'},
     {0},
 };
 
 /* By the letters above. */
-static const char *const options_of_command[] = {[COMMAND_DEVICES] = "n",
-                                                 [COMMAND_RUN] = "neios",
-                                                 [COMMAND_CHECK] = "nj",
-                                                 [COMMAND_FIX] = "np",
-                                                 [COMMAND_SHOW] = "na"};
+static const char *const options_of_command[] = {
+    [COMMAND_DEVICES] = "n", [COMMAND_RUN] = "neiOst", [COMMAND_CHECK] = "nj",
+    [COMMAND_FIX] = "np",    [COMMAND_SHOW] = "na",    [COMMAND_RECORD] = "ojrSut"};
+static const char options_of_watched_check[] = "jrSut";
 
 void print_help(void)
 {
     fputs("Usage: optrace COMMAND [FILE] [OPTION]...\n"
-          "Runs, checks and mends .optrace programs. Only run needs a device.\n"
+          "Runs, checks and mends .optrace programs. Only run and a PROGRAM need a device.\n"
           "\n"
           "  devices               list the back ends and their devices\n"
           "  run FILE              run the file as one trace, and print its outputs\n"
@@ -40,12 +45,21 @@ void print_help(void)
           "    --out NAME=F.npy      write an output to a file instead of printing it\n"
           "    --eager               run op by op\n"
           "    --stats F.json        write the counters\n"
+          "    --timeline F.json     write what ran when, as Chrome trace JSON\n"
           "  check FILE            report races and other faults\n"
           "    --json F.json         write the findings too\n"
           "  fix FILE              print the file with the missing waits added\n"
           "    --prune               also drop the needless ones\n"
           "  show FILE --as FORM   print the program (text), its plan (plan), its picture\n"
           "                        (dot) or its kernels (opencl, cuda)\n"
+          "  check -- PROGRAM...   run an OpenCL program, and report its races\n"
+          "    --json F.json         write the findings too\n"
+          "    --strict              fail on warnings too\n"
+          "    --suppressions F      hide the findings that a file lists\n"
+          "    --repair              add the missing waits as the program runs\n"
+          "    --timeline F.json     write what ran when, as Chrome trace JSON\n"
+          "  record -o FILE -- PROGRAM...\n"
+          "                        the same, and write its commands as a .optrace file\n"
           "\n"
           "  --size NAME=N         give a symbol its value\n"
           "  -h, --help            print this\n"
@@ -53,7 +67,7 @@ void print_help(void)
           "\n"
           "The FILE '-' is standard input.\n"
           "Exit status: 0 fine, 1 errors found in the program, 2 bad input or usage,\n"
-          "3 the device failed.\n",
+          "3 the device failed. With a PROGRAM: 1 if errors were found, otherwise its own.\n",
           stdout);
 }
 
@@ -132,9 +146,19 @@ static bool take_option(int letter, const char *word, struct options *options)
     case 'n':
         return assign_size(&options->sizes);
     case 'o':
+        return (options->recording = optarg);
+    case 'O':
         return assign(&options->outputs, "out", "NAME=F.npy");
     case 'p':
         return options->prune = true;
+    case 'r':
+        return options->repair = true;
+    case 'S':
+        return options->strict = true;
+    case 't':
+        return (options->timeline = optarg);
+    case 'u':
+        return (options->suppressions = optarg);
     case 's':
         return (options->stats = optarg);
     case 'V':
@@ -146,6 +170,18 @@ static bool take_option(int letter, const char *word, struct options *options)
     }
 }
 
+static bool check_watch(const char *const *operands, int count, const struct options *options)
+{
+    if (options->command != COMMAND_CHECK && options->command != COMMAND_RECORD)
+        return refuse("write ./-name for a file whose name starts with a dash",
+                      "'%s' runs no program after '--'", operands[0]);
+    if (count > 1 || !options->watched)
+        return refuse("write the options, then --, then the program and its arguments",
+                      "'%s' takes a program, and only after '--'", operands[0]);
+    return options->command == COMMAND_CHECK || options->recording ||
+           refuse(NULL, "'record' needs -o FILE");
+}
+
 static bool check_command(const char *const *operands, int count, const bool *is_given,
                           struct options *options)
 {
@@ -155,9 +191,16 @@ static bool check_command(const char *const *operands, int count, const bool *is
     if (!choose(operands[0], command_names, "command", &command))
         return false;
     options->command = (enum command)command;
+    bool checks_program = command == COMMAND_CHECK && options->watched;
+    const char *taken = checks_program ? options_of_watched_check : options_of_command[command];
     for (const struct option *option = known_options; option->name; option++)
-        if (is_given[option->val] && !strchr(options_of_command[command], option->val))
-            return refuse(NULL, "'%s' does not take --%s", operands[0], option->name);
+        if (is_given[option->val] && !strchr(taken, option->val))
+            return refuse(command == COMMAND_CHECK ? "'check FILE' and 'check -- PROGRAM' differ "
+                                                     "in their options: see 'optrace --help'"
+                                                   : NULL,
+                          "'%s' does not take --%s", operands[0], option->name);
+    if (options->watched || command == COMMAND_RECORD)
+        return check_watch(operands, count, options);
     int wanted = command == COMMAND_DEVICES ? 1 : 2;
     if (count < wanted)
         return refuse(NULL, "'%s' needs a file", operands[0]);
@@ -176,7 +219,7 @@ bool read_options(int count, char **words, struct options *options)
     int operand_count = 0;
     /* The leading '-' keeps the words in order, whatever POSIXLY_CORRECT says. */
     for (int at = optind, letter;
-         (letter = getopt_long(count, words, "-:h", known_options, NULL)) != -1; at = optind) {
+         (letter = getopt_long(count, words, "-:ho:", known_options, NULL)) != -1; at = optind) {
         is_given[letter] = true;
         if (letter != 1 && !take_option(letter, words[at], options))
             return false;
@@ -184,8 +227,7 @@ bool read_options(int count, char **words, struct options *options)
             operands[operand_count++] = optarg;
     }
     if (optind < count)
-        return refuse("write ./-name for a file whose name starts with a dash",
-                      "this release cannot run a program after '--'");
+        options->watched = words + optind;
     options->wants_help |= operand_count && strcmp(operands[0], "help") == 0;
     return options->wants_help || options->wants_version ||
            check_command(operands, operand_count, is_given, options);

@@ -28,16 +28,18 @@ static enum exit_status work_on_file(const struct options *options)
     return status;
 }
 
-static enum exit_status work(const struct options *options)
+static int work(const struct options *options)
 {
     if (options->wants_help)
         print_help();
     else if (options->wants_version)
         printf("optrace %s\n", optrace_version());
+    else if (options->watched)
+        return watch_program(options);
     else if (!ot_check_settings())
-        return report_error("optrace");
+        return (int)report_error("optrace");
     else
-        return options->command == COMMAND_DEVICES ? list_devices() : work_on_file(options);
+        return (int)(options->command == COMMAND_DEVICES ? list_devices() : work_on_file(options));
     return EXIT_FINE;
 }
 
@@ -46,12 +48,11 @@ int main(int count, char **words)
     /* With OPTRACE_DUMP still set, a dump of this process would replace the file that it reads. */
     current_context()->dumps = false;
     struct options options = {0};
-    enum exit_status status =
-        read_options(count, words, &options) ? work(&options) : EXIT_BAD_INPUT;
+    int status = read_options(count, words, &options) ? work(&options) : EXIT_BAD_INPUT;
     release_options(&options);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         fprintf(stderr, "optrace: error: cannot write the output: %s\n", strerror(errno));
         return EXIT_BAD_INPUT;
     }
-    return (int)status;
+    return status;
 }

@@ -7,7 +7,14 @@
 
 enum exit_status { EXIT_FINE, EXIT_FAULTY_PROGRAM, EXIT_BAD_INPUT, EXIT_DEVICE_FAILED };
 
-enum command { COMMAND_DEVICES, COMMAND_RUN, COMMAND_CHECK, COMMAND_FIX, COMMAND_SHOW };
+enum command {
+    COMMAND_DEVICES,
+    COMMAND_RUN,
+    COMMAND_CHECK,
+    COMMAND_FIX,
+    COMMAND_SHOW,
+    COMMAND_RECORD
+};
 
 enum form { AS_NOTHING, AS_TEXT, AS_PLAN, AS_DOT, AS_OPENCL, AS_CUDA };
 
@@ -28,6 +35,9 @@ struct options {
     enum form form;
     bool eager, prune;
     struct assignments sizes, inputs, outputs;
+    char **watched; /* the program after '--', and its arguments */
+    const char *recording, *suppressions, *timeline;
+    bool repair, strict;
 };
 
 /* In options.c. Says what is wrong, if anything is. */
@@ -52,6 +62,9 @@ enum exit_status inspect_program(struct program *program, const struct options *
 
 enum exit_status list_devices(void);
 enum exit_status run_program(struct program *program, const struct options *options);
+
+/* In watch.c. Gives the command's exit status, which may be the program's own. */
+int watch_program(const struct options *options);
 
 /* In print_array.c. */
 void print_array(struct span name, const struct npy_array *array);

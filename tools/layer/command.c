@@ -17,12 +17,13 @@ struct command *ot_command_new(void)
         spare_count ? spares[--spare_count] : ot_alloc_zeroed(1, sizeof *command);
     if (!command)
         return NULL;
-    *command = (struct command){.references = 1,
-                                .lane = NO_LANE,
-                                .waits = command->waits,
-                                .uses = command->uses,
-                                .clock = command->clock};
-    command->clock.ticks.count = 0;
+    struct command fresh = {
+        .references = 1, .lane = NO_LANE, .waits = command->waits, .uses = command->uses};
+    for (int view = 0; view < VIEW_COUNT; view++) {
+        fresh.clocks[view] = command->clocks[view];
+        fresh.clocks[view].ticks.count = 0;
+    }
+    *command = fresh;
     return command;
 }
 
@@ -55,7 +56,8 @@ void ot_command_drop(struct command *command)
     }
     ARRAY_RELEASE(command->waits);
     ARRAY_RELEASE(command->uses);
-    ot_vclock_release(&command->clock);
+    for (int view = 0; view < VIEW_COUNT; view++)
+        ot_vclock_release(&command->clocks[view]);
     ot_free(command);
 }
 
@@ -81,8 +83,8 @@ void ot_storage_drop(struct storage *storage)
 {
     if (!storage || --storage->references)
         return;
-    ot_history_free(storage->certain);
-    ot_history_free(storage->assumed);
+    for (int view = 0; view < MENDED_VIEWS; view++)
+        ot_history_free(storage->histories[view]);
     ot_vclock_release(&storage->last_uses);
     ot_free(storage);
 }

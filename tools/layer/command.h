@@ -78,14 +78,23 @@ enum assumption {
     ASSUMES_FOLDED,    /* old accesses were folded together */
 };
 
+/* Each race is taken as mended once it is found, so one missing wait gives one finding. Certain
+ * accesses have an order of their own, or the mend of a possible race could hide a real one. */
+enum view {
+    VIEW_CERTAIN, /* the program's order, and the mends between certain accesses */
+    VIEW_ALL,     /* the program's order, and the mends between all accesses */
+    VIEW_PLAIN,   /* the program's order alone */
+    VIEW_COUNT,
+    MENDED_VIEWS = VIEW_PLAIN
+};
+
 /* A buffer with its sub-buffers, an image, an SVM allocation, or all of the host's memory. */
 struct storage {
     size_t references;
     char name[24];
     int64_t bytes;
     call_site site;
-    /* Apart, so that an access that may not happen never hides one that does. */
-    struct history *certain, *assumed;
+    struct history *histories[MENDED_VIEWS];
     struct vclock last_uses;
     bool is_recorded;
 };
@@ -140,8 +149,8 @@ struct command {
     bool has_event;    /* the program asked for one */
     bool is_recorded;  /* the recording has an event for its end */
     uint32_t lane;
-    uint64_t tick, serial;
-    struct vclock clock;
+    uint64_t first_tick, tick; /* ticks count over all lanes, and each access has its own */
+    struct vclock clocks[VIEW_COUNT];
     struct vclock repaired; /* what --repair has made it wait for */
     cl_event event;         /* the layer's own reference, for --repair and --timeline */
     timeline_mark mark;
@@ -161,7 +170,7 @@ void ot_queue_drop(struct queue *queue);
 void ot_storage_drop(struct storage *storage);
 
 /* In order.c. */
-extern struct vclock ot_seen;
+extern struct vclock ot_seen[VIEW_COUNT]; /* by the host, to have finished */
 void ot_order_submit(struct command *command);
 void ot_order_set_user_event(struct command *event, bool has_failed);
 void ot_order_see_finish(struct command *command);
@@ -175,13 +184,22 @@ struct command *ot_order_last_of_lane(uint32_t lane);
 
 static inline bool command_was_seen(const struct command *command)
 {
-    return command->is_admitted && command->tick <= vclock_get(&ot_seen, command->lane);
+    return command->is_admitted && command->tick <= vclock_get(&ot_seen[VIEW_PLAIN], command->lane);
+}
+
+static inline bool command_follows(const struct command *command, const struct command *other)
+{
+    return other->tick <= vclock_get(&command->clocks[VIEW_PLAIN], other->lane);
 }
 
 /* In conflicts.c. */
 void ot_check_uses(struct command *command);
 /* Lists commands that, once waited for, leave this one no rival. */
 void ot_list_rivals(struct command *command, command_list *rivals);
+
+/* In moments.c. What came before an access is needed long after it, to mend a race with it. */
+void ot_note_moment(enum view view, uint32_t lane, const struct vclock *clock);
+bool ot_follow_moment(enum view view, uint32_t lane, uint64_t tick, struct vclock *clock);
 
 /* In flushes.c. */
 void ot_note_crossings(const struct command *command);
@@ -194,7 +212,7 @@ struct conflict {
     struct party earlier, later;
     const struct storage *storage;
     const struct region *earlier_region, *later_region;
-    uint64_t serial; /* of the later command, which counts once for each finding */
+    uint64_t serial; /* of the later command, which counts only once in a finding */
     bool is_repaired;
 };
 
@@ -214,7 +232,7 @@ const struct kernel_argument *ot_kernel_argument(uint16_t number);
 void ot_record_open(void);
 /* `previous` was the last of the command's lane, and may be null. */
 void ot_record_command(const struct command *command, struct command *previous);
-void ot_record_finish(const struct command *command);
+void ot_record_finish(struct command *command);
 void ot_record_start(const struct command *command);
 
 /* In timing.c. Likewise, for a timeline. */

@@ -4,9 +4,9 @@
 #include "channel.h"
 #include "core/hash_table.h"
 #include "core/index_map.h"
+#include "core/json_text.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 
 enum { MOST_OF_A_KIND = 1000 };
 enum kind { RACE, POSSIBLE_RACE, UNFLUSHED_WAIT, KIND_COUNT };
@@ -70,18 +70,11 @@ static uint64_t **enter(enum kind kind, const struct party *earlier, const struc
     return counts[kind] <= MOST_OF_A_KIND ? &findings.items[*index].count : NULL;
 }
 
-/* A path may be any bytes, and JSON must be UTF-8. */
 static void set_text(json_t *object, const char *prefix, const char *name, const char *string)
 {
     char key[32];
     snprintf(key, sizeof key, "%s%s", prefix, name);
-    json_t *value = json_string(string);
-    char *plain = value ? NULL : ot_duplicate_string(string);
-    for (char *at = plain; at && *at; at++)
-        if (*at & 0x80)
-            *at = '?';
-    json_object_set_new(object, key, value ? value : json_string(plain));
-    ot_free(plain);
+    json_object_set_new(object, key, ot_json_text(string));
 }
 
 static void set_number(json_t *object, const char *prefix, const char *name, int64_t value)

@@ -268,7 +268,8 @@ static void CL_CALLBACK call_destructor(cl_mem object, void *data)
     ot_layer_lock();
     for (uint32_t lane = 0; destructor.storage && lane < destructor.storage->last_uses.ticks.count;
          lane++)
-        if (vclock_get(&destructor.storage->last_uses, lane) > vclock_get(&ot_seen, lane))
+        if (vclock_get(&destructor.storage->last_uses, lane) >
+            vclock_get(&ot_seen[VIEW_PLAIN], lane))
             ot_order_see_finish(ot_order_last_of_lane(lane));
     ot_storage_drop(destructor.storage);
     ot_layer_unlock();

@@ -11,10 +11,10 @@ struct lane {
     bool is_owned;
 };
 
-struct vclock ot_seen;
+struct vclock ot_seen[VIEW_COUNT];
 static ARRAY(struct lane) lanes;
 static command_list held; /* behind user events, in the order of their calls */
-static uint64_t admitted_count;
+static uint64_t tick_count;
 
 struct command *ot_order_last_of_lane(uint32_t lane)
 {
@@ -22,7 +22,7 @@ struct command *ot_order_last_of_lane(uint32_t lane)
 }
 
 /* The command is taken to follow one that it does not. That can hide a race, but not invent one. */
-static uint32_t share_lane(struct command *command)
+static uint32_t share_lane(void)
 {
     static uint32_t turn;
     static bool has_told;
@@ -36,31 +36,36 @@ static uint32_t share_lane(struct command *command)
                             "be missed",
                             MOST_LANES);
         has_told = true;
-        ot_vclock_merge(&command->clock, &lanes.items[turn].last->clock);
+
         return turn;
     }
     return NO_LANE;
 }
 
-static uint32_t find_lane(struct command *command)
+static uint32_t find_lane(const struct command *command)
 {
     for (uint32_t i = 0; i < lanes.count; i++) {
         const struct command *last = lanes.items[i].last;
-        if (!lanes.items[i].is_owned &&
-            (last->tick <= vclock_get(&command->clock, i) || command_was_seen(last)))
+        if (!lanes.items[i].is_owned && (command_follows(command, last) || command_was_seen(last)))
             return i;
     }
-    uint32_t shared = lanes.count >= MOST_LANES ? share_lane(command) : NO_LANE;
+    uint32_t shared = lanes.count >= MOST_LANES ? share_lane() : NO_LANE;
     if (shared != NO_LANE)
         return shared;
     return ARRAY_PUSH(lanes, (struct lane){0}) ? lanes.count - 1 : NO_LANE;
+}
+
+static void merge_views(struct vclock *clocks, const struct command *command)
+{
+    for (int view = 0; view < VIEW_COUNT; view++)
+        ot_vclock_merge(&clocks[view], &command->clocks[view]);
 }
 
 static void admit(struct command *command)
 {
     struct queue *queue = command->queue;
     for (uint32_t i = 0; i < command->waits.count; i++) {
-        ot_vclock_merge(&command->clock, &command->waits.items[i]->clock);
+        merge_views(command->clocks, command->waits.items[i]);
         command->is_cancelled |= command->waits.items[i]->is_cancelled;
     }
     command->lane = queue->lane == NO_LANE ? find_lane(command) : queue->lane;
@@ -73,12 +78,15 @@ static void admit(struct command *command)
     }
     struct command *previous = lane->last;
     lane->last = ot_command_hold(command);
-    command->tick = previous ? previous->tick + 1 : 1;
-    command->serial = ++admitted_count;
+    if (previous && !command_follows(command, previous))
+        merge_views(command->clocks, previous);
+    command->first_tick = ++tick_count;
+    command->tick = tick_count += command->uses.count;
     command->is_admitted = true;
-    ot_vclock_raise(&command->clock, command->lane, command->tick);
     if (!command->is_cancelled)
         ot_check_uses(command);
+    for (int view = 0; view < VIEW_COUNT; view++)
+        ot_vclock_raise(&command->clocks[view], command->lane, command->tick);
     ot_record_command(command, previous);
     ot_timing_add_command(command);
     ot_command_forget_inputs(command);
@@ -106,8 +114,7 @@ static void add_loose(struct queue *queue, struct command *command)
     command_list *loose = &queue->loose;
     for (uint32_t i = loose->count; command->is_admitted && i-- > 0;) {
         struct command *old = loose->items[i];
-        if (command_was_seen(old) ||
-            (old->is_admitted && old->tick <= vclock_get(&command->clock, old->lane))) {
+        if (command_was_seen(old) || (old->is_admitted && command_follows(command, old))) {
             loose->items[i] = loose->items[--loose->count];
             ot_command_drop(old);
         }
@@ -172,7 +179,7 @@ void ot_order_see_finish(struct command *command)
     if (!command->queue || !can_have_run(command) || command_was_seen(command))
         return;
     ot_record_finish(command);
-    ot_vclock_merge(&ot_seen, &command->clock);
+    merge_views(ot_seen, command);
 }
 
 void ot_order_see_start(struct command *command)
@@ -180,10 +187,14 @@ void ot_order_see_start(struct command *command)
     if (!command->queue || !can_have_run(command))
         return;
     bool is_news = false;
-    for (uint32_t lane = 0; lane < command->clock.ticks.count; lane++) {
-        uint64_t tick = vclock_get(&command->clock, lane) - (lane == command->lane);
-        is_news |= tick > vclock_get(&ot_seen, lane);
-        ot_vclock_raise(&ot_seen, lane, tick);
+    for (int view = 0; view < VIEW_COUNT; view++) {
+        const struct vclock *clock = &command->clocks[view];
+        for (uint32_t lane = 0; lane < clock->ticks.count; lane++) {
+            uint64_t tick =
+                lane == command->lane ? command->first_tick - 1 : vclock_get(clock, lane);
+            is_news |= tick > vclock_get(&ot_seen[view], lane);
+            ot_vclock_raise(&ot_seen[view], lane, tick);
+        }
     }
     if (is_news)
         ot_record_start(command);
@@ -192,9 +203,9 @@ void ot_order_see_start(struct command *command)
 void ot_order_foresee(const struct command *command, struct vclock *clock)
 {
     if (command->queue->fence)
-        ot_vclock_merge(clock, &command->queue->fence->clock);
+        ot_vclock_merge(clock, &command->queue->fence->clocks[VIEW_ALL]);
     for (uint32_t i = 0; i < command->waits.count; i++)
-        ot_vclock_merge(clock, &command->waits.items[i]->clock);
+        ot_vclock_merge(clock, &command->waits.items[i]->clocks[VIEW_ALL]);
 }
 
 /* A release flushes the queue, but waits for nothing. */

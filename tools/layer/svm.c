@@ -9,7 +9,7 @@ struct allocation {
 };
 
 static ARRAY(struct allocation) allocations; /* by rising address */
-static struct storage host_memory = {.references = 1, .name = "host", .bytes = INT64_C(1) << 57};
+static struct storage host_memory = {.references = 1, .name = "host", .bytes = INT64_C(1) << 55};
 
 /* How many allocations start at or before the pointer. */
 static uint32_t count_through(const void *pointer)
@@ -42,7 +42,7 @@ static struct use use_at(const void *pointer, struct region region, enum directi
 {
     const struct allocation *allocation = allocation_of(pointer);
     /* The top byte of a pointer may be a tag. */
-    uint64_t offset = ((uintptr_t)pointer - (allocation ? allocation->start : 0)) & UINT64_MAX >> 8;
+    uint64_t offset = ((uintptr_t)pointer - (allocation ? allocation->start : 0)) & UINT64_MAX >> 9;
     region.offset += (int64_t)offset;
     return (struct use){.storage = allocation ? allocation->object->storage : &host_memory,
                         .region = region,
