@@ -156,13 +156,14 @@ struct block *ot_block_take(int64_t bytes, struct lane *lane)
 }
 
 /* Uses by earlier owners stay until they are known to be over, so a block that goes back unused is
- * as safe as it was. */
+ * as safe as it was. So do those that this lane has waited for: a wait takes no tick, and what
+ * comes after the lane's last tick need not come after the wait. */
 bool ot_block_use(struct block *block, struct lane *lane)
 {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < block->uses.count; i++) {
         struct block_use use = block->uses.items[i];
-        if (use.tick > vclock_get(&lane->clock, use.lane->index))
+        if (use.lane != lane && !ot_lane_has_finished(use.lane, use.tick, false))
             block->uses.items[kept++] = use;
     }
     block->uses.count = kept;

@@ -15,10 +15,25 @@ struct fault {
 /* The lane itself may hold later work, which the host must not wait for. */
 static struct backend_queue *side_queue;
 
-static bool clear_fault(struct lane *lane, struct backend_queue *queue)
+static bool clear_fault(struct lane *lane)
 {
     struct fault *none = ot_alloc_zeroed(1, sizeof *none);
-    return none && ot_runtime.backend->upload(queue, lane->fault, 0, none, sizeof *none);
+    return none && ot_runtime.backend->upload(side_queue, lane->fault, 0, none, sizeof *none);
+}
+
+/* The host may look before the lane has come this far, so the lane cannot do the clearing. */
+static bool clear_new_buffer(struct lane *lane)
+{
+    const struct backend *backend = ot_runtime.backend;
+    if (!side_queue)
+        side_queue = backend->queue_new(ot_runtime.device, 0);
+    struct backend_fence *cleared =
+        side_queue && clear_fault(lane) ? backend->record(side_queue, false) : NULL;
+    if (!cleared)
+        return false;
+    bool ok = backend->wait(lane->queue, cleared);
+    backend->fence_release(cleared);
+    return ok;
 }
 
 struct backend_buffer *ot_fault_buffer(struct lane *lane, struct origin origin)
@@ -26,7 +41,7 @@ struct backend_buffer *ot_fault_buffer(struct lane *lane, struct origin origin)
     const struct backend *backend = ot_runtime.backend;
     if (!lane->fault) {
         lane->fault = backend->buffer_new(ot_runtime.device, sizeof(struct fault));
-        if (lane->fault && !clear_fault(lane, lane->queue)) {
+        if (lane->fault && !clear_new_buffer(lane)) {
             backend->buffer_release(ot_runtime.device, lane->fault);
             lane->fault = NULL;
         }
@@ -57,15 +72,13 @@ static bool check_lane(struct lane *lane)
     uint64_t seen = vclock_get(&ot_runtime.seen, lane->index);
     if (!lane->first_unchecked || seen < lane->first_unchecked)
         return true;
-    if (!side_queue)
-        side_queue = ot_runtime.backend->queue_new(ot_runtime.device, 0);
     struct fault fault = {0}, cleared;
-    if (!side_queue || !read_fault(lane, &fault))
+    if (!read_fault(lane, &fault))
         return false;
     lane->first_unchecked = seen < lane->last_unchecked ? seen + 1 : 0;
     if (!fault.size)
         return true;
-    if (!clear_fault(lane, side_queue) || !read_fault(lane, &cleared))
+    if (!clear_fault(lane) || !read_fault(lane, &cleared))
         return false;
     char place[PLACE_BYTES];
     ot_site_describe(lane->indexing.site, place);

@@ -108,7 +108,7 @@ static bool run_span(const struct plan *plan, const struct span *span, struct bi
     for (uint32_t i = 0; ok && i < span->entry_steps.count; i++)
         ok = ot_run_steps(plan, span->entry_steps.items[i], span->entry_steps.items[i] + 1,
                           bindings);
-    /* Binding may queue the clearing of a lane's fault buffer, so it comes before the joins. */
+    /* Binding may make a lane wait for its new fault buffer, so it comes before the joins. */
     ok = ok && bind_instance(plan, span, bindings, instance);
     for (uint32_t i = 0; ok && i < span->other_streams.count; i++)
         ok = ot_lane_queue_after(home, lane_of(bindings, span->other_streams.items[i]), 0);

@@ -131,6 +131,7 @@ static void release(enum release how, const struct program *p)
 
 static float value_of_unseen_read(enum release how, bool traced)
 {
+    optrace_scope arena = optrace_enter_arena();
     struct program p = new_program(false);
     struct unseen_read read;
     struct backend_gate *gate = hold(p.slow);
@@ -140,7 +141,9 @@ static float value_of_unseen_read(enum release how, bool traced)
     optrace_exit(scope);
     holds_on(p.fast, vector_on(p.fast, 9), 9);
     let_go(gate);
-    return finish_unseen_read(&read);
+    float value = finish_unseen_read(&read);
+    optrace_exit(arena);
+    return value;
 }
 
 static void test_unseen_uses(bool traced)
@@ -241,6 +244,58 @@ static void test_empty_cache_in_use(void)
     expect(ran && holds_on(p.slow, p.copy, 1), "empty_cache neither waits for nor harms held work");
 }
 
+/* The event is recorded before the join, so what waits for it has not waited for the slow stream.
+ */
+static void test_use_before_a_join(void)
+{
+    bool safe = true;
+    for (int held = 0; held < 2; held++) {
+        optrace_scope arena = optrace_enter_arena();
+        optrace_tensor other = vector(0);
+        optrace_event early = optrace_new_event();
+        struct program p = new_program(false);
+        struct backend_gate *gate = held ? hold(p.slow) : NULL;
+        optrace_scope trace = optrace_enter_trace("join");
+        copy_on(p.slow, p.copy, p.shared);
+        optrace_copy(other, p.shared);
+        optrace_record_event(early, CURRENT);
+        optrace_wait_stream(CURRENT, p.slow);
+        optrace_exit(trace);
+        optrace_free(p.shared);
+        optrace_wait_event(early, p.fast);
+        safe &= holds_on(p.fast, vector_on(p.fast, 9), 9);
+        let_go(gate);
+        safe &= holds(p.copy, 1);
+        optrace_exit(arena);
+    }
+    expect(safe, "a wait at the end of a trace does not hide the awaited stream's use of memory");
+}
+
+/* The host looks for bad indices once it has seen any part of the plan finish. */
+static void test_first_gather_of_a_stream(void)
+{
+    bool right = true;
+    optrace_scope arena = optrace_enter_arena();
+    optrace_tensor indices = optrace_zeros(OPTRACE_I64, SHAPE(2));
+    optrace_event early = optrace_new_event();
+    for (int held = 0; held < 2; held++) {
+        struct program p = new_program(false);
+        struct backend_gate *gate = held ? hold(p.slow) : NULL;
+        optrace_scope scope = optrace_enter_stream(p.fast), trace = optrace_enter_trace("gather");
+        put(p.shared, 5);
+        optrace_record_event(early, p.fast);
+        optrace_wait_stream(p.fast, p.slow);
+        optrace_tensor picked = optrace_keep(optrace_gather(p.shared, 0, indices));
+        optrace_exit(trace);
+        optrace_exit(scope);
+        right &= !optrace_event_synchronize(early);
+        let_go(gate);
+        right &= holds_on(p.fast, picked, 5);
+    }
+    optrace_exit(arena);
+    expect(right, "a gather that has not run yet has met no bad index");
+}
+
 int main(void)
 {
     start_on_device();
@@ -256,6 +311,8 @@ int main(void)
     }
     test_reuse_inside_a_plan();
     test_empty_cache_in_use();
+    test_use_before_a_join();
+    test_first_gather_of_a_stream();
     optrace_exit(arena);
     return tap_done();
 }
