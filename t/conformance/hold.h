@@ -7,7 +7,8 @@
 #include "core/handle.h"
 
 /* What the stream is given from now on starts only after let_go. A driver may wait for all streams
- * when it loads a kernel, so run each kernel once beforehand. */
+ * when it loads a kernel, so run each kernel once beforehand. A GPU has at most 32 hardware queues,
+ * and a held stream stops any that shares its own, so keep fewer streams than that. */
 static inline struct backend_gate *hold(optrace_stream stream)
 {
     struct stream *object = ot_handle_get(stream.id, HANDLE_STREAM, "stream");

@@ -148,6 +148,7 @@ static void test_parallel_orders(void)
     struct counts before = counts_now();
     bool waited = true, right = true;
     for (int run = 0; run < 2 * FORMS; run++) {
+        optrace_scope arena = optrace_enter_arena();
         struct branches p = new_branches();
         bool holds_outer = run < FORMS;
         struct backend_gate *gate = hold(holds_outer ? optrace_current_stream() : p.streams[1]);
@@ -158,6 +159,7 @@ static void test_parallel_orders(void)
         let_go(gate);
         right &= holds(optrace_narrow(p.whole, 0, 0, 8), 5) &&
                  holds(optrace_narrow(p.whole, 0, LENGTH / 2 - 1, 2), 2);
+        optrace_exit(arena);
     }
     expect(right && !counts_since(before).races, "a parallel scope needs no wait of the user's");
     expect(waited, "its branches wait for the outer stream, and that for them");

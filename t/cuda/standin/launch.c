@@ -40,6 +40,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     bool runs = architecture <= standin.architecture &&
                 (strcmp(kind, "compute") == 0 || architecture / 10 == standin.architecture / 10);
     REQUIRE(runs, NO_BINARY_FOR_GPU, "the image is for another architecture");
+    standin_pass_gates();
     void *library = standin_load_source(source + 1);
     REQUIRE(library, INVALID_IMAGE, "the image does not load");
     *module = standin_new(MODULE, sizeof **module);

@@ -266,6 +266,6 @@ CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr addr, cuuint32_t value
             "the word is not aligned and pinned");
     struct value_wait *wait = standin_alloc(sizeof *wait);
     *wait = (struct value_wait){{.run = run_value_wait}, host_pointer(addr), value};
-    standin_enqueue(stream, &wait->command);
+    standin_note_gate(standin_enqueue(stream, &wait->command));
     return CUDA_SUCCESS;
 }

@@ -95,6 +95,10 @@ struct point standin_enqueue(CUstream stream, struct command *command);
 /* Runs the stream until it has to wait for another. */
 void standin_hurry(CUstream stream);
 CUresult standin_drain(CUstream stream);
+/* A real driver waits for all streams when it loads a module. Waiting for only the gates hangs
+ * where that would, and leaves the other work as late as it was. */
+void standin_note_gate(struct point gate);
+void standin_pass_gates(void);
 
 /* In memory.c. A command holds the allocations that it uses, and checks them when it runs. */
 struct allocation;

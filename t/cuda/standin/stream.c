@@ -10,7 +10,7 @@ enum { MOST_PENDING = 4096, MOST_STREAMS = 8192 };
 struct CUstream_st {
     struct object object;
     struct command *first, *last;
-    uint64_t queued, finished;
+    uint64_t queued, finished, last_gate;
 };
 
 struct CUevent_st {
@@ -89,6 +89,17 @@ static CUresult reach(struct point point)
 CUresult standin_drain(CUstream stream)
 {
     return reach((struct point){stream, stream->queued});
+}
+
+void standin_note_gate(struct point gate)
+{
+    gate.stream->last_gate = gate.commands;
+}
+
+void standin_pass_gates(void)
+{
+    for (uint32_t i = 0; i < stream_count; i++)
+        reach((struct point){streams[i], streams[i]->last_gate});
 }
 
 CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned flags, int priority)
