@@ -1,5 +1,5 @@
 /* What the OpenCL layer adds to a stream of small launches, in time and in memory.
- * usage: layer OPTRACE [ROUNDS]. It runs itself, plainly and under `OPTRACE check`, in turns. */
+ * usage: layer OPTRACE. It runs itself, plainly and under `OPTRACE check`, in turns. */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
@@ -14,7 +14,9 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { BATCH = 1000, MOST_ROUNDS = 1000 };
+enum { BATCH = 1000, ROUNDS = 15, PAIRS = 31 };
+
+enum pace { BACK_TO_BACK = 'b', WAIT_FOR_EACH = 'w' };
 
 struct stream {
     cl_command_queue queue;
@@ -70,7 +72,7 @@ static double now(void)
 }
 
 /* Each launch sets both arguments and takes an event, so the layer has all its usual work. */
-static struct sample run_batch(const struct stream *stream)
+static struct sample run_batch(const struct stream *stream, bool waits)
 {
     const size_t items = 64;
     double start = now();
@@ -80,7 +82,7 @@ static struct sample run_batch(const struct stream *stream)
                  !clSetKernelArg(stream->kernel, 1, sizeof(cl_mem), &stream->buffers[1 - i % 2]) &&
                  !clEnqueueNDRangeKernel(stream->queue, stream->kernel, 1, NULL, &items, &items, 0,
                                          NULL, &event) &&
-                 !clReleaseEvent(event),
+                 (!waits || !clWaitForEvents(1, &event)) && !clReleaseEvent(event),
              "launch");
     }
     must(!clFinish(stream->queue), "finish");
@@ -94,13 +96,13 @@ static int work(void)
 {
     struct stream stream = open_stream();
     for (char order = 0; read(STDIN_FILENO, &order, 1) == 1;) {
-        struct sample sample = run_batch(&stream);
+        struct sample sample = run_batch(&stream, order == WAIT_FOR_EACH);
         must(write(STDOUT_FILENO, &sample, sizeof sample) == sizeof sample, "answer");
     }
     return 0;
 }
 
-static struct worker start_worker(char **words)
+static struct worker start_worker(char **words, bool is_quiet)
 {
     int orders[2], answers[2];
     must(!pipe2(orders, O_CLOEXEC) && !pipe2(answers, O_CLOEXEC), "make pipes");
@@ -109,6 +111,8 @@ static struct worker start_worker(char **words)
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, orders[0], STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, answers[1], STDOUT_FILENO);
+    if (is_quiet)
+        posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     must(!posix_spawnp(&worker.process, words[0], &actions, NULL, words, environ),
          "start a worker");
     posix_spawn_file_actions_destroy(&actions);
@@ -117,10 +121,10 @@ static struct worker start_worker(char **words)
     return worker;
 }
 
-static struct sample ask(const struct worker *worker)
+static struct sample ask(const struct worker *worker, enum pace pace)
 {
     struct sample sample = {0};
-    must(write(worker->orders, "b", 1) == 1 &&
+    must(write(worker->orders, &(char){(char)pace}, 1) == 1 &&
              read(worker->answers, &sample, sizeof sample) == sizeof sample,
          "get a batch from a worker");
     return sample;
@@ -145,37 +149,54 @@ static double median(double *values, size_t count)
     return values[count / 2];
 }
 
-int main(int count, char **words)
+/* A driver's threads settle on faster or slower cores for a process's life, so one pair of
+ * processes tells little. Within a pair the batches alternate. */
+static void compare_times(char **plain, char **watched, enum pace pace)
 {
-    if (count == 2 && strcmp(words[1], "--work") == 0)
-        return work();
-    size_t rounds = count == 3 ? strtoul(words[2], NULL, 10) : MOST_ROUNDS;
-    must(count >= 2 && count <= 3 && rounds >= 10 && rounds <= MOST_ROUNDS,
-         "go on: give the path of optrace, and then 10 to 1000 rounds if you wish");
-    char *command[] = {words[1], "check", "--strict", "--", words[0], "--work", NULL};
-    const struct worker workers[] = {start_worker(command + 4), start_worker(command)};
-    static double times[2][MOST_ROUNDS];
-    long early_kib[2] = {0}, late_kib[2] = {0};
-    for (size_t round = 0; round < rounds; round++) {
+    double medians[2][PAIRS], ratios[PAIRS];
+    for (size_t pair = 0; pair < PAIRS; pair++) {
+        const struct worker workers[] = {start_worker(plain, false), start_worker(watched, true)};
+        double times[2][ROUNDS];
+        for (size_t round = 0; round < ROUNDS; round++)
+            for (int i = 0; i < 2; i++)
+                times[i][round] = ask(&workers[i], pace).microseconds;
         for (int i = 0; i < 2; i++) {
-            struct sample sample = ask(&workers[i]);
-            times[i][round] = sample.microseconds;
-            late_kib[i] = sample.peak_kib;
-            if (round < rounds / 10)
-                early_kib[i] = sample.peak_kib;
+            medians[i][pair] = median(times[i], ROUNDS);
+            stop_worker(&workers[i]);
+        }
+        ratios[pair] = 100 * (medians[1][pair] / medians[0][pair] - 1);
+    }
+    double added = median(ratios, PAIRS);
+    printf("  a launch takes %.2f us plainly and %.2f us under the layer\n",
+           median(medians[0], PAIRS), median(medians[1], PAIRS));
+    printf("  the layer adds %.1f%% in the median of %d pairs (quartiles %.1f%% and %.1f%%)\n",
+           added, PAIRS, ratios[PAIRS / 4], ratios[3 * PAIRS / 4]);
+}
+
+static void follow_memory(char **watched)
+{
+    struct worker worker = start_worker(watched, true);
+    for (int launches = BATCH, shown = 10000; launches <= 1000000; launches += BATCH) {
+        struct sample sample = ask(&worker, BACK_TO_BACK);
+        if (launches == shown) {
+            printf("peak memory under the layer after %7d launches: %ld KiB\n", launches,
+                   sample.peak_kib);
+            shown *= 10;
         }
     }
-    double medians[2];
-    printf("%zu launches each\n%-12s %10s %16s %16s\n", rounds * BATCH, "", "us/launch",
-           "KiB at a tenth", "KiB at the end");
-    for (int i = 0; i < 2; i++) {
-        medians[i] = median(times[i], rounds);
-        printf("%-12s %10.2f %16ld %16ld\n", i ? "with layer" : "plain", medians[i], early_kib[i],
-               late_kib[i]);
-    }
-    printf("the layer adds %.1f%%\n", 100 * (medians[1] / medians[0] - 1));
-    fflush(stdout);
-    for (int i = 0; i < 2; i++)
-        stop_worker(&workers[i]);
+    stop_worker(&worker);
+}
+
+int main(int count, char **words)
+{
+    must(count == 2, "go on without the path of the optrace command");
+    if (strcmp(words[1], "--work") == 0)
+        return work();
+    char *watched[] = {words[1], "check", "--strict", "--", words[0], "--work", NULL};
+    puts("back to back:");
+    compare_times(watched + 4, watched, BACK_TO_BACK);
+    puts("with a wait for each:");
+    compare_times(watched + 4, watched, WAIT_FOR_EACH);
+    follow_memory(watched);
     return 0;
 }

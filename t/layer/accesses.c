@@ -120,6 +120,26 @@ static void image_to_buffer(bool right)
     fill_after_half(right, buffer);
 }
 
+static void image_copies(bool right)
+{
+    const size_t top[3] = {32, 16, 1}, below[3] = {0, right ? 16 : 15, 0};
+    cl_mem picture = new_image();
+    MUST(clEnqueueWriteImage(first, picture, CL_FALSE, corner, top, 0, 0, host[0], ALONE));
+    MUST(clEnqueueCopyImage(second, picture, new_image(), below, corner, top, ALONE));
+}
+
+static void image_map(bool right)
+{
+    const size_t top[3] = {32, 16, 1}, below[3] = {0, right ? 16 : 15, 0};
+    size_t pitch = 0;
+    cl_int status = CL_SUCCESS;
+    cl_mem picture = new_image();
+    MUST(clEnqueueCopyBufferToImage(first, buffer, picture, 0, corner, top, ALONE));
+    clEnqueueMapImage(second, picture, CL_TRUE, CL_MAP_READ, below, top, &pitch, NULL, ALONE,
+                      &status);
+    MUST(status);
+}
+
 static char *new_svm(void)
 {
     char *memory = clSVMAlloc(context, CL_MEM_READ_WRITE, BYTES, 0);
@@ -185,6 +205,20 @@ static void svm_argument(bool right)
     MUST(clEnqueueSVMMemcpy(second, CL_FALSE, host[0], right ? in : out, BYTES, ALONE));
 }
 
+/* A launch takes the arguments that are set at that time. */
+static void cloned_kernel(bool right)
+{
+    cl_mem other = new_buffer(0);
+    cl_kernel kernel = new_kernel("strict");
+    MUST(clSetKernelArg(kernel, 0, sizeof(cl_mem), &other));
+    MUST(clSetKernelArg(kernel, 1, sizeof(cl_mem), &buffer));
+    cl_kernel clone = clCloneKernel(kernel, NULL);
+    need(clone != NULL);
+    MUST(clSetKernelArg(right ? clone : kernel, 1, sizeof(cl_mem), &other));
+    start(clone);
+    consume(second, NULL);
+}
+
 /* The kernel's possible write must not hide the fill's certain one. */
 static void fill_then_kernel(bool right)
 {
@@ -225,6 +259,8 @@ const struct scenario access_scenarios[] = {
     RACE(unmap),
     RACE(image),
     RACE(image_to_buffer),
+    RACE(image_copies),
+    RACE(image_map),
     RACE(svm),
     RACE(svm_unmap),
     RACE(fill_then_kernel),
@@ -233,5 +269,6 @@ const struct scenario access_scenarios[] = {
     POSSIBLE_RACE(read_only_buffer),
     POSSIBLE_RACE(sub_buffer_argument),
     POSSIBLE_RACE(svm_argument),
+    POSSIBLE_RACE(cloned_kernel),
     {0},
 };

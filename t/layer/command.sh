@@ -85,6 +85,7 @@ suppressed() {
         contains stderr "$2"
 }
 
+# shellcheck disable=SC2016 # for Perl
 writes_a_timeline() {
     exits_with 0 "$optrace" check --timeline t.json -- "$scenario" fill_then_kernel right &&
         contains stderr strict && contains t.json '"strict"' &&
@@ -101,6 +102,13 @@ refuses() {
     text=$1
     shift
     exits_with 2 "$optrace" "$@" && contains stderr "$text"
+}
+
+works_installed() {
+    unset MAKEFLAGS MFLAGS MAKELEVEL
+    $MAKE -C "$top_builddir" install-pkglibLTLIBRARIES install-binPROGRAMS DESTDIR="$scratch/stage" \
+        bindir=/bin libdir=/lib &&
+        exits_with 1 stage/bin/optrace check -- "$scenario" wait_list wrong && contains stderr '[race]'
 }
 
 exports_two_functions() {
@@ -139,5 +147,6 @@ check 'a missing program is refused' refuses "cannot run './absent'" check -- ./
 check 'record needs a file' refuses 'needs -o FILE' record -- true
 check 'a bad path is refused before the run' refuses 'no/f: error' record -o no/f -- true
 check 'a file takes no --repair' refuses 'does not take --repair' check f.optrace --repair
+check 'an installed command finds its layer' works_installed
 check 'the layer exports only its two functions' exports_two_functions
 done_testing

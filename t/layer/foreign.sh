@@ -8,7 +8,7 @@ export STARPU_HOME="$scratch" STARPU_OPENCL_ONLY_ON_CPUS=1 STARPU_NCPU=0 STARPU_
 is_unchanged() {
     "$1" >plain.out 2>plain.err &&
         exits_with 0 "$optrace" record -o run.optrace --json live.json -- "$1" &&
-        contains stderr 'optrace: 0 errors' && cmp plain.out stdout && recording_agrees
+        contains stderr 'optrace: 0 errors' && cmp plain.out stdout && recording_agrees counts
 }
 
 set -- /usr/lib/*/starpu/examples/vector_scal

@@ -295,6 +295,14 @@ static void released_queue(bool right)
     MUST(clWaitForEvents(1, &produced));
 }
 
+/* More commands are unordered at once than the layer has lanes for. */
+static void crowd(bool right)
+{
+    first = new_loose_queue();
+    for (size_t i = 0; i < 1200; i++)
+        MUST(clEnqueueFillBuffer(first, buffer, "x", 1, i - (!right && i == 1199), 1, ALONE));
+}
+
 static void flush(bool right)
 {
     cl_event filled = NULL;
@@ -365,6 +373,7 @@ const struct scenario order_scenarios[] = {
     RACE(reused_handles),
     RACE(released_queue),
     RACE(stale_read),
+    RACE(crowd),
     {"flush", "unflushed_wait", flush},
     {"native_kernel", "possible_race", native_kernel},
     {0},

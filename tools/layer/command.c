@@ -1,6 +1,8 @@
 /* The lifetimes of commands, queues and storages. */
 #include "command.h"
 
+#include <string.h>
+
 const struct call_info ot_calls[] = {
 #define X(name, function, category) {"clEnqueue" function, category},
     CALLS(X)
@@ -17,13 +19,11 @@ struct command *ot_command_new(void)
         spare_count ? spares[--spare_count] : ot_alloc_zeroed(1, sizeof *command);
     if (!command)
         return NULL;
-    struct command fresh = {
-        .references = 1, .lane = NO_LANE, .waits = command->waits, .uses = command->uses};
-    for (int view = 0; view < VIEW_COUNT; view++) {
-        fresh.clocks[view] = command->clocks[view];
-        fresh.clocks[view].ticks.count = 0;
-    }
-    *command = fresh;
+    memset(command, 0, offsetof(struct command, waits));
+    command->references = 1;
+    command->lane = NO_LANE;
+    for (int view = 0; view < VIEW_COUNT; view++)
+        command->clocks[view].ticks.count = 0;
     return command;
 }
 
@@ -47,7 +47,8 @@ void ot_command_drop(struct command *command)
         return;
     ot_command_forget_inputs(command);
     ot_queue_drop(command->queue);
-    ot_vclock_release(&command->repaired);
+    if (ot_layer.repairs)
+        ot_vclock_release(&command->repaired);
     if (command->event)
         (void)ARRAY_PUSH(ot_layer.spent_events, command->event);
     if (spare_count < COUNT_OF(spares)) {

@@ -138,22 +138,23 @@ struct queue {
 struct command {
     size_t references;
     struct queue *queue;
-    enum call call;
     call_site site;
     const char *kernel;
-    uint64_t position;  /* in its queue, from 1 */
-    command_list waits; /* these two are emptied when it is admitted */
-    ARRAY(struct use) uses;
+    uint64_t position;         /* in its queue, from 1 */
+    uint64_t first_tick, tick; /* ticks count over all lanes, and each access has its own */
+    cl_event event;            /* the layer's own reference, for --repair and --timeline */
+    enum call call;
+    uint32_t lane;
+    timeline_mark mark;
     bool is_admitted;
     bool is_cancelled; /* a user event before it failed, so it never runs */
     bool has_event;    /* the program asked for one */
     bool is_recorded;  /* the recording has an event for its end */
-    uint32_t lane;
-    uint64_t first_tick, tick; /* ticks count over all lanes, and each access has its own */
+    /* A command that is used again keeps the memory of the arrays from here on. */
+    command_list waits; /* these two are emptied when it is admitted */
+    ARRAY(struct use) uses;
     struct vclock clocks[VIEW_COUNT];
     struct vclock repaired; /* what --repair has made it wait for */
-    cl_event event;         /* the layer's own reference, for --repair and --timeline */
-    timeline_mark mark;
 };
 
 enum { NO_LANE = UINT32_MAX };

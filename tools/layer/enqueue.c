@@ -51,7 +51,7 @@ static void add_missing_waits(struct enqueue *enqueue)
             enqueue->longer_waits.items[enqueue->longer_waits.count++] = event;
     }
     if (enqueue->longer_waits.count) {
-        for (cl_uint i = 0; i < enqueue->wait_count; i++)
+        for (cl_uint i = 0; enqueue->waits && i < enqueue->wait_count; i++)
             enqueue->longer_waits.items[enqueue->longer_waits.count + i] = enqueue->waits[i];
         enqueue->wait_count += enqueue->longer_waits.count;
         enqueue->waits = enqueue->longer_waits.items;
@@ -78,7 +78,7 @@ void ot_enqueue_ready(struct enqueue *enqueue, cl_bool blocks)
         ot_layer_unlock();
 }
 
-static void submit(struct enqueue *enqueue, cl_event kept, command_list *awaited)
+static void submit(struct enqueue *enqueue, cl_event event, cl_event kept, command_list *awaited)
 {
     struct command *command = enqueue->command;
     if (enqueue->has_unknown_handle)
@@ -88,7 +88,7 @@ static void submit(struct enqueue *enqueue, cl_event kept, command_list *awaited
     command->event = kept;
     ot_order_submit(command);
     if (command->has_event)
-        ot_handles_add(&ot_events, *enqueue->event, ot_command_hold(command));
+        ot_handles_add(&ot_events, event, ot_command_hold(command));
     if (enqueue->blocks)
         ot_commands_add(awaited, command);
 }
@@ -106,7 +106,7 @@ cl_int ot_enqueue_end(struct enqueue *enqueue, cl_int status)
     command_list awaited = {0};
     ot_layer_lock();
     if (is_queued)
-        submit(enqueue, kept, &awaited);
+        submit(enqueue, event, kept, &awaited);
     ot_command_drop(enqueue->command);
     ot_layer_unlock();
     if (is_queued && enqueue->blocks)

@@ -148,12 +148,10 @@ static void describe_bytes(json_t *object, const struct conflict *conflict, stru
                        (uint64_t)shared.first);
         return;
     }
-    char where[PLACE_BYTES];
-    ot_site_describe(storage->site, where);
     if (shared.count <= shared.last - shared.first)
         ot_text_printf(out, "%" PRId64 " of the ", shared.count);
-    ot_text_printf(out, "bytes %" PRId64 " to %" PRId64 " of %s, made at %s", shared.first,
-                   shared.last, storage->name, where);
+    ot_text_printf(out, "bytes %" PRId64 " to %" PRId64 " of %s", shared.first, shared.last,
+                   storage->name);
 }
 
 static void describe_party(json_t *object, const char *prefix, const struct party *party,
@@ -192,6 +190,11 @@ void ot_report_conflict(const struct conflict *conflict)
     describe_bytes(object, conflict, &message);
     describe_party(object, "other_", earlier, &message);
     describe_party(object, "", later, &message);
+    if (conflict->storage->site) {
+        char where[PLACE_BYTES];
+        ot_site_describe(conflict->storage->site, where);
+        ot_text_printf(&message, "\n%s was made at %s", conflict->storage->name, where);
+    }
     describe_assumptions(conflict, &message, &hint);
     ot_text_add(&hint, "put the first call's event in the second call's wait list");
     if (earlier->queue != later->queue)

@@ -6,7 +6,7 @@
 #include "layer.h"
 
 struct handle_table {
-    struct handle_entry *entries;
+    struct handle_entry *entries, *spare;
     void (*let_go)(void *object);
 };
 

@@ -29,14 +29,14 @@ const struct kernel_argument *ot_kernel_argument(uint16_t number)
     return number ? &arguments.items[number - 1] : NULL;
 }
 
-static uint16_t number_argument(const char *kernel, int index, const char *name)
+static uint16_t number_argument(const char *kernel, int index, const char *spelling)
 {
     uint64_t hash = XXH3_64bits_withSeed(kernel, strlen(kernel), (uint64_t)index);
     uint32_t *number =
-        index_map_at(&argument_of_hash, XXH3_64bits_withSeed(name, strlen(name), hash));
+        index_map_at(&argument_of_hash, XXH3_64bits_withSeed(spelling, strlen(spelling), hash));
     if (number && *number == NO_INDEX && arguments.count < UINT16_MAX &&
         ARRAY_RESERVE(arguments, 1)) {
-        char *kernel_copy = ot_duplicate_string(kernel), *name_copy = ot_duplicate_string(name);
+        char *kernel_copy = ot_duplicate_string(kernel), *name_copy = ot_duplicate_string(spelling);
         arguments.items[arguments.count++] = (struct kernel_argument){
             kernel_copy ? kernel_copy : "", name_copy ? name_copy : "", index};
         *number = arguments.count;
