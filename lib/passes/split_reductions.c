@@ -51,19 +51,90 @@ static bool add_pieces(struct splitter *splitter, const struct node *whole, uint
            ARRAY_PUSH(splitter->nodes, node);
 }
 
-static bool split(struct splitter *splitter, struct node node, int64_t piece)
+/* Gives the view of the pieces' results, or NO_INDEX. */
+static uint32_t reduce_pieces(struct splitter *splitter, const struct node *whole, int64_t piece,
+                              optrace_dtype dtype)
 {
-    struct geometry shape = operand_view(splitter->graph, &node, 0)->geometry;
-    int64_t length = shape.shape[node.axis], count = length / piece, rest = length % piece;
-    shape.shape[node.axis] = count + (rest > 0);
-    uint32_t partials = ot_graph_add_temporary(splitter->graph, dtype_computed(node.dtype),
-                                               shape.rank, shape.shape, node.stream);
-    if (partials == NO_INDEX || !add_pieces(splitter, &node, partials, 0, piece, 0, count) ||
-        (rest && !add_pieces(splitter, &node, partials, count * piece, rest, count, 1)))
-        return false;
+    struct geometry shape = operand_view(splitter->graph, whole, 0)->geometry;
+    int64_t length = shape.shape[whole->axis], count = length / piece, rest = length % piece;
+    shape.shape[whole->axis] = count + (rest > 0);
+    uint32_t partials =
+        ot_graph_add_temporary(splitter->graph, dtype, shape.rank, shape.shape, whole->stream);
+    if (partials == NO_INDEX || !add_pieces(splitter, whole, partials, 0, piece, 0, count) ||
+        (rest && !add_pieces(splitter, whole, partials, count * piece, rest, count, 1)))
+        return NO_INDEX;
+    return partials;
+}
+
+static bool add_last_node(struct splitter *splitter, struct node node, uint32_t partials)
+{
     node.operands[0] = partials;
     node.dtype = (uint8_t)dtype_computed(node.dtype);
-    return ARRAY_PUSH(splitter->nodes, node);
+    return partials != NO_INDEX && ARRAY_PUSH(splitter->nodes, node);
+}
+
+/* Adds an i64 op with a new result, and gives that. It passes a failure on as NO_INDEX. */
+static uint32_t add_i64_node(struct splitter *splitter, struct node node, enum op op,
+                             struct geometry shape, uint32_t a, uint32_t b)
+{
+    node.op = (uint16_t)op;
+    node.dtype = OPTRACE_I64;
+    node.operand_count = op == OP_IOTA ? 0 : 2;
+    node.operands[0] = a;
+    node.operands[1] = b;
+    node.result = ot_graph_add_temporary(splitter->graph, op == OP_EQ ? OPTRACE_BOOL : OPTRACE_I64,
+                                         shape.rank, shape.shape, node.stream);
+    return a != NO_INDEX && b != NO_INDEX && node.result != NO_INDEX &&
+                   ARRAY_PUSH(splitter->nodes, node)
+               ? node.result
+               : NO_INDEX;
+}
+
+/* Gives 0, step, 2 step ... along the node's axis of `shape`. */
+static uint32_t add_ramp(struct splitter *splitter, const struct node *node, struct geometry shape,
+                         int64_t step)
+{
+    struct geometry line = {.rank = 1, .shape = {shape.shape[node->axis] * step}};
+    uint32_t all = add_i64_node(splitter, *node, OP_IOTA, line, 0, 0);
+    if (all == NO_INDEX)
+        return NO_INDEX;
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.strides[axis] = axis == node->axis ? step : 0;
+    return ot_graph_add_view(splitter->graph, splitter->graph->views.items[all].storage, &shape);
+}
+
+/* The best piece is found among the pieces' best values. Its position is then picked out by a sum
+ * in which every other piece counts as 0. */
+static bool split_search(struct splitter *splitter, struct node node, int64_t piece)
+{
+    struct graph *graph = splitter->graph;
+    struct node extreme = node, choice = node;
+    extreme.op = ot_ops[node.op].identity == IDENTITY_LOWEST ? OP_AMAX : OP_AMIN;
+    uint32_t values = reduce_pieces(splitter, &extreme, piece, dtype_computed(node.dtype));
+    uint32_t positions = reduce_pieces(splitter, &node, piece, OPTRACE_I64);
+    struct geometry result = result_view(graph, &node)->geometry;
+    choice.result =
+        ot_graph_add_temporary(graph, OPTRACE_I64, result.rank, result.shape, node.stream);
+    if (positions == NO_INDEX || choice.result == NO_INDEX ||
+        !add_last_node(splitter, choice, values))
+        return false;
+    struct geometry shape = graph->views.items[positions].geometry;
+    positions = add_i64_node(splitter, node, OP_ADD, shape, positions,
+                             add_ramp(splitter, &node, shape, piece));
+    uint32_t is_best = add_i64_node(splitter, node, OP_EQ, shape, choice.result,
+                                    add_ramp(splitter, &node, shape, 1));
+    uint32_t picked = add_i64_node(splitter, node, OP_MUL, shape, positions, is_best);
+    node.op = OP_SUM;
+    node.dtype = OPTRACE_I64;
+    return add_last_node(splitter, node, picked);
+}
+
+static bool split(struct splitter *splitter, const struct node *node, int64_t piece)
+{
+    if (ot_ops[node->op].rule == RULE_POSITION)
+        return split_search(splitter, *node, piece);
+    return add_last_node(splitter, *node,
+                         reduce_pieces(splitter, node, piece, dtype_computed(node->dtype)));
 }
 
 bool ot_split_reductions(struct compilation *compilation)
@@ -76,12 +147,12 @@ bool ot_split_reductions(struct compilation *compilation)
         if (node->dead)
             continue;
         int64_t piece = 0;
-        if (node_reduces(node) && ot_ops[node->op].rule != RULE_POSITION) {
+        if (node_reduces(node)) {
             const struct geometry *input = &operand_view(graph, node, 0)->geometry;
             if (input->rank < OPTRACE_MAX_RANK)
                 piece = piece_length(compilation->target, input, node->axis);
         }
-        ok = piece ? split(&splitter, *node, piece) : ARRAY_PUSH(splitter.nodes, *node);
+        ok = piece ? split(&splitter, node, piece) : ARRAY_PUSH(splitter.nodes, *node);
     }
     if (ok)
         ARRAY_MOVE(graph->nodes, splitter.nodes);

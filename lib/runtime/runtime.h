@@ -1,5 +1,6 @@
-/* The process's device, and the lanes on which streams run. One lock guards all of it, and no one
- * holds that lock while waiting for the device, unless memory has run out. */
+/* The process's device, and the lanes on which streams run. One lock guards all of it.
+ * A synchronize or a read drops that lock while it waits; building a kernel does not, and nor does
+ * a wait because memory has run out or the host is far ahead. */
 #ifndef OT_RUNTIME_RUNTIME_H
 #define OT_RUNTIME_RUNTIME_H
 

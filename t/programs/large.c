@@ -83,9 +83,14 @@ static void test_streamed_stores(int64_t row_count, int64_t column_count)
     optrace_exit(arena);
 }
 
+static double turned(int64_t row, int64_t column)
+{
+    return x(0, column * columns + row);
+}
+
 static double turned_square(int64_t row, int64_t column)
 {
-    return x(column, row) * x(column, row);
+    return turned(row, column) * turned(row, column);
 }
 
 static void test_tiles(int64_t row_count, int64_t column_count, optrace_dtype dtype)
@@ -214,11 +219,6 @@ static void test_more_tasks_than_threads(void)
     optrace_exit(arena);
 }
 
-static double turned(int64_t row, int64_t column)
-{
-    return x(column, row);
-}
-
 /* These copies add no argument to a kernel, so only their count can end a launch. A kernel with
  * all of them would take minutes to build. */
 static void test_many_dependent_copies(void)
@@ -260,6 +260,33 @@ static void test_many_chained_reductions(void)
     optrace_exit(arena);
 }
 
+/* The peaks lie in late pieces of a split search, and each has a twin after it. */
+static double first_peak(int64_t row, int64_t column)
+{
+    return (double)(rows > columns ? rows - 100000 - column : columns - 100000 - row);
+}
+
+static void test_searches(int64_t row_count, int64_t column_count)
+{
+    int axis = row_count > column_count ? 0 : 1;
+    optrace_scope arena = optrace_enter_arena();
+    optrace_tensor values = input(row_count, column_count);
+    int64_t length = optrace_size(values, axis);
+    for (int64_t line = 0; line < optrace_size(values, 1 - axis); line++) {
+        optrace_tensor all = optrace_select(values, 1 - axis, line);
+        const float peak = line == 1 ? NAN : 100;
+        optrace_write(optrace_select(all, 0, length - 100000 - line), &peak, sizeof peak);
+        optrace_write(optrace_select(all, 0, length - 1), &peak, sizeof peak);
+    }
+    optrace_scope trace = optrace_enter_trace("searches");
+    optrace_tensor highest = optrace_keep(optrace_argmax(values, axis));
+    optrace_tensor lowest = optrace_keep(optrace_argmin(optrace_neg(values), axis));
+    optrace_exit(trace);
+    expect(highest, first_peak, 0, "a long argmax finds the first peak or NaN");
+    expect(lowest, first_peak, 0, "so does a long argmin of fused values");
+    optrace_exit(arena);
+}
+
 int main(void)
 {
     keep_no_kernels();
@@ -274,6 +301,8 @@ int main(void)
     test_sums(1, (1 << 20) + 1);
     test_sums(300007, 3);
     test_split_sum_after_offsets();
+    test_searches(1, (1 << 20) + 1);
+    test_searches(300007, 3);
     test_softmax_in_place(3, 65531, 1);
     test_softmax_in_place(3, 65541, 1);
     test_softmax_in_place(301, 1111, 0);
