@@ -3,6 +3,7 @@
 
 #include "core/counter.h"
 #include "format/interpreter.h"
+#include "runtime/profile.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -128,6 +129,8 @@ static enum exit_status run_on_device(struct run *run, struct program *program)
     interpreter->gives_names = true;
     interpreter->never_traces = run->options->eager;
     optrace_set_race_handler(report_race, &program->source);
+    const char *timeline = run->options->timeline;
+    ok = ok && (!timeline || ot_profile_start(timeline));
     if (!ok || !optrace_device_name() || !write_inputs(run) || !make_calls(run))
         status = report_program_error(program);
     /* The counters are the program's own: reading an output may launch a kernel too. */
@@ -138,6 +141,8 @@ static enum exit_status run_on_device(struct run *run, struct program *program)
     /* After a refusal, earlier work may still be running. */
     if (status == EXIT_FAULTY_PROGRAM)
         optrace_device_synchronize();
+    if (!ot_profile_finish() && status == EXIT_FINE)
+        status = EXIT_BAD_INPUT;
     ot_interpreter_end(interpreter);
     return status;
 }

@@ -92,6 +92,10 @@ sub test_run {
     is( counters(qw(--out w=w.npy)),         '1 1 0 0',                                 'a file is one trace, and fuses' );
     is( substr( slurp('w.npy'), -24 ),       pack( 'f*', map { 2 * $_ + 0.5 } 1 .. 6 ), '--out writes the values' );
     is( counters('--eager'),                 '3 0 0 0',                                 '--eager runs op by op' );
+    gives( 'run p.optrace --in x=x.npy --timeline t.json', 0, 'costliest commands' );
+    ok( ( grep { $_->{ph} eq 'X' && $_->{args}{place} =~ /p[.]optrace:\d/x } @{ decode_json( slurp('t.json') )->{traceEvents} } ),
+        '--timeline names the lines' );
+    gives( 'run p.optrace --in x=x.npy --timeline missing/t.json', 2, 'cannot write the timeline' );
     gives( 'run race.optrace',  0, 'race.optrace:5: warning: race on' );
     gives( 'run index.optrace', 1, 'index.optrace:4' );
     local $ENV{OPTRACE_RACES} = 'error';
