@@ -104,11 +104,12 @@ refuses() {
     exits_with 2 "$optrace" "$@" && contains stderr "$text"
 }
 
+# The installation is moved, so this holds only where bin and lib are neighbours.
 works_installed() {
     unset MAKEFLAGS MFLAGS MAKELEVEL
-    $MAKE -C "$top_builddir" install-pkglibLTLIBRARIES install-binPROGRAMS DESTDIR="$scratch/stage" \
-        bindir=/bin libdir=/lib &&
-        exits_with 1 stage/bin/optrace check -- "$scenario" wait_list wrong && contains stderr '[race]'
+    $MAKE -C "$top_builddir" install-pkglibLTLIBRARIES install-binPROGRAMS DESTDIR="$scratch/stage" &&
+        exits_with 1 "$(find stage -name optrace)" check -- "$scenario" wait_list wrong &&
+        contains stderr '[race]'
 }
 
 exports_two_functions() {
@@ -147,6 +148,10 @@ check 'a missing program is refused' refuses "cannot run './absent'" check -- ./
 check 'record needs a file' refuses 'needs -o FILE' record -- true
 check 'a bad path is refused before the run' refuses 'no/f: error' record -o no/f -- true
 check 'a file takes no --repair' refuses 'does not take --repair' check f.optrace --repair
-check 'an installed command finds its layer' works_installed
+if grep -qx 'libdir = .{exec_prefix}/lib' "$top_builddir/Makefile"; then
+    check 'an installed command finds its layer' works_installed
+else
+    skip 'an installed command finds its layer' 'libdir is not the default'
+fi
 check 'the layer exports only its two functions' exports_two_functions
 done_testing
