@@ -329,6 +329,15 @@ static void native_kernel(bool right)
     wait_list(right);
 }
 
+/* What is enqueued through such a function passes the layer by. */
+static void extension_function(bool right)
+{
+    cl_platform_id platform = NULL;
+    MUST(clGetPlatformIDs(1, &platform, NULL));
+    need(clGetExtensionFunctionAddressForPlatform(platform, "clEnqueueCommandBufferKHR") != NULL);
+    wait_list(right);
+}
+
 /* The fill waits behind much work, so the read overtakes it unless something holds it back. */
 static void stale_read(bool right)
 {
@@ -376,5 +385,6 @@ const struct scenario order_scenarios[] = {
     RACE(crowd),
     {"flush", "unflushed_wait", flush},
     {"native_kernel", "possible_race", native_kernel},
+    {"extension_function", "possible_race", extension_function},
     {0},
 };

@@ -75,7 +75,7 @@ static int recent(void)
 static bool try_command(bool may_race)
 {
     struct command *next = &commands[count];
-    *next = (struct command){.kind = below(8) ? below(2) : MARKER + below(2)};
+    *next = (struct command){.kind = (enum kind)(below(8) ? below(2) : MARKER + below(2))};
     next->queue = below(QUEUES);
     next->start = (size_t)below(4 * SPAN);
     next->bytes = 1 + (size_t)below(SPAN);
