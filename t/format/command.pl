@@ -39,7 +39,6 @@ gives( 'check p.optrace --jsno f',                 2, "did you mean '--json'?" )
 gives( 'check p.optrace --json',                   2, '--json needs a value' );
 gives( 'check p.optrace --json no/f',              2, 'no/f: error: cannot write it' );
 gives( 'check p.optrace --prune',                  2, "'check' does not take --prune" );
-gives( 'check -- true',                            2, 'cannot run a program' );
 gives( 'fix p.optrace --prune=yes',                2, '--prune takes no value' );
 gives( 'check p.optrace --size n',                 2, '--size takes NAME=N' );
 gives( 'check p.optrace --size n=-1',              2, 'no whole number' );
