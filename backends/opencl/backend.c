@@ -1,8 +1,6 @@
 /* The OpenCL vtable, with the parts that are a single call. */
 #include "opencl.h"
 
-uint64_t ot_opencl_buffer_epoch;
-
 bool ot_opencl_fail(cl_int status, const char *call)
 {
     switch (status) {
@@ -76,21 +74,6 @@ static void let_go(struct backend_gate *gate)
     clReleaseEvent((cl_event)gate);
 }
 
-static struct backend_buffer *buffer_new(struct device *device, size_t bytes)
-{
-    cl_int status;
-    cl_mem memory =
-        clCreateBuffer(opencl_device(device)->context, CL_MEM_READ_WRITE, bytes, NULL, &status);
-    return opencl_ok(status, "clCreateBuffer") ? (struct backend_buffer *)memory : NULL;
-}
-
-static void buffer_release(struct device *device, struct backend_buffer *buffer)
-{
-    (void)device;
-    ot_opencl_buffer_epoch++;
-    clReleaseMemObject((cl_mem)buffer);
-}
-
 static void program_release(struct backend_program *program)
 {
     clReleaseProgram((cl_program)program);
@@ -116,8 +99,8 @@ const struct backend ot_opencl_backend = {
     .fence_release = fence_release,
     .hold = ot_opencl_hold,
     .let_go = let_go,
-    .buffer_new = buffer_new,
-    .buffer_release = buffer_release,
+    .buffer_new = ot_opencl_buffer_new,
+    .buffer_release = ot_opencl_buffer_release,
     .build = ot_opencl_build,
     .load = ot_opencl_load,
     .binary_of = ot_opencl_binary_of,

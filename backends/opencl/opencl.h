@@ -52,6 +52,9 @@ struct backend_kernel {
     ARRAY(struct backend_buffer *) buffers;
 };
 
+struct backend_buffer *ot_opencl_buffer_new(struct device *device, size_t bytes);
+void ot_opencl_buffer_release(struct device *device, struct backend_buffer *buffer);
+
 /* Counts released buffers, whose addresses may come back as other buffers. */
 extern uint64_t ot_opencl_buffer_epoch;
 
