@@ -3,6 +3,7 @@
 #include "rig.h"
 
 #include <stddef.h>
+#include <time.h>
 
 static const size_t corner[3] = {0, 0, 0}, tile[3] = {8, 4, 2};
 
@@ -92,6 +93,34 @@ static void unmap(bool right)
     MUST(clEnqueueUnmapMemObject(first, buffer, mapped, 0, NULL, &unmapped));
     MUST(clFlush(first));
     consume(second, right ? unmapped : NULL);
+}
+
+static void mapped_memory(bool right)
+{
+    char *mapped = clEnqueueMapBuffer(first, new_buffer(CL_MEM_ALLOC_HOST_PTR), CL_TRUE,
+                                      CL_MAP_WRITE, 0, BYTES, ALONE, NULL);
+    MUST(clEnqueueReadBuffer(first, buffer, CL_FALSE, 0, HALF, mapped, ALONE));
+    MUST(clEnqueueReadBuffer(second, buffer, CL_FALSE, 0, HALF, mapped + HALF - !right, ALONE));
+}
+
+/* Once a staging buffer has gone, the driver may map the next one at the same address. */
+static void reused_mapping(bool right)
+{
+    const cl_command_queue queues[] = {first, second};
+    const size_t bytes = (size_t)1 << 26;
+    for (int i = 0; i < 2; i++) {
+        cl_mem staging = clCreateBuffer(context, CL_MEM_ALLOC_HOST_PTR, bytes, NULL, NULL);
+        void *mapped =
+            clEnqueueMapBuffer(queues[i], staging, CL_TRUE, CL_MAP_WRITE, 0, BYTES, ALONE, NULL);
+        MUST(clEnqueueReadBuffer(queues[i], buffer, CL_FALSE, 0, BYTES, mapped, ALONE));
+        MUST(clEnqueueUnmapMemObject(queues[i], staging, mapped, ALONE));
+        MUST(clFlush(queues[i]));
+        MUST(clReleaseMemObject(staging));
+        /* Any other way to wait would tell the layer. */
+        nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
+    }
+    if (!right)
+        produce(second);
 }
 
 static cl_mem new_image(void)
@@ -257,6 +286,8 @@ const struct scenario access_scenarios[] = {
     RACE(sub_buffer),
     RACE(map),
     RACE(unmap),
+    RACE(mapped_memory),
+    RACE(reused_mapping),
     RACE(image),
     RACE(image_to_buffer),
     RACE(image_copies),

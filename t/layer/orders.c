@@ -228,6 +228,32 @@ static void destructor(bool right)
     consume(second, NULL);
 }
 
+static void CL_CALLBACK post_when_closed(cl_context closed, void *user)
+{
+    (void)closed, (void)user;
+    sem_post(&called);
+}
+
+static void context_destructor(bool right)
+{
+    cl_context own = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+    cl_command_queue queue = clCreateCommandQueue(own, device, 0, NULL);
+    cl_mem staging = clCreateBuffer(own, 0, BYTES, NULL, NULL);
+    char version[256] = "";
+    MUST(clGetDeviceInfo(device, CL_DEVICE_VERSION, sizeof version, version, NULL));
+    need(strstr(version, "OpenCL 3.") != NULL);
+    sem_init(&called, 0, 0);
+    if (right)
+        MUST(clSetContextDestructorCallback(own, post_when_closed, NULL));
+    MUST(clEnqueueWriteBuffer(queue, staging, CL_FALSE, 0, BYTES, host[0], ALONE));
+    MUST(clReleaseMemObject(staging));
+    MUST(clReleaseCommandQueue(queue));
+    MUST(clReleaseContext(own));
+    if (right)
+        sem_wait(&called);
+    consume(second, NULL);
+}
+
 static void *produce_on_thread(void *finishes)
 {
     produce(first);
@@ -377,6 +403,7 @@ const struct scenario order_scenarios[] = {
     RACE(callback),
     RACE(callback_sets_user_event),
     RACE(destructor),
+    RACE(context_destructor),
     RACE(threads),
     RACE(busy_threads),
     RACE(reused_handles),

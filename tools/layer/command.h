@@ -176,6 +176,7 @@ void ot_order_submit(struct command *command);
 void ot_order_set_user_event(struct command *event, bool has_failed);
 void ot_order_see_finish(struct command *command);
 void ot_order_see_start(struct command *command);
+void ot_order_see_context_end(cl_context context);
 /* Adds what the queue holds now. */
 void ot_order_list_queue(const struct queue *queue, command_list *list);
 void ot_order_close_queue(struct queue *queue);

@@ -5,21 +5,29 @@
 
 #define LARGEST_EXTENT (UINT64_C(1) << 56)
 
-struct storage *ot_storage_new(const char *kind, size_t bytes, call_site site)
+struct storage *ot_storage_numbered(const char *kind, unsigned number, size_t bytes, call_site site)
 {
-    static unsigned count;
     struct storage *storage = ot_alloc(sizeof *storage);
     if (storage) {
         *storage = (struct storage){.references = 1, .bytes = (int64_t)bytes, .site = site};
-        snprintf(storage->name, sizeof storage->name, "%s%u", kind, ++count);
+        snprintf(storage->name, sizeof storage->name, "%s%u", kind, number);
     }
     return storage;
+}
+
+struct storage *ot_storage_new(const char *kind, size_t bytes, call_site site)
+{
+    static unsigned count;
+    return ot_storage_numbered(kind, ++count, bytes, site);
 }
 
 void ot_object_free(void *object)
 {
     struct object *known = object;
     ot_storage_drop(known->storage);
+    for (uint32_t i = 0; i < known->mappings.count; i++)
+        if (known->mappings.items[i].is_loan)
+            ot_end_loan(known->mappings.items[i].pointer);
     ARRAY_RELEASE(known->mappings);
     ot_free(known);
 }
@@ -70,10 +78,10 @@ void ot_use_buffer(struct enqueue *call, cl_mem buffer, struct region region,
     ot_enqueue_use(call, &use);
 }
 
-void ot_object_add_mapping(struct object *object, const void *pointer, const struct use *use)
+void ot_object_add_mapping(struct object *object, struct mapping mapping)
 {
     if (object)
-        (void)ARRAY_PUSH(object->mappings, (struct mapping){pointer, *use});
+        (void)ARRAY_PUSH(object->mappings, mapping);
 }
 
 void ot_use_mapping(struct enqueue *call, const struct object *object, const void *pointer)
@@ -93,6 +101,8 @@ void ot_object_remove_mapping(struct object *object, const void *pointer)
 {
     for (uint32_t i = 0; object && i < object->mappings.count; i++) {
         if (object->mappings.items[i].pointer == pointer) {
+            if (object->mappings.items[i].is_loan)
+                ot_end_loan(pointer);
             object->mappings.items[i] = object->mappings.items[--object->mappings.count];
             return;
         }
@@ -102,13 +112,18 @@ void ot_object_remove_mapping(struct object *object, const void *pointer)
 void *ot_end_map(struct enqueue *call, cl_mem handle, const struct use *use, void *pointer,
                  cl_int status, cl_int *status_out)
 {
+    call_site site = call->command ? call->command->site : 0;
     status = ot_enqueue_end(call, status);
     if (status_out)
         *status_out = status;
     if (status != CL_SUCCESS)
         return NULL;
     ot_layer_lock();
-    ot_object_add_mapping(ot_handles_find(&ot_objects, handle), pointer, use);
+    struct object *object = ot_handles_find(&ot_objects, handle);
+    bool is_loan = object && !object->pixel_bytes && !(object->flags & CL_MEM_USE_HOST_PTR);
+    if (is_loan)
+        ot_begin_loan(pointer, (size_t)use->region.run, site);
+    ot_object_add_mapping(object, (struct mapping){pointer, *use, is_loan});
     ot_layer_unlock();
     return pointer;
 }
@@ -300,6 +315,39 @@ static cl_int CL_API_CALL set_destructor(cl_mem handle, destructor_function *fun
     return status;
 }
 
+typedef void CL_CALLBACK context_function(cl_context context, void *user);
+
+struct context_destructor {
+    context_function *function;
+    void *user;
+};
+
+static void CL_CALLBACK call_context_destructor(cl_context context, void *data)
+{
+    struct context_destructor destructor = *(struct context_destructor *)data;
+    ot_free(data);
+    ot_layer_lock();
+    ot_order_see_context_end(context);
+    ot_layer_unlock();
+    destructor.function(context, destructor.user);
+}
+
+static cl_int CL_API_CALL set_context_destructor(cl_context context, context_function *function,
+                                                 void *user)
+{
+    if (!function)
+        return ot_layer.next.clSetContextDestructorCallback(context, function, user);
+    struct context_destructor *destructor = ot_try_alloc(sizeof *destructor);
+    if (!destructor)
+        return CL_OUT_OF_HOST_MEMORY;
+    *destructor = (struct context_destructor){function, user};
+    cl_int status =
+        ot_layer.next.clSetContextDestructorCallback(context, call_context_destructor, destructor);
+    if (status != CL_SUCCESS)
+        ot_free(destructor);
+    return status;
+}
+
 void ot_hook_memory(cl_icd_dispatch *table)
 {
     table->clCreateBuffer = create_buffer;
@@ -312,4 +360,5 @@ void ot_hook_memory(cl_icd_dispatch *table)
     table->clRetainMemObject = retain_object;
     table->clReleaseMemObject = release_object;
     table->clSetMemObjectDestructorCallback = set_destructor;
+    table->clSetContextDestructorCallback = set_context_destructor;
 }

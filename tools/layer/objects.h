@@ -8,6 +8,7 @@
 struct mapping {
     const void *pointer;
     struct use use;
+    bool is_loan;
 };
 
 struct object {
@@ -23,6 +24,8 @@ struct object {
 /* In objects.c. */
 extern struct handle_table ot_objects;
 struct storage *ot_storage_new(const char *kind, size_t bytes, call_site site);
+struct storage *ot_storage_numbered(const char *kind, unsigned number, size_t bytes,
+                                    call_site site);
 void ot_object_free(void *object);
 /* These give an empty region for what no driver would accept. */
 struct region ot_range(size_t offset, size_t bytes);
@@ -33,7 +36,7 @@ struct region ot_box(const size_t *origin, const size_t *extent, size_t row_pitc
 struct use ot_use_of(const struct object *object, struct region region, enum direction direction);
 void ot_use_buffer(struct enqueue *call, cl_mem buffer, struct region region,
                    enum direction direction);
-void ot_object_add_mapping(struct object *object, const void *pointer, const struct use *use);
+void ot_object_add_mapping(struct object *object, struct mapping mapping);
 /* What unmapping the pointer would access. */
 void ot_use_mapping(struct enqueue *call, const struct object *object, const void *pointer);
 void ot_object_remove_mapping(struct object *object, const void *pointer);
@@ -50,5 +53,9 @@ static inline enum direction map_direction(cl_map_flags flags)
 struct object *ot_svm_find(const void *pointer);
 void ot_use_host(struct enqueue *call, const void *pointer, struct region region,
                  enum direction direction);
+/* A driver lends a mapping's memory, and may lend the same address again with no sign that its
+ * commands have finished. So each mapping is a storage of its own. */
+void ot_begin_loan(const void *pointer, size_t bytes, call_site site);
+void ot_end_loan(const void *pointer);
 
 #endif

@@ -182,6 +182,13 @@ void ot_order_see_finish(struct command *command)
     merge_views(ot_seen, command);
 }
 
+void ot_order_see_context_end(cl_context context)
+{
+    for (uint32_t i = 0; i < lanes.count; i++)
+        if (lanes.items[i].last->queue->context == context)
+            ot_order_see_finish(lanes.items[i].last);
+}
+
 void ot_order_see_start(struct command *command)
 {
     if (!command->queue || !can_have_run(command))

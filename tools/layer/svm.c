@@ -1,4 +1,5 @@
-/* Memory that commands reach by a pointer: SVM allocations, and the rest of the host's. */
+/* Memory that commands reach by a pointer: SVM allocations, mappings, and the rest of the host's.
+ */
 #include "objects.h"
 
 #include <string.h>
@@ -8,16 +9,18 @@ struct allocation {
     struct object *object;
 };
 
-static ARRAY(struct allocation) allocations; /* by rising address */
+typedef ARRAY(struct allocation) allocation_list; /* by rising address */
+
+static allocation_list allocations, loans;
 static struct storage host_memory = {.references = 1, .name = "host", .bytes = INT64_C(1) << 55};
 
 /* How many allocations start at or before the pointer. */
-static uint32_t count_through(const void *pointer)
+static uint32_t count_through(const allocation_list *list, const void *pointer)
 {
-    uint32_t low = 0, high = allocations.count;
+    uint32_t low = 0, high = list->count;
     while (low < high) {
         uint32_t middle = low + (high - low) / 2;
-        if (allocations.items[middle].start <= (uintptr_t)pointer)
+        if (list->items[middle].start <= (uintptr_t)pointer)
             low = middle + 1;
         else
             high = middle;
@@ -25,22 +28,26 @@ static uint32_t count_through(const void *pointer)
     return low;
 }
 
-static struct allocation *allocation_of(const void *pointer)
+static struct allocation *allocation_of(const allocation_list *list, const void *pointer)
 {
-    uint32_t count = count_through(pointer);
-    struct allocation *last = count ? &allocations.items[count - 1] : NULL;
+    uint32_t count = count_through(list, pointer);
+    struct allocation *last = count ? &list->items[count - 1] : NULL;
     return last && (uintptr_t)pointer - last->start < (uintptr_t)last->object->bytes ? last : NULL;
 }
 
 struct object *ot_svm_find(const void *pointer)
 {
-    const struct allocation *allocation = allocation_of(pointer);
+    const struct allocation *allocation = allocation_of(&allocations, pointer);
     return allocation ? allocation->object : NULL;
 }
 
 static struct use use_at(const void *pointer, struct region region, enum direction direction)
 {
-    const struct allocation *allocation = allocation_of(pointer);
+    const struct allocation *allocation = allocation_of(&allocations, pointer);
+    const struct allocation *loan = allocation_of(&loans, pointer);
+    if (loan &&
+        (int64_t)((uintptr_t)pointer - loan->start) + region_last(&region) < loan->object->bytes)
+        allocation = loan;
     /* The top byte of a pointer may be a tag. */
     uint64_t offset = ((uintptr_t)pointer - (allocation ? allocation->start : 0)) & UINT64_MAX >> 9;
     region.offset += (int64_t)offset;
@@ -56,33 +63,39 @@ void ot_use_host(struct enqueue *call, const void *pointer, struct region region
     ot_enqueue_use(call, &use);
 }
 
-static void forget(const void *pointer)
+static void forget(allocation_list *list, const void *pointer)
 {
-    struct allocation *allocation = allocation_of(pointer);
+    struct allocation *allocation = allocation_of(list, pointer);
     if (!allocation)
         return;
     ot_object_free(allocation->object);
-    const struct allocation *end = allocations.items + --allocations.count;
+    const struct allocation *end = list->items + --list->count;
     memmove(allocation, allocation + 1, (size_t)(end - allocation) * sizeof *allocation);
 }
 
-static void remember(const void *pointer, cl_svm_mem_flags flags, size_t bytes, call_site site)
+static void remember(allocation_list *list, const void *pointer, cl_svm_mem_flags flags,
+                     struct storage *storage)
 {
-    if (flags & CL_MEM_SVM_ATOMICS)
-        ot_layer_doubt("shares atomics between the host and its kernels");
-    struct object *object = ot_alloc(sizeof *object);
-    if (!object)
-        return;
-    *object = (struct object){
-        .storage = ot_storage_new("svm", bytes, site), .bytes = (int64_t)bytes, .flags = flags};
-    if (!object->storage || !ARRAY_RESERVE(allocations, 1)) {
-        ot_object_free(object);
+    struct object *object = storage && ARRAY_RESERVE(*list, 1) ? ot_alloc(sizeof *object) : NULL;
+    if (!object) {
+        ot_storage_drop(storage);
         return;
     }
-    uint32_t at = count_through(pointer);
-    memmove(&allocations.items[at + 1], &allocations.items[at],
-            (allocations.count++ - at) * sizeof *allocations.items);
-    allocations.items[at] = (struct allocation){(uintptr_t)pointer, object};
+    *object = (struct object){.storage = storage, .bytes = storage->bytes, .flags = flags};
+    uint32_t at = count_through(list, pointer);
+    memmove(&list->items[at + 1], &list->items[at], (list->count++ - at) * sizeof *list->items);
+    list->items[at] = (struct allocation){(uintptr_t)pointer, object};
+}
+
+void ot_begin_loan(const void *pointer, size_t bytes, call_site site)
+{
+    static unsigned count;
+    remember(&loans, pointer, 0, ot_storage_numbered("mapping", ++count, bytes, site));
+}
+
+void ot_end_loan(const void *pointer)
+{
+    forget(&loans, pointer);
 }
 
 static void *CL_API_CALL svm_alloc(cl_context context, cl_svm_mem_flags flags, size_t bytes,
@@ -91,8 +104,10 @@ static void *CL_API_CALL svm_alloc(cl_context context, cl_svm_mem_flags flags, s
     void *pointer = ot_layer.next.clSVMAlloc(context, flags, bytes, alignment);
     call_site site = PROGRAM_SITE;
     ot_layer_lock();
+    if (pointer && (flags & CL_MEM_SVM_ATOMICS))
+        ot_layer_doubt("shares atomics between the host and its kernels");
     if (pointer)
-        remember(pointer, flags, bytes, site);
+        remember(&allocations, pointer, flags, ot_storage_new("svm", bytes, site));
     ot_layer_unlock();
     return pointer;
 }
@@ -100,7 +115,7 @@ static void *CL_API_CALL svm_alloc(cl_context context, cl_svm_mem_flags flags, s
 static void CL_API_CALL svm_free(cl_context context, void *pointer)
 {
     ot_layer_lock();
-    forget(pointer);
+    forget(&allocations, pointer);
     ot_layer_unlock();
     ot_layer.next.clSVMFree(context, pointer);
 }
@@ -121,7 +136,7 @@ static cl_int CL_API_CALL enqueue_free(cl_command_queue queue, cl_uint pointer_c
         const struct object *object = ot_svm_find(pointers[i]);
         if (object)
             ot_use_host(&call, pointers[i], ot_range(0, (size_t)object->bytes), WRITES);
-        forget(pointers[i]);
+        forget(&allocations, pointers[i]);
     }
     ot_enqueue_ready(&call, CL_FALSE);
     return ot_enqueue_end(&call,
@@ -151,7 +166,7 @@ static cl_int CL_API_CALL svm_map(cl_command_queue queue, cl_bool blocks, cl_map
                                                             WAITS_AND_EVENT(call)));
     ot_layer_lock();
     if (status == CL_SUCCESS)
-        ot_object_add_mapping(coarse_object(pointer), pointer, &use);
+        ot_object_add_mapping(coarse_object(pointer), (struct mapping){pointer, use, false});
     ot_layer_unlock();
     return status;
 }
