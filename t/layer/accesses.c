@@ -103,6 +103,16 @@ static void mapped_memory(bool right)
     MUST(clEnqueueReadBuffer(second, buffer, CL_FALSE, 0, HALF, mapped + HALF - !right, ALONE));
 }
 
+static void use_and_abandon(cl_command_queue queue, cl_mem staging, void *mapped)
+{
+    MUST(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, BYTES, mapped, ALONE));
+    MUST(clEnqueueUnmapMemObject(queue, staging, mapped, ALONE));
+    MUST(clFlush(queue));
+    MUST(clReleaseMemObject(staging));
+    /* Any other way to wait would tell the layer. */
+    nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
+}
+
 /* Once a staging buffer has gone, the driver may map the next one at the same address. */
 static void reused_mapping(bool right)
 {
@@ -112,12 +122,7 @@ static void reused_mapping(bool right)
         cl_mem staging = clCreateBuffer(context, CL_MEM_ALLOC_HOST_PTR, bytes, NULL, NULL);
         void *mapped =
             clEnqueueMapBuffer(queues[i], staging, CL_TRUE, CL_MAP_WRITE, 0, BYTES, ALONE, NULL);
-        MUST(clEnqueueReadBuffer(queues[i], buffer, CL_FALSE, 0, BYTES, mapped, ALONE));
-        MUST(clEnqueueUnmapMemObject(queues[i], staging, mapped, ALONE));
-        MUST(clFlush(queues[i]));
-        MUST(clReleaseMemObject(staging));
-        /* Any other way to wait would tell the layer. */
-        nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
+        use_and_abandon(queues[i], staging, mapped);
     }
     if (!right)
         produce(second);
@@ -167,6 +172,24 @@ static void image_map(bool right)
     clEnqueueMapImage(second, picture, CL_TRUE, CL_MAP_READ, below, top, &pitch, NULL, ALONE,
                       &status);
     MUST(status);
+}
+
+static void reused_image_mapping(bool right)
+{
+    const cl_command_queue queues[] = {first, second};
+    const cl_image_format format = {CL_RGBA, CL_UNSIGNED_INT8};
+    const size_t side = 4096, rows[3] = {side, 2, 1};
+    for (int i = 0; i < 2; i++) {
+        size_t pitch = 0;
+        cl_mem staging =
+            clCreateImage2D(context, CL_MEM_ALLOC_HOST_PTR, &format, side, side, 0, NULL, NULL);
+        need(staging != NULL);
+        void *mapped = clEnqueueMapImage(queues[i], staging, CL_TRUE, CL_MAP_WRITE, corner, rows,
+                                         &pitch, NULL, ALONE, NULL);
+        use_and_abandon(queues[i], staging, mapped);
+    }
+    if (!right)
+        produce(second);
 }
 
 static char *new_svm(void)
@@ -292,6 +315,7 @@ const struct scenario access_scenarios[] = {
     RACE(image_to_buffer),
     RACE(image_copies),
     RACE(image_map),
+    RACE(reused_image_mapping),
     RACE(svm),
     RACE(svm_unmap),
     RACE(fill_then_kernel),

@@ -136,7 +136,10 @@ static void *CL_API_CALL map_image(cl_command_queue queue, cl_mem image, cl_bool
     cl_int status = CL_SUCCESS;
     void *pointer = ot_layer.next.clEnqueueMapImage(queue, image, CL_FALSE, flags, origin, extent,
                                                     row, slice, WAITS_AND_EVENT(call), &status);
-    return ot_end_map(&call, image, &use, pointer, status, status_out);
+    size_t bytes = 0;
+    if (status == CL_SUCCESS)
+        bytes = extent[2] > 1 && slice ? *slice * extent[2] : *row * extent[1];
+    return ot_end_map(&call, image, &use, pointer, bytes, status, status_out);
 }
 
 void ot_hook_images(cl_icd_dispatch *table)

@@ -110,7 +110,7 @@ void ot_object_remove_mapping(struct object *object, const void *pointer)
 }
 
 void *ot_end_map(struct enqueue *call, cl_mem handle, const struct use *use, void *pointer,
-                 cl_int status, cl_int *status_out)
+                 size_t bytes, cl_int status, cl_int *status_out)
 {
     call_site site = call->command ? call->command->site : 0;
     status = ot_enqueue_end(call, status);
@@ -120,9 +120,9 @@ void *ot_end_map(struct enqueue *call, cl_mem handle, const struct use *use, voi
         return NULL;
     ot_layer_lock();
     struct object *object = ot_handles_find(&ot_objects, handle);
-    bool is_loan = object && !object->pixel_bytes && !(object->flags & CL_MEM_USE_HOST_PTR);
+    bool is_loan = object && !(object->flags & CL_MEM_USE_HOST_PTR);
     if (is_loan)
-        ot_begin_loan(pointer, (size_t)use->region.run, site);
+        ot_begin_loan(pointer, bytes, site);
     ot_object_add_mapping(object, (struct mapping){pointer, *use, is_loan});
     ot_layer_unlock();
     return pointer;

@@ -42,7 +42,7 @@ void ot_use_mapping(struct enqueue *call, const struct object *object, const voi
 void ot_object_remove_mapping(struct object *object, const void *pointer);
 /* Without the lock. Ends a map's enqueue, and gives what the program should get. */
 void *ot_end_map(struct enqueue *call, cl_mem handle, const struct use *use, void *pointer,
-                 cl_int status, cl_int *status_out);
+                 size_t bytes, cl_int status, cl_int *status_out);
 
 static inline enum direction map_direction(cl_map_flags flags)
 {

@@ -129,7 +129,7 @@ static void *CL_API_CALL map_buffer(cl_command_queue queue, cl_mem buffer, cl_bo
     cl_int status = CL_SUCCESS;
     void *pointer = ot_layer.next.clEnqueueMapBuffer(queue, buffer, CL_FALSE, flags, offset, bytes,
                                                      WAITS_AND_EVENT(call), &status);
-    return ot_end_map(&call, buffer, &use, pointer, status, status_out);
+    return ot_end_map(&call, buffer, &use, pointer, bytes, status, status_out);
 }
 
 static cl_int CL_API_CALL unmap(cl_command_queue queue, cl_mem object, void *pointer, cl_uint count,
