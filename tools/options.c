@@ -31,8 +31,8 @@ static const struct option known_options[] = {
 /* By the letters above. */
 static const char *const options_of_command[] = {
     [COMMAND_DEVICES] = "n", [COMMAND_RUN] = "neiOst", [COMMAND_CHECK] = "nj",
-    [COMMAND_FIX] = "np",    [COMMAND_SHOW] = "na",    [COMMAND_RECORD] = "ojrSut"};
-static const char options_of_watched_check[] = "jrSut";
+    [COMMAND_FIX] = "np",    [COMMAND_SHOW] = "na",    [COMMAND_RECORD] = "nojrSut"};
+static const char options_of_watched_check[] = "njrSut";
 
 void print_help(void)
 {

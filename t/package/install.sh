@@ -62,6 +62,7 @@ says_what_to_install() {
 }
 
 # The lines that the README shows, without the folder that the compiler puts in each place.
+# shellcheck disable=SC2016 # the backquotes are Markdown's
 runs_as_the_readme_shows() {
     sed -n '/^```c$/,/^```$/p' "$top_srcdir/README.md" | sed '/^```/d' >demo.c
     sed -n '/^\$ cc -g demo.c/,/^```$/p' "$top_srcdir/README.md" | sed '1d;$d' >shown
