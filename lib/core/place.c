@@ -11,6 +11,8 @@ static const char *text_file = "";
 #ifdef HAVE_LIBDW
 #include <elfutils/libdwfl.h>
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
 /* Only line tables inside the binary are read: the standard search may ask a debuginfod server. */
 static int find_no_debuginfo(Dwfl_Module *module, void **user, const char *name, Dwarf_Addr base,
                              const char *file, const char *link, GElf_Word crc, char **found)
@@ -53,7 +55,6 @@ static Dwarf_Line *line_of(Dwfl_Module *module, Dwarf_Addr address)
 
 static bool locate_in_line_table(uint64_t address, struct place *place)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
     Dwfl_Module *module = module_of(address);
     Dwarf_Line *line = module ? line_of(module, address) : NULL;
@@ -65,7 +66,24 @@ static bool locate_in_line_table(uint64_t address, struct place *place)
     pthread_mutex_unlock(&lock);
     return file != NULL;
 }
+
+void ot_site_function(call_site site, char name[PLACE_BYTES])
+{
+    pthread_mutex_lock(&lock);
+    const char *found = dwfl_module_addrname(module_of(site - 1), site - 1);
+    /* What follows a dot is the compiler's, as in "step.constprop.0". */
+    snprintf(name, PLACE_BYTES, "%.*s", found ? (int)strcspn(found, ".") : 0, found ? found : "");
+    pthread_mutex_unlock(&lock);
+}
 #else
+void ot_site_function(call_site site, char name[PLACE_BYTES])
+{
+    Dl_info info;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): a site is an address */
+    bool found = dladdr((void *)(uintptr_t)(site - 1), &info) && info.dli_sname;
+    snprintf(name, PLACE_BYTES, "%s", found ? info.dli_sname : "");
+}
+
 static bool locate_in_line_table(uint64_t address, struct place *place)
 {
     (void)address, (void)place;

@@ -1,12 +1,9 @@
-/* Finds the program's own frame above the ICD loader's, and its function's name. */
+/* Finds the program's own frame above the ICD loader's. */
 #include "layer.h"
 
-#include <dlfcn.h>
 #include <execinfo.h>
 #include <link.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 static int find_segment(struct dl_phdr_info *object, size_t size, void *address)
 {
@@ -42,38 +39,3 @@ call_site ot_site_beyond_loader(call_site site)
         i++;
     return i < count ? (uintptr_t)frames[i] : site;
 }
-
-#ifdef HAVE_LIBDW
-#include <elfutils/libdwfl.h>
-
-/* The standard search may ask a debuginfod server. */
-static int find_no_debuginfo(Dwfl_Module *module, void **user, const char *name, Dwarf_Addr base,
-                             const char *file, const char *link, GElf_Word crc, char **found)
-{
-    (void)module, (void)user, (void)name, (void)base, (void)file, (void)link, (void)crc,
-        (void)found;
-    return -1;
-}
-
-void ot_site_function(call_site site, char name[PLACE_BYTES])
-{
-    static const Dwfl_Callbacks callbacks = {.find_elf = dwfl_linux_proc_find_elf,
-                                             .find_debuginfo = find_no_debuginfo};
-    Dwfl *process = dwfl_begin(&callbacks);
-    const char *found = NULL;
-    if (process && dwfl_linux_proc_report(process, getpid()) == 0 &&
-        dwfl_report_end(process, NULL, NULL) == 0)
-        found = dwfl_module_addrname(dwfl_addrmodule(process, site - 1), site - 1);
-    /* What follows a dot is the compiler's, as in "step.constprop.0". */
-    snprintf(name, PLACE_BYTES, "%.*s", found ? (int)strcspn(found, ".") : 0, found ? found : "");
-    dwfl_end(process);
-}
-#else
-void ot_site_function(call_site site, char name[PLACE_BYTES])
-{
-    Dl_info info;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): a site is an address */
-    bool found = dladdr((void *)(uintptr_t)(site - 1), &info) && info.dli_sname;
-    snprintf(name, PLACE_BYTES, "%s", found ? info.dli_sname : "");
-}
-#endif

@@ -48,8 +48,6 @@ char *ot_output_path(const char *path);
 /* In caller.c. */
 void ot_find_loader(const void *address_in_it);
 call_site ot_site_beyond_loader(call_site site);
-/* Empty if the binary has no name for the function. */
-void ot_site_function(call_site site, char name[PLACE_BYTES]);
 
 /* The place of the program's call. Most loaders jump to the layer, and leave no frame. */
 #define PROGRAM_SITE                                             \
