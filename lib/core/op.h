@@ -26,7 +26,6 @@ struct op_info {
     enum op_type returns;
     enum op_result result;
     bool exported;
-    bool side_effect;
     int parameter_count;
     const struct op_parameter *parameters;
 };

@@ -86,7 +86,6 @@ struct storage_use *ot_graph_storage_uses(const struct graph *graph)
         use->is_value = use->accesses == 0 && !storage->external &&
                         ot_geometry_is_row_major(&result->geometry) &&
                         geometry_elements(&result->geometry) == storage->elements;
-        use->writes++;
         use->writer = i;
         note_access(use, node);
     }

@@ -67,8 +67,7 @@ struct graph {
 
 /* How the live nodes use one storage. */
 struct storage_use {
-    uint32_t writes;
-    uint32_t writer;  /* the last one */
+    uint32_t writer;  /* the last node to write it */
     uint32_t segment; /* of all its accesses; NO_INDEX if they differ */
     uint32_t accesses;
     bool is_value; /* made here, and written once, whole and in row-major order */

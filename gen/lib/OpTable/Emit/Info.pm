@@ -25,8 +25,7 @@ sub description {
     my ($op) = @_;
     my @fields = ( qq{.name = "$op->{op}"}, ".returns = TYPE_\U$op->{returns}" );
     push @fields, map { ".$_ = \U${_}_$op->{$_}" } grep { $op->{$_} } qw(kind rule identity order result);
-    push @fields, '.exported = true'    if $op->{exported};
-    push @fields, '.side_effect = true' if $op->{writes} || $op->{kind} eq 'stream';
+    push @fields, '.exported = true' if $op->{exported};
     my @args = map {
         qq[{"$_->{name}", TYPE_\U$_->{type}\E, ] . use_of( $op, $_ ) . ( $_->{optional} ? ', true}' : ', false}' )
     } @{ $op->{args} };
