@@ -70,10 +70,14 @@ struct stream *ot_stream_or_current(struct context *context, optrace_stream stre
 struct tensor *ot_compute(struct context *context, struct request *request, optrace_dtype dtype,
                           int rank, const int64_t *shape)
 {
-    request->result = ot_tensor_new(context, dtype, rank, shape);
-    if (request->result && context_take(context, request))
-        return request->result;
-    ot_tensor_free(request->result);
+    struct tensor *result = ot_tensor_new(context, dtype, rank, shape);
+    request->result_count = 1;
+    request->results = &result;
+    bool ok = result && context_take(context, request);
+    request->results = NULL;
+    if (ok)
+        return result;
+    ot_tensor_free(result);
     return NULL;
 }
 

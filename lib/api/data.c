@@ -60,8 +60,9 @@ static void take_copy(struct context *context, struct tensor *dst, struct tensor
     context_take(context, &(struct request){.op = OP_COPY,
                                             .dtype = dst->dtype,
                                             .operand_count = 1,
+                                            .result_count = 1,
                                             .operands = &src,
-                                            .result = dst});
+                                            .results = &dst});
 }
 
 void ot_op_fill(struct context *context, struct tensor *dst, double value)
@@ -119,7 +120,8 @@ void ot_op_write(struct context *context, struct tensor *dst, const void *host, 
 {
     if (!check_writable(dst) || !check_byte_count(dst, bytes))
         return;
-    struct request request = {.op = OP_WRITE, .dtype = dst->dtype, .host = host, .result = dst};
+    struct request request = {
+        .op = OP_WRITE, .dtype = dst->dtype, .host = host, .result_count = 1, .results = &dst};
     if (ot_geometry_is_row_major(&dst->geometry)) {
         context_take(context, &request);
         return;

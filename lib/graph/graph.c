@@ -22,6 +22,24 @@ uint32_t ot_graph_add_temporary(struct graph *graph, optrace_dtype dtype, int ra
     return ot_graph_add_view(graph, graph->storages.count - 1, &geometry);
 }
 
+void *ot_graph_keep(struct graph *graph, const void *data, size_t bytes)
+{
+    void *copy = ARRAY_RESERVE(graph->kept, 1) ? ot_duplicate(data, bytes) : NULL;
+    if (copy)
+        graph->kept.items[graph->kept.count++] = copy;
+    return copy;
+}
+
+bool ot_graph_set_arguments(struct graph *graph, struct node *node, const void *arguments)
+{
+    size_t count = (size_t)node->operand_count + node->result_count;
+    if (count == 0)
+        return true;
+    node->operands = ot_graph_keep(graph, arguments, count * sizeof *node->operands);
+    node->results = node->operands ? node->operands + node->operand_count : NULL;
+    return node->operands;
+}
+
 uint64_t ot_view_hash(const struct graph_view *view)
 {
     const struct geometry *geometry = &view->geometry;
@@ -75,25 +93,27 @@ struct storage_use *ot_graph_storage_uses(const struct graph *graph)
         const struct node *node = &graph->nodes.items[i];
         if (!node_computes(node))
             continue;
-        for (int position = 0; position < node->operand_count; position++) {
-            const struct graph_view *operand = operand_view(graph, node, position);
-            if (operand)
-                note_access(&uses[operand->storage], node);
+        for (struct node_access access = {0}; node_next_access(graph, node, &access);) {
+            const struct graph_view *view = access.view;
+            const struct graph_storage *storage = &graph->storages.items[view->storage];
+            struct storage_use *use = &uses[view->storage];
+            if (access.writes) {
+                use->is_value = use->accesses == 0 && !storage->external && !node->is_opaque &&
+                                ot_geometry_is_row_major(&view->geometry) &&
+                                geometry_elements(&view->geometry) == storage->elements;
+                use->writer = i;
+            }
+            note_access(use, node);
         }
-        const struct graph_view *result = result_view(graph, node);
-        const struct graph_storage *storage = &graph->storages.items[result->storage];
-        struct storage_use *use = &uses[result->storage];
-        use->is_value = use->accesses == 0 && !storage->external &&
-                        ot_geometry_is_row_major(&result->geometry) &&
-                        geometry_elements(&result->geometry) == storage->elements;
-        use->writer = i;
-        note_access(use, node);
     }
     return uses;
 }
 
 void ot_graph_release(struct graph *graph)
 {
+    for (uint32_t i = 0; i < graph->kept.count; i++)
+        ot_free(graph->kept.items[i]);
+    ARRAY_RELEASE(graph->kept);
     ARRAY_RELEASE(graph->storages);
     ARRAY_RELEASE(graph->views);
     ARRAY_RELEASE(graph->nodes);

@@ -2,6 +2,7 @@
 #ifndef OT_GRAPH_GRAPH_H
 #define OT_GRAPH_GRAPH_H
 
+#include "core/callee.h"
 #include "core/dtype.h"
 #include "core/geometry.h"
 #include "core/index_map.h"
@@ -30,7 +31,11 @@ struct graph_view {
 /* An operand is a view's index, or a scalar's index with this bit. */
 #define SCALAR_OPERAND (UINT32_C(1) << 31)
 
-/* It has no padding, because its bytes are part of the key.
+/* The most operands and results that one node may have together. */
+enum { MOST_NODE_ARGUMENTS = 512 };
+
+/* A node reads its operands and writes its results; a view that it does both to is in both lists.
+ * No view is empty. The fields before `call` have no padding, because their bytes go in the key.
  *
  * op                  operands                 other
  * pointwise, copy     broadcast to the result
@@ -44,15 +49,21 @@ struct node {
     uint16_t op;
     uint8_t dtype; /* what the operands are converted to */
     uint8_t axis;
-    uint8_t operand_count;
     uint8_t race_policy;
+    bool is_opaque; /* only its accesses are known, so it runs as it is, and is never dropped */
     uint16_t dead;
     uint32_t stream;
-    uint32_t result; /* a view; NO_INDEX for a record or a wait */
-    uint32_t operands[MAX_OPERANDS];
     uint32_t other;
+
     uint32_t call;    /* its position as recorded, which finds its source place */
     uint32_t segment; /* see ot_graph_number_segments */
+    uint16_t operand_count;
+    uint16_t result_count; /* 0 for a record or a wait */
+    uint32_t constant_bytes;
+    const uint32_t *operands;
+    const uint32_t *results; /* views */
+    const void *constants;   /* whatever else its op must know */
+    struct callee *callee;   /* or null; the key holds it */
 };
 
 struct graph {
@@ -61,6 +72,7 @@ struct graph {
     ARRAY(struct node) nodes;
     ARRAY(optrace_dtype) scalars;
     ARRAY(bool) event_escapes;
+    ARRAY(void *) kept; /* the lists and constants of the nodes */
     uint32_t stream_count;
     bool traced; /* from a trace scope, so it is worth specialising */
 };
@@ -75,7 +87,7 @@ struct storage_use {
 
 static inline bool node_computes(const struct node *node)
 {
-    return !node->dead && node->result != NO_INDEX;
+    return !node->dead && (node->result_count || node->is_opaque);
 }
 
 static inline bool node_is_elementwise(const struct node *node)
@@ -97,9 +109,37 @@ static inline struct graph_view *operand_view(const struct graph *graph, const s
     return operand & SCALAR_OPERAND ? NULL : &graph->views.items[operand];
 }
 
+static inline struct graph_view *nth_result_view(const struct graph *graph, const struct node *node,
+                                                 int position)
+{
+    return &graph->views.items[node->results[position]];
+}
+
 static inline struct graph_view *result_view(const struct graph *graph, const struct node *node)
 {
-    return &graph->views.items[node->result];
+    return nth_result_view(graph, node, 0);
+}
+
+struct node_access {
+    struct graph_view *view;
+    bool writes;
+    int next;
+};
+
+/* Steps through the views that a node reads, and then those that it writes:
+ *     for (struct node_access access = {0}; node_next_access(graph, node, &access);) */
+static inline bool node_next_access(const struct graph *graph, const struct node *node,
+                                    struct node_access *access)
+{
+    while (access->next < node->operand_count + node->result_count) {
+        int at = access->next++;
+        access->writes = at >= node->operand_count;
+        access->view = access->writes ? nth_result_view(graph, node, at - node->operand_count)
+                                      : operand_view(graph, node, at);
+        if (access->view)
+            return true;
+    }
+    return false;
 }
 
 static inline bool storage_is_temporary(const struct graph_storage *storage)
@@ -112,6 +152,11 @@ uint32_t ot_graph_add_view(struct graph *graph, uint32_t storage, const struct g
 /* Gives a row-major view of all of a new temporary. */
 uint32_t ot_graph_add_temporary(struct graph *graph, optrace_dtype dtype, int rank,
                                 const int64_t *shape, uint32_t stream);
+
+/* Gives a copy that lasts as long as the graph, or null. */
+void *ot_graph_keep(struct graph *graph, const void *data, size_t bytes);
+/* Gives a node lists of its own. `arguments` holds its operands, then its results. */
+bool ot_graph_set_arguments(struct graph *graph, struct node *node, const void *arguments);
 
 uint64_t ot_view_hash(const struct graph_view *view);
 bool ot_views_equal(const struct graph_view *a, const struct graph_view *b);

@@ -10,6 +10,8 @@ enum tag {
     TAG_VIEW,
     TAG_SCALAR,
     TAG_NODE,
+    TAG_CONSTANTS,
+    TAG_CALLEE,
     TAG_ESCAPE,
     TAG_EVENT,
     TAG_END
@@ -17,7 +19,12 @@ enum tag {
 
 /* A node's call and segment follow from its position, and are left out. */
 enum { NODE_WORDS = offsetof(struct node, call) / sizeof(uint64_t) };
-_Static_assert(offsetof(struct node, call) == 32, "a node has no padding");
+_Static_assert(offsetof(struct node, call) == 16, "a node has no padding");
+
+static inline uint32_t words_for(size_t bytes)
+{
+    return (uint32_t)((bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t));
+}
 
 /* Starts an entry, whose first word holds a tag and two fields, and gives its other words. */
 static inline uint64_t *add_entry(struct graph_key *key, enum tag tag, uint32_t small,
@@ -69,12 +76,41 @@ bool ot_key_add_scalar(struct graph_key *key, optrace_dtype dtype)
     return add_entry(key, TAG_SCALAR, dtype, 0, 0);
 }
 
-bool ot_key_add_node(struct graph_key *key, const struct node *node)
+bool ot_key_add_node(struct graph_key *key, const struct node *node, uint32_t *arguments)
 {
-    uint64_t *words = add_entry(key, TAG_NODE, 0, 0, NODE_WORDS);
+    uint32_t count = (uint32_t)node->operand_count + node->result_count, pairs = (count + 1) / 2;
+    uint64_t *words =
+        add_entry(key, TAG_NODE, node->operand_count, node->result_count, NODE_WORDS + pairs);
+    if (!words)
+        return false;
+    memcpy(words, node, NODE_WORDS * sizeof *words);
+    arguments[count] = 0;
+    /* Nearly every node has two pairs at most, and these copies need no call. */
+    if (pairs == 2)
+        memcpy(words + NODE_WORDS, arguments, 2 * sizeof *words);
+    else if (pairs == 1)
+        memcpy(words + NODE_WORDS, arguments, sizeof *words);
+    else
+        memcpy(words + NODE_WORDS, arguments, pairs * sizeof *words);
+    return true;
+}
+
+bool ot_key_add_constants(struct graph_key *key, const void *constants, uint32_t bytes)
+{
+    uint64_t *words = add_entry(key, TAG_CONSTANTS, 0, bytes, words_for(bytes));
+    if (!words)
+        return false;
+    words[words_for(bytes) - 1] = 0;
+    memcpy(words, constants, bytes);
+    return true;
+}
+
+bool ot_key_add_callee(struct graph_key *key, struct callee *callee)
+{
+    uint64_t *words = add_entry(key, TAG_CALLEE, 0, key->callees.count, 1);
     if (words)
-        memcpy(words, node, NODE_WORDS * sizeof *words);
-    return words;
+        *words = callee->serial;
+    return words && ARRAY_PUSH(key->callees, callee_retain(callee));
 }
 
 bool ot_key_add_escape(struct graph_key *key, uint32_t storage)
@@ -92,6 +128,20 @@ bool ot_key_finish(struct graph_key *key, uint32_t stream_count, bool traced)
     return add_entry(key, TAG_END, traced, stream_count, 0);
 }
 
+void ot_key_clear(struct graph_key *key)
+{
+    while (key->callees.count)
+        ot_callee_release(key->callees.items[--key->callees.count]);
+    key->words.count = key->view_count = 0;
+}
+
+void ot_key_release(struct graph_key *key)
+{
+    ot_key_clear(key);
+    ARRAY_RELEASE(key->words);
+    ARRAY_RELEASE(key->callees);
+}
+
 static bool decode_view(struct graph *graph, uint32_t storage, int rank, const uint64_t **at)
 {
     struct geometry geometry = {.rank = rank, .offset = (int64_t) * (*at)++};
@@ -104,7 +154,7 @@ static bool decode_view(struct graph *graph, uint32_t storage, int rank, const u
     return ot_graph_add_view(graph, storage, &geometry) != NO_INDEX;
 }
 
-static bool decode_entry(struct graph *graph, const uint64_t **at)
+static bool decode_entry(const struct graph_key *key, struct graph *graph, const uint64_t **at)
 {
     uint64_t head = *(*at)++;
     uint32_t small = (uint32_t)head >> 8, large = (uint32_t)(head >> 32);
@@ -124,11 +174,25 @@ static bool decode_entry(struct graph *graph, const uint64_t **at)
     case TAG_SCALAR:
         return ARRAY_PUSH(graph->scalars, (optrace_dtype)small);
     case TAG_NODE: {
-        struct node node = {.call = graph->nodes.count};
+        struct node node = {.call = graph->nodes.count,
+                            .operand_count = (uint16_t)small,
+                            .result_count = (uint16_t)large};
         memcpy(&node, *at, NODE_WORDS * sizeof **at);
-        *at += NODE_WORDS;
-        return ARRAY_PUSH(graph->nodes, node);
+        const uint64_t *arguments = *at + NODE_WORDS;
+        *at = arguments + words_for((small + large) * sizeof(uint32_t));
+        return ot_graph_set_arguments(graph, &node, arguments) && ARRAY_PUSH(graph->nodes, node);
     }
+    case TAG_CONSTANTS: {
+        struct node *node = &graph->nodes.items[graph->nodes.count - 1];
+        node->constant_bytes = large;
+        node->constants = ot_graph_keep(graph, *at, large);
+        *at += words_for(large);
+        return node->constants;
+    }
+    case TAG_CALLEE:
+        graph->nodes.items[graph->nodes.count - 1].callee = key->callees.items[large];
+        (*at)++;
+        return true;
     case TAG_ESCAPE:
         graph->storages.items[large].escapes = true;
         return true;
@@ -146,7 +210,7 @@ bool ot_key_decode(const struct graph_key *key, struct graph *graph)
 {
     *graph = (struct graph){0};
     for (const uint64_t *at = key->words.items; at < key->words.items + key->words.count;)
-        if (!decode_entry(graph, &at))
+        if (!decode_entry(key, graph, &at))
             return false;
     /* Offsets were taken from the storage's first view, so some may be negative. */
     for (uint32_t i = 0; i < graph->views.count; i++) {

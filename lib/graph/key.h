@@ -9,6 +9,7 @@
 /* Empty when zeroed. Storages, views, scalars and nodes are numbered as they are added. */
 struct graph_key {
     ARRAY(uint64_t) words;
+    ARRAY(struct callee *) callees; /* holds references */
     uint32_t view_count;
 };
 
@@ -19,10 +20,18 @@ bool ot_key_add_fresh(struct graph_key *key, optrace_dtype dtype, const struct g
 bool ot_key_add_view(struct graph_key *key, uint32_t storage, const struct geometry *geometry,
                      int64_t offset);
 bool ot_key_add_scalar(struct graph_key *key, optrace_dtype dtype);
-bool ot_key_add_node(struct graph_key *key, const struct node *node);
+/* `arguments` holds its operands, then its results, and has room for one more. */
+bool ot_key_add_node(struct graph_key *key, const struct node *node, uint32_t *arguments);
+/* These two add to the latest node. `bytes` is not 0. */
+bool ot_key_add_constants(struct graph_key *key, const void *constants, uint32_t bytes);
+bool ot_key_add_callee(struct graph_key *key, struct callee *callee);
 bool ot_key_add_escape(struct graph_key *key, uint32_t storage);
 bool ot_key_add_event(struct graph_key *key, bool escapes);
 bool ot_key_finish(struct graph_key *key, uint32_t stream_count, bool traced);
+
+/* Empties it, and keeps its memory. */
+void ot_key_clear(struct graph_key *key);
+void ot_key_release(struct graph_key *key);
 
 /* The caller releases the graph, after a failure too. */
 bool ot_key_decode(const struct graph_key *key, struct graph *graph);

@@ -42,12 +42,15 @@ static const char *node_fault(const struct graph *graph, const struct node *node
         return node->other < graph->stream_count ? NULL : "waits for a stream that does not exist";
     if (node->op == OP_RECORD_EVENT || node->op == OP_WAIT_EVENT)
         return node->other < graph->event_escapes.count ? NULL : "has a bad event";
-    const char *fault = view_fault(graph, node->result);
-    if (fault)
-        return fault;
-    const struct geometry *result = &result_view(graph, node)->geometry;
-    if (ot_geometry_repeats(result))
-        return "writes one element twice";
+    if (!node_computes(node))
+        return "has no result";
+    for (int position = 0; position < node->result_count; position++) {
+        const char *fault = view_fault(graph, node->results[position]);
+        if (fault)
+            return fault;
+        if (ot_geometry_repeats(&nth_result_view(graph, node, position)->geometry))
+            return "writes one element twice";
+    }
     for (int position = 0; position < node->operand_count; position++) {
         uint32_t operand = node->operands[position];
         if (operand & SCALAR_OPERAND) {
@@ -55,10 +58,11 @@ static const char *node_fault(const struct graph *graph, const struct node *node
                 return "names a scalar that does not exist";
             continue;
         }
-        fault = view_fault(graph, operand);
+        const char *fault = view_fault(graph, operand);
         if (fault)
             return fault;
-        if (!operand_fits(node, position, graph->views.items[operand].geometry, result))
+        if (!node->is_opaque && !operand_fits(node, position, graph->views.items[operand].geometry,
+                                              &result_view(graph, node)->geometry))
             return "has an operand that does not fit its result";
     }
     return NULL;

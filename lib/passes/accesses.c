@@ -34,12 +34,12 @@ struct region ot_region_of_access(const struct graph *graph, const struct body_a
 static bool node_access(const struct graph *graph, const struct node *node, uint32_t index,
                         struct group_access *access)
 {
-    if (!node_computes(node) || index > node->operand_count)
-        return false;
-    bool writes = index == node->operand_count;
-    const struct graph_view *view =
-        writes ? result_view(graph, node) : operand_view(graph, node, (int)index);
-    *access = (struct group_access){view->storage, writes, ot_region_of_graph_view(graph, view)};
+    struct node_access found = {0};
+    for (uint32_t i = 0; i <= index; i++)
+        if (!node_next_access(graph, node, &found))
+            return false;
+    *access = (struct group_access){found.view->storage, found.writes,
+                                    ot_region_of_graph_view(graph, found.view)};
     return true;
 }
 

@@ -12,14 +12,12 @@ static bool *lasting_storages(const struct graph *graph)
 
 static bool keep_if_needed(const struct graph *graph, const struct node *node, bool *needed)
 {
-    if (!needed[result_view(graph, node)->storage])
-        return false;
-    for (int position = 0; position < node->operand_count; position++) {
-        const struct graph_view *view = operand_view(graph, node, position);
-        if (view)
-            needed[view->storage] = true;
-    }
-    return true;
+    bool is_needed = node->is_opaque;
+    for (int position = 0; position < node->result_count; position++)
+        is_needed |= needed[nth_result_view(graph, node, position)->storage];
+    for (struct node_access access = {0}; is_needed && node_next_access(graph, node, &access);)
+        needed[access.view->storage] |= !access.writes;
+    return is_needed;
 }
 
 bool ot_remove_dead_code(struct compilation *compilation)

@@ -66,10 +66,10 @@ static void note_accesses(struct fuser *fuser, const struct node *node, uint32_t
 
 static bool placed(struct fuser *fuser, const struct node *node, uint32_t number)
 {
-    if (node_computes(node)) {
-        note_accesses(fuser, node, number);
-        fuser->storages[result_view(&fuser->compilation->graph, node)->storage].last_write = number;
-    }
+    const struct graph *graph = &fuser->compilation->graph;
+    note_accesses(fuser, node, number);
+    for (int position = 0; position < node->result_count; position++)
+        fuser->storages[nth_result_view(graph, node, position)->storage].last_write = number;
     return true;
 }
 

@@ -58,7 +58,8 @@ static void count_reads(struct chooser *chooser, const struct node *node)
         struct node_state *producer = producer_of(chooser, view);
         if (!producer)
             continue;
-        if (node->op == OP_BATCHED_PRODUCT || (node->op == OP_GATHER && position == 0))
+        if (node->is_opaque || node->op == OP_BATCHED_PRODUCT ||
+            (node->op == OP_GATHER && position == 0))
             producer->must_store = true;
         else
             producer->evaluations += evaluations_by(chooser->graph, node, view->geometry);
@@ -69,10 +70,12 @@ static void weigh(struct chooser *chooser, uint32_t index)
 {
     const struct graph *graph = chooser->graph;
     const struct node *node = &graph->nodes.items[index];
+    if (!node_is_elementwise(node))
+        return;
     const struct graph_view *result = result_view(graph, node);
     const struct storage_use *use = &chooser->uses[result->storage];
     struct node_state *state = &chooser->states[index];
-    if (!node_is_elementwise(node) || !use->is_value || use->segment == NO_INDEX ||
+    if (!use->is_value || use->segment == NO_INDEX ||
         graph->storages.items[result->storage].escapes || state->must_store)
         return;
     int64_t elements = geometry_elements(&result->geometry);
@@ -122,7 +125,8 @@ static bool respect_writes(struct chooser *chooser)
             if (producer && producer->last_evaluation < runs_at)
                 producer->last_evaluation = runs_at;
         }
-        next_write[result_view(graph, node)->storage] = index;
+        for (int position = 0; position < node->result_count; position++)
+            next_write[nth_result_view(graph, node, position)->storage] = index;
     }
     ot_free(next_write);
     return true;

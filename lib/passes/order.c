@@ -35,11 +35,8 @@ static bool note_race(struct walk *walk, const struct node *node, uint32_t stora
 
 static bool add_wait(struct walk *walk, const struct node *before, uint32_t awaited)
 {
-    struct node wait = {.op = OP_WAIT_STREAM,
-                        .stream = before->stream,
-                        .result = NO_INDEX,
-                        .other = awaited,
-                        .call = before->call};
+    struct node wait = {
+        .op = OP_WAIT_STREAM, .stream = before->stream, .other = awaited, .call = before->call};
     return ARRAY_PUSH(walk->nodes, wait) && ot_clocks_follow(&walk->clocks, &wait);
 }
 
@@ -93,12 +90,10 @@ typedef bool access_visitor(struct walk *walk, const struct node *node,
 static bool visit_accesses(struct walk *walk, const struct node *node, access_visitor *visit)
 {
     const struct graph *graph = &walk->compilation->graph;
-    for (int position = 0; position < node->operand_count; position++) {
-        const struct graph_view *view = operand_view(graph, node, position);
-        if (view && !visit(walk, node, view, false))
+    for (struct node_access access = {0}; node_next_access(graph, node, &access);)
+        if (!visit(walk, node, access.view, access.writes))
             return false;
-    }
-    return visit(walk, node, result_view(graph, node), true);
+    return true;
 }
 
 static bool take_node(struct walk *walk, const struct node *node)

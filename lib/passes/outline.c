@@ -42,7 +42,7 @@ static bool add_access(struct outliner *outliner, const struct node *node,
 static bool note_access(struct outliner *outliner, const struct node *node,
                         const struct graph_view *view, bool writes)
 {
-    if (!view || storage_is_temporary(&outliner->graph->storages.items[view->storage]))
+    if (storage_is_temporary(&outliner->graph->storages.items[view->storage]))
         return true;
     struct plan *plan = outliner->plan;
     uint32_t *index = index_map_at(&outliner->map, ot_view_hash(view) + node->segment);
@@ -77,10 +77,10 @@ static bool take_node(struct outliner *outliner, const struct node *node, uint32
     if (*ticked_segment != node->segment + 1 && !add_entry(plan, OUTLINE_TICK, node->stream, 0))
         return false;
     *ticked_segment = node->segment + 1;
-    for (int position = 0; position < node->operand_count; position++)
-        if (!note_access(outliner, node, operand_view(outliner->graph, node, position), false))
+    for (struct node_access access = {0}; node_next_access(outliner->graph, node, &access);)
+        if (!note_access(outliner, node, access.view, access.writes))
             return false;
-    return note_access(outliner, node, result_view(outliner->graph, node), true);
+    return true;
 }
 
 bool ot_outline_order(struct compilation *compilation)

@@ -28,6 +28,18 @@ static int64_t piece_length(const struct target *target, const struct geometry *
     return length >= 2 * piece ? piece : 0;
 }
 
+/* Adds a node that takes the first of `a` and `b`, as many as it has operands. It passes a failure
+ * on, for any of them may be NO_INDEX. */
+static bool add_node(struct splitter *splitter, struct node node, uint32_t a, uint32_t b,
+                     uint32_t result)
+{
+    uint32_t arguments[3] = {a, b};
+    arguments[node.operand_count] = result;
+    return a != NO_INDEX && b != NO_INDEX && result != NO_INDEX &&
+           ot_graph_set_arguments(splitter->graph, &node, arguments) &&
+           ARRAY_PUSH(splitter->nodes, node);
+}
+
 /* Reduces `count` pieces that begin at `start` into the partial results from `first` on. */
 static bool add_pieces(struct splitter *splitter, const struct node *whole, uint32_t partials,
                        int64_t start, int64_t length, int64_t first, int64_t count)
@@ -45,10 +57,9 @@ static bool add_pieces(struct splitter *splitter, const struct node *whole, uint
     }
     struct node node = *whole;
     node.axis++;
-    node.operands[0] = ot_graph_add_view(graph, views[0].storage, &views[0].geometry);
-    node.result = ot_graph_add_view(graph, views[1].storage, &views[1].geometry);
-    return node.operands[0] != NO_INDEX && node.result != NO_INDEX &&
-           ARRAY_PUSH(splitter->nodes, node);
+    uint32_t pieces = ot_graph_add_view(graph, views[0].storage, &views[0].geometry);
+    return add_node(splitter, node, pieces, 0,
+                    ot_graph_add_view(graph, views[1].storage, &views[1].geometry));
 }
 
 /* Gives the view of the pieces' results, or NO_INDEX. */
@@ -68,9 +79,8 @@ static uint32_t reduce_pieces(struct splitter *splitter, const struct node *whol
 
 static bool add_last_node(struct splitter *splitter, struct node node, uint32_t partials)
 {
-    node.operands[0] = partials;
     node.dtype = (uint8_t)dtype_computed(node.dtype);
-    return partials != NO_INDEX && ARRAY_PUSH(splitter->nodes, node);
+    return add_node(splitter, node, partials, 0, node.results[0]);
 }
 
 /* Adds an i64 op with a new result, and gives that. It passes a failure on as NO_INDEX. */
@@ -80,14 +90,10 @@ static uint32_t add_i64_node(struct splitter *splitter, struct node node, enum o
     node.op = (uint16_t)op;
     node.dtype = OPTRACE_I64;
     node.operand_count = op == OP_IOTA ? 0 : 2;
-    node.operands[0] = a;
-    node.operands[1] = b;
-    node.result = ot_graph_add_temporary(splitter->graph, op == OP_EQ ? OPTRACE_BOOL : OPTRACE_I64,
-                                         shape.rank, shape.shape, node.stream);
-    return a != NO_INDEX && b != NO_INDEX && node.result != NO_INDEX &&
-                   ARRAY_PUSH(splitter->nodes, node)
-               ? node.result
-               : NO_INDEX;
+    uint32_t result =
+        ot_graph_add_temporary(splitter->graph, op == OP_EQ ? OPTRACE_BOOL : OPTRACE_I64,
+                               shape.rank, shape.shape, node.stream);
+    return add_node(splitter, node, a, b, result) ? result : NO_INDEX;
 }
 
 /* Gives 0, step, 2 step ... along the node's axis of `shape`. */
@@ -113,16 +119,16 @@ static bool split_search(struct splitter *splitter, struct node node, int64_t pi
     uint32_t values = reduce_pieces(splitter, &extreme, piece, dtype_computed(node.dtype));
     uint32_t positions = reduce_pieces(splitter, &node, piece, OPTRACE_I64);
     struct geometry result = result_view(graph, &node)->geometry;
-    choice.result =
+    uint32_t best =
         ot_graph_add_temporary(graph, OPTRACE_I64, result.rank, result.shape, node.stream);
-    if (positions == NO_INDEX || choice.result == NO_INDEX ||
-        !add_last_node(splitter, choice, values))
+    choice.results = &best;
+    if (positions == NO_INDEX || !add_last_node(splitter, choice, values))
         return false;
     struct geometry shape = graph->views.items[positions].geometry;
     positions = add_i64_node(splitter, node, OP_ADD, shape, positions,
                              add_ramp(splitter, &node, shape, piece));
-    uint32_t is_best = add_i64_node(splitter, node, OP_EQ, shape, choice.result,
-                                    add_ramp(splitter, &node, shape, 1));
+    uint32_t is_best =
+        add_i64_node(splitter, node, OP_EQ, shape, best, add_ramp(splitter, &node, shape, 1));
     uint32_t picked = add_i64_node(splitter, node, OP_MUL, shape, positions, is_best);
     node.op = OP_SUM;
     node.dtype = OPTRACE_I64;

@@ -3,6 +3,8 @@
 
 #include "core/hash_table.h"
 
+#include <string.h>
+
 struct storage_state {
     uint32_t replacement;
     uint32_t last_write; /* the node's index plus 1 */
@@ -17,12 +19,23 @@ struct sharer {
 
 static uint64_t hash_node(const struct sharer *sharer, const struct node *node)
 {
-    uint64_t words[3 + MAX_OPERANDS] = {node->op, node->axis, node->stream};
+    uint64_t hash = (uint64_t)node->op << 40 | (uint64_t)node->axis << 32 | node->stream;
+    if (node->constant_bytes)
+        hash = XXH3_64bits_withSeed(node->constants, node->constant_bytes, hash);
     for (int position = 0; position < node->operand_count; position++) {
         const struct graph_view *view = operand_view(sharer->graph, node, position);
-        words[3 + position] = view ? ot_view_hash(view) : node->operands[position];
+        uint64_t words[2] = {hash, view ? ot_view_hash(view) : node->operands[position]};
+        hash = XXH3_64bits(words, sizeof words);
     }
-    return XXH3_64bits(words, sizeof words);
+    return hash;
+}
+
+static bool have_one_op(const struct node *a, const struct node *b)
+{
+    return a->op == b->op && a->dtype == b->dtype && a->axis == b->axis &&
+           a->operand_count == b->operand_count && a->callee == b->callee &&
+           a->constant_bytes == b->constant_bytes &&
+           (!a->constant_bytes || memcmp(a->constants, b->constants, a->constant_bytes) == 0);
 }
 
 static bool computes_the_same(const struct sharer *sharer, uint32_t earlier_index,
@@ -32,8 +45,7 @@ static bool computes_the_same(const struct sharer *sharer, uint32_t earlier_inde
     const struct node *earlier = &graph->nodes.items[earlier_index];
     const struct graph_view *first = result_view(graph, earlier),
                             *second = result_view(graph, later);
-    if (earlier->op != later->op || earlier->dtype != later->dtype ||
-        earlier->axis != later->axis || earlier->stream != later->stream ||
+    if (!have_one_op(earlier, later) || earlier->stream != later->stream ||
         !ot_geometry_equal(&first->geometry, &second->geometry) ||
         graph->storages.items[first->storage].dtype != graph->storages.items[second->storage].dtype)
         return false;
@@ -62,13 +74,16 @@ static bool take_node(struct sharer *sharer, uint32_t index)
 {
     struct graph *graph = sharer->graph;
     struct node *node = &graph->nodes.items[index];
-    for (int position = 0; position < node->operand_count; position++) {
-        struct graph_view *view = operand_view(graph, node, position);
-        if (view)
-            view->storage = sharer->storages[view->storage].replacement;
+    for (struct node_access access = {0}; node_next_access(graph, node, &access);) {
+        struct storage_state *state = &sharer->storages[access.view->storage];
+        if (access.writes)
+            state->last_write = index + 1;
+        else
+            access.view->storage = state->replacement;
     }
+    if (node->result_count != 1)
+        return true;
     uint32_t storage = result_view(graph, node)->storage;
-    sharer->storages[storage].last_write = index + 1;
     if (!sharer->uses[storage].is_value || node->op == OP_WRITE)
         return true;
     uint32_t *twin = index_map_at(&sharer->nodes_by_hash, hash_node(sharer, node));

@@ -25,7 +25,7 @@ static bool give_fake_storage(struct context *context, struct tensor *tensor)
 
 static bool record(struct context *context, const struct request *request)
 {
-    if (request->result && tensor_is_empty(request->result))
+    if (request->result_count && tensor_is_empty(request->results[0]))
         return true;
     return ot_recorder_add(&context->recorder, request,
                            request->stream ? request->stream : context->ambient.stream,

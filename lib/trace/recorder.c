@@ -150,8 +150,8 @@ static bool bind_other(struct recorder *recorder, const struct request *request,
     }
     if (request->op != OP_WRITE)
         return true;
-    int64_t bytes =
-        geometry_elements(&request->result->geometry) * dtype_bytes(request->result->dtype);
+    const struct tensor *written = request->results[0];
+    int64_t bytes = geometry_elements(&written->geometry) * dtype_bytes(written->dtype);
     *other = bindings->uploads.count;
     /* With no data, a write can only be planned. */
     return ARRAY_PUSH(bindings->uploads,
@@ -161,7 +161,7 @@ static bool bind_other(struct recorder *recorder, const struct request *request,
 
 static inline bool is_usable(const struct recorder *recorder, const struct tensor *tensor)
 {
-    return !tensor || !tensor->storage ||
+    return !tensor->storage ||
            (is_pending(tensor->storage) && tensor->storage->recorder == recorder) ||
            ot_check_storage(recorder, tensor->storage);
 }
@@ -169,23 +169,35 @@ static inline bool is_usable(const struct recorder *recorder, const struct tenso
 bool ot_recorder_add(struct recorder *recorder, const struct request *request,
                      struct stream *stream, optrace_race_policy policy, struct origin origin)
 {
-    for (int i = 0; i < request->operand_count; i++)
+    int operand_count = request->operand_count, result_count = request->result_count;
+    if (operand_count + result_count > MOST_NODE_ARGUMENTS)
+        return ot_fail(FAIL_LIMIT, "its %d operands and results pass the limit of %d",
+                       operand_count + result_count, MOST_NODE_ARGUMENTS);
+    for (int i = 0; i < operand_count; i++)
         if (!is_usable(recorder, request->operands[i]))
             return false;
-    if (!is_usable(recorder, request->result))
-        return false;
+    for (int i = 0; i < result_count; i++)
+        if (!is_usable(recorder, request->results[i]))
+            return false;
     struct node node = {.op = (uint16_t)request->op,
                         .dtype = (uint8_t)request->dtype,
                         .axis = (uint8_t)request->axis,
-                        .operand_count = (uint8_t)request->operand_count,
                         .race_policy = (uint8_t)policy,
-                        .result = NO_INDEX};
+                        .is_opaque = request->is_opaque,
+                        .operand_count = (uint16_t)operand_count,
+                        .result_count = (uint16_t)result_count};
+    uint32_t arguments[MOST_NODE_ARGUMENTS + 1];
+    struct graph_key *key = &recorder->key;
     bool ok = bind_stream(recorder, stream, &node.stream);
-    for (int i = 0; ok && i < request->operand_count; i++)
-        ok = bind_operand(recorder, request->operands[i], &node.operands[i]);
-    ok = ok && (!request->result || bind_operand(recorder, request->result, &node.result)) &&
-         bind_other(recorder, request, &node.other) &&
-         ARRAY_PUSH(recorder->bindings.calls, origin) && ot_key_add_node(&recorder->key, &node);
+    for (int i = 0; ok && i < operand_count; i++)
+        ok = bind_operand(recorder, request->operands[i], &arguments[i]);
+    for (int i = 0; ok && i < result_count; i++)
+        ok = bind_operand(recorder, request->results[i], &arguments[operand_count + i]);
+    ok = ok && bind_other(recorder, request, &node.other) &&
+         ARRAY_PUSH(recorder->bindings.calls, origin) && ot_key_add_node(key, &node, arguments) &&
+         (!request->constant_bytes ||
+          ot_key_add_constants(key, request->constants, request->constant_bytes)) &&
+         (!request->callee || ot_key_add_callee(key, request->callee));
     recorder->is_damaged |= !ok;
     return ok;
 }
@@ -210,7 +222,7 @@ static bool finish_key(struct recorder *recorder, bool traced)
 
 static void release_buffers(struct recorder *recorder)
 {
-    ARRAY_RELEASE(recorder->key.words);
+    ot_key_release(&recorder->key);
     ARRAY_RELEASE(recorder->bindings.storages);
     ARRAY_RELEASE(recorder->bindings.scalars);
     ARRAY_RELEASE(recorder->bindings.streams);
@@ -237,7 +249,7 @@ static void reset(struct recorder *recorder, enum storage_state new_storages)
         ot_free(bindings->uploads.items[i]);
     bindings->storages.count = bindings->scalars.count = bindings->streams.count = 0;
     bindings->events.count = bindings->uploads.count = bindings->calls.count = 0;
-    recorder->key.words.count = recorder->key.view_count = 0;
+    ot_key_clear(&recorder->key);
     recorder->is_damaged = false;
     ot_index_map_clear(&recorder->indices);
     if (recorder->key.words.capacity > MOST_KEPT_WORDS)

@@ -12,13 +12,17 @@ struct request {
     enum op op;
     optrace_dtype dtype;
     int axis;
-    int operand_count;
+    int operand_count, result_count;
+    bool is_opaque;
+    uint32_t constant_bytes;
     struct tensor *const *operands;
-    struct tensor *result;
+    struct tensor *const *results;
     struct stream *stream; /* null: the current one */
     struct stream *waited_on;
     struct event *event;
-    const void *host; /* what a write copies */
+    const void *host;      /* what a write copies */
+    const void *constants; /* these go in the key, so they have no padding */
+    struct callee *callee;
 };
 
 struct recorder {
