@@ -2,6 +2,7 @@
 #ifndef OT_API_CALL_H
 #define OT_API_CALL_H
 
+#include "core/fork.h"
 #include "op_impl.h"
 #include "trace/context.h"
 

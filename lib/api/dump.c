@@ -4,6 +4,7 @@
 #include "api/dump.h"
 
 #include "api/spelling.h"
+#include "core/fork.h"
 #include "core/settings.h"
 
 #include <errno.h>
@@ -245,7 +246,7 @@ static bool is_open(void)
 void ot_dump_call(struct context *context, enum op op, const union op_value *arguments,
                   union op_value result)
 {
-    if (context->call_depth > 1)
+    if (context->call_depth > 1 || ot_is_forked)
         return;
     optrace_status status = ot_call.status;
     op = op_in_file(context, op, result);

@@ -1,35 +1,19 @@
 #include "api/spelling.h"
 
+#include "core/c_locale.h"
 #include "core/dtype.h"
 #include "core/settings.h"
 
 #include <float.h>
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static locale_t c_locale;
-
-static void make_c_locale(void)
-{
-    c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-}
-
-/* Gives the thread's locale, to be put back. */
-static locale_t use_c_locale(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_c_locale);
-    return uselocale(c_locale);
-}
-
 double ot_read_real(const char *text)
 {
-    locale_t outer = use_c_locale();
+    locale_t outer = ot_use_c_locale();
     double value = strtod(text, NULL);
     uselocale(outer);
     return value;
@@ -38,7 +22,7 @@ double ot_read_real(const char *text)
 void ot_spell_number(struct text *out, double value, bool is_single)
 {
     char digits[40] = "nan";
-    locale_t outer = use_c_locale();
+    locale_t outer = ot_use_c_locale();
     for (int count = is_single ? FLT_DIG : DBL_DIG; !isnan(value); count++) {
         snprintf(digits, sizeof digits, "%.*g", count, value);
         if (count == DBL_DECIMAL_DIG ||

@@ -1,5 +1,7 @@
 #include "core/diagnostic.h"
 
+#include "core/c_locale.h"
+
 #include <stdio.h>
 
 enum { CAUSE_BYTES = 1536, HINT_BYTES = 512, MESSAGE_BYTES = CAUSE_BYTES + PLACE_BYTES + 64 };
@@ -29,7 +31,7 @@ void ot_set_error(enum failure failure, const char *hint, const char *format, ..
 
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error.cause, sizeof error.cause, format, arguments);
+    ot_vsnprintf(error.cause, sizeof error.cause, format, arguments);
     va_end(arguments);
     error.diagnostic.message = error.cause;
     if (ot_call.op) {
@@ -65,7 +67,7 @@ void ot_warn(const char *format, ...)
     char warning[MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(warning, sizeof warning, format, arguments);
+    ot_vsnprintf(warning, sizeof warning, format, arguments);
     va_end(arguments);
     fprintf(stderr, "optrace: warning: %s\n", warning);
 }

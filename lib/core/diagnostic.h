@@ -36,6 +36,7 @@
     X(DEVICE_MEMORY, "out_of_device_memory", MEMORY, "free tensors, or work in smaller pieces")    \
     X(NO_DEVICE, "no_device", NO_DEVICE, "unset OPTRACE_DEVICE to get the best device")            \
     X(DEVICE, "device_failed", DEVICE, "check the device and its driver")                          \
+    X(FORKED, "used_after_fork", DEVICE, "fork before the first call, or call exec in the child")  \
     X(COMPILE, "kernel_build_failed", DEVICE, "OPTRACE_LOG=kernels prints the source")             \
     X(INTERNAL, "internal", INTERNAL, "this is a fault in liboptrace: please report it")
 

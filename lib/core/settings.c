@@ -1,5 +1,6 @@
 #include "core/settings.h"
 
+#include "core/c_locale.h"
 #include "core/diagnostic.h"
 
 #include <errno.h>
@@ -30,10 +31,12 @@ static void complain(const char *name, const char *wanted)
 
 static int position_of(const char *word, size_t length, const char *const *names, int count)
 {
-    for (int i = 0; i < count; i++)
-        if (strlen(names[i]) == length && strncasecmp(word, names[i], length) == 0)
-            return i;
-    return -1;
+    locale_t outer = ot_use_c_locale(); /* in Turkish, I is not the capital of i */
+    while (count-- &&
+           (strlen(names[count]) != length || strncasecmp(word, names[count], length) != 0))
+        continue;
+    uselocale(outer);
+    return count;
 }
 
 /* The first name is the default. */
@@ -120,10 +123,12 @@ void ot_log(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
+    locale_t outer = ot_use_c_locale();
     flockfile(stderr);
     fputs("optrace: ", stderr);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);
     funlockfile(stderr);
+    uselocale(outer);
     va_end(arguments);
 }

@@ -1,6 +1,7 @@
 #include "core/text.h"
 
-#include <stdio.h>
+#include "core/c_locale.h"
+
 #include <string.h>
 
 static bool make_room(struct text *text, size_t length)
@@ -29,13 +30,13 @@ void ot_text_vprintf(struct text *text, const char *format, va_list arguments)
     char small[256];
     va_list again;
     va_copy(again, arguments);
-    int length = vsnprintf(small, sizeof small, format, arguments);
+    int length = ot_vsnprintf(small, sizeof small, format, arguments);
     if (length < 0) {
         text->failed = true;
     } else if ((size_t)length < sizeof small) {
         ot_text_append(text, small, (size_t)length);
     } else if (make_room(text, (size_t)length)) {
-        vsnprintf(text->bytes.items + text->bytes.count, (size_t)length + 1, format, again);
+        ot_vsnprintf(text->bytes.items + text->bytes.count, (size_t)length + 1, format, again);
         text->bytes.count += (uint32_t)length;
     }
     va_end(again);

@@ -1,6 +1,7 @@
 /* Chooses and opens the device. */
 #include "runtime/runtime.h"
 
+#include "core/fork.h"
 #include "core/settings.h"
 #include "runtime/race_report.h"
 
@@ -37,6 +38,7 @@ static bool consider(const struct backend *backend, int wanted, struct device_ch
                      struct text *why)
 {
     ot_text_printf(why, "%s%s: ", why->bytes.count ? "; " : "", backend->name);
+    ot_fork_note_driver();
     int count = backend->count_devices(why);
     if (count && wanted >= count)
         ot_text_printf(why, "it has %d device%s, counted from 0", count, count == 1 ? "" : "s");

@@ -2,6 +2,7 @@
 #include "timeline/marks.h"
 
 #include "core/arithmetic.h"
+#include "core/c_locale.h"
 #include "core/hash_table.h"
 
 #include <stdlib.h>
@@ -149,7 +150,9 @@ void ot_timeline_print_summary(const struct timeline *timeline, FILE *out)
         fputs("  nothing ran\n", out);
         return;
     }
+    locale_t outer = ot_use_c_locale();
     print_costliest(timeline, out);
     print_busy_shares(timeline, out);
     print_critical_waits(timeline, out);
+    uselocale(outer);
 }

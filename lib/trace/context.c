@@ -1,6 +1,7 @@
 /* Sets a thread's context up, and takes it down when the thread ends. */
 #include "trace/context.h"
 
+#include "core/fork.h"
 #include "core/recycler.h"
 #include "core/settings.h"
 #include "runtime/profile.h"
@@ -15,6 +16,8 @@ static bool has_key;
 static void end_context(void *argument)
 {
     struct context *context = argument;
+    if (ot_is_forked)
+        return;
     if (context->scopes.count)
         ot_fail(FAIL_SCOPE_ORDER, "the thread has ended with a scope open");
     while (context->scopes.count)
@@ -26,6 +29,7 @@ static void end_context(void *argument)
     *context = (struct context){0};
     ot_handle_leave_thread();
     ot_recycler_leave_thread();
+    ot_fork_note_thread(false);
 }
 
 static void start_process(void)
@@ -37,6 +41,7 @@ static void start_process(void)
 
 void ot_context_start(struct context *context)
 {
+    ot_fork_note_thread(true);
     context->ambient = (struct ambient){.handler = &ot_eager_handler,
                                         .stream = &ot_main_stream,
                                         .race_policy = ot_settings()->races};

@@ -67,12 +67,20 @@ sub ending {
     return "return ot_call_end(context) ? result : $type->{failed};";
 }
 
+# The ops that only tell of the error, the version and the counters work in a child of fork too.
+sub refusals {
+    my ($op) = @_;
+    my $after_fork = qq{fork_forbids("$op->{op}")};
+    return "ot_failed() || $after_fork" if !$op->{when_failed};
+    return $op->{returns} eq 'status' ? $after_fork : ();
+}
+
 sub wrapper {
     my ($op)      = @_;
     my $type      = result_type( $op->{returns} );
     my $has_value = $op->{returns} !~ /\A(?:status|void)\z/x;
     my $give_up   = join q{ }, 'return', $type->{failed} || ();
-    my @lines     = $op->{when_failed} ? () : "if (ot_failed())\n        $give_up;";
+    my @lines     = map { "if ($_)\n        $give_up;" } refusals($op);
     push @lines, "struct context *context = ot_call_begin(OP_\U$op->{op}\E, CALLER_SITE);";
     push @lines, map { "struct $_->{type} *$_->{name}_object;" } grep { resolves( $op, $_ ) } @{ $op->{args} };
     push @lines, "$type->{c}result = $type->{failed};" if $has_value;

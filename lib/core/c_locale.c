@@ -1,0 +1,26 @@
+#include "core/c_locale.h"
+
+#include <pthread.h>
+#include <stdio.h>
+
+static locale_t c_locale;
+
+static void make_c_locale(void)
+{
+    c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+}
+
+locale_t ot_use_c_locale(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_c_locale);
+    return uselocale(c_locale);
+}
+
+int ot_vsnprintf(char *buffer, size_t bytes, const char *format, va_list arguments)
+{
+    locale_t outer = ot_use_c_locale();
+    int length = vsnprintf(buffer, bytes, format, arguments);
+    uselocale(outer);
+    return length;
+}
