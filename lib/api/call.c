@@ -24,15 +24,6 @@ bool ot_check_dtype(optrace_dtype dtype)
                              "%d is no dtype", (int)dtype);
 }
 
-bool ot_check_list(int rank, const void *list, const char *parameter)
-{
-    if (rank < 0)
-        return ot_fail(FAIL_ARGUMENT, "the rank, %d, is negative", rank);
-    if (rank > OPTRACE_MAX_RANK)
-        return ot_fail(FAIL_LIMIT, "the rank, %d, passes the limit of %d", rank, OPTRACE_MAX_RANK);
-    return rank == 0 || ot_check_pointer(list, parameter);
-}
-
 bool ot_check_pointer(const void *pointer, const char *parameter)
 {
     return pointer || ot_fail(FAIL_ARGUMENT, "'%s' is NULL", parameter);

@@ -2,6 +2,7 @@
 #ifndef OT_API_CALL_H
 #define OT_API_CALL_H
 
+#include "api/op_value.h"
 #include "core/fork.h"
 #include "op_impl.h"
 #include "trace/context.h"
@@ -39,12 +40,15 @@ static inline uint64_t ot_call_end_with_handle(struct context *context, uint64_t
     return 0;
 }
 
+/* In observe.c. For the end of a call, if the context dumps or has an observer. */
+__attribute__((cold)) void ot_observe_call(struct context *context, enum op op,
+                                           const union op_value *arguments, union op_value result);
+
 /* A composite op's own handles are freed when it ends, all but its result. */
 bool ot_composite_begin(struct context *context);
 optrace_tensor ot_composite_end(struct context *context, optrace_tensor result);
 
 bool ot_check_dtype(optrace_dtype dtype);
-bool ot_check_list(int rank, const void *list, const char *parameter);
 bool ot_check_pointer(const void *pointer, const char *parameter);
 bool ot_check_race_policy(optrace_race_policy policy);
 bool ot_check_tensors(int count, const optrace_tensor *tensors, const char *parameter);

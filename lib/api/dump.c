@@ -213,7 +213,7 @@ static enum op op_in_file(const struct context *context, enum op op, union op_va
     /* A read that a race has stopped is part of that race. */
     if (ot_failed() && (op != OP_READ || ot_call.status != OPTRACE_ERROR_RACE))
         return OP_COUNT;
-    if (!op_has_text_form(op) || info->result == RESULT_BORROWED ||
+    if (!ot_ops[op].has_text_form || info->result == RESULT_BORROWED ||
         (!context->ambient.handler->has_device &&
          !outlasts_fake_scope(info->returns, result.handle)))
         return OP_COUNT;
@@ -246,7 +246,7 @@ static bool is_open(void)
 void ot_dump_call(struct context *context, enum op op, const union op_value *arguments,
                   union op_value result)
 {
-    if (context->call_depth > 1 || ot_is_forked)
+    if (ot_is_forked)
         return;
     optrace_status status = ot_call.status;
     op = op_in_file(context, op, result);

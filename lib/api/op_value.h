@@ -33,13 +33,4 @@ static inline bool type_is_host_data(enum op_type type)
     return type == TYPE_BYTES_IN || type == TYPE_BYTES_OUT;
 }
 
-/* A file cannot use the answer to a question, and a fake scope would leave it nothing to run. */
-static inline bool op_has_text_form(enum op op)
-{
-    const struct op_info *info = &ot_ops[op];
-    return ot_op_invokers[op] && op != OP_ENTER_FAKE &&
-           (info->kind != KIND_HOST || info->returns == TYPE_STATUS ||
-            type_is_handle(info->returns));
-}
-
 #endif

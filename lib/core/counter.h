@@ -9,6 +9,7 @@
     X(KERNEL_LAUNCHES, "kernel_launches") \
     X(KERNELS_BUILT, "kernels_built")     \
     X(TRACES, "traces")                   \
+    X(PLANS, "plans")                     \
     X(CACHE_HITS, "cache_hits")           \
     X(GRAPH_BREAKS, "graph_breaks")       \
     X(RACES, "races")                     \

@@ -29,6 +29,12 @@
     X(SCOPE_ORDER, "scope_order", SCOPE, "exit each scope once, innermost first, on its thread")   \
     X(NOT_CURRENT, "stream_not_current", SCOPE, "pass optrace_current_stream() as 'from'")         \
     X(FAKE, "fake_tensor", SCOPE, "a fake scope gives shapes only: compute data outside it")       \
+    X(GRAPH_BREAK, "graph_break", SCOPE, "move the call out of the trace")                         \
+    X(NOT_DETERMINISTIC, "not_deterministic", SCOPE,                                               \
+      "make the call outside the deterministic scope")                                             \
+    X(OUTER_CHANGE, "changes_outer_value", SCOPE, "compute a new tensor, and give it as a result") \
+    X(MISSED_GUARD, "missed_guard", SCOPE,                                                         \
+      "pass the value as a scalar or in config, or name it with optrace_guard")                    \
     X(RACE, "race", RACE, "add the missing wait")                                                  \
     X(INDEX, "index_out_of_range", INDEX, "an index must be at least 0 and below the axis's size") \
     X(LIMIT, "limit", LIMIT, "the manual lists the limits")                                        \

@@ -5,6 +5,15 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+bool ot_check_list(int rank, const void *list, const char *parameter)
+{
+    if (rank < 0)
+        return ot_fail(FAIL_ARGUMENT, "the rank, %d, is negative", rank);
+    if (rank > OPTRACE_MAX_RANK)
+        return ot_fail(FAIL_LIMIT, "the rank, %d, passes the limit of %d", rank, OPTRACE_MAX_RANK);
+    return rank == 0 || list || ot_fail(FAIL_ARGUMENT, "'%s' is NULL", parameter);
+}
+
 bool ot_check_shape(int rank, const int64_t *shape)
 {
     /* Empty axes are skipped, so that the strides of an empty tensor cannot overflow either. */

@@ -27,6 +27,8 @@ static inline int64_t geometry_elements(const struct geometry *geometry)
     return elements;
 }
 
+/* For a list with an entry for each axis. */
+bool ot_check_list(int rank, const void *list, const char *parameter);
 /* Fails on a negative size or too many elements. */
 bool ot_check_shape(int rank, const int64_t *shape);
 /* Makes a negative axis count from the end. Rank 0 takes the axes 0 and -1. */

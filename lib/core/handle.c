@@ -104,23 +104,32 @@ void ot_handle_leave_thread(void)
     share_spare_slots(spare.count);
 }
 
+const char *ot_handle_kind_name(enum handle_kind kind)
+{
+    static const char *const names[HANDLE_KINDS] = {
+        [HANDLE_TENSOR] = "a tensor", [HANDLE_STREAM] = "a stream",     [HANDLE_EVENT] = "an event",
+        [HANDLE_SCOPE] = "a scope",   [HANDLE_FUNCTION] = "a function",
+    };
+    return kind < HANDLE_KINDS ? names[kind] : "a size";
+}
+
 void ot_handle_refuse(uint64_t id, enum handle_kind kind, const char *parameter)
 {
-    static const char *const names[HANDLE_KINDS] = {NULL, "a tensor", "a stream", "an event",
-                                                    "a scope"};
     enum handle_kind actual = handle_kind_of(id);
     const struct handle_slot *slot = handle_slot_at(id);
+    const char *wanted = ot_handle_kind_name(kind);
     uint64_t age = id & WITHOUT_KIND;
     bool was_issued = actual && actual < HANDLE_KINDS && slot && age >= GENERATION &&
                       age <= (handle_id(slot) & WITHOUT_KIND);
     if (id == 0)
-        ot_fail(FAIL_NULL_HANDLE, "'%s' is null, where %s is needed", parameter, names[kind]);
-    else if (!was_issued)
+        ot_fail(FAIL_NULL_HANDLE, "'%s' is null, where %s is needed", parameter, wanted);
+    else if (!was_issued && (!handle_is_size(id) || actual == kind))
         ot_fail(FAIL_FORGED_HANDLE, "'%s' is no handle (its id is 0x%" PRIx64 ")", parameter, id);
     else if (actual != kind)
-        ot_fail(FAIL_WRONG_HANDLE, "'%s' is %s, not %s", parameter, names[actual], names[kind]);
+        ot_fail(FAIL_WRONG_HANDLE, "'%s' is %s, not %s", parameter, ot_handle_kind_name(actual),
+                wanted);
     else if (kind == HANDLE_SCOPE)
         ot_fail(FAIL_SCOPE_ORDER, "the scope has already been exited");
     else
-        ot_fail(FAIL_STALE_HANDLE, "'%s' is %s that has been freed", parameter, names[kind]);
+        ot_fail(FAIL_STALE_HANDLE, "'%s' is %s that has been freed", parameter, wanted);
 }

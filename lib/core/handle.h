@@ -8,7 +8,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum handle_kind { HANDLE_TENSOR = 1, HANDLE_STREAM, HANDLE_EVENT, HANDLE_SCOPE, HANDLE_KINDS };
+enum handle_kind {
+    HANDLE_TENSOR = 1,
+    HANDLE_STREAM,
+    HANDLE_EVENT,
+    HANDLE_SCOPE,
+    HANDLE_FUNCTION,
+    HANDLE_KINDS,
+    /* A size has no slot; see trace/sym.c. */
+    HANDLE_SMALL_SIZE = 12,
+    HANDLE_LARGE_SIZE,
+    HANDLE_TRACED_SIZE,
+};
 
 enum {
     HANDLE_KIND_SHIFT = 60,
@@ -34,6 +45,14 @@ static inline enum handle_kind handle_kind_of(uint64_t id)
 {
     return (enum handle_kind)(id >> HANDLE_KIND_SHIFT);
 }
+
+static inline bool handle_is_size(uint64_t id)
+{
+    return handle_kind_of(id) >= HANDLE_SMALL_SIZE && handle_kind_of(id) <= HANDLE_TRACED_SIZE;
+}
+
+/* "a tensor" */
+const char *ot_handle_kind_name(enum handle_kind kind);
 
 /* The slot that an id points at, whoever holds it now. */
 static inline struct handle_slot *handle_slot_at(uint64_t id)

@@ -5,8 +5,10 @@
 #include "op_list.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 
 enum { MAX_OPERANDS = 3 };
+enum { MOST_OP_PARAMETERS = 12 }; /* the generator checks it */
 
 enum op_use { USE_NONE, USE_READ, USE_WRITE, USE_FREE };
 
@@ -25,11 +27,23 @@ struct op_info {
     enum op_order order;
     enum op_type returns;
     enum op_result result;
+    enum op_in_function in_function;
     bool exported;
+    bool has_text_form;
+    bool is_twin; /* it takes an optrace_sym where `base` takes a number */
+    enum op base;
     int parameter_count;
     const struct op_parameter *parameters;
 };
 
 extern const struct op_info ot_ops[OP_COUNT];
+
+/* What an argument or a result of some type is made of. */
+struct type_form {
+    enum { FORM_OPAQUE, FORM_NUMBER, FORM_HANDLE, FORM_STRING, FORM_NUMBERS, FORM_HANDLES } form;
+    int number_bytes;
+};
+
+extern const struct type_form ot_type_forms[];
 
 #endif

@@ -11,7 +11,7 @@
 #include <strings.h>
 
 static const char *const policy_names[] = {"repair", "error", "warn", "off"};
-static const char *const topic_names[] = {"kernels", "plans", "traces", "breaks"};
+static const char *const topic_names[] = {"kernels", "plans", "traces", "breaks", "recompiles"};
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static struct settings settings;
@@ -78,7 +78,8 @@ static void read_log_topics(void)
         if (topic >= 0)
             settings.log_topics |= 1U << topic;
         else
-            ot_warn("OPTRACE_LOG has no topic '%.*s'; it has kernels, plans, traces and breaks",
+            ot_warn("OPTRACE_LOG has no topic '%.*s'; it has kernels, plans, traces, breaks and "
+                    "recompiles",
                     (int)length, at);
         at += length;
     }

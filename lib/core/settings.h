@@ -6,7 +6,13 @@
 
 #include <optrace.h>
 
-enum log_topic { LOG_KERNELS = 1, LOG_PLANS = 2, LOG_TRACES = 4, LOG_BREAKS = 8 };
+enum log_topic {
+    LOG_KERNELS = 1,
+    LOG_PLANS = 2,
+    LOG_TRACES = 4,
+    LOG_BREAKS = 8,
+    LOG_RECOMPILES = 16
+};
 
 /* A string is null where its variable is unset or empty. */
 struct settings {

@@ -34,7 +34,7 @@ static bool refuse_op(struct program *program, struct span word, uint32_t at)
     ot_nearest_offer(&nearest, "input");
     ot_nearest_offer(&nearest, "output");
     for (enum op op = 0; op < OP_COUNT; op++)
-        if (op_has_text_form(op))
+        if (ot_ops[op].has_text_form)
             ot_nearest_offer(&nearest, ot_ops[op].name);
     if (span_length(word) > NAME_MOST_BYTES / 4)
         word.end = word.start + NAME_MOST_BYTES / 4;
@@ -50,7 +50,7 @@ static bool find_op(struct reader *reader, struct span word, struct statement *s
     if (!op || *op == NO_INDEX || !ot_span_is(word, ot_ops[*op].name))
         return refuse_op(reader->program, word, statement->at);
     statement->op = (uint16_t)*op;
-    return op_has_text_form(*op) ||
+    return ot_ops[*op].has_text_form ||
            program_fail(reader->program, statement->at, "",
                         "'%s' is for C programs, and has no meaning in a file", ot_ops[*op].name);
 }

@@ -19,6 +19,8 @@ struct storage {
     int64_t bytes;
     const void *recorder; /* that made it, and its index there */
     uint32_t index;
+    struct origin made;
+    _Atomic int64_t version; /* counts the calls that have written it */
 
     /* The lock guards the rest. */
     struct block *block;

@@ -5,6 +5,7 @@
 #include "core/recycler.h"
 #include "core/settings.h"
 #include "runtime/profile.h"
+#include "trace/sym.h"
 
 _Thread_local struct context ot_context;
 
@@ -27,6 +28,7 @@ static void end_context(void *argument)
     ARRAY_RELEASE(context->scopes);
     ARRAY_RELEASE(context->owned);
     *context = (struct context){0};
+    ot_sym_leave_thread();
     ot_handle_leave_thread();
     ot_recycler_leave_thread();
     ot_fork_note_thread(false);

@@ -22,7 +22,22 @@ struct ambient {
     struct stream *stream; /* holds a reference */
     optrace_race_policy race_policy;
     uint32_t annotation;
-    uint32_t parallel; /* the innermost parallel scope's place in the stack, plus 1 */
+    bool autocasts, is_deterministic, is_inference;
+    bool is_full_graph, never_traces;
+    /* The places in the stack of the innermost scopes of some kinds, plus 1. */
+    uint32_t parallel, state;
+};
+
+union op_value;
+struct graph_break;
+
+/* Watches the outermost calls of a body that is being traced. */
+struct observer {
+    /* `arguments` is null if they are no plain data. */
+    void (*see_call)(struct context *context, enum op op, const union op_value *arguments,
+                     const union op_value *result);
+    void (*see_break)(struct context *context, const struct graph_break *found);
+    uint32_t owner_depth; /* of the body's own handles */
 };
 
 struct scope {
@@ -35,6 +50,10 @@ struct scope {
     /* For a parallel scope. */
     struct event *start;
     ARRAY(struct stream *) branches;
+
+    /* For the other scopes that have a `finish`. */
+    void *subject;
+    int64_t value;
 };
 
 struct context {
@@ -43,6 +62,8 @@ struct context {
     struct origin origin;
     call_site forced_site; /* if set, it stands for the place of every call */
     bool dumps;            /* its calls go to OPTRACE_DUMP */
+    struct observer *observer;
+    struct scalar_log *scalar_log;
     struct recorder recorder;
     ARRAY(struct scope) scopes;
     ARRAY(uint64_t) owned; /* handles; a 0 starts each owner's */
@@ -65,6 +86,15 @@ static inline struct context *current_context(void)
 static inline bool context_take(struct context *context, const struct request *request)
 {
     return context->ambient.handler->take(context, request);
+}
+
+/* For an op that has written a tensor. What a composite op writes is its own. */
+static inline void count_write(const struct context *context, const struct tensor *tensor)
+{
+    struct storage *storage = tensor->storage;
+    if (context->call_depth == 1 && !context->ambient.is_inference &&
+        (context->ambient.handler->has_device || storage->state == STORAGE_FAKE))
+        atomic_fetch_add_explicit(&storage->version, 1, memory_order_relaxed);
 }
 
 /* In handler.c. Runs what is recorded, for a call that needs the device to have done it.

@@ -28,10 +28,12 @@ struct tensor *ot_tensor_new(struct context *context, optrace_dtype dtype, int r
     if (!tensor)
         return NULL;
     ot_geometry_row_major(&tensor->geometry, rank, shape);
-    if (context->ambient.handler->give_storage(context, tensor))
-        return tensor;
-    ot_tensor_free(tensor);
-    return NULL;
+    if (!context->ambient.handler->give_storage(context, tensor)) {
+        ot_tensor_free(tensor);
+        return NULL;
+    }
+    tensor->storage->made = context->origin;
+    return tensor;
 }
 
 struct tensor *ot_tensor_new_view(struct context *context, const struct tensor *base,

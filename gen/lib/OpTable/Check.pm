@@ -8,7 +8,7 @@ use OpTable::Formula;
 use OpTable::Types qw(argument_type result_type parameter_names);
 
 my %CHOICES = (
-    kind     => [qw(pointwise reduction primitive composite view stream scope host)],
+    kind     => [qw(pointwise reduction primitive composite view stream scope host size function)],
     rule     => [qw(promote number float compare select logical bits integer accumulate position)],
     identity => [qw(zero one lowest highest)],
     order    => [
@@ -17,7 +17,9 @@ my %CHOICES = (
     ],
     result      => [qw(unwritten borrowed)],
     export      => ['no'],
+    text        => ['no'],
     when_failed => ['runs'],
+    in_function => [qw(ignored repeated breaks)],
 );
 my @FORMULA_KEYS = qw(kernel kernel_int kernel_bool);
 my @REQUIRED     = qw(op returns kind since summary);
@@ -29,8 +31,10 @@ my %OPTIONAL_FOR = (
     stream    => [qw(order frees result when_failed)],
     scope     => [qw(order when_failed)],
     host      => [qw(frees result when_failed)],
+    function  => [qw(frees when_failed)],
 );
-my $MOST_OPERANDS = 3;
+my $MOST_OPERANDS   = 3;
+my $MOST_PARAMETERS = 12;
 
 sub choices { my ($key) = @_; return @{ $CHOICES{$key} }; }
 
@@ -44,7 +48,7 @@ sub check_keys {
     my ($stanza) = @_;
     my $values   = $stanza->{values};
     my @keys     = sort { $stanza->{lines}{$a} <=> $stanza->{lines}{$b} } keys %{$values};
-    my %known    = map { $_ => 1 } @REQUIRED, qw(args doc writes frees), @FORMULA_KEYS, keys %CHOICES;
+    my %known    = map { $_ => 1 } @REQUIRED, qw(args doc writes frees twin), @FORMULA_KEYS, keys %CHOICES;
     for my $key (@keys) {
         $known{$key} or fault( $stanza, $key, "unknown key '$key'" );
         my $choices = $CHOICES{$key} or next;
@@ -54,7 +58,7 @@ sub check_keys {
     my $kind     = $values->{kind} // q{};
     my @required = ( @REQUIRED, @{ $REQUIRED_FOR{$kind} // [] } );
     exists $values->{$_} or fault( $stanza, $_, "the key '$_' is missing" ) for @required;
-    my %allowed = map { $_ => 1 } @required, qw(args doc export), @{ $OPTIONAL_FOR{$kind} // [] };
+    my %allowed = map { $_ => 1 } @required, qw(args doc export text in_function twin), @{ $OPTIONAL_FOR{$kind} // [] };
     $allowed{$_} or fault( $stanza, $_, "a $kind op takes no '$_'" ) for @keys;
     return;
 }
@@ -72,6 +76,7 @@ sub parse_arguments {
         $taken{$_}++ and fault( $stanza, 'args', "two parameters are named '$_'" )
           for parameter_names( $args[-1] );
     }
+    fault( $stanza, 'args', "an op takes at most $MOST_PARAMETERS arguments" ) if @args > $MOST_PARAMETERS;
     return \@args;
 }
 
@@ -113,6 +118,22 @@ sub compile_formulas {
     return;
 }
 
+# The twin takes an optrace_sym wherever the op takes one of the numbers named.
+sub twin_of {
+    my ( $stanza, $op ) = @_;
+    my ( $name, $list, $since ) = $op->{twin} =~ /\A([a-z][a-z0-9_]*)[(]([^)]+)[)][ ]since[ ](\d+[.]\d+)\z/x
+      or fault( $stanza, 'twin', q{expected 'name(argument, ...) since version'} );
+    my %symbolic = ( int64 => 'sym', double => 'sym', shape => 'syms' );
+    my @args     = map { +{ %{$_} } } @{ $op->{args} };
+    for my $wanted ( split /\s*,\s*/x, $list ) {
+        my ($arg) = grep { $_->{name} eq $wanted && $symbolic{ $_->{type} } } @args;
+        $arg or fault( $stanza, 'twin', "no number or shape is named '$wanted'" );
+        $arg->{type} = $symbolic{ $arg->{type} };
+    }
+    my $summary = "do what optrace_$op->{op} does, with sizes that may be symbolic";
+    return { %{$op}, op => $name, args => \@args, since => $since, summary => $summary, doc => undef, base => $op };
+}
+
 sub check_table {
     my ( $stanzas, $primitives ) = @_;
     my ( @ops, %first );
@@ -121,11 +142,14 @@ sub check_table {
         my %op = ( %{ $stanza->{values} }, args => parse_arguments($stanza) );
         $op{exported} = !$op{export};
         check_signature( $stanza, \%op );
-        my $earlier = $first{ $op{op} };
-        fault( $stanza, 'op', "'$op{op}' is already defined at $earlier->{file}:$earlier->{line}" ) if $earlier;
-        $first{ $op{op} } = $stanza;
         compile_formulas( $stanza, \%op, $primitives ) if defined $op{kernel};
-        push @ops, { %op, file => $stanza->{file} };
+        $op{file} = $stanza->{file};
+        for my $new ( \%op, $op{twin} ? twin_of( $stanza, \%op ) : () ) {
+            my $earlier = $first{ $new->{op} };
+            fault( $stanza, 'op', "'$new->{op}' is already defined at $earlier->{file}:$earlier->{line}" ) if $earlier;
+            $first{ $new->{op} } = $stanza;
+            push @ops, $new;
+        }
     }
     return @ops;
 }

@@ -15,6 +15,7 @@ my %ARGUMENTS = (
     event  => { c => ['optrace_event NAME'],  handle => 'event' },
     scope  => { c => ['optrace_scope NAME'] },
     int    => { c => ['int NAME'] },
+    bool   => { c => ['bool NAME'] },
     int64  => { c => ['int64_t NAME'] },
     double => { c => ['double NAME'] },
     dtype  => { c => ['optrace_dtype NAME'], check => 'ot_check_dtype(NAME)' },
@@ -37,6 +38,18 @@ my %ARGUMENTS = (
         c     => [ 'void *NAME', 'size_t bytes' ],
         check => '(bytes == 0 || ot_check_pointer(NAME, "NAME"))',
     },
+    sym      => { c => ['optrace_sym NAME'], check => 'ot_check_sym(NAME, "NAME")' },
+    syms     => { c => [ 'int rank', 'const optrace_sym *NAME' ], check => 'ot_check_syms(rank, NAME, "NAME")' },
+    function => { c => ['optrace_function NAME'], handle => 'function' },
+    body     => { c => ['optrace_body *NAME'],    check  => '(NAME || ot_check_pointer(NULL, "NAME"))' },
+
+    # What these may be depends on other arguments, so the implementation checks them.
+    values_in  => { c => ['const optrace_value *NAME'] },
+    values_out => { c => ['optrace_value *NAME'] },
+    pointer    => { c => ['const void *NAME'] },
+    byte_count => { c => ['size_t NAME'] },
+
+    state_callback => { c => [ 'optrace_state_callback *NAME', 'void *user' ] },
     race_policy  => { c => ['optrace_race_policy NAME'], check => 'ot_check_race_policy(NAME)' },
     race_handler => { c => [ 'optrace_race_handler *NAME', 'void *user' ] },
 );
@@ -44,6 +57,8 @@ my %ARGUMENTS = (
 # failed: what a call gives when an error stops it.
 my %RESULTS = (
     ( map { $_ => { c => "optrace_$_ ", handle => 1, failed => "(optrace_$_){0}" } } qw(tensor stream event scope) ),
+    ( map { $_ => { c => "optrace_$_ ", failed => "(optrace_$_){0}" } } qw(sym function) ),
+    explanation => { c => 'const optrace_explanation *', failed => 'NULL' },
     status     => { c => 'optrace_status ',            failed => 'ot_call.status' },
     void       => { c => 'void ',                      failed => q{} },
     bool       => { c => 'bool ',                      failed => 'false' },

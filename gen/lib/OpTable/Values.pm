@@ -5,19 +5,19 @@ use 5.014;
 use warnings;
 
 use Exporter qw(import);
-our @EXPORT_OK = qw(is_plain_data packed_arguments packed_result unpacked);
+our @EXPORT_OK = qw(form_of is_plain_data packed_arguments packed_result unpacked);
 
-use OpTable::Types qw(parameter_names);
+use OpTable::Types qw(argument_type parameter_names);
 
 # For each type: the initialiser, with %1$s and %2$s for its C parameters, and the C arguments,
 # with VALUE for the union.
 my $COUNTED = [ '.list = {(void *)%2$s, (size_t)%1$s}', '(int)VALUE.list.count, VALUE.list.items' ];
 my $BYTES   = [ '.list = {(void *)%1$s, %2$s}',         'VALUE.list.items, VALUE.list.count' ];
 my %VALUES  = (
-    ( map { $_ => [ '.handle = %1$s.id', "(optrace_$_){VALUE.handle}" ] } qw(tensor stream event scope) ),
+    ( map { $_ => [ '.handle = %1$s.id', "(optrace_$_){VALUE.handle}" ] } qw(tensor stream event scope sym function) ),
     ( map { $_ => [ '.whole = %1$s',     "(optrace_$_)VALUE.whole" ] } qw(dtype race_policy) ),
     ( map { $_ => [ '.whole = %1$s',     'VALUE.whole' ] } qw(int64 bool done) ),
-    ( map { $_ => $COUNTED } qw(shape axes tensors) ),
+    ( map { $_ => $COUNTED } qw(shape axes tensors syms) ),
     ( map { $_ => $BYTES } qw(bytes_in bytes_out) ),
     int    => [ '.whole = %1$s',  '(int)VALUE.whole' ],
     double => [ '.real = %1$s',   'VALUE.real' ],
@@ -26,7 +26,20 @@ my %VALUES  = (
 
 sub is_plain_data {
     my ($op) = @_;
-    return $op->{exported} && !grep { !$VALUES{ $_->{type} } } @{ $op->{args} };
+    return !grep { !$VALUES{ $_->{type} } } @{ $op->{args} };
+}
+
+# The members of a struct type_form in core/op.h.
+sub form_of {
+    my ($type) = @_;
+    my $initialiser = $VALUES{$type} ? $VALUES{$type}[0] : q{};
+    return 'FORM_HANDLE, 0' if $initialiser =~ /\A[.]handle/x;
+    return 'FORM_STRING, 0' if $initialiser =~ /\A[.]string/x;
+    return 'FORM_NUMBER, 0' if $initialiser =~ /\A[.](?:whole|real)/x;
+    my $list = $initialiser ? argument_type($type)->{c}[1] // q{} : q{};
+    return 'FORM_HANDLES, 0'          if $list =~ /\Aconst[ ]optrace_(?:tensor|sym)[ ]/x;
+    return "FORM_NUMBERS, sizeof($1)" if $list =~ /\Aconst[ ](int|int64_t|double)[ ]/x;
+    return 'FORM_OPAQUE, 0';
 }
 
 sub packed {

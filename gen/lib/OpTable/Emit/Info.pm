@@ -7,6 +7,7 @@ use warnings;
 use OpTable::Check;
 use OpTable::Files qw(banner);
 use OpTable::Types;
+use OpTable::Values qw(form_of is_plain_data);
 
 sub enum {
     my ( $name, @members ) = @_;
@@ -21,11 +22,21 @@ sub use_of {
     return 'USE_NONE';
 }
 
+# A file has symbols of its own, and cannot use the answer to a question.
+sub has_text_form {
+    my ($op) = @_;
+    return 0 if !$op->{exported} || $op->{text} || !is_plain_data($op);
+    return 0 if grep { /\A(?:syms?|function)\z/x } $op->{returns}, map { $_->{type} } @{ $op->{args} };
+    return $op->{kind} ne 'host' || $op->{returns} eq 'status' || form_of( $op->{returns} ) =~ /HANDLE/x;
+}
+
 sub description {
     my ($op) = @_;
     my @fields = ( qq{.name = "$op->{op}"}, ".returns = TYPE_\U$op->{returns}" );
-    push @fields, map { ".$_ = \U${_}_$op->{$_}" } grep { $op->{$_} } qw(kind rule identity order result);
+    push @fields, map { ".$_ = \U${_}_$op->{$_}" } grep { $op->{$_} } qw(kind rule identity order result in_function);
+    push @fields, ".base = OP_\U$op->{base}{op}", '.is_twin = true' if $op->{base};
     push @fields, '.exported = true' if $op->{exported};
+    push @fields, '.has_text_form = true' if has_text_form($op);
     my @args = map {
         qq[{"$_->{name}", TYPE_\U$_->{type}\E, ] . use_of( $op, $_ ) . ( $_->{optional} ? ', true}' : ', false}' )
     } @{ $op->{args} };
@@ -39,11 +50,13 @@ sub files {
     my $list = banner() . "#ifndef OT_OP_LIST_H\n#define OT_OP_LIST_H\n\n";
     $list .= enum( 'op', map { "OP_$_" } ( map { $_->{op} } @{$ops} ), 'count' );
     $list .= enum( 'op_type', map { "TYPE_$_" } OpTable::Types::all_names() );
-    for my $key (qw(kind rule identity order result)) {
+    for my $key (qw(kind rule identity order result in_function)) {
         $list .= enum( "op_$key", map { "${key}_$_" } 'none', OpTable::Check::choices($key) );
     }
     my $info = banner() . qq{#include "core/op.h"\n\nconst struct op_info ot_ops[OP_COUNT] = \{\n};
     $info .= description($_) for @{$ops};
+    $info .= "};\n\nconst struct type_form ot_type_forms[] = {\n";
+    $info .= "    [TYPE_\U$_\E] = {" . form_of($_) . "},\n" for OpTable::Types::all_names();
     return ( 'op_list.h' => "$list#endif\n", 'op_info.c' => "$info};\n" );
 }
 

@@ -30,10 +30,21 @@ sub check_of {
     return $type->{check} && !$arg->{optional} ? $type->{check} =~ s/NAME/$name/gxr : ();
 }
 
+# An argument of a twin as the op itself takes it.
+sub concrete_values {
+    my ( $op, $position ) = @_;
+    my ( $arg, $own ) = ( $op->{args}[$position], ( $op->{base} // $op )->{args}[$position] );
+    return parameter_names($arg) if $arg->{type} eq $own->{type};
+    return ( 'rank', "ot_syms_values(rank, $arg->{name}).sizes" ) if $arg->{type} eq 'syms';
+    return ( $own->{type} eq 'double' ? '(double)' : q{} ) . "ot_sym_concrete($arg->{name})";
+}
+
 sub implementation_call {
-    my ($op) = @_;
-    my @values = map { resolves( $op, $_ ) ? "$_->{name}_object" : parameter_names($_) } @{ $op->{args} };
-    my $list   = join ', ', @values;
+    my ($called) = @_;
+    my ( $op, $args ) = ( $called->{base} // $called, $called->{args} );
+    my @values =
+      map { resolves( $op, $args->[$_] ) ? "$args->[$_]{name}_object" : concrete_values( $called, $_ ) } keys @{$args};
+    my $list = join ', ', @values;
     return "ot_apply_pointwise(context, OP_\U$op->{op}\E, (struct tensor *[]){$list})" if $op->{kind} eq 'pointwise';
     return "ot_apply_reduction(context, OP_\U$op->{op}\E, $list)"                      if $op->{kind} eq 'reduction';
     return "ot_op_$op->{op}($list)"                                                    if !takes_context($op);
@@ -42,18 +53,25 @@ sub implementation_call {
 
 sub implementation_prototype {
     my ($op) = @_;
-    return () if $op->{code};
+    return () if $op->{code} || $op->{base};
     my @list = map { resolves( $op, $_ ) ? "struct $_->{type} *$_->{name}" : parameters($_) } @{ $op->{args} };
     unshift @list, 'struct context *context' if takes_context($op);
     my $result = $op->{returns} eq 'status' ? 'void ' : result_type( $op->{returns} )->{c};
     return "${result}ot_op_$op->{op}(" . ( join( ', ', @list ) || 'void' ) . ");\n";
 }
 
-sub dumping {
+sub observing {
+    my ($op)      = @_;
+    my $is_plain  = is_plain_data($op);
+    my $arguments = $is_plain && @{ $op->{args} } ? packed_arguments($op) : 'NULL';
+    my $result    = packed_result( $op, 'result' ) // '(union op_value){0}';
+    return "if (context->dumps || context->observer)\n"
+      . "        ot_observe_call(context, OP_\U$op->{op}\E, $arguments, $result);";
+}
+
+sub counting_write {
     my ($op) = @_;
-    return () if !is_plain_data($op);
-    my @values = ( "OP_\U$op->{op}", packed_arguments($op), packed_result( $op, 'result' ) // '(union op_value){0}' );
-    return "if (context->dumps)\n        ot_dump_call(" . join( ', ', 'context', @values ) . ');';
+    return $op->{writes} ? "if (!ot_failed())\n        count_write(context, $op->{writes}_object);" : ();
 }
 
 sub ending {
@@ -82,7 +100,7 @@ sub wrapper {
     my $give_up   = join q{ }, 'return', $type->{failed} || ();
     my @lines     = map { "if ($_)\n        $give_up;" } refusals($op);
     push @lines, "struct context *context = ot_call_begin(OP_\U$op->{op}\E, CALLER_SITE);";
-    push @lines, map { "struct $_->{type} *$_->{name}_object;" } grep { resolves( $op, $_ ) } @{ $op->{args} };
+    push @lines, map { "struct $_->{type} *$_->{name}_object = NULL;" } grep { resolves( $op, $_ ) } @{ $op->{args} };
     push @lines, "$type->{c}result = $type->{failed};" if $has_value;
 
     my $call = implementation_call($op);
@@ -91,16 +109,16 @@ sub wrapper {
     my @checks = map { check_of( $op, $_ ) } @{ $op->{args} };
     push @checks, 'ot_composite_begin(context)' if $op->{kind} eq 'composite';
     push @lines, @checks ? 'if (' . join( " &&\n        ", @checks ) . ")\n        $call" : $call;
-    return prototype_of($op) . "\n{\n" . join( q{}, map { "    $_\n" } @lines, dumping($op), ending($op) ) . "}\n\n";
+    return prototype_of($op) . "\n{\n" . join( q{}, map { "    $_\n" } @lines, counting_write($op), observing($op), ending($op) ) . "}\n\n";
 }
 
 sub files {
     my ($ops) = @_;
     my $header = banner() . "#ifndef OT_OP_IMPL_H\n#define OT_OP_IMPL_H\n\n#include <optrace.h>\n\n";
-    $header .= "struct $_;\n" for qw(context event stream tensor);
+    $header .= "struct $_;\n" for qw(context event function stream tensor);
     $header .= join q{}, "\n", map { implementation_prototype($_) } @{$ops};
     $header .= join q{}, "\n", map { prototype_of($_) . ";\n" } grep { !$_->{exported} } @{$ops};
-    my $source = banner() . qq{#include "api/call.h"\n#include "api/dump.h"\n\n#include <math.h>\n\n};
+    my $source = banner() . qq{#include "api/call.h"\n#include "trace/sym.h"\n\n#include <math.h>\n\n};
     $source .= wrapper($_) for @{$ops};
     return ( 'op_impl.h' => "$header\n#endif\n", 'wrappers.c' => $source );
 }
