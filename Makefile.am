@@ -24,7 +24,7 @@ lib_LTLIBRARIES = liboptrace.la
 liboptrace_la_SOURCES =
 liboptrace_la_LIBADD = libinternal.la
 # Driver callbacks and thread destructors point into the library, so it is never unloaded.
-liboptrace_la_LDFLAGS = -version-info 0:0:0 -no-undefined
+liboptrace_la_LDFLAGS = -version-info 1:0:1 -no-undefined
 if HAVE_VERSION_SCRIPT
 liboptrace_la_LDFLAGS += -Wl,--version-script=generated/optrace.map -Wl,-z,nodelete
 EXTRA_liboptrace_la_DEPENDENCIES = generated/optrace.map

@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([liboptrace], [0.1.0])
+AC_INIT([liboptrace], [0.2.0])
 AC_CONFIG_SRCDIR([include/optrace.h.in])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])
@@ -31,7 +31,7 @@ OPTRACE_OPENCL
 OPTRACE_LAYER
 OPTRACE_CUDA
 
-AC_CONFIG_FILES([Makefile optrace.pc])
+AC_CONFIG_FILES([Makefile optrace.pc optrace-uninstalled.pc])
 AC_OUTPUT
 
 AC_MSG_NOTICE([liboptrace $PACKAGE_VERSION will be built with
