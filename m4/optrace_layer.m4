@@ -8,5 +8,6 @@ AC_DEFUN([OPTRACE_LAYER], [
     AC_CHECK_HEADER([CL/cl_layer.h], [with_layer=yes], [], [#define CL_TARGET_OPENCL_VERSION 300])
     CPPFLAGS=$optrace_saved_CPPFLAGS
   ])
+  AS_IF([test "$with_layer" = yes], [AC_DEFINE([HAVE_LAYER], [1], [Define to have the OpenCL layer.])])
   AM_CONDITIONAL([HAVE_LAYER], [test "$with_layer" = yes])
 ])

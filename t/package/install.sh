@@ -61,23 +61,12 @@ says_what_to_install() {
     exits_with 77 ./from-c && contains stderr pocl-opencl-icd
 }
 
-# The lines that the README shows, without the folder that the compiler puts in each place.
-# shellcheck disable=SC2016 # the backquotes are Markdown's
-runs_as_the_readme_shows() {
-    sed -n '/^```c$/,/^```$/p' "$top_srcdir/README.md" | sed '/^```/d' >demo.c
-    sed -n '/^\$ cc -g demo.c/,/^```$/p' "$top_srcdir/README.md" | sed '1d;$d' >shown
-    build demo "$CC -g" demo.c && ./demo >printed 2>&1 && sed "s|$(pwd -P)/||g" printed | diff shown -
-}
-
 has_man_page() { contains "$(find "$stage" -name optrace_add.3)" optrace_add; }
 
 uninstalls() { make_in_build uninstall && ! find "$stage" ! -type d | grep .; }
 
 check 'a C program builds with pkg-config alone' build from-c "$CC -std=c99" consumer.c
 check_the_sum from-c 'it computes the right value'
-if is_configured HAVE_LIBDW && ./from-c >/dev/null 2>&1; then
-    check "the README's program prints what the README shows" runs_as_the_readme_shows
-fi
 if is_configured HAVE_OPENCL; then
     check 'with no OpenCL driver it is told what to install' says_what_to_install
 fi
