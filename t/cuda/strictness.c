@@ -19,6 +19,7 @@ static const char source[] =
 static CUcontext context;
 static CUstream first, second;
 static CUevent event;
+static void *pinned;
 static CUmodule module;
 static CUdeviceptr memory;
 static char host[2 * BYTES];
@@ -28,6 +29,7 @@ static void set_up(void)
     static char image[4096];
     CUmemoryPool pool;
     nvrtcProgram program;
+    setenv("STANDIN_CUDA_DEVICES", "2", 1);
     cuInit(0);
     cuDevicePrimaryCtxRetain(&context, 0);
     cuCtxPushCurrent(context);
@@ -58,6 +60,13 @@ static void launch_many(void)
         launch("fill", 1, 64, 0);
 }
 
+static void enter_second_device(void)
+{
+    CUcontext other;
+    cuDevicePrimaryCtxRetain(&other, 1);
+    cuCtxPushCurrent(other);
+}
+
 #define CASES(X)                                                                               \
     X(0, "right use", launch_many(), launch("wide", 1, 1, 4), launch("meet", 1, 64, 0),        \
       cuEventRecord(event, first), cuStreamWaitEvent(second, event, 0),                        \
@@ -77,7 +86,13 @@ static void launch_many(void)
     X(12, "a barrier that a warp misses", launch("meet", 1, 64, 32))                           \
     X(13, "unloading a module that is in use", launch_many(), cuModuleUnload(module))          \
     X(14, "the time of an untimed event", cuEventRecord(event, first),                         \
-      cuEventElapsedTime(&(float){0}, event, event))
+      cuEventElapsedTime(&(float){0}, event, event))                                           \
+    X(15, "an event of another context", enter_second_device(), cuEventRecord(event, NULL),    \
+      cuCtxPopCurrent(NULL))                                                                   \
+    X(16, "memory of another device", enter_second_device(),                                   \
+      cuMemcpyHtoDAsync(memory, host, BYTES, NULL), cuCtxPopCurrent(NULL))                     \
+    X(17, "freeing pinned memory that a copy awaits", cuMemHostAlloc(&pinned, BYTES, 0),       \
+      launch_many(), cuMemcpyHtoDAsync(memory, pinned, BYTES, first), cuMemFreeHost(pinned))
 
 static void run_case(int number)
 {

@@ -111,7 +111,7 @@ static CUresult multiply(cublasHandle_t handle, struct product product)
 {
     ENTER(NEED_CONTEXT);
     REQUIRE_LIVE(handle, BLAS);
-    REQUIRE_LIVE(handle->stream, STREAM);
+    REQUIRE_STREAM(handle->stream);
     REQUIRE(product.rows > 0 && product.columns > 0 && product.depth > 0 && product.batches > 0,
             INVALID_VALUE, "empty products are not modelled");
     REQUIRE(product.batches == 1 ||

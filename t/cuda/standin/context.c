@@ -1,4 +1,4 @@
-/* Start-up, the one device, its primary context, and errors. */
+/* Start-up, devices, contexts, and errors. */
 #include "standin.h"
 
 #include <pthread.h>
@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { DEEPEST_STACK = 16, EXIT_REFUSED = 99 };
+enum { DEEPEST_STACK = 16, MOST_CONTEXTS = 64, EXIT_REFUSED = 99 };
 
 struct standin standin;
 
@@ -15,10 +15,15 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool is_initialised;
 static uint64_t random_state;
 static struct object *objects;
-static struct CUctx_st {
-    int references;
-} primary;
+static struct CUctx_st contexts[MOST_CONTEXTS]; /* the primary ones come first */
+static int context_count = MOST_DEVICES;
+static _Thread_local CUcontext stack[DEEPEST_STACK];
 static _Thread_local int stack_depth;
+
+CUcontext standin_context(void)
+{
+    return stack_depth ? stack[stack_depth - 1] : NULL;
+}
 
 void standin_lock(void)
 {
@@ -50,7 +55,7 @@ CUresult standin_enter(enum need need, const char *call)
         return standin_refuse(CUDA_ERROR_NOT_INITIALIZED, call, "cuInit has not been called");
     if (need == NEED_INIT)
         return CUDA_SUCCESS;
-    if (!stack_depth || !primary.references)
+    if (!stack_depth || !standin_context()->references)
         return standin_refuse(CUDA_ERROR_INVALID_CONTEXT, call, "no context is current");
     return standin.sticky;
 }
@@ -78,7 +83,7 @@ void *standin_alloc(size_t bytes)
 void *standin_new(enum kind kind, size_t bytes)
 {
     struct object *object = standin_alloc(bytes);
-    *object = (struct object){kind, objects};
+    *object = (struct object){kind, standin_context(), objects};
     return objects = object;
 }
 
@@ -123,6 +128,7 @@ CUresult cuInit(unsigned Flags)
     standin_lock();
     if (!is_initialised) {
         random_state = setting("STANDIN_CUDA_SEED", 1);
+        standin.device_count = (int)(setting("STANDIN_CUDA_DEVICES", 1) % (MOST_DEVICES + 1));
         standin.architecture = (int)setting("STANDIN_CUDA_ARCH", 90);
         standin.memory_bytes = setting("STANDIN_CUDA_MEMORY", 4096) << 20;
         standin.drops_waits = drop && strcmp(drop, "waits") == 0;
@@ -168,18 +174,19 @@ CUresult cuGetErrorString(CUresult error, const char **pStr)
 CUresult cuDeviceGetCount(int *count)
 {
     ENTER(NEED_INIT);
-    *count = 1;
+    *count = standin.device_count;
     return CUDA_SUCCESS;
 }
 
-#define ENTER_WITH_DEVICE(device) \
-    ENTER(NEED_INIT);             \
-    REQUIRE((device) == 0, INVALID_DEVICE, "there is only device 0")
+#define ENTER_WITH_DEVICE(device)                                             \
+    ENTER(NEED_INIT);                                                         \
+    REQUIRE((device) >= 0 && (device) < standin.device_count, INVALID_DEVICE, \
+            "there is no such device")
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal)
 {
     ENTER_WITH_DEVICE(ordinal);
-    *device = 0;
+    *device = ordinal;
     return CUDA_SUCCESS;
 }
 
@@ -221,41 +228,83 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
 {
     ENTER_WITH_DEVICE(dev);
-    primary.references++;
-    *pctx = &primary;
+    contexts[dev].references++;
+    contexts[dev].device = dev;
+    *pctx = &contexts[dev];
     return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice dev)
 {
     ENTER_WITH_DEVICE(dev);
-    REQUIRE(primary.references, INVALID_CONTEXT, "the context has not been retained");
-    primary.references--;
+    REQUIRE(contexts[dev].references, INVALID_CONTEXT, "the context has not been retained");
+    contexts[dev].references--;
     return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned *flags, int *active)
+{
+    ENTER_WITH_DEVICE(dev);
+    *flags = 0;
+    *active = contexts[dev].references > 0;
+    return CUDA_SUCCESS;
+}
+
+static CUresult push(CUcontext context)
+{
+    bool is_live = false;
+    for (int i = 0; i < context_count; i++)
+        is_live |= context == &contexts[i] && contexts[i].references;
+    REQUIRE(is_live, INVALID_CONTEXT, "that is no live context");
+    REQUIRE(stack_depth < DEEPEST_STACK, INVALID_VALUE, "contexts are pushed and not popped");
+    stack[stack_depth++] = context;
+    return CUDA_SUCCESS;
+}
+
+#if CUDA_VERSION >= 13000
+CUresult cuCtxCreate(CUcontext *pctx, CUctxCreateParams *ctxCreateParams, unsigned flags,
+                     CUdevice dev)
+{
+    (void)ctxCreateParams;
+#else
+CUresult cuCtxCreate(CUcontext *pctx, unsigned flags, CUdevice dev)
+{
+#endif
+    ENTER_WITH_DEVICE(dev);
+    REQUIRE(!flags, INVALID_VALUE, "no flag is modelled");
+    if (context_count == MOST_CONTEXTS)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    *pctx = &contexts[context_count++];
+    **pctx = (struct CUctx_st){.references = 1, .device = dev};
+    return push(*pctx);
 }
 
 CUresult cuCtxPushCurrent(CUcontext ctx)
 {
     ENTER(NEED_INIT);
-    REQUIRE(ctx == &primary && primary.references, INVALID_CONTEXT, "that is no live context");
-    REQUIRE(stack_depth < DEEPEST_STACK, INVALID_VALUE, "contexts are pushed and not popped");
-    stack_depth++;
-    return CUDA_SUCCESS;
+    return push(ctx);
 }
 
 CUresult cuCtxPopCurrent(CUcontext *pctx)
 {
     ENTER(NEED_INIT);
     REQUIRE(stack_depth, INVALID_CONTEXT, "no context is current");
-    stack_depth--;
     if (pctx)
-        *pctx = &primary;
+        *pctx = standin_context();
+    stack_depth--;
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetCurrent(CUcontext *pctx)
 {
     ENTER(NEED_INIT);
-    *pctx = stack_depth ? &primary : NULL;
+    *pctx = standin_context();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+    ENTER(NEED_CONTEXT);
+    *device = standin_context()->device;
     return CUDA_SUCCESS;
 }

@@ -166,7 +166,7 @@ CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream)
 {
     ENTER(NEED_CONTEXT);
     REQUIRE_LIVE(hGraphExec, INSTANCE);
-    REQUIRE_LIVE(hStream, STREAM);
+    REQUIRE_STREAM(hStream);
     uint32_t count = hGraphExec->count;
     struct graph_launch *launch = standin_alloc(sizeof *launch + count * sizeof *launch->calls);
     *launch = (struct graph_launch){

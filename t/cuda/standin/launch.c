@@ -172,7 +172,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
                         void **extra)
 {
     ENTER(NEED_CONTEXT);
-    REQUIRE_LIVE(hStream, STREAM);
+    REQUIRE_STREAM(hStream);
     CUDA_KERNEL_NODE_PARAMS parameters = {
         f,         gridDimX,       gridDimY,     gridDimZ, blockDimX, blockDimY,
         blockDimZ, sharedMemBytes, kernelParams, extra,    NULL,      NULL};

@@ -12,7 +12,8 @@ enum { ALIGNMENT = 256, GUARD_BYTES = 256, GUARD = 0xa5, MOST_POISONED = 16 << 2
 struct allocation {
     unsigned char *start;
     size_t bytes;
-    bool is_pinned;
+    CUcontext context;
+    bool is_pinned, is_pooled;
     bool is_usable; /* its stream has reached its allocation, and none has reached its release */
     unsigned references;
 };
@@ -22,7 +23,7 @@ struct CUmemPoolHandle_st {
 };
 
 static void *allocations; /* a tree of those that have not been freed */
-static size_t used_bytes;
+static size_t used_bytes[MOST_DEVICES];
 
 static int compare_ranges(const void *left, const void *right)
 {
@@ -48,8 +49,12 @@ static struct allocation *allocate(size_t bytes, bool is_pinned)
     if (posix_memalign(&memory, ALIGNMENT, bytes + (size_t)2 * GUARD_BYTES) != 0)
         return NULL;
     struct allocation *allocation = standin_alloc(sizeof *allocation);
-    *allocation =
-        (struct allocation){(unsigned char *)memory + GUARD_BYTES, bytes, is_pinned, is_pinned, 1};
+    *allocation = (struct allocation){.start = (unsigned char *)memory + GUARD_BYTES,
+                                      .bytes = bytes,
+                                      .context = standin_context(),
+                                      .is_pinned = is_pinned,
+                                      .is_usable = is_pinned,
+                                      .references = 1};
     memset(memory, GUARD, GUARD_BYTES);
     memset(allocation->start, 0xff, bytes < MOST_POISONED ? bytes : MOST_POISONED);
     memset(allocation->start + bytes, GUARD, GUARD_BYTES);
@@ -61,6 +66,12 @@ static struct allocation *allocate(size_t bytes, bool is_pinned)
 struct allocation *standin_hold(CUdeviceptr address, size_t bytes)
 {
     struct allocation *allocation = find(host_pointer(address), bytes, false);
+    /* A pool belongs to its device, and other memory to its context. */
+    if (!allocation)
+        allocation = find(host_pointer(address), bytes, true);
+    else if (allocation->is_pooled ? allocation->context->device != standin_context()->device
+                                   : allocation->context != standin_context())
+        allocation = NULL;
     if (allocation)
         allocation->references++;
     return allocation;
@@ -94,7 +105,8 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *poolProps)
     ENTER(NEED_CONTEXT);
     REQUIRE(poolProps->allocType == CU_MEM_ALLOCATION_TYPE_PINNED &&
                 poolProps->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
-                poolProps->location.id == 0 && !poolProps->win32SecurityAttributes,
+                poolProps->location.id == standin_context()->device &&
+                !poolProps->win32SecurityAttributes,
             INVALID_VALUE, "bad properties");
     *pool = standin_new(POOL, sizeof **pool);
     return CUDA_SUCCESS;
@@ -127,7 +139,7 @@ CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t minBytesToKeep)
 
 struct memory_command {
     struct command command;
-    struct allocation *allocation;
+    struct allocation *allocation, *pinned;
     void *to;
     const void *from;
     size_t bytes;
@@ -148,38 +160,89 @@ static enum progress run_allocation(struct command *command)
     return FINISHED;
 }
 
+static struct allocation *allocate_on_device(size_t bytes)
+{
+    size_t *used = &used_bytes[standin_context()->device];
+    struct allocation *allocation =
+        bytes <= standin.memory_bytes - *used ? allocate(bytes, false) : NULL;
+    if (allocation)
+        *used += bytes;
+    return allocation;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE(bytesize, INVALID_VALUE, "the allocation is empty");
+    struct allocation *allocation = allocate_on_device(bytesize);
+    if (!allocation)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    allocation->is_usable = true;
+    *dptr = (uintptr_t)allocation->start;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *dptr, size_t bytesize, CUmemoryPool pool,
                                  CUstream hStream)
 {
     ENTER(NEED_CONTEXT);
     REQUIRE_LIVE(pool, POOL);
-    REQUIRE_LIVE(hStream, STREAM);
+    REQUIRE_STREAM(hStream);
     REQUIRE(bytesize, INVALID_VALUE, "the allocation is empty");
-    struct allocation *allocation =
-        bytesize <= standin.memory_bytes - used_bytes ? allocate(bytesize, false) : NULL;
+    struct allocation *allocation = allocate_on_device(bytesize);
     if (!allocation)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    used_bytes += bytesize;
+    allocation->is_pooled = true;
     allocation->references++;
     *dptr = (uintptr_t)allocation->start;
     enqueue(hStream, (struct memory_command){{.run = run_allocation}, .allocation = allocation});
     return CUDA_SUCCESS;
 }
 
-static enum progress run_release(struct command *command)
+static void release(struct allocation *allocation)
 {
-    struct allocation *allocation = ((struct memory_command *)command)->allocation;
     standin_may_use(allocation);
     allocation->is_usable = false;
-    used_bytes -= allocation->bytes;
+    if (!allocation->is_pinned)
+        used_bytes[allocation->context->device] -= allocation->bytes;
     standin_let_go(allocation);
+}
+
+static enum progress run_release(struct command *command)
+{
+    release(((struct memory_command *)command)->allocation);
     return FINISHED;
+}
+
+/* The driver may wait for queued work here, and need not. So this waits for the gates alone, and
+ * work that still uses the memory faults. */
+static CUresult free_now(void *start, bool is_pinned)
+{
+    standin_pass_gates();
+    struct allocation *allocation = find(start, 1, is_pinned);
+    REQUIRE(allocation && allocation->start == start, INVALID_VALUE,
+            "that is not the start of a live allocation");
+    tdelete(allocation, &allocations, compare_ranges);
+    release(allocation);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree(CUdeviceptr dptr)
+{
+    ENTER(NEED_CONTEXT);
+    return free_now(host_pointer(dptr), false);
+}
+
+CUresult cuMemFreeHost(void *p)
+{
+    ENTER(NEED_CONTEXT);
+    return free_now(p, true);
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream)
 {
     ENTER(NEED_CONTEXT);
-    REQUIRE_LIVE(hStream, STREAM);
+    REQUIRE_STREAM(hStream);
     struct allocation *allocation = find(host_pointer(dptr), 1, false);
     REQUIRE(allocation && (uintptr_t)allocation->start == dptr, INVALID_VALUE,
             "that is not the start of a live allocation");
@@ -209,12 +272,48 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *pdptr, void *p, unsigned Flags)
     return CUDA_SUCCESS;
 }
 
+/* Memory that CUDA does not know is no error here: it reads as zeros. */
+CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *attributes,
+                                void **data, CUdeviceptr ptr)
+{
+    ENTER(NEED_INIT);
+    const struct allocation *pinned = find(host_pointer(ptr), 1, true);
+    const struct allocation *found = pinned ? pinned : find(host_pointer(ptr), 1, false);
+    for (unsigned i = 0; i < numAttributes; i++) {
+        switch (attributes[i]) {
+        case CU_POINTER_ATTRIBUTE_CONTEXT:
+            *(CUcontext *)data[i] = found && !found->is_pooled ? found->context : NULL;
+            break;
+        case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+            *(unsigned *)data[i] = pinned ? CU_MEMORYTYPE_HOST : found ? CU_MEMORYTYPE_DEVICE : 0;
+            break;
+        case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+            *(int *)data[i] = found ? found->context->device : CU_DEVICE_INVALID;
+            break;
+        case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+            *(CUdeviceptr *)data[i] = found ? ptr : 0;
+            break;
+        case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+            *(CUdeviceptr *)data[i] = found ? (uintptr_t)found->start : 0;
+            break;
+        case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+            *(size_t *)data[i] = found ? found->bytes : 0;
+            break;
+        default:
+            return standin_refuse(CUDA_ERROR_INVALID_VALUE, __func__, "that is not modelled");
+        }
+    }
+    return CUDA_SUCCESS;
+}
+
 static enum progress run_copy(struct command *command)
 {
     struct memory_command *copy = (struct memory_command *)command;
-    if (standin_may_use(copy->allocation))
+    if (standin_may_use(copy->allocation) && (!copy->pinned || standin_may_use(copy->pinned)))
         memcpy(copy->to, copy->from, copy->bytes);
     standin_let_go(copy->allocation);
+    if (copy->pinned)
+        standin_let_go(copy->pinned);
     return FINISHED;
 }
 
@@ -223,11 +322,13 @@ static CUresult copy(void *to, const void *from, size_t bytes, bool is_upload, C
 {
     const void *host = is_upload ? from : to;
     bool is_pinned = find(host, 1, true);
-    REQUIRE_LIVE(stream, STREAM);
+    REQUIRE_STREAM(stream);
     REQUIRE(!is_pinned || find(host, bytes, true), INVALID_VALUE, "it overruns the pinned memory");
     struct allocation *allocation = standin_hold((uintptr_t)(is_upload ? to : from), bytes);
     REQUIRE(allocation, INVALID_VALUE, "the range is not inside live device memory");
-    enqueue(stream, (struct memory_command){{.run = run_copy}, allocation, to, from, bytes});
+    struct allocation *pinned = is_pinned ? standin_hold((uintptr_t)host, bytes) : NULL;
+    enqueue(stream,
+            (struct memory_command){{.run = run_copy}, allocation, pinned, to, from, bytes});
     standin.tallies[TALLY_BLOCKING_COPIES] += !is_pinned;
     return is_pinned ? CUDA_SUCCESS : standin_drain(stream);
 }
@@ -260,7 +361,7 @@ static enum progress run_value_wait(struct command *command)
 CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr addr, cuuint32_t value, unsigned flags)
 {
     ENTER(NEED_CONTEXT);
-    REQUIRE_LIVE(stream, STREAM);
+    REQUIRE_STREAM(stream);
     REQUIRE(flags == CU_STREAM_WAIT_VALUE_EQ, INVALID_VALUE, "only equality is modelled");
     REQUIRE(addr % sizeof value == 0 && find(host_pointer(addr), sizeof value, true), INVALID_VALUE,
             "the word is not aligned and pinned");

@@ -3,6 +3,7 @@
  * refuses what the documentation of the real ones refuses or leaves undefined.
  *
  *   STANDIN_CUDA_SEED     picks the schedule
+ *   STANDIN_CUDA_DEVICES  the number of devices (1)
  *   STANDIN_CUDA_ARCH     the device's architecture (90)
  *   STANDIN_CUDA_MEMORY   the device's memory, in MiB (4096)
  *   STANDIN_CUDA_CACHE    the folder for built kernels
@@ -22,11 +23,22 @@
 /* In context.c. One lock guards everything. */
 extern struct standin {
     CUresult sticky;
-    int architecture;
+    int device_count, architecture;
     size_t memory_bytes;
     bool drops_waits, drops_barriers, drops_kernels;
     int64_t tallies[TALLIES];
 } standin;
+
+enum { MOST_DEVICES = 8 };
+
+struct CUctx_st {
+    int references;
+    CUdevice device;
+    CUstream legacy; /* null until it is used */
+};
+
+/* The thread's own, or null. */
+CUcontext standin_context(void);
 
 enum need { NEED_INIT, NEED_CONTEXT };
 
@@ -49,14 +61,23 @@ void *standin_alloc(size_t bytes);
 #define REQUIRE(condition, error, why) \
     if (!(condition))                  \
     return standin_refuse(CUDA_ERROR_##error, __func__, why)
-#define REQUIRE_LIVE(handle, kind) \
+#define REQUIRE_LIVE_IN_ANY_CONTEXT(handle, kind) \
     REQUIRE(standin_is(handle, kind), INVALID_HANDLE, #handle " is null, freed or of another kind")
+#define REQUIRE_LIVE(handle, kind)                                         \
+    REQUIRE_LIVE_IN_ANY_CONTEXT(handle, kind);                             \
+    REQUIRE((handle)->object.context == standin_context(), INVALID_HANDLE, \
+            #handle " is of another context")
+/* Also turns the names of the default stream into that stream. */
+#define REQUIRE_STREAM(stream)         \
+    (stream) = standin_stream(stream); \
+    REQUIRE_LIVE(stream, STREAM)
 
 /* Objects are never freed, so that a stale handle is recognised. */
 enum kind { DEAD, STREAM, EVENT, POOL, MODULE, FUNCTION, GRAPH, NODE, INSTANCE, BLAS };
 
 struct object {
     enum kind kind;
+    CUcontext context;
     struct object *next;
 };
 
@@ -76,7 +97,15 @@ static inline void *host_pointer(CUdeviceptr address)
         .pointer;
 }
 
-/* In stream.c. A point is reached once a stream has finished that many commands. */
+/* In stream.c. */
+struct CUstream_st {
+    struct object object;
+    bool is_blocking; /* it takes turns with its context's default stream */
+    struct command *first, *last;
+    uint64_t queued, finished, last_gate;
+};
+
+/* A point is reached once a stream has finished that many commands. */
 struct point {
     CUstream stream;
     uint64_t commands;
@@ -91,6 +120,7 @@ struct command {
     struct command *next;
 };
 
+CUstream standin_stream(CUstream name);
 struct point standin_enqueue(CUstream stream, struct command *command);
 /* Runs the stream until it has to wait for another. */
 void standin_hurry(CUstream stream);
@@ -102,7 +132,7 @@ void standin_pass_gates(void);
 
 /* In memory.c. A command holds the allocations that it uses, and checks them when it runs. */
 struct allocation;
-/* Null unless the range lies in device memory that has not been freed. */
+/* Null unless the range lies in live memory that the current context's kernels can reach. */
 struct allocation *standin_hold(CUdeviceptr address, size_t bytes);
 bool standin_may_use(const struct allocation *allocation);
 /* Checks the bytes around it too. */

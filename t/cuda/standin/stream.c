@@ -7,12 +7,6 @@
 
 enum { MOST_PENDING = 4096, MOST_STREAMS = 8192 };
 
-struct CUstream_st {
-    struct object object;
-    struct command *first, *last;
-    uint64_t queued, finished, last_gate;
-};
-
 struct CUevent_st {
     struct object object;
     bool is_timed;
@@ -52,7 +46,7 @@ static void perhaps_advance_any(uint32_t one_in)
         advance(streams[standin_random(stream_count)], false);
 }
 
-struct point standin_enqueue(CUstream stream, struct command *command)
+static struct point append(CUstream stream, struct command *command)
 {
     if (stream->first)
         stream->last->next = command;
@@ -64,6 +58,24 @@ struct point standin_enqueue(CUstream stream, struct command *command)
     while (stream->queued - stream->finished > MOST_PENDING && advance(stream, true))
         continue;
     return end;
+}
+
+static void append_wait(CUstream stream, struct point point)
+{
+    struct command *wait = standin_alloc(sizeof *wait);
+    wait->after = point;
+    append(stream, wait);
+}
+
+struct point standin_enqueue(CUstream stream, struct command *command)
+{
+    CUstream legacy = stream->object.context->legacy;
+    if (legacy && stream->is_blocking)
+        append_wait(stream, (struct point){legacy, legacy->queued});
+    for (uint32_t i = 0; stream == legacy && i < stream_count; i++)
+        if (streams[i]->is_blocking && streams[i]->object.context == stream->object.context)
+            append_wait(stream, (struct point){streams[i], streams[i]->queued});
+    return append(stream, command);
 }
 
 void standin_hurry(CUstream stream)
@@ -102,37 +114,85 @@ void standin_pass_gates(void)
         reach((struct point){streams[i], streams[i]->last_gate});
 }
 
+/* A destroyed stream gives up its place in the schedule once it has run dry. */
+static CUstream new_stream(void)
+{
+    uint32_t place = 0;
+    while (place < stream_count && (streams[place]->object.kind != DEAD || streams[place]->first))
+        place++;
+    if (place == MOST_STREAMS)
+        return NULL;
+    stream_count += place == stream_count;
+    return streams[place] = standin_new(STREAM, sizeof **streams);
+}
+
+static bool is_default(CUstream name)
+{
+    return !name || name == CU_STREAM_LEGACY;
+}
+
+CUstream standin_stream(CUstream name)
+{
+    if (!is_default(name))
+        return name == CU_STREAM_PER_THREAD ? NULL : name;
+    CUcontext context = standin_context();
+    if (!context->legacy)
+        context->legacy = new_stream();
+    return context->legacy;
+}
+
 CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned flags, int priority)
 {
     (void)priority;
     ENTER(NEED_CONTEXT);
-    REQUIRE(flags == CU_STREAM_NON_BLOCKING, INVALID_VALUE, "blocking streams are not modelled");
-    if (stream_count == MOST_STREAMS)
+    REQUIRE(flags <= CU_STREAM_NON_BLOCKING, INVALID_VALUE, "bad flags");
+    *phStream = new_stream();
+    if (!*phStream)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    *phStream = streams[stream_count++] = standin_new(STREAM, sizeof **phStream);
+    (*phStream)->is_blocking = flags == CU_STREAM_DEFAULT;
     return CUDA_SUCCESS;
 }
 
 CUresult cuStreamDestroy(CUstream hStream)
 {
     ENTER(NEED_CONTEXT);
-    REQUIRE_LIVE(hStream, STREAM);
+    REQUIRE(!is_default(hStream), INVALID_HANDLE, "that is the default stream");
+    REQUIRE_STREAM(hStream);
     hStream->object.kind = DEAD;
     return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx(CUstream hStream, CUcontext *pctx)
+{
+    ENTER(NEED_INIT);
+    REQUIRE(standin_context() || !is_default(hStream), INVALID_CONTEXT, "no context is current");
+    hStream = standin_stream(hStream);
+    REQUIRE_LIVE_IN_ANY_CONTEXT(hStream, STREAM);
+    *pctx = hStream->object.context;
+    return CUDA_SUCCESS;
+}
+
+static CUresult query(struct point point)
+{
+    if (is_reached(point))
+        return CUDA_SUCCESS;
+    for (uint32_t steps = standin_random(4); steps && !is_reached(point); steps--)
+        advance(point.stream, true);
+    return CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuStreamSynchronize(CUstream hStream)
 {
     ENTER(NEED_CONTEXT);
-    REQUIRE_LIVE(hStream, STREAM);
+    REQUIRE_STREAM(hStream);
     return standin_drain(hStream);
 }
 
 CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags)
 {
     ENTER(NEED_CONTEXT);
-    REQUIRE_LIVE(hStream, STREAM);
-    REQUIRE_LIVE(hEvent, EVENT);
+    REQUIRE_STREAM(hStream);
+    REQUIRE_LIVE_IN_ANY_CONTEXT(hEvent, EVENT);
     REQUIRE(Flags == CU_EVENT_WAIT_DEFAULT, INVALID_VALUE, "the flags are for stream capture");
     struct command *wait = standin_alloc(sizeof *wait);
     if (!standin.drops_waits)
@@ -158,7 +218,7 @@ static enum progress run_host_call(struct command *command)
 CUresult cuLaunchHostFunc(CUstream hStream, CUhostFn fn, void *userData)
 {
     ENTER(NEED_CONTEXT);
-    REQUIRE_LIVE(hStream, STREAM);
+    REQUIRE_STREAM(hStream);
     struct host_call *call = standin_alloc(sizeof *call);
     *call = (struct host_call){{.run = run_host_call}, fn, userData};
     standin_enqueue(hStream, &call->command);
@@ -204,7 +264,7 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
 {
     ENTER(NEED_CONTEXT);
     REQUIRE_LIVE(hEvent, EVENT);
-    REQUIRE_LIVE(hStream, STREAM);
+    REQUIRE_STREAM(hStream);
     struct record *record = standin_alloc(sizeof *record);
     *record = (struct record){{.run = run_record}, hEvent, ++hEvent->records};
     standin.tallies[TALLY_RECORDS_AND_WAITS]++;
@@ -215,18 +275,14 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
 CUresult cuEventQuery(CUevent hEvent)
 {
     ENTER(NEED_CONTEXT);
-    REQUIRE_LIVE(hEvent, EVENT);
-    if (is_reached(hEvent->point))
-        return CUDA_SUCCESS;
-    for (uint32_t steps = standin_random(4); steps && !is_reached(hEvent->point); steps--)
-        advance(hEvent->point.stream, true);
-    return CUDA_ERROR_NOT_READY;
+    REQUIRE_LIVE_IN_ANY_CONTEXT(hEvent, EVENT);
+    return query(hEvent->point);
 }
 
 CUresult cuEventSynchronize(CUevent hEvent)
 {
     ENTER(NEED_CONTEXT);
-    REQUIRE_LIVE(hEvent, EVENT);
+    REQUIRE_LIVE_IN_ANY_CONTEXT(hEvent, EVENT);
     return reach(hEvent->point);
 }
 
