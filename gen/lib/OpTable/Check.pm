@@ -16,6 +16,7 @@ my %CHOICES = (
           synchronize_event synchronize_device query_stream query_event)
     ],
     result      => [qw(unwritten borrowed)],
+    header      => [qw(opencl cuda dlpack)],
     export      => ['no'],
     text        => ['no'],
     when_failed => ['runs'],
@@ -58,7 +59,7 @@ sub check_keys {
     my $kind     = $values->{kind} // q{};
     my @required = ( @REQUIRED, @{ $REQUIRED_FOR{$kind} // [] } );
     exists $values->{$_} or fault( $stanza, $_, "the key '$_' is missing" ) for @required;
-    my %allowed = map { $_ => 1 } @required, qw(args doc export text in_function twin), @{ $OPTIONAL_FOR{$kind} // [] };
+    my %allowed = map { $_ => 1 } @required, qw(args doc export header text in_function twin), @{ $OPTIONAL_FOR{$kind} // [] };
     $allowed{$_} or fault( $stanza, $_, "a $kind op takes no '$_'" ) for @keys;
     return;
 }

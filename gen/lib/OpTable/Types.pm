@@ -5,7 +5,20 @@ use 5.014;
 use warnings;
 
 use Exporter qw(import);
-our @EXPORT_OK = qw(argument_type result_type parameters parameter_names function_name prototype_of);
+our @EXPORT_OK = qw(argument_type result_type parameters parameter_names function_name prototype_of header_of);
+
+# Other libraries' handles. Each points to a struct, so the library needs no header of theirs.
+my %NATIVE_STRUCTS = (
+    ( map { $_ => "_$_" } qw(cl_command_queue cl_context cl_device_id cl_event cl_mem) ),
+    CUcontext => 'CUctx_st',
+    CUevent   => 'CUevent_st',
+    CUstream  => 'CUstream_st',
+);
+
+sub native_typedefs {
+    return "typedef struct DLManagedTensor DLManagedTensor;\n",
+      map { "typedef struct $NATIVE_STRUCTS{$_} *$_;\n" } sort keys %NATIVE_STRUCTS;
+}
 
 # c: its parameters, with NAME for the argument's name. handle: the object that it resolves to.
 # check: a condition that sets the error when it fails.
@@ -49,6 +62,12 @@ my %ARGUMENTS = (
     pointer    => { c => ['const void *NAME'] },
     byte_count => { c => ['size_t NAME'] },
 
+    ( map { $_ => { c => ["$_ NAME"] } } keys %NATIVE_STRUCTS ),
+    dlpack     => { c => ['DLManagedTensor *NAME'], check => 'ot_check_pointer(NAME, "NAME")' },
+    address    => { c => ['void *NAME'] },
+    offset_out => { c => ['size_t *NAME'] },
+    access     => { c => ['optrace_access NAME'], check => 'ot_check_access(NAME)' },
+
     state_callback => { c => [ 'optrace_state_callback *NAME', 'void *user' ] },
     race_policy  => { c => ['optrace_race_policy NAME'], check => 'ot_check_race_policy(NAME)' },
     race_handler => { c => [ 'optrace_race_handler *NAME', 'void *user' ] },
@@ -58,6 +77,9 @@ my %ARGUMENTS = (
 my %RESULTS = (
     ( map { $_ => { c => "optrace_$_ ", handle => 1, failed => "(optrace_$_){0}" } } qw(tensor stream event scope) ),
     ( map { $_ => { c => "optrace_$_ ", failed => "(optrace_$_){0}" } } qw(sym function) ),
+    ( map { $_ => { c => "$_ ", failed => 'NULL' } } keys %NATIVE_STRUCTS ),
+    dlpack      => { c => 'DLManagedTensor *',           failed => 'NULL' },
+    address     => { c => 'void *',                      failed => 'NULL' },
     explanation => { c => 'const optrace_explanation *', failed => 'NULL' },
     status     => { c => 'optrace_status ',            failed => 'ot_call.status' },
     void       => { c => 'void ',                      failed => q{} },
@@ -93,6 +115,11 @@ sub parameter_names {
 sub function_name {
     my ($op) = @_;
     return ( $op->{exported} ? 'optrace_' : 'ot_' ) . $op->{op};
+}
+
+sub header_of {
+    my ($op) = @_;
+    return $op->{header} ? "optrace_$op->{header}.h" : 'optrace.h';
 }
 
 sub prototype_of {

@@ -26,7 +26,7 @@ my %VALUES  = (
 
 sub is_plain_data {
     my ($op) = @_;
-    return !grep { !$VALUES{ $_->{type} } } @{ $op->{args} };
+    return !$op->{header} && !grep { !$VALUES{ $_->{type} } } @{ $op->{args} };
 }
 
 # The members of a struct type_form in core/op.h.

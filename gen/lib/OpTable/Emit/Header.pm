@@ -1,13 +1,14 @@
 package OpTable::Emit::Header;
 
-# optrace.h: the template's types, and a commented prototype for each exported op.
+# The public headers: each has its template's types, and a commented prototype for each exported op.
 use 5.014;
 use warnings;
 
-use File::Basename qw(basename);
+use File::Basename qw(basename dirname);
 use Text::Wrap     qw(wrap);
 
-use OpTable::Types qw(prototype_of);
+use OpTable::Files qw(slurp);
+use OpTable::Types qw(prototype_of header_of);
 
 sub folded {
     my ( $indent, $text ) = @_;
@@ -16,17 +17,25 @@ sub folded {
     return wrap( q{}, $indent, $text );
 }
 
-sub files {
+sub header {
     my ( $ops, $template ) = @_;
     my ( $text, $section ) = ( q{}, q{} );
-    for my $op ( grep { $_->{exported} } @{$ops} ) {
+    for my $op ( @{$ops} ) {
         $text .= '/* ---- ' . ucfirst( basename( $op->{file}, '.ops' ) ) . " ops ---- */\n\n"
-          if $op->{file} ne $section;
+          if $op->{file} ne $section && !$op->{header};
         $section = $op->{file};
         my $comment = join q{ }, ucfirst "$op->{summary}.", $op->{doc} // ();
         $text .= folded( q{ * }, "/* $comment" ) . " */\n" . folded( q{ } x 4, prototype_of($op) ) . ";\n\n";
     }
-    return ( 'optrace.h' => $template =~ s/\@PROTOTYPES\@\n/$text/xr );
+    return slurp($template) =~ s/\@PROTOTYPES\@\n/$text/xr;
+}
+
+# The other templates lie beside that of optrace.h.
+sub files {
+    my ( $ops, $template ) = @_;
+    my %ops_in = ( 'optrace.h' => [] );
+    push @{ $ops_in{ header_of($_) } }, $_ for grep { $_->{exported} } @{$ops};
+    return map { $_ => header( $ops_in{$_}, $_ eq 'optrace.h' ? $template : dirname($template) . "/$_.in" ) } keys %ops_in;
 }
 
 1;

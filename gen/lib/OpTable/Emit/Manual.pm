@@ -6,7 +6,7 @@ use warnings;
 
 use Pod::Man;
 
-use OpTable::Types qw(prototype_of);
+use OpTable::Types qw(prototype_of header_of);
 
 my %KIND_NOTES = (
     pointwise => 'The arguments broadcast against each other. The result is a new row-major tensor.',
@@ -35,7 +35,7 @@ sub pod {
     );
     return join "\n\n",
       '=head1 NAME',        "optrace_$op->{op} - $op->{summary}",
-      '=head1 SYNOPSIS',    ' #include <optrace.h>', q{ } . prototype_of($op) . q{;},
+      '=head1 SYNOPSIS',    ' #include <' . header_of($op) . '>', q{ } . prototype_of($op) . q{;},
       '=head1 DESCRIPTION', "@description",
       '=head1 ERRORS',
       'The first error on a thread sticks until optrace_clear_error(3), and optrace_error(3) describes it. '

@@ -116,8 +116,9 @@ sub files {
     my ($ops) = @_;
     my $header = banner() . "#ifndef OT_OP_IMPL_H\n#define OT_OP_IMPL_H\n\n#include <optrace.h>\n\n";
     $header .= "struct $_;\n" for qw(context event function stream tensor);
+    $header .= join q{}, OpTable::Types::native_typedefs();
     $header .= join q{}, "\n", map { implementation_prototype($_) } @{$ops};
-    $header .= join q{}, "\n", map { prototype_of($_) . ";\n" } grep { !$_->{exported} } @{$ops};
+    $header .= join q{}, "\n", map { prototype_of($_) . ";\n" } grep { !$_->{exported} || $_->{header} } @{$ops};
     my $source = banner() . qq{#include "api/call.h"\n#include "trace/sym.h"\n\n#include <math.h>\n\n};
     $source .= wrapper($_) for @{$ops};
     return ( 'op_impl.h' => "$header\n#endif\n", 'wrappers.c' => $source );
