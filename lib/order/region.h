@@ -1,27 +1,10 @@
-/* Exact sets of bytes: what a strided view touches. */
+/* Makes regions of views, and compares them. */
 #ifndef OT_ORDER_REGION_H
 #define OT_ORDER_REGION_H
 
+#include "core/region.h"
+
 #include <stdbool.h>
-#include <stdint.h>
-
-enum { REGION_MAX_RANK = 12 };
-
-struct region_axis {
-    int64_t count, stride;
-};
-
-/* Runs of `run` bytes that start at offset + the sum of i[d] * stride[d], for i[d] < count[d].
- * Canonical: strides fall, counts exceed 1, and axes that could be merged are. Empty: run is 0. */
-struct region {
-    int64_t offset, run;
-    int rank;
-    struct region_axis axes[REGION_MAX_RANK];
-};
-
-struct shared_bytes {
-    int64_t first, last, count;
-};
 
 /* The highest byte of a region that is not empty. */
 static inline int64_t region_last(const struct region *region)

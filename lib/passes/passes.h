@@ -6,6 +6,7 @@
 #include "codegen/section.h"
 #include "core/target.h"
 #include "graph/key.h"
+#include "order/region.h"
 #include "plan/plan.h"
 
 /* Nodes that run as one loop nest, or a single node that fuses with nothing. */

@@ -6,8 +6,8 @@
 #include "core/dtype.h"
 #include "core/index_map.h"
 #include "core/product.h"
+#include "core/region.h"
 #include "core/text.h"
-#include "order/region.h"
 
 enum { KERNEL_NAME_BYTES = 40 };
 
