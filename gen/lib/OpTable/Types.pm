@@ -4,8 +4,9 @@ package OpTable::Types;
 use 5.014;
 use warnings;
 
-use Exporter qw(import);
-our @EXPORT_OK = qw(argument_type result_type parameters parameter_names function_name prototype_of header_of);
+use Exporter       qw(import);
+use File::Basename qw(basename);
+our @EXPORT_OK = qw(argument_type result_type parameters parameter_names function_name prototype_of header_of section_of);
 
 # Other libraries' handles. Each points to a struct, so the library needs no header of theirs.
 my %NATIVE_STRUCTS = (
@@ -120,6 +121,11 @@ sub function_name {
 sub header_of {
     my ($op) = @_;
     return $op->{header} ? "optrace_$op->{header}.h" : 'optrace.h';
+}
+
+sub section_of {
+    my ($op) = @_;
+    return ucfirst( basename( $op->{file}, '.ops' ) =~ tr/_/ /r ) . ' ops';
 }
 
 sub prototype_of {

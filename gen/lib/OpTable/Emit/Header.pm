@@ -4,11 +4,11 @@ package OpTable::Emit::Header;
 use 5.014;
 use warnings;
 
-use File::Basename qw(basename dirname);
+use File::Basename qw(dirname);
 use Text::Wrap     qw(wrap);
 
 use OpTable::Files qw(slurp);
-use OpTable::Types qw(prototype_of header_of);
+use OpTable::Types qw(prototype_of header_of section_of);
 
 sub folded {
     my ( $indent, $text ) = @_;
@@ -21,7 +21,7 @@ sub header {
     my ( $ops, $template ) = @_;
     my ( $text, $section ) = ( q{}, q{} );
     for my $op ( @{$ops} ) {
-        $text .= '/* ---- ' . ucfirst( basename( $op->{file}, '.ops' ) ) . " ops ---- */\n\n"
+        $text .= '/* ---- ' . section_of($op) . " ---- */\n\n"
           if $op->{file} ne $section && !$op->{header};
         $section = $op->{file};
         my $comment = join q{ }, ucfirst "$op->{summary}.", $op->{doc} // ();

@@ -1,12 +1,16 @@
 package OpTable::Emit::Manual;
 
-# A man page for each exported op.
+# A man page for each exported op, and one that lists them.
 use 5.014;
 use warnings;
 
+use List::Util qw(min);
 use Pod::Man;
 
-use OpTable::Types qw(prototype_of header_of);
+use OpTable::Files qw(slurp);
+use OpTable::Types qw(prototype_of header_of section_of result_type);
+
+my $WIDTH = 70;
 
 my %KIND_NOTES = (
     pointwise => 'The arguments broadcast against each other. The result is a new row-major tensor.',
@@ -25,41 +29,87 @@ my %RULE_NOTES = (
     integer => 'The arguments must be integers.',
 );
 
-sub pod {
+sub escaped {
+    my ($text) = @_;
+    return $text =~ s/</E<lt>/grx;
+}
+
+sub result_note {
     my ($op) = @_;
-    my @description = (
-        ucfirst "$op->{summary}.",
-        $op->{doc}                       // (),
-        $KIND_NOTES{ $op->{kind} }       // (),
-        $RULE_NOTES{ $op->{rule} // q{} } // (),
-    );
+    my $type = result_type( $op->{returns} );
+    return 'OPTRACE_OK, or the status of the error that is set.' if $op->{returns} eq 'status';
+    return () if $op->{when_failed} || $op->{returns} eq 'void';
+    return "On an error it gives $type->{failed}." if $type->{failed} !~ /[{]0[}]/x;
+    my $is_new = $type->{handle} && $op->{returns} ne 'scope' && ( $op->{result} // q{} ) ne 'borrowed';
+    return ( $is_new ? 'A new handle, which the innermost trace or arena owns, or else the caller. ' : q{} )
+      . 'On an error it gives the null handle.';
+}
+
+# A line breaks after a comma, and goes on under the first parameter.
+sub synopsis {
+    my ($op) = @_;
+    my ( $head, $first, @rest ) = split /(?<=[(])|(?<=,)[ ]/x, prototype_of($op) . q{;};
+    my @lines = " $head$first";
+    for my $parameter (@rest) {
+        push @lines, q{ } x min( length $head, $WIDTH / 2 ) if length("$lines[-1] $parameter") > $WIDTH;
+        $lines[-1] .= " $parameter";
+    }
+    return join "\n", @lines;
+}
+
+sub pod {
+    my ( $op, $ops ) = @_;
+    my @notes = ( $KIND_NOTES{ $op->{kind} } // (), $RULE_NOTES{ $op->{rule} // q{} } // () );
+    my @text  = ( join( q{ }, ucfirst "$op->{summary}.", $op->{doc} // () ), @notes ? "@notes" : () );
+    my %named = map { $_ => 1 } "@text" =~ /\boptrace_(\w+)/gx;
+    my @related =
+      grep { $_ != $op && ( $named{ $_->{op} } || ( $_->{base} && $_->{base}{op} eq $op->{op} ) ) } @{$ops};
+    my @result = result_note($op);
     return join "\n\n",
-      '=head1 NAME',        "optrace_$op->{op} - $op->{summary}",
-      '=head1 SYNOPSIS',    ' #include <' . header_of($op) . '>', q{ } . prototype_of($op) . q{;},
-      '=head1 DESCRIPTION', "@description",
+      '=head1 NAME',        escaped("optrace_$op->{op} - $op->{summary}"),
+      '=head1 SYNOPSIS',    ' #include <' . header_of($op) . '>', synopsis($op),
+      '=head1 DESCRIPTION', ( map { escaped($_) } @text ),
+      ( @result ? ( '=head1 RETURN VALUE', @result ) : () ),
       '=head1 ERRORS',
       'The first error on a thread sticks until optrace_clear_error(3), and optrace_error(3) describes it. '
       . ( $op->{when_failed} ? 'This call works while one is set.' : 'This call does nothing while one is set.' ),
-      '=head1 VERSION', "Since liboptrace $op->{since}.\n";
+      '=head1 VERSION',  "Since liboptrace $op->{since}.",
+      '=head1 SEE ALSO', join( ', ', 'optrace(3)', map { "optrace_$_->{op}(3)" } @related ) . "\n";
+}
+
+sub overview {
+    my ( $ops, $pod, $header ) = @_;
+    my ( @list, $section );
+    for my $op ( @{$ops} ) {
+        push @list, ( @list ? '=back' : () ), '=head2 ' . ( $section = section_of($op) ), '=over 4'
+          if section_of($op) ne ( $section // q{} );
+        push @list, "=item optrace_$op->{op}(3)", escaped( $op->{summary} );
+    }
+    my ($types) = $header =~ /^([#]define[ ]OPTRACE_MAX_RANK.*?)\s*\@PROTOTYPES/msx;
+    my %parts = ( FUNCTIONS => join( "\n\n", @list, '=back' ), TYPES => $types =~ s/^(?=.)/ /gmrx );
+    return $pod =~ s/\@([A-Z]+)\@/$parts{$1}/grx;
 }
 
 sub page {
-    my ($op) = @_;
+    my ( $name, $pod ) = @_;
     my $parser = Pod::Man->new(
-        name    => "optrace_$op->{op}",
+        name    => $name,
         section => 3,
         center  => 'liboptrace',
         release => 'liboptrace',
         date    => q{ },
+        errors  => 'die',
     );
     $parser->output_string( \my $page );
-    $parser->parse_string_document( pod($op) );
-    return $page;
+    $parser->parse_string_document($pod);
+    return ( "man/$name.3" => $page );
 }
 
 sub files {
-    my ($ops) = @_;
-    return map { ( "man/optrace_$_->{op}.3" => page($_) ) } grep { $_->{exported} } @{$ops};
+    my ( $ops, $overview, $header ) = @_;
+    my @exported = grep { $_->{exported} } @{$ops};
+    return page( 'optrace', overview( \@exported, slurp($overview), slurp($header) ) ),
+      map { page( "optrace_$_->{op}", pod( $_, \@exported ) ) } @exported;
 }
 
 1;
