@@ -4,6 +4,9 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -Igenerated -I$(srcdir)/lib -I$(srcdir)/t \
 	$(OPENCL_CFLAGS) $(CUDA_CFLAGS) $(JANSSON_CFLAGS) $(LIBDW_CFLAGS) $(ZLIB_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(WARNING_CFLAGS) $(SPEED_CFLAGS)
+# Libtool would compile each file a second time, for objects that no archive here takes. A library
+# that is installed sets its own LIBTOOLFLAGS, to have its archive made of the first objects.
+AM_LIBTOOLFLAGS = --tag=disable-static
 
 bin_PROGRAMS =
 noinst_PROGRAMS =
@@ -13,7 +16,7 @@ EXTRA_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = README.md docs
+EXTRA_DIST = README.md docs quickstart
 
 # The tool and the unit tests link libinternal, which hides no symbol.
 noinst_LTLIBRARIES = libinternal.la
@@ -22,6 +25,7 @@ libinternal_la_LIBADD = $(OPENCL_LIBS) $(JANSSON_LIBS) $(LIBDW_LIBS)
 
 lib_LTLIBRARIES = liboptrace.la
 liboptrace_la_SOURCES =
+liboptrace_la_LIBTOOLFLAGS =
 liboptrace_la_LIBADD = libinternal.la
 # Driver callbacks and thread destructors point into the library, so it is never unloaded.
 liboptrace_la_LDFLAGS = -version-info 1:0:1 -no-undefined
@@ -31,6 +35,21 @@ EXTRA_liboptrace_la_DEPENDENCIES = generated/optrace.map
 endif
 
 pkgconfig_DATA = optrace.pc
+cmakedir = $(libdir)/cmake/optrace
+cmake_DATA = cmake/optrace-config.cmake cmake/optrace-config-version.cmake
+
+# The manual and the examples, laid out as here so that their links hold.
+MANUAL_FILES = cd $(srcdir) && find README.md docs examples -name '.*' -prune -o \
+	\( -name '*.md' -o -name '*.svg' -o -name '*.[ch]' -o -name CMakeLists.txt \) -print
+
+install-data-hook:
+	for file in $$($(MANUAL_FILES)); do \
+	    $(MKDIR_P) "$(DESTDIR)$(docdir)/$$(dirname $$file)" && \
+	    $(INSTALL_DATA) $(srcdir)/$$file "$(DESTDIR)$(docdir)/$$file" || exit; \
+	done
+
+uninstall-hook:
+	for file in $$($(MANUAL_FILES)); do rm -f "$(DESTDIR)$(docdir)/$$file"; done
 
 include gen/Local.am
 include lib/Local.am
@@ -39,6 +58,7 @@ include tools/Local.am
 include examples/Local.am
 include bench/Local.am
 include t/Local.am
+include abi/Local.am
 
 clean-local:
 	rm -rf generated t/scratch

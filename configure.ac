@@ -31,7 +31,13 @@ OPTRACE_OPENCL
 OPTRACE_LAYER
 OPTRACE_CUDA
 
-AC_CONFIG_FILES([Makefile optrace.pc optrace-uninstalled.pc])
+# What a program that links the archive needs too.
+AC_SUBST([PRIVATE_LIBS], ["$OPENCL_LIBS $JANSSON_LIBS $LIBDW_LIBS $LIBS -pthread"])
+AC_SUBST([enable_shared])
+AC_SUBST([enable_static])
+
+AC_CONFIG_FILES([Makefile optrace.pc optrace-uninstalled.pc
+  cmake/optrace-config.cmake cmake/optrace-config-version.cmake])
 AC_OUTPUT
 
 AC_MSG_NOTICE([liboptrace $PACKAGE_VERSION will be built with

@@ -7,7 +7,7 @@ scratch=$(mktemp -d) || exit
 trap 'cd / && rm -rf "$scratch"' EXIT
 trap 'exit 1' HUP INT TERM
 cd "$scratch" || exit
-test_count=0
+test_count=0 failures=0
 
 # check DESCRIPTION COMMAND...: passes if the command does, and shows its output if not.
 check() {
@@ -17,6 +17,7 @@ check() {
     if ("$@") >"$scratch/check.out" 2>&1; then
         echo "ok $test_count - $description"
     else
+        failures=$((failures + 1))
         echo "not ok $test_count - $description"
         sed 's/^/# /' "$scratch/check.out"
     fi
@@ -33,7 +34,10 @@ skip_all() {
     exit 0
 }
 
-done_testing() { echo "1..$test_count"; }
+done_testing() {
+    echo "1..$test_count"
+    test "$failures" = 0
+}
 
 # contains FILE TEXT
 contains() {
