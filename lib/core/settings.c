@@ -85,9 +85,24 @@ static void read_log_topics(void)
     }
 }
 
+static void read_loops(void)
+{
+    /* The shapes are in the order of their bits. */
+    static const char *const names[] = {"auto",    "gpu",   "narrow", "rows",
+                                        "columns", "large", "cached"};
+    for (const char *at = variable("OPTRACE_LOOPS"); at && *(at += strspn(at, ", "));) {
+        size_t length = strcspn(at, ", ");
+        int position = position_of(at, length, names, COUNT_OF(names));
+        if (position < 0)
+            complain("OPTRACE_LOOPS", "auto, or some of gpu, narrow, rows, columns, large, cached");
+        settings.force_gpu_loops |= position == 1;
+        settings.loop_shape |= position > 1 ? 1U << (position - 2) : 0;
+        at += length;
+    }
+}
+
 static void read_settings(void)
 {
-    static const char *const loop_names[] = {"auto", "gpu"};
     settings.device = variable("OPTRACE_DEVICE");
     settings.cache_dir = variable("OPTRACE_CACHE_DIR");
     settings.race_log = variable("OPTRACE_RACE_LOG");
@@ -97,8 +112,7 @@ static void read_settings(void)
         "OPTRACE_RACES", policy_names, COUNT_OF(policy_names), "repair, error, warn or off");
     settings.eager = read_switch("OPTRACE_EAGER");
     settings.verify = read_switch("OPTRACE_VERIFY");
-    settings.force_gpu_loops =
-        read_choice("OPTRACE_LOOPS", loop_names, COUNT_OF(loop_names), "auto or gpu");
+    read_loops();
     read_shake();
     read_log_topics();
 }

@@ -27,6 +27,7 @@ struct settings {
     bool shake;
     uint64_t shake_seed;
     bool force_gpu_loops;
+    unsigned loop_shape;
     unsigned log_topics;
 };
 

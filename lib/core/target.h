@@ -12,11 +12,21 @@ enum loop_style {
     LOOPS_GPU, /* a thread per few elements, and reductions across a group */
 };
 
+/* Departures from the loop shape that the generator would choose, for tuning and for tests. */
+enum loop_shape {
+    LOOP_NARROW = 1,  /* half the lanes on a CPU; one element a thread on a GPU */
+    LOOP_ROWS = 2,    /* lanes along the fastest axis, and no tiles */
+    LOOP_COLUMNS = 4, /* lanes along another axis, and tiles of any size */
+    LOOP_LARGE = 8,   /* small work runs as large work does */
+    LOOP_CACHED = 16, /* nothing is fetched ahead, or stored past the cache */
+};
+
 enum { GPU_GROUP_SIZE = 256 };
 
 struct target {
     enum dialect_id dialect;
     enum loop_style loops;
+    unsigned shape; /* a set of loop_shape */
     bool is_cpu;
     bool has_f64;
     bool has_library_matmul;

@@ -84,6 +84,7 @@ static bool open_best(void)
         return false;
     if (ot_settings()->force_gpu_loops)
         device->target.loops = LOOPS_GPU;
+    device->target.shape = ot_settings()->loop_shape;
     ot_runtime.backend = best.backend;
     snprintf(ot_runtime.device_name, sizeof ot_runtime.device_name, "%s:%d (%s)",
              best.backend->name, best.ordinal, device->info.model);
