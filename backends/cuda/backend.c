@@ -1,5 +1,6 @@
 /* The CUDA vtable. Each entry pushes the primary context and pops it again, so that it works on
- * any thread, and leaves the caller's own context as it was. */
+ * any thread, and leaves the caller's own context as it was. In between it has the device's lock.
+ */
 #include "cuda_backend.h"
 
 /* After these the driver refuses every call in the context. */
@@ -38,45 +39,52 @@ bool ot_cuda_fail(CUresult result, const char *call)
     return ot_fail(FAIL_DEVICE, "%s failed: %s (%s)", call, meaning, name);
 }
 
-static bool enter(struct cuda_device *device)
-{
-    return CUDA(cuCtxPushCurrent, device->context);
-}
-
 static bool try_to_enter(struct cuda_device *device)
 {
-    return TRY_CUDA(cuCtxPushCurrent, device->context);
+    if (!TRY_CUDA(cuCtxPushCurrent, device->context))
+        return false;
+    cuda_lock(device);
+    return true;
 }
 
-static bool leave(bool result)
+static bool enter(struct cuda_device *device)
+{
+    if (!CUDA(cuCtxPushCurrent, device->context))
+        return false;
+    cuda_lock(device);
+    return true;
+}
+
+static bool leave(struct cuda_device *device, bool result)
 {
     CUcontext popped;
+    cuda_unlock(device);
     ot_cuda.cuCtxPopCurrent(&popped);
     return result;
 }
 
-static void *leave_with(void *result)
+static void *leave_with(struct cuda_device *device, void *result)
 {
-    leave(true);
+    leave(device, true);
     return result;
 }
 
 static struct backend_queue *queue_new(struct device *base, int priority)
 {
     struct cuda_device *device = cuda_device(base);
-    return enter(device) ? leave_with(ot_cuda_queue_new(device, priority)) : NULL;
+    return enter(device) ? leave_with(device, ot_cuda_queue_new(device, priority)) : NULL;
 }
 
 static bool launch(struct backend_queue *queue, const struct launch *launch)
 {
-    return enter(queue->device) && leave(ot_cuda_launch(queue, launch));
+    return enter(queue->device) && leave(queue->device, ot_cuda_launch(queue, launch));
 }
 
 static bool upload(struct backend_queue *queue, struct backend_buffer *buffer, size_t offset,
                    void *data, size_t bytes)
 {
-    bool ok =
-        enter(queue->device) && leave(ot_cuda_upload(queue, buffer->address + offset, data, bytes));
+    bool ok = enter(queue->device) &&
+              leave(queue->device, ot_cuda_upload(queue, buffer->address + offset, data, bytes));
     ot_free(data);
     return ok;
 }
@@ -85,7 +93,8 @@ static struct backend_fence *download(struct backend_queue *queue, struct backen
                                       size_t offset, void *host, size_t bytes)
 {
     return enter(queue->device)
-               ? leave_with(ot_cuda_download(queue, buffer->address + offset, host, bytes))
+               ? leave_with(queue->device,
+                            ot_cuda_download(queue, buffer->address + offset, host, bytes))
                : NULL;
 }
 
@@ -98,22 +107,25 @@ static bool submit(struct backend_queue *queue)
 
 static struct backend_fence *record(struct backend_queue *queue, bool timed)
 {
-    return enter(queue->device) ? leave_with(ot_cuda_record(queue, timed)) : NULL;
+    return enter(queue->device) ? leave_with(queue->device, ot_cuda_record(queue, timed)) : NULL;
 }
 
 static bool wait_for(struct backend_queue *queue, struct backend_fence *fence)
 {
-    return enter(queue->device) && leave(ot_cuda_wait(queue, fence));
+    return enter(queue->device) && leave(queue->device, ot_cuda_wait(queue, fence));
 }
 
 static bool fence_poll(struct backend_fence *fence, bool *reached)
 {
-    return enter(fence->queue->device) && leave(ot_cuda_fence_poll(fence, reached));
+    return enter(fence->queue->device) &&
+           leave(fence->queue->device, ot_cuda_fence_poll(fence, reached));
 }
 
 static bool fence_await(struct backend_fence *fence)
 {
-    bool ok = enter(fence->queue->device) && leave(CUDA(cuEventSynchronize, fence->event));
+    struct cuda_device *device = fence->queue->device;
+    bool ok =
+        enter(device) && leave(device, CUDA_UNLOCKED(device, cuEventSynchronize, fence->event));
     if (ok && fence->download)
         ot_cuda_finish_download(fence->download);
     return ok;
@@ -122,28 +134,44 @@ static bool fence_await(struct backend_fence *fence)
 static bool fence_elapsed(struct backend_fence *start, struct backend_fence *end, double *ms)
 {
     float elapsed = 0;
-    bool ok = enter(start->queue->device) &&
-              leave(CUDA(cuEventElapsedTime, &elapsed, start->event, end->event));
+    bool ok =
+        enter(start->queue->device) &&
+        leave(start->queue->device, CUDA(cuEventElapsedTime, &elapsed, start->event, end->event));
     *ms = elapsed;
     return ok;
 }
 
+static void fence_retain(struct backend_fence *fence)
+{
+    cuda_lock(fence->queue->device);
+    ot_cuda_fence_retain(fence);
+    cuda_unlock(fence->queue->device);
+}
+
+static void fence_release(struct backend_fence *fence)
+{
+    struct cuda_device *device = fence->queue->device;
+    cuda_lock(device);
+    ot_cuda_fence_release(fence);
+    cuda_unlock(device);
+}
+
 static struct backend_gate *hold(struct backend_queue *queue)
 {
-    return enter(queue->device) ? leave_with(ot_cuda_hold(queue)) : NULL;
+    return enter(queue->device) ? leave_with(queue->device, ot_cuda_hold(queue)) : NULL;
 }
 
 static struct backend_buffer *buffer_new(struct device *base, size_t bytes)
 {
     struct cuda_device *device = cuda_device(base);
-    return enter(device) ? leave_with(ot_cuda_buffer_new(device, bytes)) : NULL;
+    return enter(device) ? leave_with(device, ot_cuda_buffer_new(device, bytes)) : NULL;
 }
 
 static void buffer_release(struct device *base, struct backend_buffer *buffer)
 {
     if (try_to_enter(cuda_device(base))) {
         ot_cuda_buffer_release(cuda_device(base), buffer);
-        leave(true);
+        leave(cuda_device(base), true);
     }
     ot_free(buffer);
 }
@@ -151,20 +179,21 @@ static void buffer_release(struct device *base, struct backend_buffer *buffer)
 static struct backend_program *build(struct device *base, const char *source)
 {
     struct cuda_device *device = cuda_device(base);
-    return enter(device) ? leave_with(ot_cuda_build(device, source)) : NULL;
+    return enter(device) ? leave_with(device, ot_cuda_build(device, source)) : NULL;
 }
 
 static struct backend_program *load(struct device *base, const void *binary, size_t bytes)
 {
     struct cuda_device *device = cuda_device(base);
-    return try_to_enter(device) ? leave_with(ot_cuda_load_program(device, binary, bytes)) : NULL;
+    return try_to_enter(device) ? leave_with(device, ot_cuda_load_program(device, binary, bytes))
+                                : NULL;
 }
 
 static struct backend_kernel *kernel_new(struct backend_program *program, const char *name)
 {
     CUfunction function = NULL;
     bool ok = enter(program->device) &&
-              leave(CUDA(cuModuleGetFunction, &function, program->module, name));
+              leave(program->device, CUDA(cuModuleGetFunction, &function, program->module, name));
     return ok ? (struct backend_kernel *)function : NULL;
 }
 
@@ -176,48 +205,51 @@ static void kernel_release(struct backend_kernel *kernel)
 
 static void program_release(struct backend_program *program)
 {
-    if (try_to_enter(program->device)) {
+    struct cuda_device *device = program->device;
+    if (try_to_enter(device)) {
         ot_cuda_program_release(program);
-        leave(true);
+        leave(device, true);
     }
 }
 
 static struct backend_graph *graph_new(struct device *base)
 {
     struct cuda_device *device = cuda_device(base);
-    return enter(device) ? leave_with(ot_cuda_graph_new(device)) : NULL;
+    return enter(device) ? leave_with(device, ot_cuda_graph_new(device)) : NULL;
 }
 
 static bool graph_add(struct backend_graph *graph, const struct launch *launch,
                       const uint32_t *after, uint32_t after_count)
 {
     return enter(ot_cuda_graph_device(graph)) &&
-           leave(ot_cuda_graph_add(graph, launch, after, after_count));
+           leave(ot_cuda_graph_device(graph), ot_cuda_graph_add(graph, launch, after, after_count));
 }
 
 static bool graph_update(struct backend_graph *graph, uint32_t node, const struct launch *launch)
 {
     return ot_cuda_graph_has(graph, node, launch) ||
-           (enter(ot_cuda_graph_device(graph)) && leave(ot_cuda_graph_update(graph, node, launch)));
+           (enter(ot_cuda_graph_device(graph)) &&
+            leave(ot_cuda_graph_device(graph), ot_cuda_graph_update(graph, node, launch)));
 }
 
 static bool graph_launch(struct backend_queue *queue, struct backend_graph *graph)
 {
-    return enter(queue->device) && leave(ot_cuda_graph_launch(queue, graph));
+    return enter(queue->device) && leave(queue->device, ot_cuda_graph_launch(queue, graph));
 }
 
 static void graph_release(struct backend_graph *graph)
 {
-    if (try_to_enter(ot_cuda_graph_device(graph))) {
+    struct cuda_device *device = ot_cuda_graph_device(graph);
+    if (try_to_enter(device)) {
         ot_cuda_graph_release(graph);
-        leave(true);
+        leave(device, true);
     }
 }
 
 #ifdef HAVE_CUBLAS
 static bool multiply(struct backend_queue *queue, const struct library_product *product)
 {
-    return enter(queue->device) && leave(ot_cuda_multiply(queue, product));
+    return enter(queue->device) && leave(queue->device, ot_cuda_multiply(queue, product));
 }
 #endif
 
@@ -236,8 +268,8 @@ const struct backend ot_cuda_backend = {
     .fence_poll = fence_poll,
     .fence_await = fence_await,
     .fence_elapsed = fence_elapsed,
-    .fence_retain = ot_cuda_fence_retain,
-    .fence_release = ot_cuda_fence_release,
+    .fence_retain = fence_retain,
+    .fence_release = fence_release,
     .hold = hold,
     .let_go = ot_cuda_let_go,
     .buffer_new = buffer_new,

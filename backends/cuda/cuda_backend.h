@@ -1,6 +1,6 @@
 /* What the files of the CUDA back end share.
- * The vtable's entries in backend.c make the context current; everything here takes that as done.
- */
+ * The vtable's entries in backend.c make the context current and take the device's lock; everything
+ * here takes that as done. */
 #ifndef OT_BACKENDS_CUDA_BACKEND_H
 #define OT_BACKENDS_CUDA_BACKEND_H
 
@@ -9,7 +9,14 @@
 #include "core/backend.h"
 #include "core/diagnostic.h"
 
+#include <pthread.h>
+
 enum { STAGING_SIZES = 6 };
+
+/* The driver copies a kernel's arguments in each call. */
+struct argument_list {
+    ARRAY(void *) pointers;
+};
 
 struct cuda_device {
     struct device base;
@@ -18,6 +25,8 @@ struct cuda_device {
     int architecture;     /* to compile for: 90 is sm_90 */
     bool compiles_to_ptx; /* the device is newer than NVRTC */
 
+    /* Guards the rest, and the books of the queues and fences, which refer to one another. */
+    pthread_mutex_t lock;
     struct backend_queue *queues;
     struct backend_fence *spare_fences[2]; /* by whether they are timed */
 
@@ -45,6 +54,7 @@ struct backend_queue {
     struct backend_queue *follower;
     uint64_t follower_from;
     bool is_followed_by_releases;
+    struct argument_list arguments;
 };
 
 struct backend_fence {
@@ -86,6 +96,27 @@ static inline bool cuda_ok(CUresult result, const char *call)
 /* For work that sets no error. */
 #define TRY_CUDA(function, ...) (ot_cuda.function(__VA_ARGS__) == CUDA_SUCCESS)
 
+static inline void cuda_lock(struct cuda_device *device)
+{
+    pthread_mutex_lock(&device->lock);
+}
+
+static inline void cuda_unlock(struct cuda_device *device)
+{
+    pthread_mutex_unlock(&device->lock);
+}
+
+static inline bool cuda_lock_again(struct cuda_device *device, bool result)
+{
+    cuda_lock(device);
+    return result;
+}
+
+/* For work that may take long: waits, the compiler, and launches, which block on a full stream. */
+#define UNLOCKED(device, work) (cuda_unlock(device), cuda_lock_again(device, work))
+#define CUDA_UNLOCKED(device, function, ...) \
+    UNLOCKED(device, cuda_ok(ot_cuda.function(__VA_ARGS__), #function))
+
 /* In device.c. These need no current context. */
 int ot_cuda_count_devices(struct text *why_none);
 bool ot_cuda_describe(int ordinal, struct device_info *info);
@@ -93,7 +124,8 @@ struct device *ot_cuda_open(int ordinal);
 
 /* In queue.c. */
 struct backend_queue *ot_cuda_queue_new(struct cuda_device *device, int priority);
-/* Comes before anything is put into the queue's stream. */
+/* Comes before anything is put into the queue's stream, and again after it if the lock was dropped
+ * for that, since a release may have recorded the queue's end meanwhile. */
 bool ot_cuda_begin_command(struct backend_queue *queue);
 struct backend_fence *ot_cuda_record(struct backend_queue *queue, bool timed);
 bool ot_cuda_wait(struct backend_queue *queue, struct backend_fence *fence);

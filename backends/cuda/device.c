@@ -105,6 +105,7 @@ struct device *ot_cuda_open(int ordinal)
     bool ok = describe(ordinal, &survey, &device->base.info) &&
               check_usable(&survey, device->base.info.model);
     device->id = survey.id;
+    pthread_mutex_init(&device->lock, NULL);
     if (!ok || !open_context(device)) {
         ot_free(device);
         return NULL;

@@ -17,18 +17,17 @@ struct backend_graph {
     CUgraph definition;
     CUgraphExec instance; /* null until the first launch */
     ARRAY(struct graph_node) nodes;
+    struct argument_list arguments;
 };
 
-/* The driver copies the arguments in each call. The runtime's lock guards this. */
-static ARRAY(void *) arguments;
-
-static bool describe(const struct launch *launch, CUDA_KERNEL_NODE_PARAMS *parameters)
+static bool describe(const struct launch *launch, struct argument_list *arguments,
+                     CUDA_KERNEL_NODE_PARAMS *parameters)
 {
-    if (!ARRAY_RESERVE(arguments, launch->buffer_count + 1))
+    if (!ARRAY_RESERVE(arguments->pointers, launch->buffer_count + 1))
         return false;
     for (uint32_t i = 0; i < launch->buffer_count; i++)
-        arguments.items[i] = &launch->buffers[i]->address;
-    arguments.items[launch->buffer_count] = (void *)launch->values;
+        arguments->pointers.items[i] = &launch->buffers[i]->address;
+    arguments->pointers.items[launch->buffer_count] = (void *)launch->values;
     *parameters = (CUDA_KERNEL_NODE_PARAMS){.func = (CUfunction)launch->kernel,
                                             .gridDimX = launch->groups,
                                             .gridDimY = 1,
@@ -36,16 +35,17 @@ static bool describe(const struct launch *launch, CUDA_KERNEL_NODE_PARAMS *param
                                             .blockDimX = launch->group_size,
                                             .blockDimY = 1,
                                             .blockDimZ = 1,
-                                            .kernelParams = arguments.items};
+                                            .kernelParams = arguments->pointers.items};
     return true;
 }
 
 bool ot_cuda_launch(struct backend_queue *queue, const struct launch *launch)
 {
     CUDA_KERNEL_NODE_PARAMS call;
-    return describe(launch, &call) && ot_cuda_begin_command(queue) &&
-           CUDA(cuLaunchKernel, call.func, call.gridDimX, 1, 1, call.blockDimX, 1, 1, 0,
-                queue->stream, call.kernelParams, NULL);
+    return describe(launch, &queue->arguments, &call) && ot_cuda_begin_command(queue) &&
+           CUDA_UNLOCKED(queue->device, cuLaunchKernel, call.func, call.gridDimX, 1, 1,
+                         call.blockDimX, 1, 1, 0, queue->stream, call.kernelParams, NULL) &&
+           ot_cuda_begin_command(queue);
 }
 
 struct backend_graph *ot_cuda_graph_new(struct cuda_device *device)
@@ -101,7 +101,7 @@ bool ot_cuda_graph_add(struct backend_graph *graph, const struct launch *launch,
     ARRAY(CUgraphNode) earlier = {0};
     CUDA_KERNEL_NODE_PARAMS parameters;
     CUgraphNode handle;
-    bool ok = describe(launch, &parameters);
+    bool ok = describe(launch, &graph->arguments, &parameters);
     for (uint32_t i = 0; ok && i < after_count; i++)
         ok = ARRAY_PUSH(earlier, graph->nodes.items[after[i]].handle);
     ok = ok &&
@@ -116,7 +116,8 @@ bool ot_cuda_graph_add(struct backend_graph *graph, const struct launch *launch,
 static bool instantiate(struct backend_graph *graph)
 {
     CUgraphExec instance;
-    if (!graph->instance && CUDA(cuGraphInstantiateWithFlags, &instance, graph->definition, 0))
+    if (!graph->instance &&
+        CUDA_UNLOCKED(graph->device, cuGraphInstantiateWithFlags, &instance, graph->definition, 0))
         graph->instance = instance;
     return graph->instance;
 }
@@ -126,7 +127,7 @@ bool ot_cuda_graph_update(struct backend_graph *graph, uint32_t index, const str
 {
     struct graph_node *node = &graph->nodes.items[index];
     CUDA_KERNEL_NODE_PARAMS parameters;
-    return instantiate(graph) && describe(launch, &parameters) &&
+    return instantiate(graph) && describe(launch, &graph->arguments, &parameters) &&
            CUDA(cuGraphExecKernelNodeSetParams, graph->instance, node->handle, &parameters) &&
            remember(node, launch);
 }
@@ -134,7 +135,8 @@ bool ot_cuda_graph_update(struct backend_graph *graph, uint32_t index, const str
 bool ot_cuda_graph_launch(struct backend_queue *queue, struct backend_graph *graph)
 {
     return instantiate(graph) && ot_cuda_begin_command(queue) &&
-           CUDA(cuGraphLaunch, graph->instance, queue->stream);
+           CUDA_UNLOCKED(queue->device, cuGraphLaunch, graph->instance, queue->stream) &&
+           ot_cuda_begin_command(queue);
 }
 
 /* The driver frees an instance that is in flight when it has finished. */
@@ -148,5 +150,6 @@ void ot_cuda_graph_release(struct backend_graph *graph)
         ARRAY_RELEASE(graph->nodes.items[i].values);
     }
     ARRAY_RELEASE(graph->nodes);
+    ARRAY_RELEASE(graph->arguments.pointers);
     ot_free(graph);
 }

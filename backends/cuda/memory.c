@@ -36,12 +36,13 @@ struct backend_buffer *ot_cuda_buffer_new(struct cuda_device *device, size_t byt
         return NULL;
     CUresult result = allocate(device, bytes, &buffer->address);
     /* The pool counts a release only once the host has seen it happen. */
-    if (result == CUDA_ERROR_OUT_OF_MEMORY && CUDA(cuStreamSynchronize, device->releases->stream) &&
+    if (result == CUDA_ERROR_OUT_OF_MEMORY &&
+        CUDA_UNLOCKED(device, cuStreamSynchronize, device->releases->stream) &&
         CUDA(cuMemPoolTrimTo, device->pool, 0))
         result = allocate(device, bytes, &buffer->address);
     /* That stream holds no work, and after this every stream may use the memory. */
     if (cuda_ok(result, "cuMemAllocFromPoolAsync") &&
-        CUDA(cuStreamSynchronize, device->allocations))
+        CUDA_UNLOCKED(device, cuStreamSynchronize, device->allocations))
         return buffer;
     ot_free(buffer);
     return NULL;

@@ -74,9 +74,9 @@ struct backend_program *ot_cuda_build(struct cuda_device *device, const char *so
         return NULL;
     }
     program->device = device;
-    bool ok = compile(device, unit) && take_image(unit, program);
+    bool ok = UNLOCKED(device, compile(device, unit) && take_image(unit, program));
     ot_cuda.nvrtcDestroyProgram(&unit);
-    if (ok && CUDA(cuModuleLoadData, &program->module, program->image))
+    if (ok && CUDA_UNLOCKED(device, cuModuleLoadData, &program->module, program->image))
         return program;
     free_program(program);
     return NULL;
@@ -92,8 +92,8 @@ struct backend_program *ot_cuda_load_program(struct cuda_device *device, const v
         return NULL;
     *program = (struct backend_program){
         .device = device, .image = ot_try_alloc(bytes), .image_bytes = bytes};
-    if (program->image &&
-        TRY_CUDA(cuModuleLoadData, &program->module, memcpy(program->image, binary, bytes)))
+    if (program->image && UNLOCKED(device, TRY_CUDA(cuModuleLoadData, &program->module,
+                                                    memcpy(program->image, binary, bytes))))
         return program;
     free_program(program);
     return NULL;

@@ -79,13 +79,15 @@ static struct staging *take_staging(struct cuda_device *device, size_t wanted)
         staging = is_crowded || polled < USUALLY_POLLED ? staging->next : NULL;
     if (!staging && !(is_crowded && *list))
         return new_staging(device, size_class, bytes);
-    if (!staging) {
+    bool is_busy = !staging;
+    if (is_busy)
         staging = *list;
-        if (!CUDA(cuEventSynchronize, staging->last_use->event))
-            return NULL;
-    }
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a head with no next is its own prev */
     DL_DELETE(*list, staging);
+    if (is_busy && !CUDA_UNLOCKED(device, cuEventSynchronize, staging->last_use->event)) {
+        DL_APPEND(*list, staging);
+        return NULL;
+    }
     if (staging->last_use)
         ot_cuda_fence_release(staging->last_use);
     staging->last_use = NULL;
@@ -116,7 +118,7 @@ bool ot_cuda_upload(struct backend_queue *queue, CUdeviceptr to, const void *dat
         struct staging *staging = take_staging(queue->device, piece);
         if (!staging)
             return false;
-        memcpy(staging->memory, (const unsigned char *)data + done, piece);
+        UNLOCKED(queue->device, memcpy(staging->memory, (const unsigned char *)data + done, piece));
         bool ok = ot_cuda_begin_command(queue) &&
                   CUDA(cuMemcpyHtoDAsync, to + done, staging->memory, piece, queue->stream);
         give_back(queue->device, staging, record_or_drain(queue, ok));

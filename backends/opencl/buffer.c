@@ -8,7 +8,7 @@
 
 enum { PAGE_BYTES = 4096, HUGE_PAGE_BYTES = 2 << 20 };
 
-uint64_t ot_opencl_buffer_epoch;
+_Atomic uint64_t ot_opencl_buffer_epoch;
 
 static void *allocate_pages(size_t bytes)
 {

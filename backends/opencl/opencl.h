@@ -9,6 +9,8 @@
 #include "core/backend.h"
 #include "core/diagnostic.h"
 
+#include <pthread.h>
+
 struct opencl_device {
     struct device base;
     cl_device_id id;
@@ -47,6 +49,7 @@ struct backend_gate *ot_opencl_hold(struct backend_queue *queue);
 
 /* A kernel remembers its arguments, and a launch sets only those that have changed. */
 struct backend_kernel {
+    pthread_mutex_t lock; /* from setting the arguments until the launch is queued */
     cl_kernel kernel;
     uint64_t buffer_epoch;
     ARRAY(struct backend_buffer *) buffers;
@@ -56,7 +59,7 @@ struct backend_buffer *ot_opencl_buffer_new(struct device *device, size_t bytes)
 void ot_opencl_buffer_release(struct device *device, struct backend_buffer *buffer);
 
 /* Counts released buffers, whose addresses may come back as other buffers. */
-extern uint64_t ot_opencl_buffer_epoch;
+extern _Atomic uint64_t ot_opencl_buffer_epoch;
 
 struct backend_program *ot_opencl_build(struct device *base, const char *source);
 struct backend_program *ot_opencl_load(struct device *base, const void *binary, size_t bytes);

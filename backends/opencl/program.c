@@ -66,15 +66,18 @@ struct backend_kernel *ot_opencl_kernel_new(struct backend_program *program, con
         return NULL;
     cl_int status;
     kernel->kernel = clCreateKernel((cl_program)program, name, &status);
-    if (opencl_ok(status, "clCreateKernel"))
-        return kernel;
-    ot_free(kernel);
-    return NULL;
+    if (!opencl_ok(status, "clCreateKernel")) {
+        ot_free(kernel);
+        return NULL;
+    }
+    pthread_mutex_init(&kernel->lock, NULL);
+    return kernel;
 }
 
 void ot_opencl_kernel_release(struct backend_kernel *kernel)
 {
     clReleaseKernel(kernel->kernel);
+    pthread_mutex_destroy(&kernel->lock);
     ARRAY_RELEASE(kernel->buffers);
     ot_free(kernel);
 }
@@ -82,9 +85,10 @@ void ot_opencl_kernel_release(struct backend_kernel *kernel)
 bool ot_opencl_set_arguments(const struct launch *launch)
 {
     struct backend_kernel *kernel = launch->kernel;
-    if (kernel->buffer_epoch != ot_opencl_buffer_epoch)
+    uint64_t epoch = ot_opencl_buffer_epoch;
+    if (kernel->buffer_epoch != epoch)
         kernel->buffers.count = 0;
-    kernel->buffer_epoch = ot_opencl_buffer_epoch;
+    kernel->buffer_epoch = epoch;
     for (uint32_t i = 0; i < launch->buffer_count; i++) {
         if (i == kernel->buffers.count && !ARRAY_PUSH(kernel->buffers, NULL))
             return false;

@@ -86,10 +86,12 @@ bool ot_opencl_launch(struct backend_queue *queue, const struct launch *launch)
 {
     size_t group = launch->group_size, items = group * launch->groups;
     cl_event event;
-    return ot_opencl_set_arguments(launch) &&
-           OPENCL(clEnqueueNDRangeKernel, queue->queue, launch->kernel->kernel, 1, NULL, &items,
-                  &group, ORDER(queue, event)) &&
-           enqueued(queue, &event);
+    pthread_mutex_lock(&launch->kernel->lock);
+    bool ok = ot_opencl_set_arguments(launch) &&
+              OPENCL(clEnqueueNDRangeKernel, queue->queue, launch->kernel->kernel, 1, NULL, &items,
+                     &group, ORDER(queue, event));
+    pthread_mutex_unlock(&launch->kernel->lock);
+    return ok && enqueued(queue, &event);
 }
 
 struct staged {

@@ -12,7 +12,7 @@ optrace_tensor ot_op_empty(struct context *context, optrace_dtype dtype, int ran
         ot_check_shape(rank, shape) ? ot_tensor_new(context, dtype, rank, shape) : NULL;
     /* Memory is taken at the first use, but a size that can never fit is refused here. */
     if (tensor && context->ambient.handler->has_device)
-        ot_check_buffer_size(tensor->storage->bytes);
+        ot_check_buffer_size(tensor->storage->runtime, tensor->storage->bytes);
     return handle_of(tensor);
 }
 

@@ -50,7 +50,7 @@ optrace_tensor ot_op_arange(optrace_dtype dtype, double start, double stop, doub
     optrace_tensor first, stride;
     if (dtype_is_float(dtype)) {
         /* In f64 where the device has it, so that each element is rounded once. */
-        const struct device *device = ot_runtime.device;
+        const struct device *device = current_runtime(current_context())->device;
         values =
             optrace_cast(values, !device || device->target.has_f64 ? OPTRACE_F64 : OPTRACE_F32);
         first = optrace_scalar(start);

@@ -22,7 +22,8 @@ const char *ot_op_version(void)
 
 const char *ot_op_device_name(void)
 {
-    return runtime_ready() ? ot_runtime.device_name : NULL;
+    struct runtime *runtime = current_runtime(current_context());
+    return runtime_ready(runtime) ? runtime->name : NULL;
 }
 
 int64_t ot_op_counter(const char *name)
@@ -80,7 +81,6 @@ void ot_op_set_race_handler(optrace_race_handler *handler, void *user)
 
 void ot_op_empty_cache(void)
 {
-    runtime_lock();
-    ot_release_cached_blocks();
-    runtime_unlock();
+    for (uint32_t i = 0; ot_runtime_at(i); i++)
+        ot_release_cached_blocks(ot_runtime_at(i));
 }

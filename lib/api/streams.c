@@ -7,7 +7,7 @@
 
 optrace_stream ot_op_new_priority_stream(struct context *context, int priority)
 {
-    struct stream *stream = ot_stream_new(priority);
+    struct stream *stream = ot_stream_new(current_runtime(context), priority);
     optrace_stream handle = {stream ? ot_own(context, HANDLE_STREAM, stream) : 0};
     if (stream && !handle.id)
         ot_stream_release(stream);
@@ -58,8 +58,8 @@ void ot_op_fork(struct context *context, struct stream *from, struct stream *to)
     if (from == context->ambient.stream)
         ot_switch_stream(context, to);
     else
-        ot_fail(FAIL_NOT_CURRENT, "'from' is %s, but the current stream is %s", from->name,
-                context->ambient.stream->name);
+        ot_fail(FAIL_NOT_CURRENT, "'from' is %s, but the current stream is %s",
+                ot_stream_name(from).string, ot_stream_name(context->ambient.stream).string);
 }
 
 void ot_op_join(struct context *context, struct stream *from, struct stream *to)

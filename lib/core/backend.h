@@ -1,5 +1,7 @@
 /* What a back end provides. A call that fails sets the thread's error and gives false or null.
- * The runtime holds its lock around every call, except those marked "unlocked". */
+ * Calls come from several threads at once. One queue, and one graph, is used by one thread at a
+ * time; the back end guards whatever else they share, and holds no lock while it waits or compiles.
+ */
 #ifndef OT_CORE_BACKEND_H
 #define OT_CORE_BACKEND_H
 
@@ -71,7 +73,7 @@ struct backend {
     struct backend_fence *(*record)(struct backend_queue *queue, bool timed);
     bool (*wait)(struct backend_queue *queue, struct backend_fence *fence);
     bool (*fence_poll)(struct backend_fence *fence, bool *reached);
-    bool (*fence_await)(struct backend_fence *fence); /* unlocked */
+    bool (*fence_await)(struct backend_fence *fence);
     /* Both fences are timed and reached. */
     bool (*fence_elapsed)(struct backend_fence *start, struct backend_fence *end, double *ms);
     /* Optional. How long the command took that came just before a reached fence, timed or not. */
@@ -80,7 +82,7 @@ struct backend {
     void (*fence_release)(struct backend_fence *fence);
 
     struct backend_gate *(*hold)(struct backend_queue *queue);
-    void (*let_go)(struct backend_gate *gate); /* unlocked, from any thread */
+    void (*let_go)(struct backend_gate *gate);
 
     /* Fails with FAIL_DEVICE_MEMORY when there is no room. */
     struct backend_buffer *(*buffer_new)(struct device *device, size_t bytes);

@@ -9,12 +9,13 @@
 #include "core/region.h"
 #include "core/text.h"
 
+#include <stdatomic.h>
+
 enum { KERNEL_NAME_BYTES = 40 };
 
 struct plan_kernel {
     char name[KERNEL_NAME_BYTES]; /* holds a hash of the source */
     char *source;                 /* complete; several can be joined into one program */
-    struct kernel *loaded;        /* the runtime's */
 };
 
 /* A piece of device memory. Temporaries of one stream take turns in it. */
@@ -61,6 +62,7 @@ struct plan_launch {
     ARRAY(struct value_patch) patches;
     uint32_t indexing_call; /* unless NO_INDEX, the stream's fault buffer follows the others */
     struct op_summary ops;
+    struct kernel *loaded; /* the runtime's */
 };
 
 /* A matrix product that the device's own library computes. */
@@ -140,9 +142,10 @@ struct plan {
     ARRAY(struct outline_entry) outline;
     ARRAY(struct outline_access) accesses;
     ARRAY(struct plan_race) races;
-    struct replay *replay; /* the runtime's */
-    bool orders_streams;   /* its outline has a record or a wait */
-    bool refused;          /* it has a race under the policy `error`, and no steps */
+    atomic_uint references; /* the runtime's, as is the replay */
+    struct replay *replay;
+    bool orders_streams; /* its outline has a record or a wait */
+    bool refused;        /* it has a race under the policy `error`, and no steps */
 };
 
 /* Streams are printed by these names if given, else by number. */

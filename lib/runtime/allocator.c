@@ -3,6 +3,7 @@
 #include "core/arithmetic.h"
 #include "core/counter.h"
 #include "core/hash_table.h"
+#include "core/latch.h"
 
 #include <inttypes.h>
 
@@ -12,8 +13,21 @@ enum { STEP_BITS = 4, SMALLEST_BLOCK = 512, SIZE_CLASSES = 64 << STEP_BITS, MOST
 /* The cache may hold this much, or twice the most that was ever in use. */
 #define CACHE_ALLOWANCE (INT64_C(256) << 20)
 
-static struct block *cached[SIZE_CLASSES]; /* the most recently freed come first */
-static int64_t cached_bytes, most_in_use;
+struct block_pool {
+    struct latch latch;
+    _Atomic int64_t bytes;              /* changed only with the latch */
+    struct block *cached[SIZE_CLASSES]; /* the most recently freed come first */
+};
+
+struct block_pool *ot_block_pool_new(void)
+{
+    return ot_alloc_zeroed(1, sizeof(struct block_pool));
+}
+
+static void count_in_pool(struct block_pool *pool, int64_t bytes)
+{
+    atomic_store_explicit(&pool->bytes, pool->bytes + bytes, memory_order_relaxed);
+}
 
 static int size_class(int64_t bytes, int64_t *rounded)
 {
@@ -34,124 +48,160 @@ static bool is_free_for(const struct block *block, const struct lane *lane, bool
     return true;
 }
 
-static struct block *find_cached(struct block *newest, const struct lane *lane)
+static struct block *find_cached(struct block *newest, const struct lane *user, bool poll)
 {
-    struct block *block = newest;
-    for (int tried = 0; block && tried < MOST_TRIED; tried++, block = block->next)
-        if (is_free_for(block, lane, false))
+    /* The oldest are the likeliest to have finished, and the newest to be in a cache. */
+    struct block *block = poll && newest ? newest->prev : newest;
+    for (int tried = 0; block && tried < MOST_TRIED; tried++) {
+        if (is_free_for(block, user, poll))
             return block;
-    /* The oldest are the likeliest to have finished. */
-    block = newest;
-    for (int tried = 0; block && tried < MOST_TRIED && (!tried || block != newest); tried++) {
-        block = block->prev;
-        if (is_free_for(block, lane, true))
-            return block;
+        block = !poll ? block->next : block == newest ? NULL : block->prev;
     }
     return NULL;
 }
 
+static struct block *take_from(struct block_pool *pool, int class, const struct lane *user,
+                               bool poll)
+{
+    if (!pool->bytes)
+        return NULL;
+    latch_take(&pool->latch);
+    struct block *block = find_cached(pool->cached[class], user, poll);
+    if (block) {
+        DL_DELETE(pool->cached[class], block);
+        count_in_pool(pool, -block->bytes);
+    }
+    latch_drop(&pool->latch);
+    return block;
+}
+
+/* Starts with the lane's own pool. */
+static struct block *take_cached(const struct lane *lane, int class, const struct lane *user,
+                                 bool poll)
+{
+    struct block *block = NULL;
+    for (uint32_t i = 0, count = ot_lane_count; !block && i < count; i++) {
+        uint32_t index = lane->index + i;
+        const struct lane *owner = ot_lanes[index < count ? index : index - count];
+        if (owner->runtime == lane->runtime)
+            block = take_from(owner->pool, class, user, poll);
+    }
+    return block;
+}
+
+static int64_t count_cached(const struct runtime *runtime)
+{
+    int64_t bytes = 0;
+    for (uint32_t i = 0; i < ot_lane_count; i++)
+        if (ot_lanes[i]->runtime == runtime)
+            bytes += ot_lanes[i]->pool->bytes;
+    return bytes;
+}
+
+static void count_held(struct runtime *runtime, int64_t bytes)
+{
+    runtime->held_bytes += bytes;
+    counter_add(COUNTER_HELD_BYTES, bytes);
+}
+
 void ot_block_discard(struct block *block)
 {
-    ot_runtime.backend->buffer_release(ot_runtime.device, block->buffer);
-    counter_add(COUNTER_HELD_BYTES, -block->bytes);
+    struct runtime *runtime = block->home->runtime;
+    runtime->backend->buffer_release(runtime->device, block->buffer);
+    count_held(runtime, -block->bytes);
     ARRAY_RELEASE(block->uses);
     ot_free(block);
 }
 
-void ot_release_cached_blocks(void)
+static int64_t empty_pool(struct block_pool *pool)
 {
-    for (int i = 0; i < SIZE_CLASSES; i++) {
-        while (cached[i]) {
-            struct block *block = cached[i];
-            cached[i] = block->next;
-            ot_block_discard(block);
-        }
+    struct block *all = NULL, *block, *next;
+    latch_take(&pool->latch);
+    int64_t bytes = pool->bytes;
+    for (int i = 0; bytes && i < SIZE_CLASSES; i++) {
+        DL_CONCAT(all, pool->cached[i]);
+        pool->cached[i] = NULL;
     }
-    cached_bytes = 0;
+    count_in_pool(pool, -bytes);
+    latch_drop(&pool->latch);
+    DL_FOREACH_SAFE (all, block, next)
+        ot_block_discard(block);
+    return bytes;
 }
 
-static bool await_all_lanes(void)
+int64_t ot_release_cached_blocks(struct runtime *runtime)
 {
-    const struct backend *backend = ot_runtime.backend;
-    bool ok = true;
-    for (uint32_t i = 0; ok && i < ot_runtime.lanes.count; i++) {
-        struct backend_fence *fence = backend->record(ot_runtime.lanes.items[i]->queue, false);
-        ok = fence && backend->fence_await(fence);
-        if (fence)
-            backend->fence_release(fence);
-    }
-    return ok;
+    int64_t bytes = 0;
+    for (uint32_t i = 0; i < ot_lane_count; i++)
+        if (ot_lanes[i]->runtime == runtime)
+            bytes += empty_pool(ot_lanes[i]->pool);
+    return bytes;
 }
 
-/* Null with no error if there is no room. Some drivers grant any request and fail on first use. */
-static struct backend_buffer *try_buffer(int64_t bytes)
+/* Some drivers grant any request and fail on first use. */
+static struct backend_buffer *try_buffer(struct runtime *runtime, int64_t bytes)
 {
-    struct device *device = ot_runtime.device;
-    if (bytes > device->info.memory_bytes - counter_value(COUNTER_HELD_BYTES))
+    struct device *device = runtime->device;
+    if (bytes > device->info.memory_bytes - runtime->held_bytes)
         return NULL;
-    struct backend_buffer *buffer = ot_runtime.backend->buffer_new(device, (size_t)bytes);
+    struct backend_buffer *buffer = runtime->backend->buffer_new(device, (size_t)bytes);
     if (!buffer && ot_call.status == OPTRACE_ERROR_MEMORY)
         ot_clear_error();
     return buffer;
 }
 
-static struct backend_buffer *new_buffer(int64_t bytes)
+static struct block *new_block(struct runtime *runtime, int64_t bytes)
 {
-    if (cached_bytes > max_i64(CACHE_ALLOWANCE, 2 * most_in_use))
-        ot_release_cached_blocks();
-    struct backend_buffer *buffer = try_buffer(bytes);
-    int64_t was_cached = cached_bytes;
-    if (!buffer && !ot_failed() && await_all_lanes()) {
-        ot_release_cached_blocks();
-        buffer = try_buffer(bytes);
-    }
-    if (!buffer)
-        ot_fail(FAIL_DEVICE_MEMORY,
-                "the device has no room for %" PRId64 " more bytes: tensors hold %" PRId64
-                " of its %" PRId64 ", and %" PRId64 " cached bytes were given back",
-                bytes, counter_value(COUNTER_HELD_BYTES), ot_runtime.device->info.memory_bytes,
-                was_cached);
-    return buffer;
-}
-
-static struct block *new_block(int64_t bytes)
-{
+    int64_t cached_bytes = count_cached(runtime);
+    atomic_raise(&runtime->most_in_use, runtime->held_bytes - cached_bytes);
+    if (cached_bytes > max_i64(CACHE_ALLOWANCE, 2 * runtime->most_in_use))
+        cached_bytes -= ot_release_cached_blocks(runtime);
     struct block *block = ot_alloc_zeroed(1, sizeof *block);
     if (block)
-        block->buffer = new_buffer(bytes);
+        block->buffer = try_buffer(runtime, bytes);
     if (!block || !block->buffer) {
         ot_free(block);
         return NULL;
     }
     block->bytes = bytes;
-    counter_add(COUNTER_HELD_BYTES, bytes);
-    counter_add(COUNTER_PEAK_BYTES,
-                max_i64(0, counter_value(COUNTER_HELD_BYTES) - counter_value(COUNTER_PEAK_BYTES)));
+    count_held(runtime, bytes);
+    atomic_raise(&runtime->most_in_use, runtime->held_bytes - cached_bytes);
+    atomic_raise(&ot_counters[COUNTER_PEAK_BYTES], counter_value(COUNTER_HELD_BYTES));
     return block;
 }
 
-bool ot_check_buffer_size(int64_t bytes)
+bool ot_check_buffer_size(const struct runtime *runtime, int64_t bytes)
 {
-    int64_t largest = ot_runtime.device->target.largest_buffer;
+    int64_t largest = runtime->device->target.largest_buffer;
     return bytes <= largest ||
            ot_fail(FAIL_DEVICE_MEMORY,
                    "a tensor needs %" PRId64 " bytes, but the device's largest buffer has %" PRId64,
                    bytes, largest);
 }
 
-struct block *ot_block_take(int64_t bytes, struct lane *lane)
+bool ot_fail_for_lack_of_room(const struct runtime *runtime, int64_t bytes, int64_t given_back)
 {
-    if (!ot_check_buffer_size(bytes))
+    return ot_fail(FAIL_DEVICE_MEMORY,
+                   "the device has no room for %" PRId64 " more bytes: tensors hold %" PRId64
+                   " of its %" PRId64 ", and %" PRId64 " cached bytes were given back",
+                   bytes, (int64_t)runtime->held_bytes, runtime->device->info.memory_bytes,
+                   given_back);
+}
+
+struct block *ot_block_take(int64_t bytes, struct lane *lane, bool is_contested)
+{
+    struct runtime *runtime = lane->runtime;
+    if (!ot_check_buffer_size(runtime, bytes))
         return NULL;
-    struct block **list = &cached[size_class(bytes, &bytes)];
-    struct block *block = find_cached(*list, lane);
-    if (block) {
-        DL_DELETE(*list, block);
-        cached_bytes -= block->bytes;
-    } else if (!ot_failed()) {
-        block = new_block(min_i64(bytes, ot_runtime.device->target.largest_buffer));
-    }
-    most_in_use = max_i64(most_in_use, counter_value(COUNTER_HELD_BYTES) - cached_bytes);
+    int class = size_class(bytes, &bytes);
+    const struct lane *user = is_contested ? NULL : lane;
+    struct block *block = take_cached(lane, class, user, false);
+    if (!block)
+        block = take_cached(lane, class, user, true);
+    if (!block && !ot_failed())
+        block = new_block(runtime, min_i64(bytes, runtime->device->target.largest_buffer));
+    if (block)
+        block->home = lane;
     return block;
 }
 
@@ -173,7 +223,10 @@ bool ot_block_use(struct block *block, struct lane *lane)
 void ot_block_give_back(struct block *block)
 {
     int64_t rounded;
-    struct block **list = &cached[size_class(block->bytes, &rounded)];
+    struct block_pool *pool = block->home->pool;
+    struct block **list = &pool->cached[size_class(block->bytes, &rounded)];
+    latch_take(&pool->latch);
     DL_PREPEND(*list, block);
-    cached_bytes += block->bytes;
+    count_in_pool(pool, block->bytes);
+    latch_drop(&pool->latch);
 }

@@ -1,9 +1,10 @@
 /* The caching allocator. A block goes to a lane only if all its uses come before that lane's end,
- * or have finished. Everything here is called with the lock. */
+ * or have finished. A free block waits in the pool of the lane that last took it, so a lane that
+ * reuses its own memory meets no other thread. */
 #ifndef OT_RUNTIME_ALLOCATOR_H
 #define OT_RUNTIME_ALLOCATOR_H
 
-#include "runtime/runtime.h"
+#include "runtime/lane.h"
 
 struct block_use {
     struct lane *lane;
@@ -13,19 +14,25 @@ struct block_use {
 struct block {
     struct backend_buffer *buffer;
     int64_t bytes;
+    struct lane *home;
     ARRAY(struct block_use) uses; /* the latest of each lane */
     struct block *prev, *next;
 };
 
-/* With a null lane, the block is fit for any. */
-struct block *ot_block_take(int64_t bytes, struct lane *lane);
+struct block_pool *ot_block_pool_new(void);
+
+/* These two are called with the lane locked. */
+/* A contested block is fit for any lane of the device. Null with no error if there is no room. */
+struct block *ot_block_take(int64_t bytes, struct lane *lane, bool is_contested);
 /* Notes that the lane's work so far uses the block. */
 bool ot_block_use(struct block *block, struct lane *lane);
+
 void ot_block_give_back(struct block *block);
 /* For a block whose uses are not all known. */
 void ot_block_discard(struct block *block);
-void ot_release_cached_blocks(void);
-/* This one needs no lock. */
-bool ot_check_buffer_size(int64_t bytes);
+/* Gives the number of bytes. */
+int64_t ot_release_cached_blocks(struct runtime *runtime);
+bool ot_check_buffer_size(const struct runtime *runtime, int64_t bytes);
+bool ot_fail_for_lack_of_room(const struct runtime *runtime, int64_t bytes, int64_t given_back);
 
 #endif

@@ -1,5 +1,5 @@
 /* The race checker at the border between a plan and all that ran before it. */
-#include "runtime/run.h"
+#include "runtime/workspace.h"
 
 #include <stdio.h>
 
@@ -8,9 +8,6 @@ struct walk {
     const struct bindings *bindings;
     struct vclock *copies;
 };
-
-/* Kept from run to run, so that a replay allocates nothing. The lock guards them. */
-static ARRAY(struct vclock) spare_clocks;
 
 static struct vclock *stream_clock(const struct walk *walk, uint32_t stream)
 {
@@ -28,14 +25,14 @@ static bool copy_clocks(struct walk *walk)
 {
     uint32_t streams = walk->bindings->streams.count,
              count = streams + walk->bindings->events.count;
-    while (spare_clocks.count < count)
-        if (!ARRAY_PUSH(spare_clocks, (struct vclock){0}))
+    while (ot_workspace.trial_clocks.count < count)
+        if (!ARRAY_PUSH(ot_workspace.trial_clocks, (struct vclock){0}))
             return false;
     for (uint32_t i = 0; i < count; i++)
-        if (!ot_vclock_copy(&spare_clocks.items[i],
+        if (!ot_vclock_copy(&ot_workspace.trial_clocks.items[i],
                             i < streams ? stream_clock(walk, i) : event_clock(walk, i - streams)))
             return false;
-    walk->copies = spare_clocks.items;
+    walk->copies = ot_workspace.trial_clocks.items;
     return true;
 }
 
@@ -69,7 +66,7 @@ static const struct region *bound_region(const struct outline_access *access,
 static struct race_party party_of(const struct bindings *bindings, struct race_side side)
 {
     struct race_party party = {.origin = bindings->calls.items[side.call], .writes = side.writes};
-    snprintf(party.stream, sizeof party.stream, "%s", bindings->streams.items[side.stream]->name);
+    ot_lane_stream_name(lane_of(bindings, side.stream), NO_INDEX, party.stream);
     return party;
 }
 
@@ -91,7 +88,10 @@ bool ot_list_plan_races(const struct plan *plan, const struct bindings *bindings
                             .policy = found->policy};
         race.shared.first += bound->offset * found->element_bytes;
         race.shared.last += bound->offset * found->element_bytes;
-        if (!list_race(races, race, bound->storage))
+        latch_take(&bound->storage->latch);
+        bool listed = list_race(races, race, bound->storage);
+        latch_drop(&bound->storage->latch);
+        if (!listed)
             return false;
     }
     return true;
@@ -107,10 +107,8 @@ static struct race race_with(const struct rival *rival, const struct outline_ent
         .later = party_of(bindings,
                           (struct race_side){call, entry->stream, call == access->first_write}),
         .policy = access->policy};
-    const struct stream *stream = ot_runtime.lanes.items[rival->access.lane]->stream;
-    if (stream && stream->number == rival->access.stream)
-        snprintf(race.earlier.stream, sizeof race.earlier.stream, "%s", stream->name);
-    else
+    if (!ot_lane_stream_name(ot_lanes[rival->access.lane], rival->access.stream,
+                             race.earlier.stream))
         snprintf(race.earlier.stream, sizeof race.earlier.stream, "stream %u (since freed)",
                  rival->access.stream);
     return race;
@@ -126,7 +124,7 @@ static bool wait_for_last_owner(struct storage *storage, struct lane *lane,
         birth.tick <= vclock_get(&lane->silent, birth.lane->index) ||
         ot_lane_has_finished(birth.lane, birth.tick, false))
         return true;
-    return ot_lane_queue_after(lane, birth.lane, 0) &&
+    return ot_lock_further_lane(birth.lane) && ot_lane_queue_after(lane, birth.lane, 0) &&
            ot_vclock_raise(&lane->silent, birth.lane->index, lane_tick(birth.lane));
 }
 
@@ -142,16 +140,20 @@ static bool check_access(const struct walk *walk, const struct outline_entry *en
     struct rival rival;
     while (access->policy != OPTRACE_RACES_OFF &&
            ot_history_find_rival(storage->history, region, access->first_write != NO_INDEX,
-                                 (struct viewpoint){clock, &ot_runtime.seen}, &rival)) {
+                                 (struct viewpoint){clock, &ot_workspace.seen}, &rival)) {
+        struct lane *other = ot_lanes[rival.access.lane];
+        bool repairs = access->policy == OPTRACE_RACES_REPAIR ||
+                       (access->policy == OPTRACE_RACES_ERROR && rival.approximate);
+        if (repairs && !ot_lock_further_lane(other))
+            return false;
         struct race race = race_with(&rival, entry, access, bindings);
         race.shared = ot_regions_shared(region, &rival.region);
         /* A rival that may be false is waited for, but is no cause for a report. */
         if (!rival.approximate &&
             (!list_race(races, race, storage) || access->policy == OPTRACE_RACES_ERROR))
             return false;
-        if (access->policy == OPTRACE_RACES_WARN)
+        if (!repairs)
             break;
-        struct lane *other = ot_runtime.lanes.items[rival.access.lane];
         other->epoch++;
         if (!ot_lane_queue_after(lane, other, race.later.origin.site) ||
             !ot_vclock_merge(&lane->clock, &other->clock) || !ot_vclock_merge(clock, &other->clock))
@@ -163,7 +165,7 @@ static bool check_access(const struct walk *walk, const struct outline_entry *en
 bool ot_check_outline(const struct plan *plan, const struct bindings *bindings,
                       struct race_list *races)
 {
-    if (ot_runtime.lanes.count == 1)
+    if (ot_lane_count == 1)
         return true;
     struct walk walk = {.bindings = bindings};
     if (plan->orders_streams && !copy_clocks(&walk))
@@ -194,7 +196,7 @@ static bool commit_access(const struct outline_access *access, const struct bind
     struct region moved;
     return ot_history_add(&bindings->storages.items[access->storage].storage->history,
                           bound_region(access, bindings, &moved), &noted,
-                          (struct viewpoint){&lane->clock, &ot_runtime.seen});
+                          (struct viewpoint){&lane->clock, &ot_workspace.seen});
 }
 
 bool ot_commit_outline(const struct plan *plan, const struct bindings *bindings)

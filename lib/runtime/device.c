@@ -1,24 +1,42 @@
-/* Chooses and opens the device. */
+/* Chooses, lists and opens devices. */
 #include "runtime/runtime.h"
 
 #include "core/fork.h"
 #include "core/settings.h"
 #include "runtime/race_report.h"
+#include "runtime/stream.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-struct runtime ot_runtime = {.lock = PTHREAD_MUTEX_INITIALIZER};
+struct device_request {
+    const char *id; /* null for the best of all */
+    bool is_setting;
+};
+
+struct runtime ot_default_runtime = {.main_stream = &ot_main_stream,
+                                     .side_lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* The lock guards adding, choosing and opening. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct runtime *runtimes[MOST_DEVICES] = {&ot_default_runtime};
+static atomic_uint runtime_count = 1;
+
+static const char *source_of(struct device_request request)
+{
+    return request.is_setting ? "OPTRACE_DEVICE" : "the device";
+}
 
 /* Takes "opencl:1", or "opencl" for that back end's best device. */
-static bool parse_request(const char *request, const struct backend **backend, int *ordinal)
+static bool parse_request(struct device_request request, const struct backend **backend,
+                          int *ordinal)
 {
-    size_t length = strcspn(request, ":");
+    size_t length = strcspn(request.id, ":");
     for (const struct backend *const *known = ot_backends; *known; known++)
-        if (strlen((*known)->name) == length && strncmp((*known)->name, request, length) == 0)
+        if (strlen((*known)->name) == length && strncmp((*known)->name, request.id, length) == 0)
             *backend = *known;
-    const char *number = request[length] ? request + length + 1 : NULL;
+    const char *number = request.id[length] ? request.id + length + 1 : NULL;
     bool is_number =
         number && *number && strlen(number) < 6 && !number[strspn(number, "0123456789")];
     if (is_number)
@@ -28,7 +46,8 @@ static bool parse_request(const char *request, const struct backend **backend, i
     struct text names = {0};
     for (const struct backend *const *known = ot_backends; *known; known++)
         ot_text_printf(&names, "%s%s:N", known == ot_backends ? "" : " or ", (*known)->name);
-    ot_fail(FAIL_SETTING, "OPTRACE_DEVICE is '%.80s', but this build takes %s", request,
+    ot_fail(request.is_setting ? FAIL_SETTING : FAIL_ARGUMENT,
+            "%s is '%.80s', but this build takes %s", source_of(request), request.id,
             names.bytes.count ? ot_text_string(&names) : "none");
     ot_text_release(&names);
     return false;
@@ -54,12 +73,11 @@ static bool consider(const struct backend *backend, int wanted, struct device_ch
     return true;
 }
 
-bool ot_choose_device(struct device_choice *best)
+static bool choose(struct device_request request, struct device_choice *best)
 {
-    const char *request = ot_settings()->device;
     const struct backend *wanted = NULL;
     int ordinal = -1;
-    if (request && !parse_request(request, &wanted, &ordinal))
+    if (request.id && !parse_request(request, &wanted, &ordinal))
         return false;
     struct text why = {0};
     bool ok = true;
@@ -67,36 +85,155 @@ bool ot_choose_device(struct device_choice *best)
         if (!wanted || wanted == *backend)
             ok = consider(*backend, ordinal, best, &why);
     const char *reason = why.bytes.count ? ot_text_string(&why) : "this build has no back end";
-    if (ok && !best->backend && request)
-        ot_fail(FAIL_NO_DEVICE, "OPTRACE_DEVICE is '%.80s', but there is no such device (%s)",
-                request, reason);
+    if (ok && !best->backend && request.id)
+        ot_fail_with_hint(FAIL_NO_DEVICE,
+                          request.is_setting ? NULL : "`optrace devices` lists them",
+                          "%s is '%.80s', but there is no such device (%s)", source_of(request),
+                          request.id, reason);
     else if (ok && !best->backend)
         ot_fail_with_hint(FAIL_NO_DEVICE, reason, "no device was found (%s)", reason);
     ot_text_release(&why);
     return ok && best->backend;
 }
 
-static bool open_best(void)
+bool ot_choose_device(struct device_choice *best)
+{
+    return choose((struct device_request){ot_settings()->device, true}, best);
+}
+
+struct runtime *ot_runtime_at(uint32_t number)
+{
+    return number < runtime_count ? runtimes[number] : NULL;
+}
+
+static void write_id(const struct device_choice *choice, char id[DEVICE_ID_BYTES])
+{
+    snprintf(id, DEVICE_ID_BYTES, "%s:%d", choice->backend->name, choice->ordinal);
+}
+
+static bool identify_default(void)
 {
     struct device_choice best = {0};
-    struct device *device = ot_choose_device(&best) ? best.backend->open(best.ordinal) : NULL;
-    if (!device)
-        return false;
+    if (!ot_default_runtime.backend && ot_choose_device(&best)) {
+        ot_default_runtime.backend = best.backend;
+        ot_default_runtime.ordinal = best.ordinal;
+        write_id(&best, ot_default_runtime.id);
+    }
+    return ot_default_runtime.backend;
+}
+
+static struct runtime *add_runtime(const struct backend *backend, int ordinal, const char *id)
+{
+    if (runtime_count == MOST_DEVICES) {
+        ot_fail(FAIL_LIMIT, "the limit of %d devices is reached", MOST_DEVICES);
+        return NULL;
+    }
+    struct runtime *runtime = ot_alloc_zeroed(1, sizeof *runtime);
+    struct stream *main_stream = runtime ? ot_stream_new(runtime, 0) : NULL;
+    if (!main_stream) {
+        ot_free(runtime);
+        return NULL;
+    }
+    runtime->backend = backend;
+    runtime->ordinal = ordinal;
+    runtime->number = runtime_count;
+    runtime->main_stream = main_stream;
+    pthread_mutex_init(&runtime->side_lock, NULL);
+    snprintf(runtime->id, sizeof runtime->id, "%s", id);
+    snprintf(main_stream->name, sizeof main_stream->name, "main of %s", id);
+    runtimes[runtime->number] = runtime;
+    runtime_count++;
+    return runtime;
+}
+
+static struct runtime *known_runtime(const char *id)
+{
+    for (uint32_t i = 0; i < runtime_count; i++)
+        if (runtimes[i]->backend && strcmp(runtimes[i]->id, id) == 0)
+            return runtimes[i];
+    return NULL;
+}
+
+static struct runtime *find_runtime(const char *id, bool must_exist)
+{
+    /* The default device has one runtime, under whichever name it is asked for. */
+    if (!identify_default()) {
+        if (must_exist || ot_call.status != OPTRACE_ERROR_NO_DEVICE)
+            return NULL;
+        ot_clear_error();
+    }
+    struct runtime *runtime = known_runtime(id);
+    if (runtime && (runtime->device || !must_exist))
+        return runtime;
+    struct device_request request = {id, false};
+    struct device_choice choice = {.ordinal = -1};
+    if (!parse_request(request, &choice.backend, &choice.ordinal))
+        return NULL;
+    if (must_exist || choice.ordinal < 0) {
+        choice.backend = NULL;
+        if (!choose(request, &choice))
+            return NULL;
+    }
+    char full_id[DEVICE_ID_BYTES];
+    write_id(&choice, full_id);
+    runtime = known_runtime(full_id);
+    return runtime ? runtime : add_runtime(choice.backend, choice.ordinal, full_id);
+}
+
+struct runtime *ot_find_runtime(const char *id, bool must_exist)
+{
+    for (uint32_t i = 0; i < runtime_count; i++)
+        if (runtimes[i]->device && strcmp(runtimes[i]->id, id) == 0)
+            return runtimes[i];
+    pthread_mutex_lock(&lock);
+    struct runtime *runtime = find_runtime(id, must_exist);
+    pthread_mutex_unlock(&lock);
+    return runtime;
+}
+
+static void install(struct runtime *runtime, struct device *device)
+{
+    static pthread_once_t first_device = PTHREAD_ONCE_INIT;
+    pthread_once(&first_device, ot_start_race_log);
     if (ot_settings()->force_gpu_loops)
         device->target.loops = LOOPS_GPU;
     device->target.shape = ot_settings()->loop_shape;
-    ot_runtime.backend = best.backend;
-    snprintf(ot_runtime.device_name, sizeof ot_runtime.device_name, "%s:%d (%s)",
-             best.backend->name, best.ordinal, device->info.model);
-    ot_runtime.device = device;
-    ot_start_race_log();
-    return true;
+    snprintf(runtime->name, sizeof runtime->name, "%s (%s)", runtime->id, device->info.model);
+    runtime->device = device;
 }
 
-bool ot_open_device(void)
+static bool open_device(struct runtime *runtime)
 {
-    runtime_lock();
-    bool ok = ot_runtime.device || (ot_check_settings() && open_best());
-    runtime_unlock();
+    if (!ot_check_settings() || (runtime == &ot_default_runtime && !identify_default()))
+        return false;
+    struct device *device = runtime->backend->open(runtime->ordinal);
+    if (device)
+        install(runtime, device);
+    return device;
+}
+
+bool ot_open_device(struct runtime *runtime)
+{
+    pthread_mutex_lock(&lock);
+    bool ok = runtime->device || open_device(runtime);
+    pthread_mutex_unlock(&lock);
     return ok;
+}
+
+struct runtime *ot_adopt_device(const struct backend *backend, struct device *device)
+{
+    if (!ot_check_settings())
+        return NULL;
+    ot_fork_note_driver();
+    pthread_mutex_lock(&lock);
+    unsigned adopted = 0;
+    for (uint32_t i = 0; i < runtime_count; i++)
+        adopted += runtimes[i]->backend == backend && runtimes[i]->ordinal < 0;
+    char id[DEVICE_ID_BYTES];
+    snprintf(id, sizeof id, "%s:adopted%u", backend->name, adopted);
+    struct runtime *runtime = add_runtime(backend, -1, id);
+    if (runtime)
+        install(runtime, device);
+    pthread_mutex_unlock(&lock);
+    return runtime;
 }

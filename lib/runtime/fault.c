@@ -12,23 +12,31 @@ struct fault {
     int64_t index;
 };
 
-/* The lane itself may hold later work, which the host must not wait for. */
-static struct backend_queue *side_queue;
-
-static bool clear_fault(struct lane *lane)
+/* The lane itself may hold later work, which the host must not wait for, so these go by a queue on
+ * the side. With no `found` it clears the buffer. */
+static struct backend_fence *queue_aside(const struct lane *lane, struct fault *found)
 {
-    struct fault *none = ot_alloc_zeroed(1, sizeof *none);
-    return none && ot_runtime.backend->upload(side_queue, lane->fault, 0, none, sizeof *none);
+    struct runtime *runtime = lane->runtime;
+    const struct backend *backend = runtime->backend;
+    pthread_mutex_lock(&runtime->side_lock);
+    if (!runtime->side_queue)
+        runtime->side_queue = backend->queue_new(runtime->device, 0);
+    struct backend_queue *queue = runtime->side_queue;
+    struct fault *none = queue && !found ? ot_alloc_zeroed(1, sizeof *none) : NULL;
+    struct backend_fence *done = NULL;
+    if (queue && found)
+        done = backend->download(queue, lane->fault, 0, found, sizeof *found);
+    else if (none && backend->upload(queue, lane->fault, 0, none, sizeof *none))
+        done = backend->record(queue, false);
+    pthread_mutex_unlock(&runtime->side_lock);
+    return done;
 }
 
 /* The host may look before the lane has come this far, so the lane cannot do the clearing. */
 static bool clear_new_buffer(struct lane *lane)
 {
-    const struct backend *backend = ot_runtime.backend;
-    if (!side_queue)
-        side_queue = backend->queue_new(ot_runtime.device, 0);
-    struct backend_fence *cleared =
-        side_queue && clear_fault(lane) ? backend->record(side_queue, false) : NULL;
+    const struct backend *backend = lane->runtime->backend;
+    struct backend_fence *cleared = queue_aside(lane, NULL);
     if (!cleared)
         return false;
     bool ok = backend->wait(lane->queue, cleared);
@@ -38,11 +46,11 @@ static bool clear_new_buffer(struct lane *lane)
 
 struct backend_buffer *ot_fault_buffer(struct lane *lane, struct origin origin)
 {
-    const struct backend *backend = ot_runtime.backend;
+    const struct backend *backend = lane->runtime->backend;
     if (!lane->fault) {
-        lane->fault = backend->buffer_new(ot_runtime.device, sizeof(struct fault));
+        lane->fault = backend->buffer_new(lane->runtime->device, sizeof(struct fault));
         if (lane->fault && !clear_new_buffer(lane)) {
-            backend->buffer_release(ot_runtime.device, lane->fault);
+            backend->buffer_release(lane->runtime->device, lane->fault);
             lane->fault = NULL;
         }
     }
@@ -55,11 +63,10 @@ struct backend_buffer *ot_fault_buffer(struct lane *lane, struct origin origin)
     return lane->fault;
 }
 
-static bool read_fault(const struct lane *lane, struct fault *fault)
+static bool do_aside(const struct lane *lane, struct fault *found)
 {
-    const struct backend *backend = ot_runtime.backend;
-    struct backend_fence *fence =
-        backend->download(side_queue, lane->fault, 0, fault, sizeof *fault);
+    const struct backend *backend = lane->runtime->backend;
+    struct backend_fence *fence = queue_aside(lane, found);
     if (!fence)
         return false;
     bool ok = backend->fence_await(fence);
@@ -69,16 +76,16 @@ static bool read_fault(const struct lane *lane, struct fault *fault)
 
 static bool check_lane(struct lane *lane)
 {
-    uint64_t seen = vclock_get(&ot_runtime.seen, lane->index);
+    uint64_t seen = (uint64_t)lane->seen;
     if (!lane->first_unchecked || seen < lane->first_unchecked)
         return true;
-    struct fault fault = {0}, cleared;
-    if (!read_fault(lane, &fault))
+    struct fault fault = {0};
+    if (!do_aside(lane, &fault))
         return false;
     lane->first_unchecked = seen < lane->last_unchecked ? seen + 1 : 0;
     if (!fault.size)
         return true;
-    if (!clear_fault(lane) || !read_fault(lane, &cleared))
+    if (!do_aside(lane, NULL))
         return false;
     char place[PLACE_BYTES];
     ot_site_describe(lane->indexing.site, place);
@@ -88,18 +95,29 @@ static bool check_lane(struct lane *lane)
         lane->several_indexing ? ", or an earlier indexing op," : "", fault.index, fault.size);
 }
 
-bool ot_check_faults(void)
+/* A thread looks only at work that it has waited for, so that it takes no other thread's error.
+ * What it cannot report beside its first error is left to whichever wait comes next. */
+bool ot_check_faults(const struct vclock *finished)
 {
-    for (uint32_t i = 0; i < ot_runtime.lanes.count; i++)
-        if (!check_lane(ot_runtime.lanes.items[i]))
-            return false;
-    return true;
+    for (uint32_t i = 0; i < ot_lane_count; i++) {
+        struct lane *lane = ot_lanes[i];
+        uint64_t first = lane->first_unchecked;
+        if (!first || (first > vclock_get(finished, i) && !lane->check_is_due))
+            continue;
+        lane->check_is_due = ot_failed();
+        if (ot_failed())
+            continue;
+        lane_lock(lane);
+        check_lane(lane);
+        lane_unlock(lane);
+    }
+    return !ot_failed();
 }
 
 bool ot_faults_may_precede(const struct lane *lane)
 {
-    for (uint32_t i = 0; i < ot_runtime.lanes.count; i++) {
-        uint64_t first = ot_runtime.lanes.items[i]->first_unchecked;
+    for (uint32_t i = 0; i < ot_lane_count; i++) {
+        uint64_t first = ot_lanes[i]->first_unchecked;
         if (first && first <= vclock_get(&lane->clock, i))
             return true;
     }

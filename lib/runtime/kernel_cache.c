@@ -11,96 +11,115 @@
 enum { MOST_KERNELS = 2048 };
 
 struct program {
+    struct runtime *runtime;
     struct backend_program *built;
-    uint32_t references;
+    atomic_uint references;
 };
 
+/* An entry is made when a plan first wants the kernel, before there is any code for it. */
 struct kernel {
     struct kernel_name name;
-    struct backend_kernel *built;
+    struct backend_kernel *_Atomic built;
     struct program *program;
-    uint32_t plans;
+    const void *builder; /* the loading that is busy with it */
+    uint32_t launches;   /* of the plans that use it */
     UT_hash_handle hh;
 };
 
-static struct kernel *kernels;
+/* One thread's work on the kernels that one plan needs on one device. */
+struct loading {
+    struct runtime *runtime;
+    const struct plan *plan;
+    struct kernel *
+        *wanted; /* for each of the plan's kernels; null if this device does not run it */
+    ARRAY(uint32_t) claimed;
+};
 
-static struct kernel *find_kernel(const char *name)
+/* Guards the tables and their entries. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t claims_ended = PTHREAD_COND_INITIALIZER;
+
+static struct program *new_program(struct runtime *runtime)
 {
-    struct kernel *kernel;
-    HASH_FIND_STR(kernels, name, kernel);
-    return kernel;
+    struct program *program = ot_alloc(sizeof *program);
+    if (program)
+        *program = (struct program){.runtime = runtime, .references = 1};
+    return program;
 }
 
 static void release_program(struct program *program)
 {
-    if (--program->references)
+    if (!program || --program->references)
         return;
     if (program->built)
-        ot_runtime.backend->program_release(program->built);
+        program->runtime->backend->program_release(program->built);
     ot_free(program);
 }
 
-static struct program *new_program(void)
+static struct kernel *find_or_add(struct runtime *runtime, const char name[KERNEL_NAME_BYTES])
 {
-    struct program *program = ot_alloc_zeroed(1, sizeof *program);
-    if (program)
-        program->references = 1;
-    return program;
-}
-
-static bool add_kernel(struct program *program, const struct kernel_name *name)
-{
-    if (find_kernel(name->string))
-        return true;
-    struct kernel *kernel = ot_alloc_zeroed(1, sizeof *kernel);
-    if (!kernel)
-        return false;
-    kernel->name = *name;
-    kernel->program = program;
-    kernel->built = ot_runtime.backend->kernel_new(program->built, name->string);
-    if (kernel->built)
-        HASH_ADD_KEYPTR(hh, kernels, kernel->name.string, (unsigned)strlen(name->string), kernel);
-    if (kernel->hh.tbl) {
-        program->references++;
-        return true;
-    }
-    if (kernel->built)
-        ot_runtime.backend->kernel_release(kernel->built);
+    struct kernel *kernel;
+    HASH_FIND_STR(runtime->kernels, name, kernel);
+    if (kernel || !(kernel = ot_alloc_zeroed(1, sizeof *kernel)))
+        return kernel;
+    memcpy(kernel->name.string, name, KERNEL_NAME_BYTES);
+    HASH_ADD_KEYPTR(hh, runtime->kernels, kernel->name.string, (unsigned)strlen(name), kernel);
+    if (kernel->hh.tbl)
+        return kernel;
     ot_free(kernel);
-    return false;
+    return NULL;
 }
 
-static void evict_unused(void)
+static void evict_unused(struct runtime *runtime)
 {
     struct kernel *kernel, *next;
-    HASH_ITER (hh, kernels, kernel, next) {
-        if (HASH_COUNT(kernels) <= MOST_KERNELS)
+    HASH_ITER (hh, runtime->kernels, kernel, next) {
+        if (HASH_COUNT(runtime->kernels) <= MOST_KERNELS)
             return;
-        if (kernel->plans)
+        if (kernel->launches)
             continue;
-        HASH_DEL(kernels, kernel);
-        ot_runtime.backend->kernel_release(kernel->built);
+        HASH_DEL(runtime->kernels, kernel);
+        if (kernel->built)
+            runtime->backend->kernel_release(kernel->built);
         release_program(kernel->program);
         ot_free(kernel);
     }
 }
 
-static bool load_from_disk(const char *name)
+static bool publish(struct program *program, const struct kernel_name *name)
 {
-    struct device *device = ot_runtime.device;
+    const struct backend *backend = program->runtime->backend;
+    struct backend_kernel *built = backend->kernel_new(program->built, name->string);
+    if (!built)
+        return false;
+    pthread_mutex_lock(&lock);
+    struct kernel *kernel = find_or_add(program->runtime, name->string);
+    bool is_taken = kernel && !kernel->built;
+    if (is_taken) {
+        program->references++;
+        kernel->program = program;
+        kernel->built = built;
+    }
+    pthread_mutex_unlock(&lock);
+    if (!is_taken)
+        backend->kernel_release(built);
+    return kernel;
+}
+
+static bool load_from_disk(struct runtime *runtime, const char *name)
+{
+    struct device *device = runtime->device;
     struct cached_program cached;
     void *entry = ot_disk_cache_load(device->info.fingerprint, name, &cached);
     if (!entry)
         return true;
-    struct program *program = new_program();
+    struct program *program = new_program(runtime);
     bool ok = program;
     if (ok)
-        program->built = ot_runtime.backend->load(device, cached.binary, cached.binary_bytes);
+        program->built = runtime->backend->load(device, cached.binary, cached.binary_bytes);
     for (uint32_t i = 0; ok && program->built && i < cached.name_count; i++)
-        ok = add_kernel(program, &cached.names[i]);
-    if (program)
-        release_program(program);
+        ok = publish(program, &cached.names[i]);
+    release_program(program);
     ot_free(entry);
     return ok;
 }
@@ -109,82 +128,164 @@ struct kernel_names {
     ARRAY(struct kernel_name) list;
 };
 
-/* Before the first launch, because PoCL may abort if a binary is taken while its kernel runs. */
+/* Before any thread can launch it, because PoCL may abort if a binary is taken while its kernel
+ * runs. */
 static void save(const struct program *program, const struct kernel_names *names)
 {
     if (!ot_disk_cache_is_usable())
         return;
     struct cached_program cached = {.names = names->list.items, .name_count = names->list.count};
-    void *binary = ot_runtime.backend->binary_of(program->built, &cached.binary_bytes);
+    void *binary = program->runtime->backend->binary_of(program->built, &cached.binary_bytes);
     cached.binary = binary;
     if (binary)
-        ot_disk_cache_save(ot_runtime.device->info.fingerprint, &cached);
+        ot_disk_cache_save(program->runtime->device->info.fingerprint, &cached);
     ot_free(binary);
 }
 
-static bool build(const struct kernel_names *names, const struct text *source)
+static bool build(struct runtime *runtime, const struct kernel_names *names,
+                  const struct text *source)
 {
-    struct program *program = source->failed ? NULL : new_program();
+    struct program *program = source->failed ? NULL : new_program(runtime);
     if (!program)
         return false;
     if (log_enabled(LOG_KERNELS))
         ot_log("building %u kernels:\n%s", names->list.count, ot_text_string(source));
-    program->built = ot_runtime.backend->build(ot_runtime.device, ot_text_string(source));
+    program->built = runtime->backend->build(runtime->device, ot_text_string(source));
     bool ok = program->built;
-    if (ok)
+    if (ok) {
         counter_add(COUNTER_KERNELS_BUILT, names->list.count);
-    for (uint32_t i = 0; ok && i < names->list.count; i++)
-        ok = add_kernel(program, &names->list.items[i]);
-    if (ok)
         save(program, names);
+    }
+    for (uint32_t i = 0; ok && i < names->list.count; i++)
+        ok = publish(program, &names->list.items[i]);
     release_program(program);
     return ok;
 }
 
-static bool build_missing(const struct plan *plan)
+static bool make_claimed(const struct loading *loading)
 {
+    for (uint32_t i = 0; i < loading->claimed.count; i++) {
+        const struct kernel *kernel = loading->wanted[loading->claimed.items[i]];
+        if (!kernel->built && !load_from_disk(loading->runtime, kernel->name.string))
+            return false;
+    }
     struct kernel_names names = {0};
     struct text source = {0};
     bool ok = true;
-    for (uint32_t i = 0; ok && i < plan->kernels.count; i++) {
-        const struct plan_kernel *wanted = &plan->kernels.items[i];
-        if (find_kernel(wanted->name))
+    for (uint32_t i = 0; ok && i < loading->claimed.count; i++) {
+        uint32_t index = loading->claimed.items[i];
+        if (loading->wanted[index]->built)
             continue;
-        struct kernel_name name;
-        memcpy(name.string, wanted->name, sizeof name.string);
-        ot_text_add(&source, wanted->source);
-        ok = ARRAY_PUSH(names.list, name);
+        ot_text_add(&source, loading->plan->kernels.items[index].source);
+        ok = ARRAY_PUSH(names.list, loading->wanted[index]->name);
     }
-    ok = ok && (names.list.count == 0 || build(&names, &source));
+    ok = ok && (names.list.count == 0 || build(loading->runtime, &names, &source));
     ARRAY_RELEASE(names.list);
     ot_text_release(&source);
     return ok;
 }
 
-bool ot_load_kernels(struct plan *plan)
+/* Claims the missing kernels that no other thread is busy with. False once none is missing. */
+static bool claim_missing(struct loading *loading)
 {
-    evict_unused();
-    for (uint32_t i = 0; i < plan->kernels.count; i++)
-        if (!find_kernel(plan->kernels.items[i].name) &&
-            !load_from_disk(plan->kernels.items[i].name))
-            return false;
-    if (!build_missing(plan))
-        return false;
-    for (uint32_t i = 0; i < plan->kernels.count; i++) {
-        struct plan_kernel *wanted = &plan->kernels.items[i];
-        wanted->loaded = find_kernel(wanted->name);
-        if (wanted->loaded)
-            wanted->loaded->plans++;
+    bool any_missing = false;
+    loading->claimed.count = 0;
+    for (uint32_t i = 0; i < loading->plan->kernels.count; i++) {
+        struct kernel *kernel = loading->wanted[i];
+        if (!kernel || kernel->built)
+            continue;
+        any_missing = true;
+        if (kernel->builder)
+            continue;
+        kernel->builder = loading;
+        loading->claimed.items[loading->claimed.count++] = i;
     }
-    return ot_replay_prepare(plan);
+    return any_missing;
 }
 
-void ot_unload_kernels(struct plan *plan)
+/* Called with the lock, which it drops while it works or waits. */
+static bool make_missing(struct loading *loading)
 {
+    bool ok = true;
+    while (ok && claim_missing(loading)) {
+        if (!loading->claimed.count) {
+            pthread_cond_wait(&claims_ended, &lock);
+            continue;
+        }
+        pthread_mutex_unlock(&lock);
+        ok = make_claimed(loading);
+        pthread_mutex_lock(&lock);
+        for (uint32_t i = 0; i < loading->claimed.count; i++)
+            loading->wanted[loading->claimed.items[i]]->builder = NULL;
+        pthread_cond_broadcast(&claims_ended);
+    }
+    return ok;
+}
+
+static bool attach_launches(struct plan *plan, const struct bindings *bindings,
+                            struct loading *loading)
+{
+    for (uint32_t i = 0; i < plan->steps.count; i++) {
+        const struct plan_step *step = &plan->steps.items[i];
+        if (step->kind != STEP_LAUNCH ||
+            bindings->streams.items[step->stream]->runtime != loading->runtime)
+            continue;
+        struct plan_launch *launch = &plan->launches.items[step->subject];
+        struct kernel **wanted = &loading->wanted[launch->kernel];
+        if (!*wanted)
+            *wanted = find_or_add(loading->runtime, plan->kernels.items[launch->kernel].name);
+        if (!*wanted)
+            return false;
+        launch->loaded = *wanted;
+        launch->loaded->launches++;
+    }
+    return true;
+}
+
+static bool load_for_device(struct plan *plan, const struct bindings *bindings,
+                            struct runtime *runtime)
+{
+    struct loading loading = {
+        .runtime = runtime,
+        .plan = plan,
+        .wanted = (struct kernel **)ot_alloc_zeroed(plan->kernels.count, sizeof(struct kernel *))};
+    bool ok = loading.wanted && ARRAY_RESERVE(loading.claimed, plan->kernels.count);
+    pthread_mutex_lock(&lock);
+    evict_unused(runtime);
+    ok = ok && attach_launches(plan, bindings, &loading) && make_missing(&loading);
+    pthread_mutex_unlock(&lock);
+    ARRAY_RELEASE(loading.claimed);
+    ot_free((void *)loading.wanted);
+    return ok;
+}
+
+bool ot_load_kernels(struct plan *plan, const struct bindings *bindings)
+{
+    bool is_loaded[MOST_DEVICES] = {false};
+    uint32_t devices = 0;
+    for (uint32_t i = 0; i < bindings->streams.count; i++) {
+        struct runtime *runtime = bindings->streams.items[i]->runtime;
+        if (is_loaded[runtime->number])
+            continue;
+        if (!load_for_device(plan, bindings, runtime))
+            return false;
+        is_loaded[runtime->number] = true;
+        devices++;
+    }
+    return devices != 1 || ot_replay_prepare(plan, bindings->streams.items[0]->runtime);
+}
+
+void ot_plan_release(struct plan *plan)
+{
+    if (!plan || atomic_fetch_sub(&plan->references, 1) > 1)
+        return;
     ot_replay_release(plan);
-    for (uint32_t i = 0; i < plan->kernels.count; i++)
-        if (plan->kernels.items[i].loaded)
-            plan->kernels.items[i].loaded->plans--;
+    pthread_mutex_lock(&lock);
+    for (uint32_t i = 0; i < plan->launches.count; i++)
+        if (plan->launches.items[i].loaded)
+            plan->launches.items[i].loaded->launches--;
+    pthread_mutex_unlock(&lock);
+    ot_plan_free(plan);
 }
 
 struct backend_kernel *ot_backend_kernel(const struct kernel *kernel)

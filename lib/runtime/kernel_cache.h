@@ -1,13 +1,13 @@
-/* Compiled kernels, found by name in memory, then on disk. Called with the lock. */
+/* Each device's compiled kernels, found by name in memory, then on disk. No lock is held while one
+ * is read or built, and a thread waits for another only if it needs the same kernel. */
 #ifndef OT_RUNTIME_KERNEL_CACHE_H
 #define OT_RUNTIME_KERNEL_CACHE_H
 
-#include "plan/plan.h"
-#include "runtime/runtime.h"
+#include "runtime/run.h"
 
-/* Loads a plan's kernels, building all the missing ones as one program. */
-bool ot_load_kernels(struct plan *plan);
-void ot_unload_kernels(struct plan *plan);
+/* Loads a plan's kernels for the devices of these streams, building all that one device lacks as
+ * one program. ot_plan_release unloads them. */
+bool ot_load_kernels(struct plan *plan, const struct bindings *bindings);
 struct backend_kernel *ot_backend_kernel(const struct kernel *kernel);
 
 #endif

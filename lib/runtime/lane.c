@@ -1,45 +1,84 @@
-#include "runtime/runtime.h"
+#include "runtime/lane.h"
 
+#include "runtime/allocator.h"
+#include "runtime/bridge.h"
 #include "runtime/profile.h"
+#include "runtime/workspace.h"
 
-enum { PLENTY_OF_LANES = 64, MOST_LANES = 4096 };
+#include <string.h>
 
-static struct lane *add_lane(int priority)
+enum { PLENTY_OF_LANES = 64 };
+
+struct lane *ot_lanes[MOST_LANES];
+atomic_uint ot_lane_count;
+pthread_mutex_t ot_lane_table_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Changes after any lane's `seen` has. */
+static _Atomic uint64_t seen_version = 1;
+
+static void make_lock(pthread_mutex_t *lock)
 {
-    uint32_t index = ot_runtime.lanes.count;
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(lock, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+}
+
+static struct lane *add_lane(struct runtime *runtime, int priority)
+{
+    uint32_t index = ot_lane_count;
     if (index == MOST_LANES) {
         ot_fail(FAIL_LIMIT, "the limit of %d streams in use at once is reached", MOST_LANES);
         return NULL;
     }
-    struct lane *lane = ot_alloc_zeroed(1, sizeof *lane);
+    struct lane *lane = ot_alloc(sizeof *lane);
     if (!lane)
         return NULL;
-    lane->index = index;
-    lane->epoch = 1;
-    lane->priority = priority;
     /* Tick 1 holds no work, and only makes room for lane_advance. */
-    if (ARRAY_RESERVE(ot_runtime.lanes, 1) && ot_vclock_raise(&lane->clock, index, 1) &&
-        ot_vclock_raise(&ot_runtime.seen, index, 1))
-        lane->queue = ot_runtime.backend->queue_new(ot_runtime.device, priority);
-    if (lane->queue)
-        return ot_runtime.lanes.items[ot_runtime.lanes.count++] = lane;
-    ot_vclock_release(&lane->clock);
-    ot_free(lane);
-    return NULL;
+    *lane = (struct lane){.runtime = runtime,
+                          .index = index,
+                          .priority = priority,
+                          .pool = ot_block_pool_new(),
+                          .seen = 1,
+                          .finished = 1,
+                          .epoch = 1};
+    if (lane->pool && ot_vclock_raise(&lane->clock, index, 1))
+        lane->queue = runtime->backend->queue_new(runtime->device, priority);
+    if (!lane->queue) {
+        ot_vclock_release(&lane->clock);
+        ot_free(lane->pool);
+        ot_free(lane);
+        return NULL;
+    }
+    make_lock(&lane->lock);
+    ot_lanes[index] = lane;
+    ot_lane_count++;
+    seen_version++;
+    return lane;
+}
+
+/* Only a lane's own stream changes its clock, so a free lane's is read without its lock. */
+static bool is_seen_to_be_idle(const struct lane *lane)
+{
+    for (uint32_t i = 0; i < lane->clock.ticks.count; i++)
+        if (lane->clock.ticks.items[i] > (uint64_t)ot_lanes[i]->seen)
+            return false;
+    return true;
 }
 
 /* A lane orders its next stream after its last one. That is safe, but hides a race between the two,
  * so a lane whose work the process has not seen finish is reused only when there are plenty. */
-static struct lane *find_free_lane(int priority)
+static struct lane *find_free_lane(const struct runtime *runtime, int priority)
 {
     static uint32_t next;
-    uint32_t count = ot_runtime.lanes.count;
+    uint32_t count = ot_lane_count;
     struct lane *busy = NULL;
     for (uint32_t i = 0; i < count; i++) {
-        struct lane *lane = ot_runtime.lanes.items[(next + i) % count];
-        if (lane->stream || lane->priority != priority)
+        struct lane *lane = ot_lanes[(next + i) % count];
+        if (lane->stream || lane->runtime != runtime || lane->priority != priority)
             continue;
-        if (ot_vclock_includes(&ot_runtime.seen, &lane->clock))
+        if (is_seen_to_be_idle(lane))
             return lane;
         busy = busy ? busy : lane;
     }
@@ -49,50 +88,91 @@ static struct lane *find_free_lane(int priority)
     return busy;
 }
 
-struct lane *ot_lane_take(struct stream *stream, int priority)
+struct lane *ot_lane_take(struct stream *stream)
 {
-    struct lane *lane = find_free_lane(priority);
+    pthread_mutex_lock(&ot_lane_table_lock);
+    struct lane *lane = stream->lane;
     if (!lane)
-        lane = add_lane(priority);
-    if (lane)
+        lane = find_free_lane(stream->runtime, stream->priority);
+    if (!lane)
+        lane = add_lane(stream->runtime, stream->priority);
+    if (lane && !stream->lane)
         lane->stream = stream;
+    stream->lane = lane;
+    pthread_mutex_unlock(&ot_lane_table_lock);
     return lane;
+}
+
+bool ot_lane_stream_name(const struct lane *lane, uint32_t number, char name[STREAM_NAME_BYTES])
+{
+    pthread_mutex_lock(&ot_lane_table_lock);
+    bool found = lane->stream && (number == NO_INDEX || lane->stream->number == number);
+    if (found)
+        memcpy(name, lane->stream->name, STREAM_NAME_BYTES);
+    pthread_mutex_unlock(&ot_lane_table_lock);
+    return found;
+}
+
+bool ot_lane_wait(struct lane *lane, struct runtime *source, struct backend_fence *fence)
+{
+    return source == lane->runtime ? source->backend->wait(lane->queue, fence)
+                                   : ot_bridge_wait(lane, source, fence);
 }
 
 bool ot_lane_queue_after(struct lane *lane, struct lane *other, call_site site)
 {
     if (ot_profiling)
         ot_profile_wait(lane, ot_profile_end_of(other), site);
-    const struct backend *backend = ot_runtime.backend;
+    const struct backend *backend = other->runtime->backend;
     struct backend_fence *fence = backend->record(other->queue, false);
     if (!fence)
         return false;
-    bool ok = backend->wait(lane->queue, fence);
+    bool ok = ot_lane_wait(lane, other->runtime, fence);
     backend->fence_release(fence);
     return ok;
 }
 
 static void read_probe(struct lane *lane)
 {
+    const struct backend *backend = lane->runtime->backend;
     bool reached = false;
-    if (!lane->probe || !ot_runtime.backend->fence_poll(lane->probe, &reached) || !reached)
+    if (!lane->probe || !backend->fence_poll(lane->probe, &reached) || !reached)
         return;
-    ot_runtime.backend->fence_release(lane->probe);
+    backend->fence_release(lane->probe);
     lane->probe = NULL;
-    lane->finished = lane->probe_tick;
+    atomic_raise(&lane->finished, (int64_t)lane->probe_tick);
 }
 
 bool ot_lane_has_finished(struct lane *lane, uint64_t tick, bool poll)
 {
-    if (tick <= lane->finished || tick <= vclock_get(&ot_runtime.seen, lane->index))
-        return true;
-    if (!poll)
-        return false;
-    read_probe(lane);
-    if (tick > lane->finished && !lane->probe) {
-        lane->probe = ot_runtime.backend->record(lane->queue, false);
-        lane->probe_tick = lane_tick(lane);
+    if (poll && tick > (uint64_t)lane->finished && lane_try_lock(lane)) {
         read_probe(lane);
+        if (tick > (uint64_t)lane->finished && !lane->probe) {
+            lane->probe = lane->runtime->backend->record(lane->queue, false);
+            lane->probe_tick = lane_tick(lane);
+            read_probe(lane);
+        }
+        lane_unlock(lane);
     }
-    return tick <= lane->finished;
+    return tick <= (uint64_t)lane->finished;
+}
+
+void ot_note_seen(const struct vclock *clock)
+{
+    for (uint32_t i = 0; i < clock->ticks.count; i++) {
+        atomic_raise(&ot_lanes[i]->finished, (int64_t)clock->ticks.items[i]);
+        atomic_raise(&ot_lanes[i]->seen, (int64_t)clock->ticks.items[i]);
+    }
+    seen_version++;
+}
+
+const struct vclock *ot_seen(void)
+{
+    uint64_t version = seen_version;
+    if (ot_workspace.seen_version != version)
+        for (uint32_t i = ot_lane_count; i-- > 0;)
+            if (!ot_vclock_raise(&ot_workspace.seen, i, (uint64_t)ot_lanes[i]->seen))
+                return NULL;
+    ot_workspace.seen_version = version;
+    return &ot_workspace.seen;
 }

@@ -7,6 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { MOST_ANNOTATIONS = 1 << 16, LONGEST_ANNOTATION = 256 };
@@ -20,17 +21,27 @@ struct pending {
 
 struct lane_profile {
     uint32_t lane;
+    const struct runtime *runtime;
     struct backend_fence *before;
     struct pending *pending; /* the oldest comes first */
 };
 
+/* Each device has a clock of its own. The host's clock lines them up. */
+struct time_origin {
+    struct backend_fence *fence;
+    double ms;
+};
+
 atomic_bool ot_profiling;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct {
     const char *path;
     pid_t process;
     struct timeline *timeline;
-    struct backend_fence *origin;
+    struct time_origin origins[MOST_DEVICES];
+    double first_origin_ms;
     ARRAY(struct lane_profile) lanes;
     ARRAY(char *) annotations;
     struct index_map annotations_by_hash;
@@ -44,53 +55,67 @@ static void finish_at_exit(void)
 
 bool ot_profile_start(const char *path)
 {
-    runtime_lock();
+    pthread_mutex_lock(&lock);
     profile.path = path;
     profile.process = getpid();
     if (!profile.timeline)
         profile.timeline = ot_timeline_new();
     ot_profiling = profile.timeline;
-    runtime_unlock();
+    pthread_mutex_unlock(&lock);
     return ot_profiling || ot_fail(FAIL_HOST_MEMORY, "there is no room for a timeline");
 }
 
 /* The exit handler is set after the driver has set its own, and so runs before them. */
-static bool take_origin(void)
+static bool take_origin(struct runtime *runtime)
 {
-    const struct backend *backend = ot_runtime.backend;
-    struct backend_queue *queue = backend->queue_new(ot_runtime.device, 0);
-    profile.origin = queue ? backend->record(queue, true) : NULL;
+    struct time_origin *origin = &profile.origins[runtime->number];
+    if (origin->fence)
+        return true;
+    struct backend_queue *queue = runtime->backend->queue_new(runtime->device, 0);
+    origin->fence = queue ? runtime->backend->record(queue, true) : NULL;
     atexit(finish_at_exit);
-    return profile.origin && backend->fence_await(profile.origin);
+    if (!origin->fence || !runtime->backend->fence_await(origin->fence))
+        return false;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    double ms = (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
+    if (profile.first_origin_ms == 0)
+        profile.first_origin_ms = ms;
+    origin->ms = ms - profile.first_origin_ms;
+    return true;
 }
 
+/* Null too if another thread has just finished the timeline. */
 static struct lane_profile *profile_of(const struct lane *lane)
 {
-    while (profile.lanes.count <= lane->index) {
-        const struct stream *stream = ot_runtime.lanes.items[profile.lanes.count]->stream;
-        struct lane_profile added = {
-            .lane = ot_timeline_add_lane(profile.timeline, stream ? stream->name : "a freed stream",
-                                         true)};
+    while (profile.timeline && profile.lanes.count <= lane->index) {
+        const struct lane *next = ot_lanes[profile.lanes.count];
+        char name[STREAM_NAME_BYTES] = "a freed stream";
+        ot_lane_stream_name(next, NO_INDEX, name);
+        struct lane_profile added = {.lane = ot_timeline_add_lane(profile.timeline, name, true),
+                                     .runtime = next->runtime};
         if (!ARRAY_PUSH(profile.lanes, added))
             return NULL;
     }
-    return &profile.lanes.items[lane->index];
+    return profile.timeline ? &profile.lanes.items[lane->index] : NULL;
 }
 
-static void take_times(const struct pending *pending)
+static void take_times(const struct runtime *runtime, const struct pending *pending)
 {
-    const struct backend *backend = ot_runtime.backend;
+    const struct backend *backend = runtime->backend;
+    const struct time_origin *origin = &profile.origins[runtime->number];
     double end, length;
-    if (backend->fence_elapsed(profile.origin, pending->after, &end) &&
+    if (backend->fence_elapsed(origin->fence, pending->after, &end) &&
         (pending->before ? backend->fence_elapsed(pending->before, pending->after, &length)
                          : backend->command_ms(pending->after, &length)))
-        ot_timeline_set_times(profile.timeline, pending->mark, llround((end - length) * 1e6),
-                              llround(end * 1e6));
+        ot_timeline_set_times(profile.timeline, pending->mark,
+                              llround((origin->ms + end - length) * 1e6),
+                              llround((origin->ms + end) * 1e6));
 }
 
 static void collect(struct lane_profile *lane, bool blocks)
 {
-    const struct backend *backend = ot_runtime.backend;
+    const struct backend *backend = lane->runtime->backend;
     for (struct pending *oldest; (oldest = lane->pending);) {
         bool reached = false;
         if (blocks)
@@ -98,7 +123,7 @@ static void collect(struct lane_profile *lane, bool blocks)
         else if (!backend->fence_poll(oldest->after, &reached) || !reached)
             return;
         if (reached)
-            take_times(oldest);
+            take_times(lane->runtime, oldest);
         if (oldest->before)
             backend->fence_release(oldest->before);
         backend->fence_release(oldest->after);
@@ -109,58 +134,74 @@ static void collect(struct lane_profile *lane, bool blocks)
 
 bool ot_profile_before(struct lane *lane)
 {
-    const struct backend *backend = ot_runtime.backend;
-    struct lane_profile *own = profile.origin || take_origin() ? profile_of(lane) : NULL;
-    if (!own || backend->command_ms)
-        return own;
-    if (own->before)
-        backend->fence_release(own->before);
-    own->before = backend->record(lane->queue, true);
-    return own->before;
+    const struct backend *backend = lane->runtime->backend;
+    pthread_mutex_lock(&lock);
+    struct lane_profile *own = take_origin(lane->runtime) ? profile_of(lane) : NULL;
+    if (own && !backend->command_ms) {
+        if (own->before)
+            backend->fence_release(own->before);
+        own->before = backend->record(lane->queue, true);
+    }
+    pthread_mutex_unlock(&lock);
+    return !ot_failed();
 }
 
-bool ot_profile_after(struct lane *lane, const char *name, const char *category,
-                      struct origin origin)
+static void add_command(struct lane *lane, struct lane_profile *own,
+                        const struct timeline_command *command)
 {
-    const struct backend *backend = ot_runtime.backend;
-    struct lane_profile *own = &profile.lanes.items[lane->index];
-    struct timeline_command command = {
-        name, category, origin.annotation ? profile.annotations.items[origin.annotation - 1] : NULL,
-        origin.site};
-    ot_timeline_name_lane(profile.timeline, own->lane, lane->stream->name);
+    const struct backend *backend = lane->runtime->backend;
+    ot_timeline_name_lane(profile.timeline, own->lane, ot_stream_name(lane->stream).string);
     collect(own, false);
     struct pending *pending = ot_alloc_zeroed(1, sizeof *pending);
     if (pending)
         pending->after = backend->record(lane->queue, !backend->command_ms);
     if (!pending || !pending->after) {
         ot_free(pending);
-        return false;
+        return;
     }
-    pending->mark = ot_timeline_add_command(profile.timeline, own->lane, &command);
+    pending->mark = ot_timeline_add_command(profile.timeline, own->lane, command);
     pending->before = own->before;
     own->before = NULL;
     DL_APPEND(own->pending, pending);
-    return true;
+}
+
+bool ot_profile_after(struct lane *lane, const char *name, const char *category,
+                      struct origin origin)
+{
+    pthread_mutex_lock(&lock);
+    struct timeline_command command = {
+        name, category, origin.annotation ? profile.annotations.items[origin.annotation - 1] : NULL,
+        origin.site};
+    struct lane_profile *own = profile_of(lane);
+    if (own)
+        add_command(lane, own, &command);
+    pthread_mutex_unlock(&lock);
+    return !ot_failed();
 }
 
 timeline_mark ot_profile_end_of(struct lane *lane)
 {
+    pthread_mutex_lock(&lock);
     const struct lane_profile *own = profile_of(lane);
-    return own ? ot_timeline_end_of(profile.timeline, own->lane) : 0;
+    timeline_mark end = own ? ot_timeline_end_of(profile.timeline, own->lane) : 0;
+    pthread_mutex_unlock(&lock);
+    return end;
 }
 
 void ot_profile_wait(struct lane *lane, timeline_mark awaited, call_site site)
 {
+    pthread_mutex_lock(&lock);
     const struct lane_profile *own = profile_of(lane);
     if (own)
         ot_timeline_add_wait(profile.timeline, own->lane, awaited, site);
+    pthread_mutex_unlock(&lock);
 }
 
 uint32_t ot_profile_annotation(uint32_t outer, const char *name)
 {
     if (!ot_profiling || !*name)
         return outer;
-    runtime_lock();
+    pthread_mutex_lock(&lock);
     char path[LONGEST_ANNOTATION];
     snprintf(path, sizeof path, "%s%s%s", outer ? profile.annotations.items[outer - 1] : "",
              outer ? "/" : "", name);
@@ -174,13 +215,13 @@ uint32_t ot_profile_annotation(uint32_t outer, const char *name)
             *index = ++profile.annotations.count;
     }
     uint32_t annotation = index && *index != NO_INDEX ? *index : outer;
-    runtime_unlock();
+    pthread_mutex_unlock(&lock);
     return annotation;
 }
 
 bool ot_profile_finish(void)
 {
-    runtime_lock();
+    pthread_mutex_lock(&lock);
     bool ok = true;
     if (ot_profiling) {
         ot_profiling = false;
@@ -192,6 +233,6 @@ bool ot_profile_finish(void)
         ot_timeline_free(profile.timeline);
         profile.timeline = NULL;
     }
-    runtime_unlock();
+    pthread_mutex_unlock(&lock);
     return ok;
 }

@@ -1,5 +1,5 @@
 /* OPTRACE_TIMELINE: times each command on the device, and notes each wait.
- * Unless it says otherwise, a function is called with the lock, and only while ot_profiling. */
+ * Unless it says otherwise, a function is called with its lane locked, while ot_profiling. */
 #ifndef OT_RUNTIME_PROFILE_H
 #define OT_RUNTIME_PROFILE_H
 
@@ -8,7 +8,7 @@
 
 extern atomic_bool ot_profiling;
 
-/* These two are called without the lock. The timeline is written at exit, if not before.
+/* These two need no lane. The timeline is written at exit, if not before.
  * The path must last until then. Finishing waits for the device, and tells whether the file is
  * good. */
 bool ot_profile_start(const char *path);
@@ -22,7 +22,7 @@ bool ot_profile_after(struct lane *lane, const char *name, const char *category,
 timeline_mark ot_profile_end_of(struct lane *lane);
 void ot_profile_wait(struct lane *lane, timeline_mark awaited, call_site site);
 
-/* Gives the number of "outer/name", or 0 unless profiling. Called without the lock. */
+/* Gives the number of "outer/name", or 0 unless profiling. It needs no lane. */
 uint32_t ot_profile_annotation(uint32_t outer, const char *name);
 
 #endif

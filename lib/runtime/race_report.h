@@ -11,7 +11,7 @@ struct race_party {
     bool writes;
 };
 
-/* It points at nothing, so it can be delivered after the runtime's lock is dropped. */
+/* It points at nothing, so it can be delivered after the run's locks are dropped. */
 struct race {
     struct race_party earlier, later;
     char tensor[128]; /* empty if it has no name */

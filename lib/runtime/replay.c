@@ -6,41 +6,49 @@
 enum { GRAPHS_PER_SPAN = 8 };
 
 struct instance {
-    struct lane *home; /* null while it is free */
+    struct lane *_Atomic home; /* null while it is free; its lock guards the graph */
     struct backend_graph *graph;
 };
 
 struct replay {
+    struct runtime *runtime;
     struct span_list spans;
-    struct instance *instances; /* GRAPHS_PER_SPAN for each span; null until the first run ends */
+    struct instance *instances; /* GRAPHS_PER_SPAN for each span */
+    atomic_bool has_run;
 };
 
-bool ot_replay_prepare(struct plan *plan)
+static void free_replay(struct replay *replay)
 {
-    if (!ot_runtime.backend->graph_new)
+    for (uint32_t i = 0; replay->instances && i < replay->spans.list.count * GRAPHS_PER_SPAN; i++)
+        if (replay->instances[i].graph)
+            replay->runtime->backend->graph_release(replay->instances[i].graph);
+    ot_spans_release(&replay->spans);
+    ot_free(replay->instances);
+    ot_free(replay);
+}
+
+bool ot_replay_prepare(struct plan *plan, struct runtime *runtime)
+{
+    if (!runtime->backend->graph_new)
         return true;
-    struct replay replay = {0};
-    bool ok = ot_find_spans(plan, &replay.spans);
-    if (ok && replay.spans.list.count) {
-        plan->replay = ot_duplicate(&replay, sizeof replay);
-        ok = plan->replay;
-    }
-    if (!plan->replay)
-        ot_spans_release(&replay.spans);
-    return ok;
+    struct replay *replay = ot_alloc_zeroed(1, sizeof *replay);
+    if (!replay)
+        return false;
+    replay->runtime = runtime;
+    if (ot_find_spans(plan, &replay->spans) && replay->spans.list.count)
+        replay->instances = ot_alloc_zeroed((size_t)replay->spans.list.count * GRAPHS_PER_SPAN,
+                                            sizeof *replay->instances);
+    if (replay->instances)
+        plan->replay = replay;
+    else
+        free_replay(replay);
+    return !ot_failed();
 }
 
 void ot_replay_release(struct plan *plan)
 {
-    struct replay *replay = plan->replay;
-    if (!replay)
-        return;
-    for (uint32_t i = 0; replay->instances && i < replay->spans.list.count * GRAPHS_PER_SPAN; i++)
-        if (replay->instances[i].home)
-            ot_runtime.backend->graph_release(replay->instances[i].graph);
-    ot_spans_release(&replay->spans);
-    ot_free(replay->instances);
-    ot_free(replay);
+    if (plan->replay)
+        free_replay(plan->replay);
     plan->replay = NULL;
 }
 
@@ -62,19 +70,23 @@ static struct instance *find_instance(const struct replay *replay, uint32_t inde
                                       const struct bindings *bindings)
 {
     const struct span *span = &replay->spans.list.items[index];
-    if (!replay->instances || !suits_objects(span, bindings))
+    if (!replay->has_run || !suits_objects(span, bindings))
         return NULL;
     struct instance *instances = replay->instances + (size_t)index * GRAPHS_PER_SPAN;
-    for (int i = 0; i < GRAPHS_PER_SPAN; i++)
-        if (!instances[i].home || instances[i].home == lane_of(bindings, span->home))
+    struct lane *home = lane_of(bindings, span->home);
+    for (int i = 0; i < GRAPHS_PER_SPAN; i++) {
+        struct lane *owner = instances[i].home;
+        if (owner ? owner == home
+                  : atomic_compare_exchange_strong(&instances[i].home, &owner, home))
             return &instances[i];
+    }
     return NULL;
 }
 
 static bool bind_nodes(const struct plan *plan, const struct span *span,
                        const struct bindings *bindings, struct backend_graph *graph, bool is_new)
 {
-    const struct backend *backend = ot_runtime.backend;
+    const struct backend *backend = plan->replay->runtime->backend;
     bool ok = true;
     for (uint32_t i = 0; ok && i < span->nodes.count; i++) {
         const struct span_node *node = &span->nodes.items[i];
@@ -90,14 +102,15 @@ static bool bind_nodes(const struct plan *plan, const struct span *span,
 static bool bind_instance(const struct plan *plan, const struct span *span,
                           const struct bindings *bindings, struct instance *instance)
 {
-    if (instance->home)
+    if (instance->graph)
         return bind_nodes(plan, span, bindings, instance->graph, false);
-    struct backend_graph *graph = ot_runtime.backend->graph_new(ot_runtime.device);
+    struct runtime *runtime = plan->replay->runtime;
+    struct backend_graph *graph = runtime->backend->graph_new(runtime->device);
     if (graph && bind_nodes(plan, span, bindings, graph, true))
-        *instance = (struct instance){lane_of(bindings, span->home), graph};
+        instance->graph = graph;
     else if (graph)
-        ot_runtime.backend->graph_release(graph);
-    return instance->home;
+        runtime->backend->graph_release(graph);
+    return instance->graph;
 }
 
 static bool run_span(const struct plan *plan, const struct span *span, struct bindings *bindings,
@@ -112,7 +125,7 @@ static bool run_span(const struct plan *plan, const struct span *span, struct bi
     ok = ok && bind_instance(plan, span, bindings, instance);
     for (uint32_t i = 0; ok && i < span->other_streams.count; i++)
         ok = ot_lane_queue_after(home, lane_of(bindings, span->other_streams.items[i]), 0);
-    ok = ok && ot_runtime.backend->graph_launch(home->queue, instance->graph);
+    ok = ok && home->runtime->backend->graph_launch(home->queue, instance->graph);
     for (uint32_t i = 0; ok && i < span->other_streams.count; i++)
         ok = ot_lane_queue_after(lane_of(bindings, span->other_streams.items[i]), home, 0);
     for (uint32_t i = 0; ok && i < span->events.count; i++)
@@ -135,8 +148,7 @@ bool ot_replay_steps(const struct plan *plan, struct bindings *bindings)
         done = span->end_step;
     }
     /* Many plans run only once, and a graph costs more to make than to launch. */
-    if (!replay->instances)
-        replay->instances = ot_alloc_zeroed((size_t)replay->spans.list.count * GRAPHS_PER_SPAN,
-                                            sizeof *replay->instances);
-    return replay->instances && ot_run_steps(plan, done, plan->steps.count, bindings);
+    if (!replay->has_run)
+        replay->has_run = true;
+    return ot_run_steps(plan, done, plan->steps.count, bindings);
 }

@@ -5,65 +5,13 @@
 #include "runtime/kernel_cache.h"
 #include "runtime/profile.h"
 #include "runtime/replay.h"
+#include "runtime/workspace.h"
 
 #include <string.h>
 
-/* Kept from run to run, so that a replay allocates nothing. The lock guards them. */
-static ARRAY(struct block *) blocks;
-static ARRAY(struct backend_buffer *) launch_buffers;
-static ARRAY(unsigned char) launch_values;
-
-static struct storage *keeper_of(const struct plan_buffer *buffer, const struct bindings *bindings)
+static struct backend_buffer *buffer_of(uint32_t buffer)
 {
-    return buffer->storage == NO_INDEX ? NULL : bindings->storages.items[buffer->storage].storage;
-}
-
-static bool take_blocks(const struct plan *plan, const struct bindings *bindings)
-{
-    if (!ARRAY_RESERVE(blocks, plan->buffers.count))
-        return false;
-    for (uint32_t i = 0; i < plan->buffers.count; i++) {
-        const struct plan_buffer *buffer = &plan->buffers.items[i];
-        const struct storage *keeper = keeper_of(buffer, bindings);
-        struct block *block = keeper ? keeper->block : NULL;
-        if (!block)
-            block = ot_block_take(keeper ? keeper->bytes : buffer->bytes,
-                                  buffer->contested ? NULL : lane_of(bindings, buffer->stream));
-        if (!block)
-            return false;
-        blocks.items[blocks.count++] = block;
-    }
-    return true;
-}
-
-static void bind_new_blocks(const struct plan *plan, const struct bindings *bindings)
-{
-    for (uint32_t i = 0; i < blocks.count; i++) {
-        const struct plan_buffer *buffer = &plan->buffers.items[i];
-        struct storage *keeper = keeper_of(buffer, bindings);
-        if (!keeper || keeper->block)
-            continue;
-        struct lane *lane = lane_of(bindings, buffer->stream);
-        keeper->block = blocks.items[i];
-        if (!buffer->contested && keeper->block->uses.count)
-            keeper->birth = (struct block_use){lane, lane_tick(lane) + 1};
-    }
-}
-
-/* After a failure in mid-run, what the device has been given is not known. */
-static void return_unkept_blocks(const struct plan *plan, const struct bindings *bindings,
-                                 bool uses_are_known)
-{
-    for (uint32_t i = 0; i < blocks.count; i++) {
-        const struct storage *keeper = keeper_of(&plan->buffers.items[i], bindings);
-        if (keeper && keeper->block)
-            continue;
-        if (uses_are_known)
-            ot_block_give_back(blocks.items[i]);
-        else
-            ot_block_discard(blocks.items[i]);
-    }
-    blocks.count = 0;
+    return ot_workspace.blocks.items[buffer]->buffer;
 }
 
 static void patch_values(const struct plan_launch *launch, const struct bindings *bindings,
@@ -88,28 +36,28 @@ bool ot_bind_launch(const struct plan *plan, const struct plan_step *step,
 {
     const struct plan_launch *launch = &plan->launches.items[step->subject];
     struct lane *lane = lane_of(bindings, step->stream);
+    struct workspace *work = &ot_workspace;
     uint32_t count = launch->buffers.count;
-    if (!ARRAY_RESERVE(launch_buffers, count + 1) ||
-        !ARRAY_RESERVE(launch_values, launch->values.count))
+    if (!ARRAY_RESERVE(work->launch_buffers, count + 1) ||
+        !ARRAY_RESERVE(work->launch_values, launch->values.count))
         return false;
     for (uint32_t i = 0; i < count; i++)
-        launch_buffers.items[i] = blocks.items[launch->buffers.items[i]]->buffer;
+        work->launch_buffers.items[i] = buffer_of(launch->buffers.items[i]);
     if (launch->indexing_call != NO_INDEX) {
-        launch_buffers.items[count] =
+        work->launch_buffers.items[count] =
             ot_fault_buffer(lane, bindings->calls.items[launch->indexing_call]);
-        if (!launch_buffers.items[count++])
+        if (!work->launch_buffers.items[count++])
             return false;
     }
-    patch_values(launch, bindings, launch_values.items);
+    patch_values(launch, bindings, work->launch_values.items);
     counter_add(COUNTER_KERNEL_LAUNCHES, 1);
-    *bound =
-        (struct launch){.kernel = ot_backend_kernel(plan->kernels.items[launch->kernel].loaded),
-                        .groups = launch->groups,
-                        .group_size = launch->group_size,
-                        .buffer_count = count,
-                        .value_bytes = launch->values.count,
-                        .buffers = launch_buffers.items,
-                        .values = launch_values.items};
+    *bound = (struct launch){.kernel = ot_backend_kernel(launch->loaded),
+                             .groups = launch->groups,
+                             .group_size = launch->group_size,
+                             .buffer_count = count,
+                             .value_bytes = launch->values.count,
+                             .buffers = work->launch_buffers.items,
+                             .values = work->launch_values.items};
     return true;
 }
 
@@ -120,11 +68,11 @@ static bool run_product(const struct plan_product *product, const struct binding
     for (int i = 0; i < PRODUCT_MATRICES; i++) {
         const struct product_operand *operand = &product->operands[i];
         int64_t offset = bindings->storages.items[operand->storage].offset + operand->offset;
-        bound.buffers[i] = blocks.items[operand->buffer]->buffer;
+        bound.buffers[i] = buffer_of(operand->buffer);
         bound.byte_offsets[i] = (size_t)(offset * dtype_bytes(product->shape.dtype));
     }
     counter_add(COUNTER_KERNEL_LAUNCHES, 1);
-    return ot_runtime.backend->multiply(lane->queue, &bound);
+    return lane->runtime->backend->multiply(lane->queue, &bound);
 }
 
 static bool run_upload(const struct plan_step *step, struct bindings *bindings, struct lane *lane)
@@ -133,18 +81,19 @@ static bool run_upload(const struct plan_step *step, struct bindings *bindings, 
     bindings->uploads.items[step->subject] = NULL;
     int64_t offset =
         (bindings->storages.items[step->storage].offset + step->offset) * step->element_bytes;
-    return ot_runtime.backend->upload(lane->queue, blocks.items[step->buffer]->buffer,
-                                      (size_t)offset, data, (size_t)step->bytes);
+    return lane->runtime->backend->upload(lane->queue, buffer_of(step->buffer), (size_t)offset,
+                                          data, (size_t)step->bytes);
 }
 
 bool ot_run_record(struct event *event, struct lane *lane)
 {
-    struct backend_fence *fence = ot_runtime.backend->record(lane->queue, event->is_timed);
+    struct backend_fence *fence = lane->runtime->backend->record(lane->queue, event->is_timed);
     if (!fence)
         return false;
     if (event->fence)
-        ot_runtime.backend->fence_release(event->fence);
+        event->runtime->backend->fence_release(event->fence);
     event->fence = fence;
+    event->runtime = lane->runtime;
     return true;
 }
 
@@ -156,7 +105,7 @@ static bool run_step(const struct plan *plan, const struct plan_step *step,
     case STEP_LAUNCH: {
         struct launch launch;
         return ot_bind_launch(plan, step, bindings, &launch) &&
-               ot_runtime.backend->launch(lane->queue, &launch);
+               lane->runtime->backend->launch(lane->queue, &launch);
     }
     case STEP_PRODUCT:
         return run_product(&plan->products.items[step->subject], bindings, lane);
@@ -165,8 +114,8 @@ static bool run_step(const struct plan *plan, const struct plan_step *step,
     case STEP_RECORD:
         return ot_run_record(bindings->events.items[step->subject], lane);
     case STEP_WAIT_EVENT: {
-        struct backend_fence *fence = bindings->events.items[step->subject]->fence;
-        return !fence || ot_runtime.backend->wait(lane->queue, fence);
+        const struct event *event = bindings->events.items[step->subject];
+        return !event->fence || ot_lane_wait(lane, event->runtime, event->fence);
     }
     case STEP_WAIT_STREAM:
         break;
@@ -217,40 +166,21 @@ static bool run_and_submit(const struct plan *plan, struct bindings *bindings)
     if (replays ? !ot_replay_steps(plan, bindings)
                 : !ot_run_steps(plan, 0, plan->steps.count, bindings))
         return false;
-    for (uint32_t i = 0; i < bindings->streams.count; i++)
-        if (!ot_runtime.backend->submit(lane_of(bindings, i)->queue))
-            return false;
-    return true;
-}
-
-static bool note_uses(const struct plan *plan, const struct bindings *bindings)
-{
-    for (uint32_t i = 0; i < plan->uses.count; i++) {
-        struct buffer_use use = plan->uses.items[i];
-        if (!ot_block_use(blocks.items[use.buffer], lane_of(bindings, use.stream)))
-            return false;
-    }
-    return true;
-}
-
-bool ot_run_plan(const struct plan *plan, struct bindings *bindings, struct race_list *races)
-{
     for (uint32_t i = 0; i < bindings->streams.count; i++) {
-        struct lane *lane = stream_lane(bindings->streams.items[i]);
-        if (!lane)
+        struct lane *lane = lane_of(bindings, i);
+        if (!lane->runtime->backend->submit(lane->queue))
             return false;
-        lane->tick_before_run = lane_tick(lane);
     }
-    if (!ot_list_plan_races(plan, bindings, races) || plan->refused ||
-        !ot_check_outline(plan, bindings, races))
-        return false;
-    if (!take_blocks(plan, bindings)) {
-        return_unkept_blocks(plan, bindings, true);
-        return false;
+    return true;
+}
+
+bool ot_run_bound(const struct plan *plan, struct bindings *bindings)
+{
+    struct race_list races = {0};
+    bool ok = ot_begin_run(plan, bindings, &races);
+    if (ok) {
+        ok = run_and_submit(plan, bindings);
+        ot_end_run(plan, bindings, ok);
     }
-    bind_new_blocks(plan, bindings);
-    bool ok = ot_commit_outline(plan, bindings) && note_uses(plan, bindings) &&
-              run_and_submit(plan, bindings);
-    return_unkept_blocks(plan, bindings, ok);
-    return ok;
+    return (!races.list.items || ot_deliver_races(&races)) && ok;
 }

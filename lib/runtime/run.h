@@ -26,8 +26,25 @@ static inline struct lane *lane_of(const struct bindings *bindings, uint32_t str
     return bindings->streams.items[stream]->lane;
 }
 
-/* These are called with the lock. The races found are to be delivered after unlocking. */
-bool ot_run_plan(const struct plan *plan, struct bindings *bindings, struct race_list *races);
+static inline struct plan *plan_retain(struct plan *plan)
+{
+    atomic_fetch_add_explicit(&plan->references, 1, memory_order_relaxed);
+    return plan;
+}
+
+/* In kernel_cache.c. */
+void ot_plan_release(struct plan *plan);
+
+/* Checks a loaded plan for races, runs it, and reports them. It takes the locks that it needs.
+ * The bound streams are distinct, and so are the events. */
+bool ot_run_bound(const struct plan *plan, struct bindings *bindings);
+
+/* In admit.c; the first and last part of a run. Beginning gives the plan its place in the order and
+ * its memory, and if it succeeds leaves its lanes locked. The caller queues the work, ends the run,
+ * and then delivers the races. */
+bool ot_begin_run(const struct plan *plan, const struct bindings *bindings,
+                  struct race_list *races);
+void ot_end_run(const struct plan *plan, const struct bindings *bindings, bool all_is_queued);
 
 /* Parts of the run in progress, for replay.c. A bound launch is valid until the next one. */
 bool ot_run_steps(const struct plan *plan, uint32_t first, uint32_t end, struct bindings *bindings);
@@ -36,7 +53,8 @@ bool ot_bind_launch(const struct plan *plan, const struct plan_step *step,
 bool ot_run_record(struct event *event, struct lane *lane);
 
 /* In check.c. Compares the plan's accesses with earlier work, and queues the waits that repair
- * races. It leaves no mark of the plan itself, so a refusal loses nothing. */
+ * races. It leaves no mark of the plan itself, so a refusal loses nothing. It may also give false
+ * because it wants a lane: see ot_lock_further_lane. */
 bool ot_check_outline(const struct plan *plan, const struct bindings *bindings,
                       struct race_list *races);
 /* Moves the clocks on, and adds the plan's accesses to the histories. */
@@ -46,8 +64,8 @@ bool ot_list_plan_races(const struct plan *plan, const struct bindings *bindings
 
 /* In fault.c. */
 struct backend_buffer *ot_fault_buffer(struct lane *lane, struct origin origin);
-/* Fails if a kernel that the process has seen finish met a bad index. */
-bool ot_check_faults(void);
+/* Fails if a kernel among the finished work met a bad index. It is called with no lane locked. */
+bool ot_check_faults(const struct vclock *finished);
 bool ot_faults_may_precede(const struct lane *lane);
 
 #endif

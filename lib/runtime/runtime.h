@@ -1,100 +1,63 @@
-/* The process's device, and the lanes on which streams run. One lock guards all of it.
- * A synchronize or a read drops that lock while it waits; building a kernel does not, and nor does
- * a wait because memory has run out or the host is far ahead. */
+/* The devices of the process. Each has a runtime, which lasts as long as the process does.
+ *
+ * No lock covers a whole device. A thread takes, in this order: lanes; events and storages; then
+ * locks that are held only around a list or a call to the back end. It never blocks on a second
+ * lane, event or storage while it holds one: it tries, and on failure lets go and starts again. */
 #ifndef OT_RUNTIME_RUNTIME_H
 #define OT_RUNTIME_RUNTIME_H
 
 #include "core/backend.h"
 #include "core/diagnostic.h"
-#include "order/clock.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
-/* Where a call came from, for messages. */
-struct origin {
-    call_site site;
-    uint16_t op;
-    uint32_t annotation; /* see ot_profile_annotation */
-};
-
-/* A queue of the device. A stream takes one when it first runs something, and gives it back. */
-struct lane {
-    struct backend_queue *queue;
-    uint32_t index;
-    int priority;
-    struct stream *stream; /* null while it is free */
-
-    struct vclock clock;  /* what the program has ordered before its end */
-    struct vclock silent; /* what the library has, for reused memory; never part of a verdict */
-    uint32_t epoch;       /* changes whenever something else comes to know its clock */
-
-    /* Polling shows how far the device has come. That frees memory, but changes no verdict. */
-    uint64_t finished;
-    struct backend_fence *probe;
-    uint64_t probe_tick;
-
-    /* Kernels report a bad index here. The ticks span the launches that no one has looked after. */
-    struct backend_buffer *fault;
-    uint64_t first_unchecked, last_unchecked;
-    uint64_t tick_before_run;
-    struct origin indexing;
-    bool several_indexing;
-};
+enum { MOST_DEVICES = 256, DEVICE_ID_BYTES = 32 };
 
 struct runtime {
-    pthread_mutex_t lock;
-    struct device *_Atomic device;
+    struct device *_Atomic device; /* null until it is opened */
     const struct backend *backend;
-    char device_name[192];
-    ARRAY(struct lane *) lanes;
-    struct vclock seen; /* what the process has seen finish */
+    int ordinal;              /* -1 if it was adopted */
+    uint32_t number;          /* 0 is the default device */
+    char id[DEVICE_ID_BYTES]; /* "opencl:1" */
+    char name[192];           /* the id and the model */
+    struct stream *main_stream;
+
+    _Atomic int64_t held_bytes, most_in_use; /* the allocator's */
+    struct kernel *kernels;                  /* the kernel cache's */
+    pthread_mutex_t side_lock;
+    struct backend_queue *side_queue; /* see fault.c */
 };
 
-extern struct runtime ot_runtime;
-
-static inline void runtime_lock(void)
-{
-    pthread_mutex_lock(&ot_runtime.lock);
-}
-
-static inline void runtime_unlock(void)
-{
-    pthread_mutex_unlock(&ot_runtime.lock);
-}
+/* Until it is first needed, it does not know which device it stands for. */
+extern struct runtime ot_default_runtime;
 
 struct device_choice {
     const struct backend *backend;
     int ordinal, merit;
 };
 
-/* In device.c. Finds the device that would be opened. The choice starts zeroed. */
+/* Finds the default device. The choice starts zeroed. */
 bool ot_choose_device(struct device_choice *best);
-/* Called without the lock. */
-bool ot_open_device(void);
+/* Takes an id, or a back end's name for its best device. It opens nothing. Unless `must_exist`,
+ * an id that names no device of this machine gives a runtime too, which fails to open. */
+struct runtime *ot_find_runtime(const char *id, bool must_exist);
+/* Makes a further device of one that was opened elsewhere. Its id is like "opencl:adopted0". */
+struct runtime *ot_adopt_device(const struct backend *backend, struct device *device);
+/* Null past the last. */
+struct runtime *ot_runtime_at(uint32_t number);
+bool ot_open_device(struct runtime *runtime);
 
-static inline bool runtime_ready(void)
+static inline bool runtime_ready(struct runtime *runtime)
 {
-    return ot_runtime.device || ot_open_device();
+    return runtime->device || ot_open_device(runtime);
 }
 
-/* In lane.c; called with the lock. */
-struct lane *ot_lane_take(struct stream *stream, int priority);
-/* Makes the device run `lane`'s later work after all of `other`'s. It changes no clock. */
-bool ot_lane_queue_after(struct lane *lane, struct lane *other, call_site site);
-/* Whether the device is known to have finished a tick. With `poll`, it is asked. */
-bool ot_lane_has_finished(struct lane *lane, uint64_t tick, bool poll);
-
-static inline uint64_t lane_tick(const struct lane *lane)
+static inline void atomic_raise(_Atomic int64_t *value, int64_t least)
 {
-    return vclock_get(&lane->clock, lane->index);
+    int64_t old = atomic_load(value);
+    while (old < least && !atomic_compare_exchange_weak(value, &old, least))
+        continue;
 }
-
-static inline uint64_t lane_advance(struct lane *lane)
-{
-    return ++lane->clock.ticks.items[lane->index];
-}
-
-/* In shake.c; called with the lock. Perhaps holds the lane back for a moment. */
-bool ot_shake(struct lane *lane);
 
 #endif

@@ -4,31 +4,33 @@
 
 _Static_assert(sizeof(struct storage) <= RECYCLED_BYTES, "a storage fits in a recycled block");
 
-struct storage *ot_storage_new(int64_t bytes, enum storage_state state, unsigned references)
+struct storage *ot_storage_new(struct runtime *runtime, int64_t bytes, enum storage_state state,
+                               unsigned references)
 {
     struct storage *storage = recycler_take();
     if (storage)
-        *storage = (struct storage){.references = references, .state = state, .bytes = bytes};
+        *storage = (struct storage){
+            .references = references, .state = state, .bytes = bytes, .runtime = runtime};
     return storage;
 }
 
 static void give_block_back(struct storage *storage)
 {
-    runtime_lock();
     bool is_safe = true;
     for (uint32_t i = 0; i < storage->unseen_users.count; i++) {
         struct lane *lane = storage->unseen_users.items[i]->lane;
         if (!lane)
             continue;
         /* Work that the library did not queue has no tick of its own. */
+        lane_lock(lane);
         lane_advance(lane);
         is_safe = ot_block_use(storage->block, lane) && is_safe;
+        lane_unlock(lane);
     }
     if (is_safe)
         ot_block_give_back(storage->block);
     else
         ot_block_discard(storage->block);
-    runtime_unlock();
 }
 
 void ot_storage_release(struct storage *storage)
@@ -54,20 +56,20 @@ bool ot_storage_set_name(struct storage *storage, const char *name)
     char *copy = ot_duplicate_string(name);
     if (!copy)
         return false;
-    runtime_lock();
+    latch_take(&storage->latch);
     ot_free(storage->name);
     storage->name = copy;
-    runtime_unlock();
+    latch_drop(&storage->latch);
     return true;
 }
 
 bool ot_storage_add_unseen_user(struct storage *storage, struct stream *stream)
 {
-    runtime_lock();
+    latch_take(&storage->latch);
     bool ok = false;
     for (uint32_t i = 0; i < storage->unseen_users.count; i++)
         ok |= storage->unseen_users.items[i] == stream;
     ok = ok || ARRAY_PUSH(storage->unseen_users, stream_retain(stream));
-    runtime_unlock();
+    latch_drop(&storage->latch);
     return ok;
 }

@@ -17,21 +17,22 @@ struct storage {
     atomic_uint references;
     _Atomic enum storage_state state;
     int64_t bytes;
+    struct runtime *runtime;
     const void *recorder; /* that made it, and its index there */
     uint32_t index;
     struct origin made;
     _Atomic int64_t version; /* counts the calls that have written it */
 
-    /* The lock guards the rest. */
-    struct block *block;
+    struct latch latch;          /* guards the rest */
+    struct block *_Atomic block; /* set once, so it may be read without the latch */
     struct block_use birth; /* work that does not come after this may meet the block's last owner */
     struct history *history;
     char *name;
     ARRAY(struct stream *) unseen_users;
 };
 
-/* These are called without the lock. */
-struct storage *ot_storage_new(int64_t bytes, enum storage_state state, unsigned references);
+struct storage *ot_storage_new(struct runtime *runtime, int64_t bytes, enum storage_state state,
+                               unsigned references);
 void ot_storage_release(struct storage *storage);
 bool ot_storage_set_name(struct storage *storage, const char *name);
 bool ot_storage_add_unseen_user(struct storage *storage, struct stream *stream);

@@ -3,10 +3,11 @@
 #include "core/handle.h"
 
 #include <stdio.h>
+#include <string.h>
 
-struct stream ot_main_stream = {.name = "main"};
+struct stream ot_main_stream = {.runtime = &ot_default_runtime, .name = "main"};
 
-struct stream *ot_stream_new(int priority)
+struct stream *ot_stream_new(struct runtime *runtime, int priority)
 {
     static atomic_uint count;
     struct stream *stream = ot_alloc_zeroed(1, sizeof *stream);
@@ -15,6 +16,7 @@ struct stream *ot_stream_new(int priority)
     atomic_init(&stream->references, 1);
     stream->number = atomic_fetch_add(&count, 1) + 1;
     stream->priority = priority;
+    stream->runtime = runtime;
     snprintf(stream->name, sizeof stream->name, "stream %u", stream->number);
     return stream;
 }
@@ -24,9 +26,9 @@ void ot_stream_release(struct stream *stream)
     if (stream == &ot_main_stream || atomic_fetch_sub(&stream->references, 1) > 1)
         return;
     if (stream->lane) {
-        runtime_lock();
+        pthread_mutex_lock(&ot_lane_table_lock);
         stream->lane->stream = NULL;
-        runtime_unlock();
+        pthread_mutex_unlock(&ot_lane_table_lock);
     }
     if (stream->borrowed_handle)
         ot_handle_retire(handle_slot_at(stream->borrowed_handle));
@@ -35,9 +37,18 @@ void ot_stream_release(struct stream *stream)
 
 void ot_stream_set_name(struct stream *stream, const char *name)
 {
-    runtime_lock();
+    pthread_mutex_lock(&ot_lane_table_lock);
     snprintf(stream->name, sizeof stream->name, "%s", name);
-    runtime_unlock();
+    pthread_mutex_unlock(&ot_lane_table_lock);
+}
+
+struct stream_name ot_stream_name(const struct stream *stream)
+{
+    struct stream_name name;
+    pthread_mutex_lock(&ot_lane_table_lock);
+    memcpy(name.string, stream->name, sizeof name.string);
+    pthread_mutex_unlock(&ot_lane_table_lock);
+    return name;
 }
 
 struct event *ot_event_new(bool is_timed)
@@ -54,11 +65,8 @@ void ot_event_release(struct event *event)
 {
     if (atomic_fetch_sub(&event->references, 1) > 1)
         return;
-    if (event->fence) {
-        runtime_lock();
-        ot_runtime.backend->fence_release(event->fence);
-        runtime_unlock();
-    }
+    if (event->fence)
+        event->runtime->backend->fence_release(event->fence);
     ot_vclock_release(&event->clock);
     ot_free(event);
 }

@@ -2,35 +2,40 @@
 #ifndef OT_RUNTIME_STREAM_H
 #define OT_RUNTIME_STREAM_H
 
-#include "runtime/runtime.h"
-
-#include <stdatomic.h>
-
-enum { STREAM_NAME_BYTES = 64 };
+#include "core/latch.h"
+#include "runtime/lane.h"
 
 struct stream {
     atomic_uint references;
-    uint32_t number; /* 0 is main */
+    uint32_t number; /* 0 is the default device's main stream */
     int priority;
-    struct lane *lane;
+    struct runtime *runtime;
+    struct lane *_Atomic lane;
     _Atomic uint64_t borrowed_handle;
-    char name[STREAM_NAME_BYTES];
+    char name[STREAM_NAME_BYTES]; /* read it with ot_stream_name */
 };
 
+struct stream_name {
+    char string[STREAM_NAME_BYTES];
+};
+
+/* An event belongs to no device: any stream may record it, and any may wait for it. */
 struct event {
     atomic_uint references;
     bool is_timed;
+    struct latch latch;          /* guards the rest */
     struct backend_fence *fence; /* null until it is recorded */
+    struct runtime *runtime;     /* the fence's */
     struct vclock clock;
     uint32_t mark; /* what it stands for in the timeline */
 };
 
 extern struct stream ot_main_stream;
 
-/* These are called without the lock. */
-struct stream *ot_stream_new(int priority);
+struct stream *ot_stream_new(struct runtime *runtime, int priority);
 void ot_stream_release(struct stream *stream);
 void ot_stream_set_name(struct stream *stream, const char *name);
+struct stream_name ot_stream_name(const struct stream *stream);
 struct event *ot_event_new(bool is_timed);
 void ot_event_release(struct event *event);
 
@@ -47,12 +52,10 @@ static inline struct event *event_retain(struct event *event)
     return event;
 }
 
-/* With the lock. */
 static inline struct lane *stream_lane(struct stream *stream)
 {
-    if (!stream->lane)
-        stream->lane = ot_lane_take(stream, stream->priority);
-    return stream->lane;
+    struct lane *lane = stream->lane;
+    return lane || !runtime_ready(stream->runtime) ? lane : ot_lane_take(stream);
 }
 
 #endif

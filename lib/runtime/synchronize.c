@@ -1,64 +1,116 @@
 #include "runtime/synchronize.h"
 
+#include "runtime/bridge.h"
 #include "runtime/profile.h"
 
-/* Takes the fence. It is called with the lock, and drops it while it waits. */
-static bool await_fence(struct backend_fence *fence, const struct vclock *clock, bool blocks)
+/* A fence, and all that comes before it. */
+struct milestone {
+    struct runtime *runtime;
+    struct backend_fence *fence; /* holds a reference; null after a failure */
+    struct vclock clock;
+};
+
+static struct milestone milestone_at(struct runtime *runtime, struct backend_fence *fence,
+                                     const struct vclock *clock)
 {
-    const struct backend *backend = ot_runtime.backend;
-    if (!fence)
-        return false;
-    struct vclock before = {0};
-    bool reached = blocks, copied = ot_vclock_copy(&before, clock);
-    if (!blocks && !backend->fence_poll(fence, &reached))
-        reached = false;
-    if (reached) {
-        /* After a poll too: a status that says "complete" need not make the memory visible. */
-        runtime_unlock();
-        reached = backend->fence_await(fence);
-        runtime_lock();
-    }
-    backend->fence_release(fence);
-    reached = reached && copied && ot_vclock_merge(&ot_runtime.seen, &before);
-    ot_vclock_release(&before);
-    return reached && ot_check_faults();
+    struct milestone milestone = {runtime, fence, {{0}}};
+    ot_vclock_copy(&milestone.clock, clock);
+    return milestone;
 }
 
-static bool await_lane(struct lane *lane, bool blocks)
+static struct milestone end_of_lane(struct lane *lane)
 {
-    if (!lane)
-        return true;
+    lane_lock(lane);
     lane->epoch++;
-    return await_fence(ot_runtime.backend->record(lane->queue, false), &lane->clock, blocks);
+    struct milestone end = milestone_at(
+        lane->runtime, lane->runtime->backend->record(lane->queue, false), &lane->clock);
+    lane_unlock(lane);
+    return end;
+}
+
+/* Its runtime is null if the event was never recorded. */
+static struct milestone record_of(struct event *event)
+{
+    latch_take(&event->latch);
+    if (event->fence)
+        event->runtime->backend->fence_retain(event->fence);
+    struct milestone record = milestone_at(event->runtime, event->fence, &event->clock);
+    latch_drop(&event->latch);
+    return record;
+}
+
+static void release(struct milestone *milestone)
+{
+    if (milestone->fence)
+        milestone->runtime->backend->fence_release(milestone->fence);
+    ot_vclock_release(&milestone->clock);
+}
+
+static bool reach(const struct milestone *milestone, bool blocks)
+{
+    if (!milestone->fence)
+        return !milestone->runtime;
+    const struct backend *backend = milestone->runtime->backend;
+    bool reached = blocks;
+    if (!blocks && !backend->fence_poll(milestone->fence, &reached))
+        return false;
+    /* After a poll too: a status that says "complete" need not make the memory visible. */
+    if (!reached || !backend->fence_await(milestone->fence))
+        return false;
+    ot_note_seen(&milestone->clock);
+    ot_check_bridges();
+    return ot_check_faults(&milestone->clock);
+}
+
+static bool await(struct milestone milestone, bool blocks)
+{
+    bool reached = reach(&milestone, blocks);
+    release(&milestone);
+    return reached;
 }
 
 bool ot_await_stream(struct stream *stream, bool blocks)
 {
-    runtime_lock();
-    bool finished = await_lane(stream->lane, blocks);
-    runtime_unlock();
-    return finished;
+    return !stream->lane || await(end_of_lane(stream->lane), blocks);
 }
 
 bool ot_await_event(struct event *event, bool blocks)
 {
-    runtime_lock();
-    if (event->fence)
-        ot_runtime.backend->fence_retain(event->fence);
-    bool finished = !event->fence || await_fence(event->fence, &event->clock, blocks);
-    runtime_unlock();
-    return finished;
+    return await(record_of(event), blocks);
 }
 
 /* Every lane is awaited even after an error, so that the caller can rely on an idle device. */
 bool ot_await_device(void)
 {
-    runtime_lock();
     bool finished = true;
-    for (uint32_t i = 0; i < ot_runtime.lanes.count; i++)
-        finished = await_lane(ot_runtime.lanes.items[i], true) && finished;
-    runtime_unlock();
+    for (uint32_t i = 0; i < ot_lane_count; i++)
+        finished = await(end_of_lane(ot_lanes[i]), true) && finished;
     return finished;
+}
+
+bool ot_drain(const struct runtime *runtime)
+{
+    bool ok = true;
+    for (uint32_t i = 0; ok && i < ot_lane_count; i++) {
+        if (ot_lanes[i]->runtime != runtime)
+            continue;
+        struct milestone end = end_of_lane(ot_lanes[i]);
+        ok = end.fence && runtime->backend->fence_await(end.fence) && !ot_failed();
+        release(&end);
+    }
+    return ok;
+}
+
+static bool time_between(const struct milestone *start, const struct milestone *end, double *ms)
+{
+    if (!start->fence || !end->fence)
+        return ot_fail_with_hint(FAIL_ARGUMENT, "record both with optrace_record_event",
+                                 "'%s' has never been recorded", start->fence ? "end" : "start");
+    if (start->runtime != end->runtime)
+        return ot_fail_with_hint(FAIL_ARGUMENT, "each device has a clock of its own",
+                                 "'start' was recorded on %s, but 'end' on %s", start->runtime->id,
+                                 end->runtime->id);
+    return start->runtime->backend->fence_elapsed(start->fence, end->fence, ms);
 }
 
 bool ot_elapsed_ms(struct event *start, struct event *end, double *ms)
@@ -66,15 +118,10 @@ bool ot_elapsed_ms(struct event *start, struct event *end, double *ms)
     if (!start->is_timed || !end->is_timed)
         return ot_fail_with_hint(FAIL_ARGUMENT, "make both with optrace_new_timing_event",
                                  "'%s' is no timing event", start->is_timed ? "end" : "start");
-    if (!ot_await_event(start, true) || !ot_await_event(end, true))
-        return false;
-    runtime_lock();
-    bool ok =
-        start->fence && end->fence
-            ? ot_runtime.backend->fence_elapsed(start->fence, end->fence, ms)
-            : ot_fail_with_hint(FAIL_ARGUMENT, "record both with optrace_record_event",
-                                "'%s' has never been recorded", start->fence ? "end" : "start");
-    runtime_unlock();
+    struct milestone first = record_of(start), second = record_of(end);
+    bool ok = reach(&first, true) && reach(&second, true) && time_between(&first, &second, ms);
+    release(&first);
+    release(&second);
     return ok;
 }
 
@@ -83,8 +130,24 @@ bool ot_elapsed_ms(struct event *start, struct event *end, double *ms)
         (type[]){__VA_ARGS__}, 1, 1 \
     }
 
-/* A plan with one access and no step gives the read its race check and its memory. */
-static bool order_read(const struct read_request *request, struct race_list *races)
+static struct milestone download(const struct read_request *request, void *host)
+{
+    struct lane *lane = request->stream->lane;
+    lane->epoch++;
+    struct backend_fence *fence = NULL;
+    if (!ot_profiling || ot_profile_before(lane))
+        fence =
+            lane->runtime->backend->download(lane->queue, request->storage->block->buffer,
+                                             (size_t)request->offset, host, (size_t)request->bytes);
+    if (fence && ot_profiling)
+        ot_profile_after(lane, "read", "copy", request->origin);
+    return milestone_at(lane->runtime, fence, &lane->clock);
+}
+
+/* A plan with one access and no step gives the read its race check and its memory.
+ * A bad index must be found first, since an error leaves the host's memory alone. That wait lets
+ * other threads in, so the read then takes its place in the order again. */
+static bool read_in_order(const struct read_request *request, void *host, struct race_list *races)
 {
     struct outline_access access = {.first_write = NO_INDEX,
                                     .last_write = NO_INDEX,
@@ -99,35 +162,22 @@ static bool order_read(const struct read_request *request, struct race_list *rac
                                     ONE(struct bound_storage, {.storage = request->storage}),
                                 .streams = ONE(struct stream *, request->stream),
                                 .calls = ONE(struct origin, request->origin)};
-    if (!ot_run_plan(&plan, &bindings, races))
-        return false;
-    request->stream->lane->epoch++;
-    return true;
-}
-
-static bool download(const struct read_request *request, void *host)
-{
-    struct lane *lane = request->stream->lane;
-    if (ot_profiling && !ot_profile_before(lane))
-        return false;
-    struct backend_fence *fence =
-        ot_runtime.backend->download(lane->queue, request->storage->block->buffer,
-                                     (size_t)request->offset, host, (size_t)request->bytes);
-    bool noted = !fence || !ot_profiling || ot_profile_after(lane, "read", "copy", request->origin);
-    return await_fence(fence, &lane->clock, true) && noted;
+    for (bool is_first = true;; is_first = false) {
+        if (!ot_begin_run(&plan, &bindings, races))
+            return false;
+        struct lane *lane = request->stream->lane;
+        bool looks_for_faults = is_first && ot_faults_may_precede(lane);
+        struct milestone end = looks_for_faults ? end_of_lane(lane) : download(request, host);
+        ot_end_run(&plan, &bindings, true);
+        bool ok = await(end, true);
+        if (!ok || !looks_for_faults)
+            return ok;
+    }
 }
 
 bool ot_read_storage(const struct read_request *request, void *host)
 {
     struct race_list races = {0};
-    runtime_lock();
-    bool ok = order_read(request, &races);
-    struct lane *lane = request->stream->lane;
-    /* A bad index must be found first, since an error leaves the host's memory alone.
-     * That wait lets other threads in, so the read takes its place in the order again. */
-    if (ok && ot_faults_may_precede(lane))
-        ok = await_lane(lane, true) && order_read(request, &races);
-    ok = ok && download(request, host);
-    runtime_unlock();
+    bool ok = read_in_order(request, host, &races);
     return ot_deliver_races(&races) && ok;
 }

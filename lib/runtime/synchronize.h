@@ -1,4 +1,4 @@
-/* The calls by which the host sees work finish. They are called without the lock. */
+/* The calls by which the host sees work finish. No lock is held while it waits. */
 #ifndef OT_RUNTIME_SYNCHRONIZE_H
 #define OT_RUNTIME_SYNCHRONIZE_H
 
@@ -7,7 +7,10 @@
 /* These give whether the work has finished. Unless `blocks`, they only ask. */
 bool ot_await_stream(struct stream *stream, bool blocks);
 bool ot_await_event(struct event *event, bool blocks);
+/* Waits for every lane of every device. */
 bool ot_await_device(void);
+/* Waits for one device, but the program has seen nothing finish. */
+bool ot_drain(const struct runtime *runtime);
 
 bool ot_elapsed_ms(struct event *start, struct event *end, double *ms);
 

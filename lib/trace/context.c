@@ -5,6 +5,8 @@
 #include "core/recycler.h"
 #include "core/settings.h"
 #include "runtime/profile.h"
+#include "runtime/workspace.h"
+#include "trace/plan_cache.h"
 #include "trace/sym.h"
 
 _Thread_local struct context ot_context;
@@ -29,6 +31,8 @@ static void end_context(void *argument)
     ARRAY_RELEASE(context->owned);
     *context = (struct context){0};
     ot_sym_leave_thread();
+    ot_plan_cache_leave_thread();
+    ot_workspace_leave_thread();
     ot_handle_leave_thread();
     ot_recycler_leave_thread();
     ot_fork_note_thread(false);

@@ -83,6 +83,12 @@ static inline struct context *current_context(void)
     return context;
 }
 
+/* The current device is the current stream's. */
+static inline struct runtime *current_runtime(const struct context *context)
+{
+    return context->ambient.stream->runtime;
+}
+
 static inline bool context_take(struct context *context, const struct request *request)
 {
     return context->ambient.handler->take(context, request);

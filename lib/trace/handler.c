@@ -6,20 +6,20 @@
 
 static bool give_recorded_storage(struct context *context, struct tensor *tensor)
 {
-    return ot_recorder_add_storage(&context->recorder, tensor);
+    return ot_recorder_add_storage(&context->recorder, tensor, current_runtime(context));
 }
 
 /* The device is opened here, so that its absence is reported at the first tensor. */
 static bool give_real_storage(struct context *context, struct tensor *tensor)
 {
-    return runtime_ready() && give_recorded_storage(context, tensor);
+    return runtime_ready(current_runtime(context)) && give_recorded_storage(context, tensor);
 }
 
 static bool give_fake_storage(struct context *context, struct tensor *tensor)
 {
     (void)context;
     int64_t bytes = geometry_elements(&tensor->geometry) * dtype_bytes(tensor->dtype);
-    tensor->storage = ot_storage_new(bytes, STORAGE_FAKE, 1);
+    tensor->storage = ot_storage_new(current_runtime(context), bytes, STORAGE_FAKE, 1);
     return tensor->storage;
 }
 

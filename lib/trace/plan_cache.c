@@ -8,38 +8,80 @@
 
 #include <string.h>
 
-enum { MOST_PLANS = 4096, MOST_BYTES = 128 << 20 };
+enum { MOST_PLANS = 4096, MOST_BYTES = 128 << 20, PLANS_AT_HAND = 256 };
 
 struct entry {
-    struct plan *plan;
+    struct plan *plan;      /* null while a thread compiles it */
+    atomic_uint references; /* the table's, and those of threads */
+    atomic_bool was_used;   /* since it last came up for eviction */
+    atomic_bool is_evicted;
     size_t bytes;
+    unsigned key_bytes;
     struct entry *prev, *next;
     UT_hash_handle hh;
     uint64_t words[];
 };
 
+struct lookup {
+    const struct graph_key *key;
+    unsigned key_bytes, hash;
+    const struct bindings *bindings;
+    const char *trace_name;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t compiled = PTHREAD_COND_INITIALIZER;
 static struct entry *table;
-static struct entry *by_use; /* the least recently used comes first */
+static struct entry *by_age; /* the compiled ones; the next to come up for eviction is first */
 static size_t total_bytes;
 
-static void free_entry(struct entry *entry)
+/* Found by hash. Each holds a reference. */
+static _Thread_local struct entry **at_hand;
+
+static void release_entry(struct entry *entry)
 {
-    if (entry->plan)
-        ot_unload_kernels(entry->plan);
-    ot_plan_free(entry->plan);
+    if (!entry || atomic_fetch_sub(&entry->references, 1) > 1)
+        return;
+    ot_plan_release(entry->plan);
     ot_free(entry);
 }
 
-static void make_room(size_t bytes)
+static void put_down(bool evicted_only)
 {
-    while (table && by_use &&
-           (HASH_COUNT(table) >= MOST_PLANS || total_bytes + bytes > MOST_BYTES)) {
-        struct entry *oldest = by_use;
-        DL_DELETE(by_use, oldest);
+    for (int i = 0; at_hand && i < PLANS_AT_HAND; i++) {
+        if (!at_hand[i] || (evicted_only && !at_hand[i]->is_evicted))
+            continue;
+        release_entry(at_hand[i]);
+        at_hand[i] = NULL;
+    }
+}
+
+void ot_plan_cache_leave_thread(void)
+{
+    put_down(false);
+    ot_free((void *)at_hand);
+    at_hand = NULL;
+}
+
+/* Gives the evicted entries, which are to be released without the lock. */
+static struct entry *make_room(size_t bytes)
+{
+    struct entry *evicted = NULL;
+    int spared = 0;
+    while (table && by_age &&
+           (HASH_COUNT(table) > MOST_PLANS || total_bytes + bytes > MOST_BYTES)) {
+        struct entry *oldest = by_age;
+        DL_DELETE(by_age, oldest);
+        if (atomic_exchange(&oldest->was_used, false) && spared++ < MOST_PLANS) {
+            DL_APPEND(by_age, oldest);
+            continue;
+        }
         HASH_DEL(table, oldest);
         total_bytes -= oldest->bytes;
-        free_entry(oldest);
+        oldest->is_evicted = true;
+        LL_PREPEND(evicted, oldest);
     }
+    return evicted;
 }
 
 static void log_plan(const struct plan *plan, const char *trace_name)
@@ -56,46 +98,127 @@ static void log_plan(const struct plan *plan, const char *trace_name)
     ot_text_release(&text);
 }
 
-static struct entry *add_entry(const struct graph_key *key, unsigned key_bytes,
-                               const char *trace_name)
+static struct plan *make_plan(const struct lookup *lookup)
 {
-    struct entry *entry = ot_alloc_zeroed(1, sizeof *entry + key_bytes);
-    if (!entry)
+    const struct bindings *bindings = lookup->bindings;
+    for (uint32_t i = 0; i < bindings->streams.count; i++)
+        if (!runtime_ready(bindings->streams.items[i]->runtime))
+            return NULL;
+    struct plan *plan =
+        ot_compile(lookup->key, &bindings->streams.items[0]->runtime->device->target);
+    if (!plan)
         return NULL;
-    memcpy(entry->words, key->words.items, key_bytes);
-    entry->plan = ot_compile(key, &ot_runtime.device->target);
-    if (entry->plan)
-        log_plan(entry->plan, trace_name);
-    if (entry->plan && ot_load_kernels(entry->plan)) {
-        entry->bytes = key_bytes + ot_plan_bytes(entry->plan);
-        make_room(entry->bytes);
-        HASH_ADD_KEYPTR(hh, table, entry->words, key_bytes, entry);
-    }
-    if (!entry->hh.tbl) {
-        free_entry(entry);
-        return NULL;
-    }
-    total_bytes += entry->bytes;
-    return entry;
+    plan->references = 1;
+    log_plan(plan, lookup->trace_name);
+    if (ot_load_kernels(plan, bindings))
+        return plan;
+    ot_plan_release(plan);
+    return NULL;
 }
 
-const struct plan *ot_plan_for(const struct graph_key *key, const char *trace_name)
+/* The entry is in the table, so other threads that want the same plan wait for this one. */
+static bool fill_entry(struct entry *entry, const struct lookup *lookup)
+{
+    struct plan *plan = make_plan(lookup);
+    struct entry *evicted = NULL, *next;
+    entry->bytes = plan ? lookup->key_bytes + ot_plan_bytes(plan) : 0;
+    pthread_mutex_lock(&lock);
+    if (plan) {
+        evicted = make_room(entry->bytes);
+        total_bytes += entry->bytes;
+        DL_APPEND(by_age, entry);
+    } else {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table holds the entry */
+        HASH_DEL(table, entry);
+    }
+    entry->plan = plan;
+    pthread_cond_broadcast(&compiled);
+    pthread_mutex_unlock(&lock);
+    for (; evicted; evicted = next) {
+        next = evicted->next;
+        release_entry(evicted);
+    }
+    return plan;
+}
+
+static struct entry *add_empty_entry(const struct lookup *lookup)
+{
+    struct entry *entry = ot_alloc_zeroed(1, sizeof *entry + lookup->key_bytes);
+    if (!entry)
+        return NULL;
+    entry->references = 1;
+    entry->key_bytes = lookup->key_bytes;
+    memcpy(entry->words, lookup->key->words.items, lookup->key_bytes);
+    HASH_ADD_KEYPTR_BYHASHVALUE(hh, table, entry->words, lookup->key_bytes, lookup->hash, entry);
+    if (entry->hh.tbl)
+        return entry;
+    ot_free(entry);
+    return NULL;
+}
+
+/* The caller gets a reference. */
+static struct entry *find_or_compile(const struct lookup *lookup)
+{
+    struct entry *entry;
+    pthread_mutex_lock(&lock);
+    for (;;) {
+        HASH_FIND_BYHASHVALUE(hh, table, lookup->key->words.items, lookup->key_bytes, lookup->hash,
+                              entry);
+        if (!entry || entry->plan)
+            break;
+        pthread_cond_wait(&compiled, &lock);
+    }
+    bool is_hit = entry;
+    if (is_hit)
+        entry->was_used = true;
+    else
+        entry = add_empty_entry(lookup);
+    if (entry)
+        entry->references++;
+    pthread_mutex_unlock(&lock);
+    if (lookup->trace_name)
+        counter_add(is_hit ? COUNTER_CACHE_HITS : COUNTER_TRACES, 1);
+    if (is_hit || !entry)
+        return entry;
+    if (fill_entry(entry, lookup)) {
+        put_down(true);
+        return entry;
+    }
+    ot_free(entry);
+    return NULL;
+}
+
+static bool is_entry_for(const struct entry *entry, const struct lookup *lookup)
+{
+    return entry && entry->key_bytes == lookup->key_bytes && !entry->is_evicted &&
+           memcmp(entry->words, lookup->key->words.items, lookup->key_bytes) == 0;
+}
+
+struct plan *ot_plan_for(const struct graph_key *key, const struct bindings *bindings,
+                         const char *trace_name)
 {
     if (key->words.count > UINT32_MAX / sizeof *key->words.items) {
         ot_fail(FAIL_LIMIT, "the trace passes the limit of 4 GiB for its description");
         return NULL;
     }
-    unsigned key_bytes = key->words.count * (unsigned)sizeof *key->words.items;
-    struct entry *entry;
-    HASH_FIND(hh, table, key->words.items, key_bytes, entry);
-    if (trace_name)
-        counter_add(entry ? COUNTER_CACHE_HITS : COUNTER_TRACES, 1);
-    if (entry)
-        DL_DELETE(by_use, entry);
-    else
-        entry = add_entry(key, key_bytes, trace_name);
+    if (!at_hand &&
+        !(at_hand = (struct entry **)ot_alloc_zeroed(PLANS_AT_HAND, sizeof(struct entry *))))
+        return NULL;
+    struct lookup lookup = {key, key->words.count * (unsigned)sizeof *key->words.items, 0, bindings,
+                            trace_name};
+    HASH_VALUE(key->words.items, lookup.key_bytes, lookup.hash);
+    struct entry **place = &at_hand[lookup.hash % PLANS_AT_HAND], *entry = *place;
+    if (is_entry_for(entry, &lookup)) {
+        if (!entry->was_used)
+            entry->was_used = true;
+        if (trace_name)
+            counter_add(COUNTER_CACHE_HITS, 1);
+        return entry->plan;
+    }
+    entry = find_or_compile(&lookup);
     if (!entry)
         return NULL;
-    DL_APPEND(by_use, entry);
+    release_entry(*place);
+    *place = entry;
     return entry->plan;
 }

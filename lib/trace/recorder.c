@@ -6,13 +6,15 @@
 /* A huge trace's buffers are not kept for the next one. */
 enum { MOST_KEPT_WORDS = 1 << 20 };
 
-bool ot_recorder_add_storage(struct recorder *recorder, struct tensor *tensor)
+bool ot_recorder_add_storage(struct recorder *recorder, struct tensor *tensor,
+                             struct runtime *runtime)
 {
     struct bindings *bindings = &recorder->bindings;
     uint32_t view = recorder->key.view_count;
     int64_t bytes = geometry_elements(&tensor->geometry) * dtype_bytes(tensor->dtype);
-    struct storage *storage =
-        ARRAY_RESERVE(bindings->storages, 1) ? ot_storage_new(bytes, STORAGE_PENDING, 2) : NULL;
+    struct storage *storage = ARRAY_RESERVE(bindings->storages, 1)
+                                  ? ot_storage_new(runtime, bytes, STORAGE_PENDING, 2)
+                                  : NULL;
     if (!storage)
         return false;
     storage->recorder = recorder;
@@ -258,14 +260,10 @@ static void reset(struct recorder *recorder, enum storage_state new_storages)
 
 static bool run(struct recorder *recorder, const char *trace_name)
 {
-    if (!finish_key(recorder, trace_name) || !runtime_ready())
-        return false;
-    struct race_list races = {0};
-    runtime_lock();
-    const struct plan *plan = ot_plan_for(&recorder->key, trace_name);
-    bool ok = plan && ot_run_plan(plan, &recorder->bindings, &races);
-    runtime_unlock();
-    return ot_deliver_races(&races) && ok;
+    const struct plan *plan = finish_key(recorder, trace_name)
+                                  ? ot_plan_for(&recorder->key, &recorder->bindings, trace_name)
+                                  : NULL;
+    return plan && ot_run_bound(plan, &recorder->bindings);
 }
 
 bool ot_recorder_flush(struct recorder *recorder, const char *trace_name)

@@ -33,7 +33,8 @@ struct recorder {
     bool is_damaged; /* memory ran out in the middle of an entry */
 };
 
-bool ot_recorder_add_storage(struct recorder *recorder, struct tensor *tensor);
+bool ot_recorder_add_storage(struct recorder *recorder, struct tensor *tensor,
+                             struct runtime *runtime);
 bool ot_recorder_add(struct recorder *recorder, const struct request *request,
                      struct stream *stream, optrace_race_policy policy, struct origin origin);
 /* Keeps a tensor's storage until the flush. */

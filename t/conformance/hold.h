@@ -12,17 +12,20 @@
 static inline struct backend_gate *hold(optrace_stream stream)
 {
     struct stream *object = ot_handle_get(stream.id, HANDLE_STREAM, "stream");
-    runtime_lock();
     struct lane *lane = object ? stream_lane(object) : NULL;
-    struct backend_gate *gate = lane ? ot_runtime.backend->hold(lane->queue) : NULL;
-    runtime_unlock();
+    if (!lane)
+        return NULL;
+    lane_lock(lane);
+    struct backend_gate *gate = lane->runtime->backend->hold(lane->queue);
+    lane_unlock(lane);
     return gate;
 }
 
+/* For a gate of the default device's back end. */
 static inline void let_go(struct backend_gate *gate)
 {
     if (gate)
-        ot_runtime.backend->let_go(gate);
+        ot_default_runtime.backend->let_go(gate);
 }
 
 #endif

@@ -89,7 +89,7 @@ static void test_running_out(void)
                  "a tensor that can never fit is refused at once");
 
     start_empty();
-    int64_t *room = &ot_runtime.device->info.memory_bytes, real_room = *room;
+    int64_t *room = &ot_default_runtime.device->info.memory_bytes, real_room = *room;
     *room = INT64_C(4) * BLOCK;
     optrace_free(block_on(optrace_new_stream(), INT64_C(3) * BLOCK));
     optrace_tensor first = block_on(CURRENT, INT64_C(2) * BLOCK);
@@ -155,7 +155,7 @@ static void test_flat(bool traced)
     optrace_tensor state = vector(0), constant = vector(3);
     run_steps(state, constant, WARM_UP, traced);
     struct counts before = counts_now();
-    uint32_t queues = ot_runtime.lanes.count;
+    uint32_t queues = ot_lane_count;
     /* A leak shows in every round; a driver's pools grow now and then. */
     int64_t grown = INT64_MAX;
     for (int round = 0; round < ROUNDS; round++) {
@@ -164,8 +164,7 @@ static void test_flat(bool traced)
         grown = min_i64(grown, host_bytes() - host);
     }
     struct counts used = counts_since(before);
-    expect(holds(state, 3) && !used.held && !used.races && !used.traces &&
-               ot_runtime.lanes.count == queues,
+    expect(holds(state, 3) && !used.held && !used.races && !used.traces && ot_lane_count == queues,
            "%s: ever-new streams and events take no more device memory, queues or plans", mode);
     if (!host_bytes())
         tap_skip("the host's allocator does not say what it holds");

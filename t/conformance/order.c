@@ -96,11 +96,10 @@ struct program {
 static void finish_unseen(optrace_stream stream)
 {
     struct stream *object = ot_handle_get(stream.id, HANDLE_STREAM, "stream");
-    runtime_lock();
-    struct backend_fence *fence = ot_runtime.backend->record(stream_lane(object)->queue, false);
-    ot_runtime.backend->fence_await(fence);
-    ot_runtime.backend->fence_release(fence);
-    runtime_unlock();
+    struct backend_fence *fence =
+        ot_default_runtime.backend->record(stream_lane(object)->queue, false);
+    ot_default_runtime.backend->fence_await(fence);
+    ot_default_runtime.backend->fence_release(fence);
 }
 
 /* Frees a block on one stream and asks for one on another, which makes the allocator poll. */

@@ -96,19 +96,15 @@ static void start_unseen_read(struct unseen_read *read, optrace_stream stream, o
 {
     const struct tensor *tensor = ot_handle_get(t.id, HANDLE_TENSOR, "t");
     struct stream *object = ot_handle_get(stream.id, HANDLE_STREAM, "stream");
-    runtime_lock();
-    read->fence =
-        ot_runtime.backend->download(stream_lane(object)->queue, tensor->storage->block->buffer, 0,
-                                     read->values, sizeof read->values);
-    runtime_unlock();
+    read->fence = ot_default_runtime.backend->download(stream_lane(object)->queue,
+                                                       tensor->storage->block->buffer, 0,
+                                                       read->values, sizeof read->values);
 }
 
 static float finish_unseen_read(struct unseen_read *read)
 {
-    ot_runtime.backend->fence_await(read->fence);
-    runtime_lock();
-    ot_runtime.backend->fence_release(read->fence);
-    runtime_unlock();
+    ot_default_runtime.backend->fence_await(read->fence);
+    ot_default_runtime.backend->fence_release(read->fence);
     return read->values[LENGTH - 1];
 }
 

@@ -201,7 +201,7 @@ static void test_products(void)
         exact &= multiplies_exactly(OPTRACE_F32, form / 3, form % 3) &&
                  multiplies_exactly(OPTRACE_F64, form / 3, form % 3);
     expect(exact, "products of padded, transposed and shared matrices are exact");
-    expect_tally(TALLY_PRODUCTS, ot_runtime.device->target.has_library_matmul ? 18 : 0,
+    expect_tally(TALLY_PRODUCTS, ot_default_runtime.device->target.has_library_matmul ? 18 : 0,
                  "cuBLAS does them");
     expect(multiplies_exactly(OPTRACE_F32, 3, 0) && multiplies_exactly(OPTRACE_I32, 0, 1),
            "so are products of every other column, and of integers");
@@ -258,9 +258,7 @@ static void test_memory(void)
     optrace_copy(to, from);
     optrace_exit(scope);
     optrace_free(from);
-    runtime_lock();
-    ot_release_cached_blocks();
-    runtime_unlock();
+    optrace_empty_cache();
     bool went_on = holds(vector(9), 9);
     let_go(gate);
     expect(went_on && holds_on(side, to, 7),
@@ -271,24 +269,20 @@ static void test_modules(void)
 {
     static const char source[] = "#define KERNEL(size) extern \"C\" __global__ void\n"
                                  "KERNEL(1) idle() {}\n";
-    const struct backend *backend = ot_runtime.backend;
+    const struct backend *backend = ot_default_runtime.backend;
     forget_tallies();
-    runtime_lock();
     struct backend_queue *queue = ot_main_stream.lane->queue;
-    struct backend_program *program = backend->build(ot_runtime.device, source);
+    struct backend_program *program = backend->build(ot_default_runtime.device, source);
     struct launch launch = {.groups = 1, .group_size = 1};
     launch.kernel = program ? backend->kernel_new(program, "idle") : NULL;
     for (int i = 0; launch.kernel && i < ROUNDS; i++)
         backend->launch(queue, &launch);
     for (int i = 0; program && i < 5 * ROUNDS; i++) {
         backend->program_release(program);
-        program = backend->build(ot_runtime.device, source);
+        program = backend->build(ot_default_runtime.device, source);
     }
-    runtime_unlock();
     expect(!take || take(TALLY_MODULES_UNLOADED) > 0, "released modules are unloaded when idle");
-    runtime_lock();
-    backend->build(ot_runtime.device, "no such thing");
-    runtime_unlock();
+    backend->build(ot_default_runtime.device, "no such thing");
     expect_error("kernel_build_failed", "error", "a refused source gives the compiler's log");
 }
 

@@ -1,0 +1,161 @@
+/* Lets a plan in: locks what it uses, finds it memory, checks it, and puts it in the order. */
+#include "runtime/synchronize.h"
+#include "runtime/workspace.h"
+
+/* A block for which a device had no room. */
+struct shortage {
+    struct runtime *runtime;
+    int64_t bytes;
+};
+
+/* What has been done about shortages. Each device is drained once. */
+struct reclaimed {
+    uint64_t devices[MOST_DEVICES / 64];
+    int64_t bytes;
+};
+
+static struct storage *keeper_of(const struct plan_buffer *buffer, const struct bindings *bindings)
+{
+    return buffer->storage == NO_INDEX ? NULL : bindings->storages.items[buffer->storage].storage;
+}
+
+static bool take_blocks(const struct plan *plan, const struct bindings *bindings,
+                        struct shortage *shortage)
+{
+    struct workspace *work = &ot_workspace;
+    if (!ARRAY_RESERVE(work->blocks, plan->buffers.count))
+        return false;
+    for (uint32_t i = 0; i < plan->buffers.count; i++) {
+        const struct plan_buffer *buffer = &plan->buffers.items[i];
+        const struct storage *keeper = keeper_of(buffer, bindings);
+        struct block *block = keeper ? keeper->block : NULL;
+        if (!block) {
+            struct lane *lane = lane_of(bindings, buffer->stream);
+            int64_t bytes = keeper ? keeper->bytes : buffer->bytes;
+            block = ot_block_take(bytes, lane, buffer->contested);
+            if (!block) {
+                *shortage = (struct shortage){lane->runtime, bytes};
+                return false;
+            }
+        }
+        work->blocks.items[work->blocks.count++] = block;
+    }
+    return true;
+}
+
+static void bind_new_blocks(const struct plan *plan, const struct bindings *bindings)
+{
+    struct block **blocks = ot_workspace.blocks.items;
+    for (uint32_t i = 0; i < plan->buffers.count; i++) {
+        const struct plan_buffer *buffer = &plan->buffers.items[i];
+        struct storage *keeper = keeper_of(buffer, bindings);
+        if (!keeper || keeper->block == blocks[i])
+            continue;
+        if (keeper->block) { /* another thread came first */
+            ot_block_give_back(blocks[i]);
+            blocks[i] = keeper->block;
+            continue;
+        }
+        struct lane *lane = lane_of(bindings, buffer->stream);
+        if (!buffer->contested && blocks[i]->uses.count)
+            keeper->birth = (struct block_use){lane, lane_tick(lane) + 1};
+        atomic_store_explicit(&keeper->block, blocks[i], memory_order_release);
+    }
+}
+
+static bool note_uses(const struct plan *plan, const struct bindings *bindings)
+{
+    for (uint32_t i = 0; i < plan->uses.count; i++) {
+        struct buffer_use use = plan->uses.items[i];
+        if (!ot_block_use(ot_workspace.blocks.items[use.buffer], lane_of(bindings, use.stream)))
+            return false;
+    }
+    return true;
+}
+
+/* After a failure in mid-run, what the device has been given is not known. */
+void ot_end_run(const struct plan *plan, const struct bindings *bindings, bool all_is_queued)
+{
+    struct workspace *work = &ot_workspace;
+    for (uint32_t i = 0; i < work->blocks.count; i++) {
+        const struct storage *keeper = keeper_of(&plan->buffers.items[i], bindings);
+        if (keeper && keeper->block == work->blocks.items[i])
+            continue;
+        if (all_is_queued)
+            ot_block_give_back(work->blocks.items[i]);
+        else
+            ot_block_discard(work->blocks.items[i]);
+    }
+    work->blocks.count = 0;
+    ot_unlatch_events(bindings);
+    ot_unlock_lanes();
+}
+
+/* The storages are free again before any work is queued. Whoever then finds an access of this plan
+ * in their histories needs its lane to wait for it. */
+static bool take_place(const struct plan *plan, const struct bindings *bindings,
+                       struct race_list *races, bool *has_moved_clocks)
+{
+    for (uint32_t i = 0; i < bindings->streams.count; i++)
+        lane_of(bindings, i)->tick_before_run = lane_tick(lane_of(bindings, i));
+    ot_latch_objects(plan, bindings);
+    bool ok = *has_moved_clocks = ot_seen() && ot_check_outline(plan, bindings, races);
+    if (ok) {
+        bind_new_blocks(plan, bindings);
+        ok = ot_commit_outline(plan, bindings) && note_uses(plan, bindings);
+    }
+    ot_unlatch_storages(plan, bindings);
+    return ok;
+}
+
+/* The next check will find these again, since nothing was done about them. */
+static void forget_unrepaired(struct race_list *races, uint32_t first)
+{
+    uint32_t kept = first;
+    for (uint32_t i = first; i < races->list.count; i++)
+        if (races->list.items[i].policy == OPTRACE_RACES_REPAIR)
+            races->list.items[kept++] = races->list.items[i];
+    races->list.count = kept;
+}
+
+static bool was_drained(const struct reclaimed *reclaimed, const struct runtime *runtime)
+{
+    return reclaimed->devices[runtime->number / 64] >> runtime->number % 64 & 1;
+}
+
+/* Memory that queued work still uses comes back only when that work is done. */
+static bool reclaim(struct reclaimed *reclaimed, struct runtime *runtime)
+{
+    reclaimed->devices[runtime->number / 64] |= UINT64_C(1) << runtime->number % 64;
+    if (!ot_drain(runtime))
+        return false;
+    reclaimed->bytes += ot_release_cached_blocks(runtime);
+    return true;
+}
+
+bool ot_begin_run(const struct plan *plan, const struct bindings *bindings, struct race_list *races)
+{
+    struct workspace *work = &ot_workspace;
+    if (!ot_list_lanes(bindings) || !ot_list_plan_races(plan, bindings, races) || plan->refused)
+        return false;
+    uint32_t own_races = races->list.count;
+    struct reclaimed reclaimed = {0};
+    for (;;) {
+        struct shortage shortage = {0};
+        bool has_moved_clocks = false;
+        ot_lock_lanes();
+        if (take_blocks(plan, bindings, &shortage) &&
+            take_place(plan, bindings, races, &has_moved_clocks))
+            return true;
+        if (shortage.runtime && was_drained(&reclaimed, shortage.runtime))
+            ot_fail_for_lack_of_room(shortage.runtime, shortage.bytes, reclaimed.bytes);
+        ot_end_run(plan, bindings, !has_moved_clocks);
+        struct lane *wanted = work->wanted_lane;
+        work->wanted_lane = NULL;
+        if (wanted)
+            forget_unrepaired(races, own_races);
+        if (ot_failed() || !(wanted ? ARRAY_PUSH(work->lanes, wanted)
+                                    : shortage.runtime && reclaim(&reclaimed, shortage.runtime)))
+            return false;
+    }
+}

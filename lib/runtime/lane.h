@@ -1,0 +1,102 @@
+/* A lane is a queue of one device. A stream takes one when it first runs something, and gives it
+ * back. Lanes are numbered across all devices, so one clock orders the whole process. */
+#ifndef OT_RUNTIME_LANE_H
+#define OT_RUNTIME_LANE_H
+
+#include "order/clock.h"
+#include "runtime/runtime.h"
+
+enum { MOST_LANES = 4096, STREAM_NAME_BYTES = 64 };
+
+/* Where a call came from, for messages. */
+struct origin {
+    call_site site;
+    uint16_t op;
+    uint32_t annotation; /* see ot_profile_annotation */
+};
+
+struct lane {
+    struct runtime *runtime;
+    struct backend_queue *queue;
+    uint32_t index;
+    int priority;
+    struct block_pool *pool;
+    struct stream *stream; /* null while it is free; ot_lane_table_lock guards it */
+
+    /* The last tick that the program has seen finish, and the last that polling has too.
+     * Polling frees memory, but changes no verdict. */
+    _Atomic int64_t seen, finished;
+
+    /* The lock guards the queue and the rest. Whoever has it finds every tick queued. */
+    pthread_mutex_t lock;
+    struct vclock clock;  /* what the program has ordered before its end */
+    struct vclock silent; /* what the library has, for reused memory; never part of a verdict */
+    uint32_t epoch;       /* changes whenever something else comes to know its clock */
+    struct backend_fence *probe;
+    uint64_t probe_tick;
+    struct bridge *bridge;
+
+    /* Kernels report a bad index here. The ticks span the launches that no one has looked after. */
+    struct backend_buffer *fault;
+    _Atomic uint64_t first_unchecked;
+    atomic_bool check_is_due;
+    uint64_t last_unchecked, tick_before_run;
+    struct origin indexing;
+    bool several_indexing;
+};
+
+/* Lanes last as long as the process, so these are read without a lock. */
+extern struct lane *ot_lanes[MOST_LANES];
+extern atomic_uint ot_lane_count;
+/* Guards which stream has which lane, and the streams' names. */
+extern pthread_mutex_t ot_lane_table_lock;
+
+/* Gives the stream's lane. Its device is open. */
+struct lane *ot_lane_take(struct stream *stream);
+/* The name of the stream that has the lane, if that is its number or the number is NO_INDEX. */
+bool ot_lane_stream_name(const struct lane *lane, uint32_t number, char name[STREAM_NAME_BYTES]);
+/* Whether the device is known to have finished a tick. With `poll`, it is asked, unless another
+ * thread has the lane. */
+bool ot_lane_has_finished(struct lane *lane, uint64_t tick, bool poll);
+
+/* Notes that the process has seen all this finish. */
+void ot_note_seen(const struct vclock *clock);
+/* The thread's copy of all that the process has seen finish, brought up to date; or null. */
+const struct vclock *ot_seen(void);
+
+/* A thread may lock a lane that it already has. */
+static inline void lane_lock(struct lane *lane)
+{
+    pthread_mutex_lock(&lane->lock);
+}
+
+static inline bool lane_try_lock(struct lane *lane)
+{
+    return pthread_mutex_trylock(&lane->lock) == 0;
+}
+
+static inline void lane_unlock(struct lane *lane)
+{
+    pthread_mutex_unlock(&lane->lock);
+}
+
+/* The rest is called with the lanes locked. */
+
+/* Makes the device run the lane's later work after a fence of any device. It changes no clock. */
+bool ot_lane_wait(struct lane *lane, struct runtime *source, struct backend_fence *fence);
+/* The same, after all of `other`'s work. */
+bool ot_lane_queue_after(struct lane *lane, struct lane *other, call_site site);
+/* In shake.c. Perhaps holds the lane back for a moment. */
+bool ot_shake(struct lane *lane);
+
+static inline uint64_t lane_tick(const struct lane *lane)
+{
+    return lane->clock.ticks.items[lane->index];
+}
+
+static inline uint64_t lane_advance(struct lane *lane)
+{
+    return ++lane->clock.ticks.items[lane->index];
+}
+
+#endif
