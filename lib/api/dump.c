@@ -5,11 +5,12 @@
 
 #include "api/spelling.h"
 #include "core/fork.h"
+#include "core/output_file.h"
 #include "core/settings.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -20,8 +21,8 @@ struct named_handle {
 /* The lock guards all of this. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
-    FILE *file;
-    pid_t process;
+    int file;
+    pid_t process; /* 0 until the file is opened */
     bool has_stopped;
     struct text lines;
     uint64_t name_count;
@@ -233,10 +234,10 @@ static void stop(const char *cause)
 /* A child of fork leaves the file to its parent. */
 static bool is_open(void)
 {
-    if (!dump.file && !dump.has_stopped) {
+    if (!dump.process) {
         dump.process = getpid();
-        dump.file = fopen(ot_settings()->dump, "we");
-        if (!dump.file)
+        dump.file = open(ot_settings()->dump, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+        if (dump.file < 0)
             stop(strerror(errno));
         ot_text_add(&dump.lines, "optrace 1\n");
     }
@@ -258,12 +259,11 @@ void ot_dump_call(struct context *context, enum op op, const union op_value *arg
         if (op == OP_ENTER_PARALLEL)
             begin_parallel(context);
         follow_parallel_scopes(context);
-        /* Each call is flushed, so that the file is whole however the program ends. */
+        /* Each call is written at once, so that the file is whole however the program ends. */
         size_t bytes = dump.lines.bytes.count;
         if (ot_call.status != status || dump.lines.failed || dump.places.failed)
             stop("memory has run out");
-        else if (bytes && (fwrite(dump.lines.bytes.items, 1, bytes, dump.file) != bytes ||
-                           fflush(dump.file) != 0))
+        else if (bytes && !ot_append(dump.file, dump.lines.bytes.items, bytes))
             stop(strerror(errno));
         dump.lines.bytes.count = 0;
     }

@@ -3,53 +3,187 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool write_and_close(int file, const char *data, size_t bytes)
+enum { MOST_LINKS = 40 };
+
+struct contents {
+    const void *data;
+    size_t bytes;
+    mode_t mode;
+    bool is_exact_mode; /* the umask does not apply */
+    bool is_durable;
+};
+
+/* Gives the bytes written. A size limit or a closed pipe must not kill the program. */
+static size_t write_without_signals(int file, const char *data, size_t bytes)
 {
-    while (bytes) {
-        ssize_t written = write(file, data, bytes);
-        if (written < 0 && errno == EINTR)
-            continue;
-        if (written < 0) {
-            int cause = errno;
-            close(file);
-            errno = cause;
-            return false;
-        }
-        data += written;
-        bytes -= (size_t)written;
+    sigset_t fatal, outer;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, SIGPIPE);
+    sigaddset(&fatal, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &fatal, &outer);
+    size_t done = 0;
+    while (done < bytes) {
+        ssize_t written = write(file, data + done, bytes - done);
+        if (written < 0 && errno != EINTR)
+            break;
+        done += written < 0 ? 0 : (size_t)written;
     }
-    return close(file) == 0;
+    int cause = errno;
+    if (done < bytes && (cause == EPIPE || cause == EFBIG))
+        sigtimedwait(&fatal, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &outer, NULL);
+    errno = cause;
+    return done;
 }
 
-bool ot_write_file(const char *path, const void *data, size_t bytes, mode_t mode)
+bool ot_append(int file, const void *data, size_t bytes)
 {
-    struct stat status;
-    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
-        int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
-        return file >= 0 && write_and_close(file, data, bytes);
-    }
+    size_t done = write_without_signals(file, data, bytes);
+    if (done == bytes)
+        return true;
+    int cause = errno;
+    off_t end = lseek(file, 0, SEEK_CUR);
+    while (done && end >= 0 && ftruncate(file, end - (off_t)done) != 0 && errno == EINTR)
+        continue;
+    errno = cause;
+    return false;
+}
+
+static bool fill(int file, const struct contents *contents)
+{
+    if (contents->is_exact_mode)
+        fchmod(file, contents->mode);
+    return ot_append(file, contents->data, contents->bytes) &&
+           (!contents->is_durable || fdatasync(file) == 0 || errno == EINVAL);
+}
+
+/* Keeps the cause of an earlier failure. */
+static bool close_after(int file, bool ok)
+{
+    int cause = errno;
+    if (close(file) != 0 && ok)
+        return false;
+    errno = cause;
+    return ok;
+}
+
+/* Gives the path of another name in the same folder. `result` is not `path`. */
+static bool beside(const char *path, const char *name, char result[PATH_MAX])
+{
+    const char *slash = strrchr(path, '/');
+    int folder_bytes = slash && *name != '/' ? (int)(slash + 1 - path) : 0;
+    errno = ENAMETOOLONG;
+    return snprintf(result, PATH_MAX, "%.*s%s", folder_bytes, path, name) < PATH_MAX;
+}
+
+static bool name_temporary(const char *path, char temporary[PATH_MAX])
+{
     static atomic_uint count;
-    char temporary[PATH_MAX];
-    int file;
-    do {
-        int length = snprintf(temporary, sizeof temporary, "%s.%ld-%u.tmp", path, (long)getpid(),
-                              atomic_fetch_add(&count, 1));
-        errno = ENAMETOOLONG;
-        file = (size_t)length < sizeof temporary
-                   ? open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)
+    char name[64];
+    snprintf(name, sizeof name, TEMPORARY_PREFIX "%ld-%u", (long)getpid(), count++);
+    return beside(path, name, temporary);
+}
+
+/* The file gets a name only once it is whole, so a kill leaves nothing behind. */
+static bool write_unnamed(const char *path, const struct contents *contents,
+                          char temporary[PATH_MAX])
+{
+#ifdef O_TMPFILE
+    char folder[PATH_MAX], open_file[32];
+    int file = beside(path, ".", folder)
+                   ? open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, contents->mode)
                    : -1;
-    } while (file < 0 && errno == EEXIST);
     if (file < 0)
         return false;
-    if (write_and_close(file, data, bytes) && rename(temporary, path) == 0)
-        return true;
+    snprintf(open_file, sizeof open_file, "/proc/self/fd/%d", file);
+    bool ok = fill(file, contents) && name_temporary(path, temporary) &&
+              linkat(AT_FDCWD, open_file, AT_FDCWD, temporary, AT_SYMLINK_FOLLOW) == 0;
+    close(file);
+    return ok;
+#else
+    (void)path, (void)contents, (void)temporary;
+    return false;
+#endif
+}
+
+static bool discard(const char *temporary)
+{
     int cause = errno;
     unlink(temporary);
     errno = cause;
     return false;
+}
+
+static bool write_named(const char *path, const struct contents *contents, char temporary[PATH_MAX])
+{
+    int file;
+    do {
+        file = name_temporary(path, temporary)
+                   ? open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, contents->mode)
+                   : -1;
+    } while (file < 0 && errno == EEXIST);
+    return file >= 0 && (close_after(file, fill(file, contents)) || discard(temporary));
+}
+
+static bool replace(const char *path, const struct contents *contents)
+{
+    char temporary[PATH_MAX];
+    return (write_unnamed(path, contents, temporary) || write_named(path, contents, temporary)) &&
+           (rename(temporary, path) == 0 || discard(temporary));
+}
+
+bool ot_replace_file(const char *path, const void *data, size_t bytes, mode_t mode)
+{
+    return replace(path, &(struct contents){.data = data, .bytes = bytes, .mode = mode});
+}
+
+/* A link there, such as the one behind /dev/stdout, stands for an open file and not for a path. */
+static bool is_in_proc(const struct stat *status)
+{
+    struct stat proc;
+    return lstat("/proc/self", &proc) == 0 && proc.st_dev == status->st_dev;
+}
+
+/* The status has a mode of 0 if the links end at no file. */
+static bool follow_links(const char *path, char end[PATH_MAX], struct stat *status)
+{
+    if (!beside("", path, end))
+        return false;
+    for (int links = 0; lstat(end, status) == 0; links++) {
+        if (!S_ISLNK(status->st_mode) || is_in_proc(status) || links == MOST_LINKS)
+            return true;
+        char target[PATH_MAX] = "", next[PATH_MAX];
+        if (readlink(end, target, sizeof target - 1) < 0 || !beside(end, target, next))
+            return false;
+        memcpy(end, next, sizeof next);
+    }
+    status->st_mode = 0;
+    return errno == ENOENT;
+}
+
+bool ot_write_file(const char *path, const void *data, size_t bytes, mode_t mode)
+{
+    struct contents contents = {.data = data, .bytes = bytes, .mode = mode, .is_durable = true};
+    char end[PATH_MAX];
+    struct stat old;
+    /* The kernel refuses some links that a stranger has left in a shared folder. */
+    if ((stat(path, &old) != 0 && errno != ENOENT) || !follow_links(path, end, &old))
+        return false;
+    if (old.st_mode && !S_ISREG(old.st_mode)) {
+        int file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+        return file >= 0 && close_after(file, ot_append(file, data, bytes));
+    }
+    if (old.st_mode) {
+        contents.mode = old.st_mode & ACCESSPERMS;
+        contents.is_exact_mode = true;
+    }
+    return (!old.st_mode || faccessat(AT_FDCWD, end, W_OK, AT_EACCESS) == 0) &&
+           replace(end, &contents);
 }

@@ -1,4 +1,5 @@
-/* Writes a file so that it appears whole or not at all. */
+/* Writes files so that the data appears whole or not at all, even if the disk is full or the
+ * process is killed. These set errno, and not the thread's error. The umask applies to `mode`. */
 #ifndef OT_CORE_OUTPUT_FILE_H
 #define OT_CORE_OUTPUT_FILE_H
 
@@ -6,8 +7,15 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-/* Sets errno, and not the thread's error. The umask applies to `mode`.
- * A path that names a device, a pipe or a link is written in place. */
+/* Where a file system has no unnamed files, a kill may leave one whose name starts with this. */
+#define TEMPORARY_PREFIX ".optrace-part-"
+
+/* For a path that the user chose. Links are followed, an old file's permissions are kept, and a
+ * device or a pipe is written in place. */
 bool ot_write_file(const char *path, const void *data, size_t bytes, mode_t mode);
+/* Replaces whatever has that name, and does not wait for the disk. */
+bool ot_replace_file(const char *path, const void *data, size_t bytes, mode_t mode);
+/* Writes at the end of an open file. */
+bool ot_append(int file, const void *data, size_t bytes);
 
 #endif

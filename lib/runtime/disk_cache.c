@@ -10,15 +10,19 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
-#define MOST_BYTES (INT64_C(512) << 20)
 #define SUFFIX ".kernel"
+
+/* A process measures the folder again each time that it has added this much. */
+#define STEP_BYTES (DISK_CACHE_MOST_BYTES / 16)
+#define LARGEST_ENTRY (DISK_CACHE_MOST_BYTES / 2)
 
 /* The names and the binary follow. The checksum covers all that comes after it, and the device. */
 struct header {
@@ -40,30 +44,37 @@ static bool make_folders(char *path)
     return mkdir(path, S_IRWXU) == 0 || errno == EEXIST;
 }
 
+/* Absolute, since the program may change its folder. Empty if there is none. */
+static char folder_path[PATH_MAX - 128];
+
+static void find_folder(void)
+{
+    const char *own = ot_settings()->cache_dir, *xdg = getenv("XDG_CACHE_HOME"),
+               *home = getenv("HOME");
+    if (own && strcmp(own, "off") == 0)
+        return;
+    char path[PATH_MAX], absolute[PATH_MAX];
+    int length = -1;
+    if (own)
+        length = snprintf(path, sizeof path, "%s", own);
+    else if (xdg && *xdg == '/')
+        length = snprintf(path, sizeof path, "%s/optrace", xdg);
+    else if (home && *home)
+        length = snprintf(path, sizeof path, "%s/.cache/optrace", home);
+    if (length > 0 && (size_t)length < sizeof path && make_folders(path) &&
+        realpath(path, absolute) && strlen(absolute) < sizeof folder_path)
+        memcpy(folder_path, absolute, strlen(absolute));
+    else if (own)
+        ot_warn("OPTRACE_CACHE_DIR is '%.200s', which cannot be made; kernels will not be kept",
+                own);
+}
+
 /* Null if there is none. */
 static const char *folder(void)
 {
-    static char path[PATH_MAX - 128];
-    static enum { UNKNOWN, USABLE, UNUSABLE } state;
-    if (ot_settings()->cache_dir && strcmp(ot_settings()->cache_dir, "off") == 0)
-        return NULL;
-    if (state == UNKNOWN) {
-        const char *own = ot_settings()->cache_dir, *xdg = getenv("XDG_CACHE_HOME"),
-                   *home = getenv("HOME");
-        int length = -1;
-        if (own)
-            length = snprintf(path, sizeof path, "%s", own);
-        else if (xdg && *xdg == '/')
-            length = snprintf(path, sizeof path, "%s/optrace", xdg);
-        else if (home && *home)
-            length = snprintf(path, sizeof path, "%s/.cache/optrace", home);
-        state =
-            length > 0 && (size_t)length < sizeof path && make_folders(path) ? USABLE : UNUSABLE;
-        if (own && state == UNUSABLE)
-            ot_warn("OPTRACE_CACHE_DIR is '%.200s', which cannot be made; kernels will not be kept",
-                    own);
-    }
-    return state == USABLE ? path : NULL;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_folder);
+    return *folder_path ? folder_path : NULL;
 }
 
 bool ot_disk_cache_is_usable(void)
@@ -90,16 +101,17 @@ static uint64_t checksum(const char *fingerprint, const struct header *entry, si
                                 device_hash(fingerprint));
 }
 
-/* An entry is code that this process will run, so another user's is not trusted. */
+/* An entry is code that this process will run, so none is trusted that another user could write. */
 static struct header *read_entry(const char *path, size_t *bytes)
 {
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
     if (file < 0)
         return NULL;
     struct stat status;
     struct header *entry = NULL;
     if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid() &&
-        status.st_size > (off_t)sizeof *entry && status.st_size < MOST_BYTES) {
+        !(status.st_mode & (S_IWGRP | S_IWOTH)) && status.st_size > (off_t)sizeof *entry &&
+        status.st_size <= LARGEST_ENTRY) {
         *bytes = (size_t)status.st_size;
         entry = ot_try_alloc(*bytes);
     }
@@ -132,58 +144,88 @@ void *ot_disk_cache_load(const char *fingerprint, const char *kernel,
     return entry;
 }
 
-/* Gives the size of the entries, after removing those last used before a time. */
-static int64_t remove_entries_before(time_t limit)
+/* The folder may hold other people's files too. */
+static int is_ours(const struct dirent *file)
 {
-    DIR *directory = opendir(folder());
-    int64_t bytes = 0;
-    for (struct dirent *entry; directory && (entry = readdir(directory));) {
-        struct stat status;
-        if (strspn(entry->d_name, "0123456789abcdef") != 16 || !strstr(entry->d_name, SUFFIX) ||
-            fstatat(dirfd(directory), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0)
-            continue;
-        if (status.st_mtime < limit)
-            unlinkat(dirfd(directory), entry->d_name, 0);
-        else if (status.st_nlink)
-            bytes += status.st_size / (int64_t)status.st_nlink;
-    }
-    if (directory)
-        closedir(directory);
-    return bytes;
+    return (strspn(file->d_name, "0123456789abcdef") == 16 && strstr(file->d_name, SUFFIX)) ||
+           strncmp(file->d_name, TEMPORARY_PREFIX, strlen(TEMPORARY_PREFIX)) == 0;
 }
 
-static void trim(size_t added)
+struct stored_file {
+    const char *name;
+    int64_t bytes; /* its share, if it has several names */
+    struct timespec used;
+};
+
+static int newest_first(const void *a, const void *b)
 {
-    static int64_t until_next_look;
-    until_next_look -= (int64_t)added;
-    if (until_next_look > 0)
+    struct timespec first = ((const struct stored_file *)a)->used,
+                    second = ((const struct stored_file *)b)->used;
+    if (first.tv_sec != second.tv_sec)
+        return first.tv_sec < second.tv_sec ? 1 : -1;
+    return (first.tv_nsec < second.tv_nsec) - (first.tv_nsec > second.tv_nsec);
+}
+
+static void keep_newest(int directory, struct dirent *const *listed, size_t count, int64_t room)
+{
+    struct stored_file *files = ot_try_alloc(count * sizeof *files);
+    if (!files)
         return;
-    until_next_look = MOST_BYTES / 16;
-    time_t limit = 0;
-    for (time_t age = 1 << 24; remove_entries_before(limit) > MOST_BYTES - until_next_look && age;
-         age /= 2)
-        limit = time(NULL) - age;
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct stat status;
+        if (fstatat(directory, listed[i]->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            status.st_nlink && status.st_uid == geteuid())
+            files[found++] = (struct stored_file){
+                listed[i]->d_name, status.st_size / (int64_t)status.st_nlink, status.st_mtim};
+    }
+    qsort(files, found, sizeof *files, newest_first);
+    for (size_t i = 0; i < found; i++) {
+        room -= files[i].bytes;
+        if (room < 0)
+            unlinkat(directory, files[i].name, 0);
+    }
+    ot_free(files);
+}
+
+static void make_room(int64_t bytes)
+{
+    static _Atomic int64_t until_next_look;
+    if (atomic_fetch_sub(&until_next_look, bytes) > bytes)
+        return;
+    until_next_look = STEP_BYTES;
+    struct dirent **listed = NULL;
+    int directory = open(folder(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0)
+        return;
+    int count = scandir(folder(), &listed, is_ours, NULL);
+    if (count > 0)
+        keep_newest(directory, listed, (size_t)count, DISK_CACHE_MOST_BYTES - STEP_BYTES - bytes);
+    while (count > 0)
+        free(listed[--count]);
+    free((void *)listed);
+    close(directory);
 }
 
 void ot_disk_cache_save(const char *fingerprint, const struct cached_program *program)
 {
     size_t name_bytes = program->name_count * sizeof *program->names;
     size_t bytes = sizeof(struct header) + name_bytes + program->binary_bytes;
-    struct header *entry = folder() ? ot_try_alloc(bytes) : NULL;
+    struct header *entry = folder() && bytes <= LARGEST_ENTRY ? ot_try_alloc(bytes) : NULL;
     if (!entry)
         return;
     entry->name_count = program->name_count;
     memcpy(entry + 1, program->names, name_bytes);
     memcpy((char *)(entry + 1) + name_bytes, program->binary, program->binary_bytes);
     entry->checksum = checksum(fingerprint, entry, bytes);
-    trim(bytes);
+    make_room((int64_t)bytes);
     struct path first = entry_path(fingerprint, program->names[0].string);
-    bool ok = ot_write_file(first.string, entry, bytes, S_IRUSR | S_IWUSR);
+    bool ok = ot_replace_file(first.string, entry, bytes, S_IRUSR | S_IWUSR);
     for (uint32_t i = 1; ok && i < program->name_count; i++) {
         struct path other = entry_path(fingerprint, program->names[i].string);
         unlink(other.string);
         /* Without hard links, a program is still found by the kernel that is asked for first. */
-        ok = link(first.string, other.string) == 0;
+        ok = link(first.string, other.string) == 0 || errno == EEXIST;
     }
     ot_free(entry);
 }

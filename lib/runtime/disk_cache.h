@@ -1,9 +1,12 @@
 /* Compiled programs on disk, each under the name of every kernel in it. The cache is only ever a
- * shortcut: whatever goes wrong here, the caller builds from source, and no error is set. */
+ * shortcut: whatever goes wrong here, the caller builds from source, and no error is set.
+ * Any thread may call these, with no lock. */
 #ifndef OT_RUNTIME_DISK_CACHE_H
 #define OT_RUNTIME_DISK_CACHE_H
 
 #include "plan/plan.h"
+
+#define DISK_CACHE_MOST_BYTES (INT64_C(512) << 20)
 
 struct kernel_name {
     char string[KERNEL_NAME_BYTES];

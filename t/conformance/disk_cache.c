@@ -5,7 +5,9 @@
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static char folder[PATH_MAX / 2];
@@ -23,6 +25,17 @@ static int compute(void)
     bool right = holds(square, 9);
     optrace_free(square);
     return right;
+}
+
+static int compute_in_eight_processes(void)
+{
+    for (int i = 0; i < 8; i++)
+        if (fork() == 0)
+            exit(!compute());
+    int right = 0;
+    for (int status; wait(&status) > 0;)
+        right += status == 0;
+    return right == 8;
 }
 
 static void expect_builds(int64_t kernels, const char *name)
@@ -81,7 +94,12 @@ int main(void)
         expect_builds(damage_entries(damages[i].damage) ? 2 : -1, damages[i].name);
     expect_builds(0, "the new entries have replaced the damaged ones");
 
-    struct outcome outcome = run_process("OPTRACE_CACHE_DIR", "/dev/null/kernels", compute);
+    snprintf(folder, sizeof folder, "%s/shared", scratch_folder());
+    struct outcome outcome = run_process("OPTRACE_CACHE_DIR", folder, compute_in_eight_processes);
+    expect_outcome(&outcome, outcome.answer, "eight processes fill one folder at once");
+    expect_builds(0, "and what they leave is whole");
+
+    outcome = run_process("OPTRACE_CACHE_DIR", "/dev/null/kernels", compute);
     expect_outcome(&outcome, outcome.answer && strstr(outcome.printed, "OPTRACE_CACHE_DIR"),
                    "a folder that cannot be made costs a warning, and no more");
     return tap_done();

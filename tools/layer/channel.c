@@ -2,6 +2,7 @@
 #include "layer.h"
 
 #include "channel.h"
+#include "core/output_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,20 +25,6 @@ static unsigned claim(const char *kind, int *file)
     }
 }
 
-static bool write_all(int file, const char *bytes, size_t count)
-{
-    while (count) {
-        ssize_t written = write(file, bytes, count);
-        if (written < 0 && errno == EINTR)
-            continue;
-        if (written <= 0)
-            return false;
-        bytes += written;
-        count -= (size_t)written;
-    }
-    return true;
-}
-
 static void complain(const char *text)
 {
     ot_warn("the layer cannot report to '%s': %s%s%s", ot_layer.folder, strerror(errno),
@@ -48,7 +35,7 @@ unsigned ot_channel_send(const char *kind, const char *text)
 {
     int file = -1;
     unsigned number = claim(kind, &file);
-    if (!number || !write_all(file, text, strlen(text)))
+    if (!number || !ot_append(file, text, strlen(text)))
         complain(text);
     if (number)
         close(file);
@@ -60,8 +47,8 @@ uint64_t *ot_channel_send_finding(const char *json)
     int file = -1;
     const uint64_t once = 1;
     void *count = MAP_FAILED;
-    if (claim(CHANNEL_FINDING, &file) && write_all(file, (const char *)&once, sizeof once) &&
-        write_all(file, json, strlen(json)))
+    if (claim(CHANNEL_FINDING, &file) && ot_append(file, &once, sizeof once) &&
+        ot_append(file, json, strlen(json)))
         count = mmap(NULL, sizeof once, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     else
         complain(json);
@@ -86,7 +73,7 @@ bool ot_append_to_file(const char *path, const struct text *text, bool empties_f
         open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (empties_first ? O_TRUNC : O_APPEND), 0666);
     if (file < 0)
         return false;
-    bool written = write_all(file, ot_text_string(text), text->bytes.count);
+    bool written = ot_append(file, ot_text_string(text), text->bytes.count);
     return close(file) == 0 && written;
 }
 
