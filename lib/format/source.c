@@ -39,26 +39,62 @@ static bool refuse_nul(const char *start)
                              "the file holds a NUL byte, so it is no text");
 }
 
+struct measure {
+    size_t bytes, line_bytes;
+    uint32_t ended_lines;
+    bool follows_return;
+};
+
+static bool measure_chunk(struct measure *measure, const char *chunk, size_t bytes)
+{
+    if ((measure->bytes += bytes) > SOURCE_MOST_BYTES)
+        return refuse_size();
+    for (const char *at = chunk, *end = chunk + bytes; at < end; at++) {
+        if (*at == '\n' && measure->follows_return) {
+            measure->follows_return = false;
+            continue;
+        }
+        if (measure->ended_lines == SOURCE_MOST_LINES)
+            return ot_fail_with_hint(FAIL_LIMIT, "split the program",
+                                     "the file passes the limit of %d lines", SOURCE_MOST_LINES);
+        size_t length = strcspn(at, "\r\n");
+        at += length;
+        if ((measure->line_bytes += length) > LINE_MOST_BYTES)
+            return ot_fail_with_hint(FAIL_LIMIT, "a line holds one statement",
+                                     "line %u passes the limit of %d MiB for a line",
+                                     measure->ended_lines + 1, LINE_MOST_BYTES >> 20);
+        measure->follows_return = *at == '\r';
+        if (at < end) {
+            measure->ended_lines++;
+            measure->line_bytes = 0;
+        }
+    }
+    return true;
+}
+
+/* Once memory has run out the rest is only measured, since more memory mends no passed limit. */
 static bool read_all(struct source *source, int file)
 {
     struct stat status;
     if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > SOURCE_MOST_BYTES)
         return refuse_size();
+    struct measure measure = {0};
     char chunk[1 << 16];
-    for (ssize_t got; (got = read(file, chunk, sizeof chunk)) != 0;) {
+    for (ssize_t got; (got = read(file, chunk, sizeof chunk - 1)) != 0;) {
         if (got < 0 && errno == EINTR)
             continue;
         if (got < 0)
             return ot_fail_with_hint(FAIL_ARGUMENT, "", "cannot read it: %s", strerror(errno));
-        if (source->text.bytes.count + (size_t)got > SOURCE_MOST_BYTES)
-            return refuse_size();
+        chunk[got] = '\0';
         ot_text_append(&source->text, chunk, (size_t)got);
-        if (source->text.failed)
-            return false;
-        if (memchr(chunk, '\0', (size_t)got))
+        ot_clear_error();
+        if (strlen(chunk) < (size_t)got)
             return refuse_nul(ot_text_string(&source->text));
+        if (!measure_chunk(&measure, chunk, (size_t)got))
+            return false;
     }
-    return true;
+    return !source->text.failed ||
+           ot_fail(FAIL_HOST_MEMORY, "the host has no room for its %zu bytes", measure.bytes);
 }
 
 bool ot_source_load(struct source *source, const char *path)
