@@ -104,8 +104,9 @@ static bool matches_path(const char *pattern, const char *path)
 {
     while (fnmatch(pattern, path, 0) != 0) {
         path = strchr(path, '/');
-        if (!path++)
+        if (!path)
             return false;
+        path++;
     }
     return true;
 }

@@ -7,7 +7,7 @@
 enum { RECYCLED_BYTES = 192 };
 
 /* Recycling would hide a use after free from the sanitizer. */
-#ifdef __SANITIZE_ADDRESS__
+#ifdef HAS_ADDRESS_SANITIZER
 enum { MOST_RECYCLED = 0 };
 #else
 enum { MOST_RECYCLED = 4096 };
