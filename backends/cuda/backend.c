@@ -98,6 +98,23 @@ static struct backend_fence *download(struct backend_queue *queue, struct backen
                : NULL;
 }
 
+static bool call_native(struct backend_queue *queue, native_caller *call, const void *argument)
+{
+    struct cuda_device *device = queue->device;
+    if (!enter(device))
+        return false;
+    /* Another thread may record the queue's end meanwhile, so it is forgotten again afterwards. */
+    bool ok = ot_cuda_begin_command(queue) && UNLOCKED(device, call(queue->stream, argument));
+    return leave(device, ot_cuda_begin_command(queue) && ok);
+}
+
+static void *native_buffer(struct backend_buffer *buffer, size_t *offset)
+{
+    void *pointer = cuda_pointer(buffer->address + *offset);
+    *offset = 0;
+    return pointer;
+}
+
 /* CUDA starts work without being asked. */
 static bool submit(struct backend_queue *queue)
 {
@@ -262,6 +279,8 @@ const struct backend ot_cuda_backend = {
     .launch = launch,
     .upload = upload,
     .download = download,
+    .call_native = call_native,
+    .native_buffer = native_buffer,
     .submit = submit,
     .record = record,
     .wait = wait_for,

@@ -2,7 +2,6 @@
 #include "cuda_backend.h"
 
 #include <cublas_v2.h>
-#include <string.h>
 
 static struct {
     BLAS_CALLS(CALL_MEMBER)
@@ -36,10 +35,7 @@ static bool make_handle(struct cuda_device *device)
 
 static void *pointer_to(const struct library_product *product, int matrix)
 {
-    CUdeviceptr address = product->buffers[matrix]->address + product->byte_offsets[matrix];
-    void *pointer;
-    memcpy((void *)&pointer, &address, sizeof pointer);
-    return pointer;
+    return cuda_pointer(product->buffers[matrix]->address + product->byte_offsets[matrix]);
 }
 
 static cublasOperation_t operation_of(const struct matrix_layout *layout)

@@ -10,6 +10,7 @@
 #include "core/diagnostic.h"
 
 #include <pthread.h>
+#include <string.h>
 
 enum { STAGING_SIZES = 6 };
 
@@ -83,6 +84,13 @@ struct backend_program {
 static inline struct cuda_device *cuda_device(struct device *device)
 {
     return (struct cuda_device *)device;
+}
+
+static inline void *cuda_pointer(CUdeviceptr address)
+{
+    void *pointer;
+    memcpy((void *)&pointer, &address, sizeof pointer);
+    return pointer;
 }
 
 bool ot_cuda_fail(CUresult result, const char *call);

@@ -20,6 +20,11 @@ struct backend_graph {
     struct argument_list arguments;
 };
 
+static unsigned at_least_one(uint32_t count)
+{
+    return count ? count : 1;
+}
+
 static bool describe(const struct launch *launch, struct argument_list *arguments,
                      CUDA_KERNEL_NODE_PARAMS *parameters)
 {
@@ -30,11 +35,11 @@ static bool describe(const struct launch *launch, struct argument_list *argument
     arguments->pointers.items[launch->buffer_count] = (void *)launch->values;
     *parameters = (CUDA_KERNEL_NODE_PARAMS){.func = (CUfunction)launch->kernel,
                                             .gridDimX = launch->groups,
-                                            .gridDimY = 1,
-                                            .gridDimZ = 1,
+                                            .gridDimY = at_least_one(launch->y.groups),
+                                            .gridDimZ = at_least_one(launch->z.groups),
                                             .blockDimX = launch->group_size,
-                                            .blockDimY = 1,
-                                            .blockDimZ = 1,
+                                            .blockDimY = at_least_one(launch->y.group_size),
+                                            .blockDimZ = at_least_one(launch->z.group_size),
                                             .kernelParams = arguments->pointers.items};
     return true;
 }
@@ -43,8 +48,9 @@ bool ot_cuda_launch(struct backend_queue *queue, const struct launch *launch)
 {
     CUDA_KERNEL_NODE_PARAMS call;
     return describe(launch, &queue->arguments, &call) && ot_cuda_begin_command(queue) &&
-           CUDA_UNLOCKED(queue->device, cuLaunchKernel, call.func, call.gridDimX, 1, 1,
-                         call.blockDimX, 1, 1, 0, queue->stream, call.kernelParams, NULL) &&
+           CUDA_UNLOCKED(queue->device, cuLaunchKernel, call.func, call.gridDimX, call.gridDimY,
+                         call.gridDimZ, call.blockDimX, call.blockDimY, call.blockDimZ, 0,
+                         queue->stream, call.kernelParams, NULL) &&
            ot_cuda_begin_command(queue);
 }
 

@@ -26,7 +26,7 @@ static bool compile(const struct cuda_device *device, nvrtcProgram unit)
     ot_cuda.nvrtcGetProgramLogSize(unit, &bytes);
     char *log = bytes > 1 ? ot_alloc_zeroed(bytes + 1, 1) : NULL;
     if (log && ot_cuda.nvrtcGetProgramLog(unit, log) == NVRTC_SUCCESS)
-        ot_fail(FAIL_COMPILE, "NVRTC refused a generated kernel: %s", log);
+        ot_fail(FAIL_COMPILE, "NVRTC refused a kernel:\n%s", log);
     ot_free(log);
     return compiler_ok(result, "nvrtcCompileProgram");
 }

@@ -74,6 +74,12 @@ static void let_go(struct backend_gate *gate)
     clReleaseEvent((cl_event)gate);
 }
 
+static void *native_buffer(struct backend_buffer *buffer, size_t *offset)
+{
+    (void)offset;
+    return buffer;
+}
+
 static void program_release(struct backend_program *program)
 {
     clReleaseProgram((cl_program)program);
@@ -88,6 +94,8 @@ const struct backend ot_opencl_backend = {
     .launch = ot_opencl_launch,
     .upload = ot_opencl_upload,
     .download = ot_opencl_download,
+    .call_native = ot_opencl_call_native,
+    .native_buffer = native_buffer,
     .submit = ot_opencl_submit,
     .record = ot_opencl_record,
     .wait = ot_opencl_wait,

@@ -42,6 +42,7 @@ bool ot_opencl_upload(struct backend_queue *queue, struct backend_buffer *buffer
                       void *data, size_t bytes);
 struct backend_fence *ot_opencl_download(struct backend_queue *queue, struct backend_buffer *buffer,
                                          size_t offset, void *host, size_t bytes);
+bool ot_opencl_call_native(struct backend_queue *queue, native_caller *call, const void *argument);
 bool ot_opencl_submit(struct backend_queue *queue);
 struct backend_fence *ot_opencl_record(struct backend_queue *queue, bool timed);
 bool ot_opencl_wait(struct backend_queue *queue, struct backend_fence *fence);

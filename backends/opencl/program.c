@@ -10,7 +10,7 @@ static void report_build_failure(cl_program program, cl_device_id device, cl_int
     char *log = status == CL_BUILD_PROGRAM_FAILURE ? ot_alloc_zeroed(bytes + 1, 1) : NULL;
     if (log && clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, bytes, log, NULL) ==
                    CL_SUCCESS)
-        ot_fail(FAIL_COMPILE, "the OpenCL compiler refused a generated kernel: %s", log);
+        ot_fail(FAIL_COMPILE, "the OpenCL compiler refused a kernel:\n%s", log);
     ot_opencl_fail(status, "clBuildProgram");
     ot_free(log);
 }

@@ -84,14 +84,41 @@ static bool enqueue_barrier(struct backend_queue *queue)
 
 bool ot_opencl_launch(struct backend_queue *queue, const struct launch *launch)
 {
-    size_t group = launch->group_size, items = group * launch->groups;
+    size_t group[] = {launch->group_size, launch->y.group_size, launch->z.group_size};
+    size_t items[] = {group[0] * launch->groups, group[1] * launch->y.groups,
+                      group[2] * launch->z.groups};
+    cl_uint axes = group[2] ? 3 : group[1] ? 2 : 1;
     cl_event event;
     pthread_mutex_lock(&launch->kernel->lock);
     bool ok = ot_opencl_set_arguments(launch) &&
-              OPENCL(clEnqueueNDRangeKernel, queue->queue, launch->kernel->kernel, 1, NULL, &items,
-                     &group, ORDER(queue, event));
+              OPENCL(clEnqueueNDRangeKernel, queue->queue, launch->kernel->kernel, axes, NULL,
+                     items, group, ORDER(queue, event));
     pthread_mutex_unlock(&launch->kernel->lock);
     return ok && enqueued(queue, &event);
+}
+
+bool ot_opencl_call_native(struct backend_queue *queue, native_caller *call, const void *argument)
+{
+    if (queue->wait_count && !enqueue_barrier(queue))
+        return false;
+    /* The queue's end is no longer known, so the next record takes a command of its own. */
+    if (queue->last)
+        clReleaseEvent(queue->last);
+    queue->last = NULL;
+    queue->needs_flush = true;
+    return call(queue->queue, argument);
+}
+
+bool ot_opencl_call_native(struct backend_queue *queue, native_caller *call, const void *argument)
+{
+    if (queue->wait_count && !enqueue_barrier(queue))
+        return false;
+    /* The queue's end is no longer known, so the next record takes a command of its own. */
+    if (queue->last)
+        clReleaseEvent(queue->last);
+    queue->last = NULL;
+    queue->needs_flush = true;
+    return call(queue->queue, argument);
 }
 
 struct staged {

@@ -5,6 +5,7 @@
 #ifndef OT_CORE_BACKEND_H
 #define OT_CORE_BACKEND_H
 
+#include "core/grid.h"
 #include "core/product.h"
 #include "core/target.h"
 #include "core/text.h"
@@ -42,7 +43,11 @@ struct launch {
     uint32_t value_bytes;
     struct backend_buffer *const *buffers;
     const void *values;
+    struct grid_axis y, z;
 };
+
+/* Gets the driver's own queue, and may put work into it. */
+typedef bool native_caller(void *native_queue, const void *argument);
 
 struct library_product {
     const struct product_shape *shape;
@@ -67,6 +72,10 @@ struct backend {
     /* The host memory is filled once the fence that this gives has been awaited. */
     struct backend_fence *(*download)(struct backend_queue *queue, struct backend_buffer *buffer,
                                       size_t offset, void *host, size_t bytes);
+    bool (*call_native)(struct backend_queue *queue, native_caller *call, const void *argument);
+    /* The driver's own name for a place in a buffer. An address takes the offset in, and sets it
+     * to 0. */
+    void *(*native_buffer)(struct backend_buffer *buffer, size_t *offset);
     /* Makes sure that queued commands start without a further call. */
     bool (*submit)(struct backend_queue *queue);
 

@@ -67,7 +67,8 @@ static struct path cached(const char *source, const char *suffix, bool is_tempor
     return path;
 }
 
-/* A kernel's line starts with KERNEL(size) and its name. */
+/* A generated kernel's line starts with KERNEL(size) and its name. A user's kernel is the first to
+ * be declared with C linkage. */
 static bool write_source(const char *path, const char *source)
 {
     FILE *file = fopen(path, "we");
@@ -77,6 +78,12 @@ static bool write_source(const char *path, const char *source)
     for (const char *line = source; (line = strstr(line + 1, "\nKERNEL("));) {
         const char *name = strchr(line, ')') + 1;
         fprintf(file, "STANDIN_EXPORT(%.*s)\n", (int)strcspn(name, "("), name);
+    }
+    static const char declaration[] = "\nextern \"C\" __global__ void ";
+    const char *declared = strstr(source, declaration);
+    if (declared) {
+        declared += strlen(declaration);
+        fprintf(file, "STANDIN_EXPORT(%.*s)\n", (int)strcspn(declared, "("), declared);
     }
     fputs("#endif\n", file);
     return fclose(file) == 0;

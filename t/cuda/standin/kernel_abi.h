@@ -8,10 +8,15 @@ struct standin_services {
     void (*fault)(const char *what);
 };
 
+struct standin_extent {
+    unsigned x, y, z;
+};
+
 struct standin_block {
     const struct standin_services *services;
     void *const *arguments;
-    unsigned index, count, threads;
+    unsigned long index; /* x counts fastest, here and among threads */
+    struct standin_extent blocks, threads;
 };
 
 struct standin_parameter {

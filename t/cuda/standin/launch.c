@@ -22,7 +22,7 @@ struct CUfunc_st {
 
 struct call {
     CUfunction function;
-    unsigned blocks, threads;
+    struct standin_extent blocks, threads;
     size_t bytes; /* of all of it */
     struct allocation **held;
     _Alignas(SLOT) unsigned char arguments[];
@@ -79,18 +79,27 @@ static size_t slot_bytes(const struct standin_parameter *parameter)
     return ((size_t)parameter->bytes + SLOT - 1) / SLOT * SLOT;
 }
 
+static bool fits(struct standin_extent extent, unsigned x, unsigned y, unsigned z)
+{
+    return extent.x && extent.y && extent.z && extent.x <= x && extent.y <= y && extent.z <= z;
+}
+
 CUresult standin_call_new(const CUDA_KERNEL_NODE_PARAMS *parameters, struct call **call)
 {
     CUfunction function = parameters->func;
     REQUIRE_LIVE(function, FUNCTION);
     REQUIRE_LIVE(function->module, MODULE);
     const struct standin_kernel *kernel = function->kernel;
-    REQUIRE(parameters->gridDimX >= 1 && parameters->gridDimX <= INT32_MAX &&
-                parameters->blockDimX >= 1 && parameters->blockDimX <= MOST_THREADS,
+    struct standin_extent blocks = {parameters->gridDimX, parameters->gridDimY,
+                                    parameters->gridDimZ};
+    struct standin_extent threads = {parameters->blockDimX, parameters->blockDimY,
+                                     parameters->blockDimZ};
+    REQUIRE(fits(blocks, INT32_MAX, UINT16_MAX, UINT16_MAX) &&
+                fits(threads, MOST_THREADS, MOST_THREADS, 64) &&
+                threads.x * threads.y * threads.z <= MOST_THREADS,
             INVALID_VALUE, "the grid or the block is empty or too large");
-    REQUIRE(parameters->gridDimY == 1 && parameters->gridDimZ == 1 && parameters->blockDimY == 1 &&
-                parameters->blockDimZ == 1 && !parameters->sharedMemBytes && !parameters->extra,
-            INVALID_VALUE, "only plain one-dimensional launches are modelled");
+    REQUIRE(!parameters->sharedMemBytes && !parameters->extra, INVALID_VALUE,
+            "only plain launches are modelled");
     REQUIRE(parameters->kernelParams || !kernel->parameter_count, INVALID_VALUE, "no arguments");
     size_t bytes = sizeof **call, parameter_bytes = 0;
     for (unsigned i = 0; i < kernel->parameter_count; i++) {
@@ -99,7 +108,7 @@ CUresult standin_call_new(const CUDA_KERNEL_NODE_PARAMS *parameters, struct call
     }
     REQUIRE(parameter_bytes <= MOST_PARAMETER_BYTES, INVALID_VALUE, "the arguments pass 4 KiB");
     *call = standin_alloc(bytes);
-    **call = (struct call){function, parameters->gridDimX, parameters->blockDimX, bytes, NULL};
+    **call = (struct call){function, blocks, threads, bytes, NULL};
     unsigned char *slot = (*call)->arguments;
     for (unsigned i = 0; i < kernel->parameter_count; slot += slot_bytes(&kernel->parameters[i++]))
         memcpy(slot, parameters->kernelParams[i], kernel->parameters[i].bytes);

@@ -3,12 +3,14 @@
 
 #define __global__
 #define __device__
+#define __host__
+#define __constant__ static
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __shared__ static __attribute__((section("standin_shared")))
 
 typedef unsigned long size_t;
-struct uint3 { unsigned x, y, z; };
+typedef standin_extent uint3;
 struct alignas(8) uint2 { unsigned x, y; };
 struct alignas(16) uint4 { unsigned x, y, z, w; };
 struct alignas(16) float4 { float x, y, z, w; };
@@ -29,18 +31,18 @@ extern "C" __attribute__((visibility("hidden"))) void __ubsan_handle_type_mismat
 // Other threads run during a barrier or a shuffle.
 static inline void __syncthreads()
 {
-    unsigned thread = threadIdx.x;
+    uint3 thread = threadIdx;
     standin_current->services->barrier();
-    threadIdx.x = thread;
+    threadIdx = thread;
 }
 
 template <typename T> static T standin_shuffle(unsigned mask, T value, int distance)
 {
     union { unsigned long bits; T value; } lane = {0};
-    unsigned thread = threadIdx.x;
+    uint3 thread = threadIdx;
     lane.value = value;
     lane.bits = standin_current->services->shuffle_xor(mask, lane.bits, distance);
-    threadIdx.x = thread;
+    threadIdx = thread;
     return lane.value;
 }
 
@@ -114,13 +116,25 @@ STANDIN_2(fmin) STANDIN_2(fmax) STANDIN_MATH(fma, T, T, T)
     static inline bool signbit(T x) { return __builtin_signbit(x); }
 STANDIN_REAL(float) STANDIN_REAL(double)
 
+// One thread runs at a time.
+template <typename T, typename V> static T atomicAdd(T *to, V value) { T old = *to; *to += value; return old; }
+template <typename T, typename V> static T atomicMin(T *to, V value) { T old = *to; *to = min(old, (T)value); return old; }
+template <typename T, typename V> static T atomicMax(T *to, V value) { T old = *to; *to = max(old, (T)value); return old; }
+
+__attribute__((always_inline, no_sanitize("alignment"))) static inline uint3 standin_position(unsigned long index, uint3 extent)
+{
+    if (index < extent.x)
+        return {(unsigned)index, 0, 0};
+    return {(unsigned)(index % extent.x), (unsigned)(index / extent.x % extent.y), (unsigned)(index / extent.x / extent.y)};
+}
+
 // A block finds its shared memory full of NaNs, and not as the last block left it.
 static void standin_begin_block(const standin_block *block)
 {
     standin_current = block;
-    blockIdx = {block->index, 0, 0};
-    blockDim = {block->threads, 1, 1};
-    gridDim = {block->count, 1, 1};
+    blockIdx = standin_position(block->index, block->blocks);
+    blockDim = block->threads;
+    gridDim = block->blocks;
     __builtin_memset(__start_standin_shared, 0xff, __stop_standin_shared - __start_standin_shared);
 }
 
@@ -139,7 +153,7 @@ struct standin_export<kernel, void(P...), standin_indices<unsigned, I...>> {
     static constexpr standin_parameter parameters[] = {{sizeof(P), standin_is_pointer<P>}..., {}};
     __attribute__((no_sanitize("alignment"))) static void run_thread(unsigned thread)
     {
-        threadIdx.x = thread;
+        threadIdx = standin_position(thread, blockDim);
         kernel(*(P *)standin_current->arguments[I]...);
     }
     static constexpr standin_kernel description = {sizeof...(P), parameters, standin_begin_block,

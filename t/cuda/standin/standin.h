@@ -147,8 +147,8 @@ void standin_call_arm(struct call *call);
 void standin_call_run(struct call *call);
 
 /* In threads.c. */
-void standin_run_grid(const struct standin_kernel *kernel, void *const *arguments, unsigned blocks,
-                      unsigned threads_per_block);
+void standin_run_grid(const struct standin_kernel *kernel, void *const *arguments,
+                      struct standin_extent blocks, struct standin_extent threads_per_block);
 
 /* In compiler.c. An image is a line of this and its architecture, and then the source. */
 #define IMAGE_HEADER "// stand-in image for "
