@@ -109,18 +109,6 @@ bool ot_opencl_call_native(struct backend_queue *queue, native_caller *call, con
     return call(queue->queue, argument);
 }
 
-bool ot_opencl_call_native(struct backend_queue *queue, native_caller *call, const void *argument)
-{
-    if (queue->wait_count && !enqueue_barrier(queue))
-        return false;
-    /* The queue's end is no longer known, so the next record takes a command of its own. */
-    if (queue->last)
-        clReleaseEvent(queue->last);
-    queue->last = NULL;
-    queue->needs_flush = true;
-    return call(queue->queue, argument);
-}
-
 struct staged {
     void *data;
     size_t bytes;
