@@ -31,8 +31,9 @@ OPTRACE_OPENCL
 OPTRACE_LAYER
 OPTRACE_CUDA
 
-# What a program that links the archive needs too.
+# What a program that links the archive needs too: any program, if there is only the archive.
 AC_SUBST([PRIVATE_LIBS], ["$OPENCL_LIBS $JANSSON_LIBS $LIBDW_LIBS $LIBS -pthread"])
+AS_IF([test "$enable_shared" = no], [AC_SUBST([PUBLIC_LIBS], [$PRIVATE_LIBS])])
 AC_SUBST([enable_shared])
 AC_SUBST([enable_static])
 
