@@ -59,21 +59,31 @@ static optrace_tensor refuse_shapes(struct tensor *const *operands, int count)
     return (optrace_tensor){0};
 }
 
+static inline bool find_dtypes(enum op op, struct tensor *const *operands, optrace_dtype *work,
+                               optrace_dtype *result)
+{
+    const struct op_info *info = &ot_ops[op];
+    int first = info->rule == RULE_SELECT;
+    if (first && operands[0]->dtype != OPTRACE_BOOL && operands[0]->dtype != OPTRACE_U8)
+        return ot_fail(FAIL_DTYPE, "the condition is %s, not bool",
+                       ot_dtype_name(operands[0]->dtype));
+    *work = promoted(operands + first, info->parameter_count - first);
+    return apply_rule(info->rule, work, result);
+}
+
+bool ot_pointwise_dtypes(enum op op, struct tensor *const *operands, optrace_dtype *work,
+                         optrace_dtype *result)
+{
+    return find_dtypes(op, operands, work, result);
+}
+
 optrace_tensor ot_apply_pointwise(struct context *context, enum op op,
                                   struct tensor *const *operands)
 {
-    const struct op_info *info = &ot_ops[op];
-    int count = info->parameter_count, first = info->rule == RULE_SELECT;
-    if (first && operands[0]->dtype != OPTRACE_BOOL && operands[0]->dtype != OPTRACE_U8) {
-        ot_fail(FAIL_DTYPE, "the condition is %s, not bool", ot_dtype_name(operands[0]->dtype));
-        return (optrace_tensor){0};
-    }
-    struct request request = {.op = op,
-                              .dtype = promoted(operands + first, count - first),
-                              .operand_count = count,
-                              .operands = operands};
+    int count = ot_ops[op].parameter_count;
+    struct request request = {.op = op, .operand_count = count, .operands = operands};
     optrace_dtype result;
-    if (!apply_rule(info->rule, &request.dtype, &result))
+    if (!find_dtypes(op, operands, &request.dtype, &result))
         return (optrace_tensor){0};
 
     int rank = 0, with_axes = 0, with_storage = 0;

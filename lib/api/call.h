@@ -55,6 +55,9 @@ bool ot_check_tensors(int count, const optrace_tensor *tensors, const char *para
 struct stream *ot_stream_or_current(struct context *context, optrace_stream stream,
                                     const char *parameter);
 
+/* The dtype that a pointwise op converts these operands to, and its result's. */
+bool ot_pointwise_dtypes(enum op op, struct tensor *const *operands, optrace_dtype *work,
+                         optrace_dtype *result);
 optrace_tensor ot_apply_pointwise(struct context *context, enum op op,
                                   struct tensor *const *operands);
 optrace_tensor ot_apply_reduction(struct context *context, enum op op, struct tensor *a, int axis);

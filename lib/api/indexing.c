@@ -36,6 +36,52 @@ optrace_tensor ot_op_gather(struct context *context, struct tensor *a, int axis,
         ot_compute(context, &request, a->dtype, index->geometry.rank, index->geometry.shape));
 }
 
+/* An empty source is replaced by one element, and an index that misses it. */
+static optrace_tensor pick(struct context *context, struct request request, struct tensor *source,
+                           struct tensor *mask_or_fill, const optrace_tensor *indices, int rank,
+                           const int64_t *shape)
+{
+    struct tensor *operands[2 + OPTRACE_MAX_RANK] = {source, mask_or_fill};
+    for (int axis = 0; axis < request.operand_count - 2; axis++) {
+        operands[2 + axis] = handle_slot_at(indices[axis].id)->object;
+        if (!dtype_is_integer(operands[2 + axis]->dtype)) {
+            ot_fail(FAIL_DTYPE, "index %d is %s, not an integer", axis,
+                    ot_dtype_name(tensor_nominal_dtype(operands[2 + axis])));
+            return (optrace_tensor){0};
+        }
+    }
+    struct tensor outside = {.dtype = OPTRACE_I64, .view = NO_INDEX, .value.whole = -1};
+    if (tensor_is_empty(source)) {
+        operands[0] = ot_converted(context, &outside, source->dtype,
+                                   &(struct geometry){.rank = 1, .shape = {1}});
+        operands[2] = &outside;
+        request.operand_count = 3;
+    }
+    request.operands = operands;
+    return handle_of(operands[0] ? ot_compute(context, &request, request.dtype, rank, shape)
+                                 : NULL);
+}
+
+optrace_tensor ot_op_pick(struct context *context, struct tensor *source, struct tensor *mask,
+                          int count, const optrace_tensor *indices, int rank, const int64_t *shape)
+{
+    struct request request = {.op = OP_PICK, .dtype = source->dtype, .operand_count = 2 + count};
+    return pick(context, request, source, mask, indices, rank, shape);
+}
+
+optrace_tensor ot_op_pick_padded(struct context *context, struct tensor *source,
+                                 struct tensor *fill, int count, const optrace_tensor *indices,
+                                 int rank, const int64_t *shape)
+{
+    struct request request = {.op = OP_PICK_PADDED, .operand_count = 2 + count};
+    struct tensor is_inside = {.dtype = OPTRACE_BOOL};
+    optrace_dtype work;
+    if (!ot_pointwise_dtypes(OP_WHERE, (struct tensor *[]){&is_inside, source, fill}, &work,
+                             &request.dtype))
+        return (optrace_tensor){0};
+    return pick(context, request, source, fill, indices, rank, shape);
+}
+
 optrace_tensor ot_op_index_select(optrace_tensor a, int axis, optrace_tensor index)
 {
     struct geometry result = tensor_of(a)->geometry;

@@ -1,10 +1,13 @@
 #include "codegen/body.h"
 
+#include <string.h>
+
 static bool values_equal(const struct value *a, const struct value *b)
 {
     return a->operands[0] == b->operands[0] && a->kind == b->kind && a->type == b->type &&
-           a->code == b->code && a->subject == b->subject && a->operands[1] == b->operands[1] &&
-           a->operands[2] == b->operands[2] && a->constant.whole == b->constant.whole;
+           a->code == b->code && a->subject == b->subject &&
+           a->constant.whole == b->constant.whole &&
+           memcmp(a->operands, b->operands, sizeof a->operands) == 0;
 }
 
 /* After a failure an operand may not exist. */
@@ -78,7 +81,7 @@ uint32_t ot_body_access(struct body *body, const struct body_access *access)
     for (uint32_t i = 0; i < body->accesses.count; i++) {
         const struct body_access *known = &body->accesses.items[i];
         if (known->storage == access->storage && known->indexed_size == access->indexed_size &&
-            known->indexed_stride == access->indexed_stride &&
+            known->indexed_stride == access->indexed_stride && known->picked == access->picked &&
             ot_layouts_equal(&known->layout, &access->layout))
             return i;
     }

@@ -13,20 +13,24 @@ enum value_kind {
     VALUE_CONSTANT,
     VALUE_SCALAR, /* subject: a scalar of the graph; code: the dtype that the host rounds it to */
     VALUE_INDEX,  /* subject: an access, whose offset is the value */
-    VALUE_LOAD,   /* subject: an access; an indirect one takes its index as operand */
+    VALUE_LOAD,   /* subject: an access; code: the op of one that takes its node's operands */
     VALUE_CAST,   /* code: the dtype */
     VALUE_APPLY,  /* code: the primitive */
     VALUE_REDUCE, /* code: the op; one that finds a position takes the position too */
+    VALUE_PART,   /* code: which further result of its operand, a reduction of the user's */
 };
 
-/* Operands are earlier values. */
+/* A pick takes an index for each axis, after its mask or fill. */
+enum { MOST_VALUE_OPERANDS = 1 + OPTRACE_MAX_RANK };
+
+/* Operands are earlier values. The subject of a reduction of the user's is its node. */
 struct value {
     enum value_kind kind;
     optrace_dtype type;
     uint32_t code;
     uint32_t subject;
     int operand_count;
-    uint32_t operands[MAX_OPERANDS];
+    uint32_t operands[MOST_VALUE_OPERANDS];
     union number constant;
     int level; /* the longest chain of reductions that leads to it; set when it is added */
 };
@@ -35,6 +39,7 @@ struct body_access {
     uint32_t storage; /* NO_INDEX for VALUE_INDEX */
     struct layout layout;
     int64_t indexed_size, indexed_stride; /* the axis that an indirect load picks from; else 0 */
+    const struct geometry *picked;        /* the view that a pick reads, or null */
     bool is_loaded;
 };
 

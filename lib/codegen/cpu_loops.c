@@ -114,8 +114,9 @@ static bool declare_row_arrays(struct loops *loops)
     int room = MOST_HELD_BYTES;
     for (loops->pass = 0; last_pass && loops->pass < nest->passes; loops->pass++) {
         for (uint32_t i = 0; i < body->values.count; i++)
-            if (ot_nest_reduces_in_pass(nest, i, loops->pass))
-                hold_repeats(loops, body->values.items[i].operands[0], last_pass, &room);
+            for (int k = 0; k < body->values.items[i].operand_count; k++)
+                if (ot_nest_reduces_in_pass(nest, i, loops->pass))
+                    hold_repeats(loops, body->values.items[i].operands[k], last_pass, &room);
         for (uint32_t i = 0; loops->pass + 1 == nest->passes && i < body->stores.count; i++)
             hold_repeats(loops, body->stores.items[i].value, last_pass, &room);
     }
@@ -130,7 +131,7 @@ static void declare_column_arrays(struct loops *loops)
     nest->accumulator_length = loops->array_length = COLUMN_STRETCH / LANES;
     for (uint32_t i = 0; i < nest->body->values.count; i++) {
         const struct value *value = &nest->body->values.items[i];
-        if (value->kind == VALUE_REDUCE)
+        if (value->kind == VALUE_REDUCE || value->kind == VALUE_PART)
             hold(loops, i);
         for (int k = 0; nest->values[i].axes & nest->reduced && k < value->operand_count; k++) {
             const struct nest_value *operand = &nest->values[value->operands[k]];
@@ -320,7 +321,7 @@ static void print_results(struct loops *loops)
     struct nest *nest = loops->nest;
     for (uint32_t i = 0; i < nest->body->values.count; i++) {
         if (ot_nest_reduces_in_pass(nest, i, loops->pass)) {
-            ot_nest_define(nest, i, partial_result(ot_finish_reduction(nest, i)));
+            ot_define_reduction(nest, i, ot_finish_reduction(nest, i));
         } else if (!loops->by_rows && nest->values[i].is_held &&
                    nest->values[i].level == loops->pass + 1) {
             ot_nest_value(nest, i);

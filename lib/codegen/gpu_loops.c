@@ -202,8 +202,6 @@ static struct team team_for(const struct nest *nest)
 
 static struct scalar exchanged(struct printer *printer, struct scalar value)
 {
-    if (!value.lanes)
-        return value;
     struct snippet_use use = {
         .name = "exchange", .type = ot_value_type_name(value.type), .lanes = 1};
     return ot_print_value(printer, value.type, 1, "%s(t%u, distance, scratch)",
@@ -220,12 +218,12 @@ static void reduce_across_team(struct nest *nest, uint32_t reduction, struct par
     printer->section->local_bytes = GPU_GROUP_SIZE * 8;
     ot_print_open(printer, "EACH(halving, %d)", __builtin_ctz((unsigned)team.size));
     ot_print_line(printer, "int distance = %d << halving;", team.spacing);
-    struct partial other = {.value = exchanged(printer, own.value)};
-    other.position = exchanged(printer, own.position);
+    struct partial other = own;
+    for (int k = 0; k < own.count; k++)
+        other.parts[k] = exchanged(printer, own.parts[k]);
     struct partial both = ot_combine_partials(nest, reduction, own, other);
-    ot_print_assign(printer, own.value, both.value);
-    if (own.position.lanes)
-        ot_print_assign(printer, own.position, both.position);
+    for (int k = 0; k < own.count; k++)
+        ot_print_assign(printer, own.parts[k], both.parts[k]);
     ot_nest_close(nest);
 }
 
@@ -251,7 +249,7 @@ static void print_pass(struct nest *nest, int pass, struct team team)
             continue;
         struct partial result = ot_finish_reduction(nest, i);
         reduce_across_team(nest, i, result, team);
-        ot_nest_define(nest, i, partial_result(result));
+        ot_define_reduction(nest, i, result);
     }
 }
 

@@ -97,6 +97,23 @@ struct scalar ot_print_indirect_load(struct printer *printer, const struct lanes
     return decode(printer, from, raw);
 }
 
+struct scalar ot_print_scattered_load(struct printer *printer, optrace_dtype dtype,
+                                      const char *pointer, struct scalar offset)
+{
+    struct lanes_in_memory from = {.dtype = dtype, .lanes = offset.lanes};
+    struct text *code = &printer->code;
+    uint32_t raw = start_raw(printer, &from);
+    if (from.lanes == 1)
+        ot_text_printf(code, "(%s)[t%u];\n", pointer, offset.ref);
+    else if (prints_vectors(printer, from.lanes))
+        ot_text_printf(code, "%s(%s, t%u);\n", helper(printer, "scattered_lanes", &from).string,
+                       pointer, offset.ref);
+    else
+        ot_text_printf(code, "EACH(l, %d) t%u[l] = (%s)[t%u[l]];\n", from.lanes, raw, pointer,
+                       offset.ref);
+    return decode(printer, &from, raw);
+}
+
 static uint32_t encode(struct printer *printer, const struct lanes_in_memory *to,
                        struct scalar value)
 {

@@ -45,6 +45,10 @@ static int own_cost(const struct nest *nest, const struct value *value)
     case VALUE_CONSTANT:
     case VALUE_SCALAR:
         return 0;
+    case VALUE_REDUCE:
+        return value->code == OP_REDUCE
+                   ? 2 * (int)combiner_length(&nest->printer.graph->nodes.items[value->subject])
+                   : 2;
     default:
         return 2;
     }
@@ -194,7 +198,11 @@ void ot_nest_declare(struct nest *nest)
                 : ot_print_pointer(printer, source->storage, source->layout.offset, written);
         for (int axis = 0; axis < nest->rank; axis++)
             access->stride_names[axis] = stride_name(nest, i, axis);
-        if (source->indexed_size) {
+        for (int axis = 0; source->picked && axis < source->picked->rank; axis++) {
+            access->picked[axis].size = ot_print_size(printer, source->picked->shape[axis]);
+            access->picked[axis].stride = ot_print_stride(printer, source->picked->strides[axis]);
+        }
+        if (source->indexed_size && !source->picked) {
             access->indexed_size = ot_print_size(printer, source->indexed_size);
             access->indexed_stride = ot_print_stride(printer, source->indexed_stride);
         }
@@ -299,6 +307,8 @@ static struct scalar print_value(struct nest *nest, uint32_t index)
         return ot_print_value(printer, value->type, nest->lanes, "h%u[j]", index);
     if (nest->values[index].is_staged)
         return ot_print_value(printer, value->type, nest->lanes, "g%u[staged]", index);
+    if (value->kind == VALUE_LOAD && nest->body->accesses.items[value->subject].picked)
+        return ot_print_pick(nest, index);
     struct scalar operands[MAX_OPERANDS] = {0};
     for (int k = 0; k < value->operand_count; k++)
         operands[k] = ot_nest_value(nest, value->operands[k]);

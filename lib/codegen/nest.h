@@ -8,10 +8,13 @@
 #define OT_CODEGEN_NEST_H
 
 #include "codegen/printer.h"
+#include "graph/combiner.h"
 
-/* A reduction so far. Only argmax and argmin have a position. */
+/* A reduction so far: a value for each operand, as argmax has a value and a position. One of the
+ * user's has no identity, so one more part says whether it holds any element yet. */
 struct partial {
-    struct scalar value, position;
+    int count;
+    struct scalar parts[MOST_REDUCED_TOGETHER + 1];
 };
 
 struct nest_value {
@@ -23,13 +26,16 @@ struct nest_value {
     bool is_held;   /* it is kept in the array hN, which the counter j indexes */
     bool was_held;  /* ... and that array has been filled */
     bool is_staged; /* a load that the loop shape has put in the array gN, at `staged` */
-    struct partial running, total; /* of a reduction; the total has no lanes without subtotals */
+    struct partial running, total; /* of a reduction; the total has no parts without subtotals */
 };
 
 struct nest_access {
     int64_t strides[LAYOUT_MAX_RANK];
     uint32_t axes;
     struct phrase base, stride_names[LAYOUT_MAX_RANK], indexed_size, indexed_stride;
+    struct {
+        struct phrase size, stride;
+    } picked[OPTRACE_MAX_RANK];
 };
 
 struct nest {
@@ -99,11 +105,11 @@ void ot_step_reductions(struct nest *nest, int pass);
 struct partial ot_finish_reduction(struct nest *nest, uint32_t reduction);
 struct partial ot_combine_partials(struct nest *nest, uint32_t reduction, struct partial a,
                                    struct partial b);
+/* Defines the reduction's value, and its further parts. */
+void ot_define_reduction(struct nest *nest, uint32_t reduction, struct partial result);
 
-static inline struct scalar partial_result(struct partial partial)
-{
-    return partial.position.lanes ? partial.position : partial.value;
-}
+/* In picking.c. */
+struct scalar ot_print_pick(struct nest *nest, uint32_t index);
 
 bool ot_print_cpu_loops(struct nest *nest);
 bool ot_print_gpu_loops(struct nest *nest);

@@ -80,6 +80,9 @@ struct phrase ot_print_half_helper(struct printer *printer, const char *name, in
 struct scalar ot_print_load(struct printer *printer, const struct lanes_in_memory *from);
 struct scalar ot_print_indirect_load(struct printer *printer, const struct lanes_in_memory *from,
                                      struct scalar index, const char *size, const char *stride);
+/* Each lane has an offset of its own, which is in range. */
+struct scalar ot_print_scattered_load(struct printer *printer, optrace_dtype dtype,
+                                      const char *pointer, struct scalar offset);
 void ot_print_store(struct printer *printer, const struct lanes_in_memory *to, struct scalar value,
                     bool past_cache);
 

@@ -1,4 +1,4 @@
-/* Prints the steps of a reduction from its formula in the op table. */
+/* Prints the steps of a reduction from its formula in the op table, or the user's. */
 #include "codegen/nest.h"
 
 enum { SUBTOTAL_TERMS = 128 };
@@ -8,31 +8,39 @@ static const struct value *value_of(const struct nest *nest, uint32_t reduction)
     return &nest->body->values.items[reduction];
 }
 
-static optrace_dtype input_type(const struct nest *nest, uint32_t reduction)
+static optrace_dtype input_type(const struct nest *nest, uint32_t reduction, int part)
 {
-    return nest->body->values.items[value_of(nest, reduction)->operands[0]].type;
+    return nest->body->values.items[value_of(nest, reduction)->operands[part]].type;
 }
 
-static struct scalar identity(struct nest *nest, uint32_t reduction)
+static bool is_users(const struct nest *nest, uint32_t reduction)
 {
-    optrace_dtype type = input_type(nest, reduction);
-    union number value = ot_reduction_identity((enum op)value_of(nest, reduction)->code, type);
-    return nest->printer.handler.constant(&nest->printer.handler, type, value);
+    return value_of(nest, reduction)->code == OP_REDUCE;
 }
 
 static bool has_position(const struct nest *nest, uint32_t reduction)
 {
-    return value_of(nest, reduction)->operand_count == 2;
+    return ot_ops[value_of(nest, reduction)->code].rule == RULE_POSITION;
 }
 
 /* Position 0 is right if no element beats the identity, since all of them then equal it. */
+static struct scalar identity(struct nest *nest, uint32_t reduction, int part)
+{
+    const struct value *value = value_of(nest, reduction);
+    struct scalar_handler *handler = &nest->printer.handler;
+    optrace_dtype type =
+        part < value->operand_count ? input_type(nest, reduction, part) : OPTRACE_BOOL;
+    if (part || is_users(nest, reduction))
+        return ot_scalar_literal(handler, type, 0);
+    return handler->constant(handler, type, ot_reduction_identity((enum op)value->code, type));
+}
+
 static struct partial start_value(struct nest *nest, uint32_t reduction, int lanes)
 {
-    struct printer *printer = &nest->printer;
-    struct partial start = {.value = ot_print_widened(printer, identity(nest, reduction), lanes)};
-    if (has_position(nest, reduction))
-        start.position =
-            ot_print_widened(printer, ot_scalar_literal(&printer->handler, OPTRACE_I64, 0), lanes);
+    struct partial start = {.count = value_of(nest, reduction)->operand_count +
+                                     is_users(nest, reduction)};
+    for (int k = 0; k < start.count; k++)
+        start.parts[k] = ot_print_widened(&nest->printer, identity(nest, reduction, k), lanes);
     return start;
 }
 
@@ -41,43 +49,88 @@ static struct partial current_input(struct nest *nest, uint32_t reduction)
 {
     const struct value *value = value_of(nest, reduction);
     struct printer *printer = &nest->printer;
-    struct partial input = {.value = ot_nest_value(nest, value->operands[0])};
-    if (has_position(nest, reduction))
-        input.position = ot_nest_value(nest, value->operands[1]);
+    struct partial input = {.count = value->operand_count};
+    for (int k = 0; k < input.count; k++)
+        input.parts[k] = ot_nest_value(nest, value->operands[k]);
+    int masked = is_users(nest, reduction) ? input.count++ : 0;
+    if (masked)
+        input.parts[masked] = ot_scalar_literal(&printer->handler, OPTRACE_BOOL, 1);
     if (nest->lane_count && nest_reduces_axis(nest, nest->lane_axis)) {
         struct scalar lane = ot_print_lane_numbers(printer, OPTRACE_I32, nest->lanes);
         struct scalar count = ot_print_value(printer, OPTRACE_I32, 1, "%s", nest->lane_count);
         struct scalar exists = APPLY(&printer->handler, LT, lane, count);
-        input.value =
-            APPLY(&printer->handler, SELECT, exists, input.value, identity(nest, reduction));
+        input.parts[masked] = APPLY(&printer->handler, SELECT, exists, input.parts[masked],
+                                    identity(nest, reduction, masked));
     }
     return input;
+}
+
+static struct scalar run_step(struct scalar_handler *handler, const struct combiner_step *step,
+                              const struct scalar *values)
+{
+    optrace_dtype dtype = (optrace_dtype)step->dtype;
+    if (step->op == OP_SCALAR)
+        return handler->constant(handler, dtype, step->number);
+    struct scalar operands[MAX_OPERANDS];
+    for (int k = 0; k < MAX_OPERANDS; k++)
+        operands[k] = values[step->operands[k]];
+    if (step->op == OP_CAST)
+        return handler->cast(handler, operands[0], dtype);
+    return ot_formulas[step->op](handler, dtype, operands);
+}
+
+static struct partial combine_as_user_does(struct nest *nest, const struct node *node,
+                                           struct partial a, struct partial b)
+{
+    struct scalar_handler *handler = &nest->guarded.base;
+    const struct combiner_step *steps = node->constants;
+    uint32_t parts = node->result_count, count = 2 * parts + combiner_length(node);
+    struct scalar *values = ot_alloc(count * sizeof *values);
+    nest->printer.code.failed |= !values;
+    if (!values)
+        return a;
+    for (uint32_t i = 0; i < count; i++)
+        values[i] = i < parts       ? a.parts[i]
+                    : i < 2 * parts ? b.parts[i - parts]
+                                    : run_step(handler, steps++, values);
+    struct scalar has_a = a.parts[parts], has_b = b.parts[parts];
+    for (uint32_t k = 0; k < parts; k++) {
+        struct scalar with_b = APPLY(handler, SELECT, has_a, values[count - parts + k], b.parts[k]);
+        a.parts[k] = APPLY(handler, SELECT, has_b, with_b, a.parts[k]);
+    }
+    a.parts[parts] = APPLY(handler, OR, has_a, has_b);
+    ot_free(values);
+    return a;
 }
 
 struct partial ot_combine_partials(struct nest *nest, uint32_t reduction, struct partial a,
                                    struct partial b)
 {
+    enum { VALUE, POSITION };
+    const struct value *value = value_of(nest, reduction);
+    if (is_users(nest, reduction))
+        return combine_as_user_does(nest, &nest->printer.graph->nodes.items[value->subject], a, b);
     struct scalar_handler *handler = &nest->guarded.base;
-    scalar_formula *formula = ot_formulas[value_of(nest, reduction)->code];
-    optrace_dtype type = input_type(nest, reduction);
-    struct scalar result = formula(handler, type, (struct scalar[]){a.value, b.value});
+    scalar_formula *formula = ot_formulas[value->code];
+    optrace_dtype type = input_type(nest, reduction, VALUE);
+    struct scalar result =
+        formula(handler, type, (struct scalar[]){a.parts[VALUE], b.parts[VALUE]});
     if (!has_position(nest, reduction))
-        return (struct partial){.value = result};
+        return (struct partial){1, {result}};
     /* Positions do not come in order, so a tie must go to the earlier one explicitly. */
-    struct scalar is_worse = formula(handler, type, (struct scalar[]){b.value, a.value});
-    struct scalar is_earlier = APPLY(handler, LT, b.position, a.position);
+    struct scalar is_worse =
+        formula(handler, type, (struct scalar[]){b.parts[VALUE], a.parts[VALUE]});
+    struct scalar is_earlier = APPLY(handler, LT, b.parts[POSITION], a.parts[POSITION]);
     struct scalar wins_tie = APPLY(handler, AND, is_earlier, APPLY(handler, NOT, is_worse));
     struct scalar wins = APPLY(handler, OR, result, wins_tie);
-    struct partial winner = {.value = APPLY(handler, SELECT, wins, b.value, a.value)};
-    winner.position = APPLY(handler, SELECT, wins, b.position, a.position);
-    return winner;
+    for (int k = 0; k < a.count; k++)
+        a.parts[k] = APPLY(handler, SELECT, wins, b.parts[k], a.parts[k]);
+    return a;
 }
 
 /* One half of a vector, or one lane of an array. */
 static struct scalar part_of(struct printer *printer, struct scalar whole, int part)
 {
-    if (!whole.lanes)
-        return whole;
     if (prints_vectors(printer, whole.lanes))
         return ot_print_value(printer, whole.type, whole.lanes / 2, "t%u.%s", whole.ref,
                               part ? "hi" : "lo");
@@ -86,16 +139,16 @@ static struct scalar part_of(struct printer *printer, struct scalar whole, int p
 
 static struct partial partial_part(struct printer *printer, struct partial whole, int part)
 {
-    struct partial result = {.value = part_of(printer, whole.value, part)};
-    result.position = part_of(printer, whole.position, part);
-    return result;
+    for (int k = 0; k < whole.count; k++)
+        whole.parts[k] = part_of(printer, whole.parts[k], part);
+    return whole;
 }
 
 static struct partial fold_lanes(struct nest *nest, uint32_t reduction, struct partial partial)
 {
     struct printer *printer = &nest->printer;
-    while (partial.value.lanes > 1) {
-        int parts = prints_vectors(printer, partial.value.lanes) ? 2 : partial.value.lanes;
+    while (partial.parts[0].lanes > 1) {
+        int parts = prints_vectors(printer, partial.parts[0].lanes) ? 2 : partial.parts[0].lanes;
         struct partial folded = partial_part(printer, partial, 0);
         for (int part = 1; part < parts; part++)
             folded =
@@ -106,44 +159,48 @@ static struct partial fold_lanes(struct nest *nest, uint32_t reduction, struct p
 }
 
 /* An accumulator that is an array is named after the temporary that it starts from. */
-static struct scalar get(struct nest *nest, struct scalar accumulator)
-{
-    if (!nest->accumulator_length || !accumulator.lanes)
-        return accumulator;
-    return ot_print_value(&nest->printer, accumulator.type, accumulator.lanes, "r%u[j]",
-                          accumulator.ref);
-}
-
-static void set(struct nest *nest, struct scalar accumulator, struct scalar value)
-{
-    if (accumulator.lanes && nest->accumulator_length)
-        ot_print_line(&nest->printer, "r%u[j] = t%u;", accumulator.ref, value.ref);
-    else if (accumulator.lanes)
-        ot_print_assign(&nest->printer, accumulator, value);
-}
-
-static void declare_array(struct nest *nest, struct scalar start)
-{
-    if (!nest->accumulator_length || !start.lanes)
-        return;
-    ot_print_line(&nest->printer, "%s r%u[%d];",
-                  ot_print_type(&nest->printer, start.type, start.lanes).string, start.ref,
-                  nest->accumulator_length);
-    ot_print_line(&nest->printer, "for (j = 0; j * %d < end - begin; j++) r%u[j] = t%u;",
-                  start.lanes, start.ref, start.ref);
-}
-
 static struct partial get_partial(struct nest *nest, struct partial accumulator)
 {
-    struct partial partial = {.value = get(nest, accumulator.value)};
-    partial.position = get(nest, accumulator.position);
-    return partial;
+    for (int k = 0; nest->accumulator_length && k < accumulator.count; k++) {
+        struct scalar *part = &accumulator.parts[k];
+        *part = ot_print_value(&nest->printer, part->type, part->lanes, "r%u[j]", part->ref);
+    }
+    return accumulator;
 }
 
 static void set_partial(struct nest *nest, struct partial accumulator, struct partial value)
 {
-    set(nest, accumulator.value, value.value);
-    set(nest, accumulator.position, value.position);
+    for (int k = 0; k < accumulator.count; k++) {
+        if (nest->accumulator_length)
+            ot_print_line(&nest->printer, "r%u[j] = t%u;", accumulator.parts[k].ref,
+                          value.parts[k].ref);
+        else
+            ot_print_assign(&nest->printer, accumulator.parts[k], value.parts[k]);
+    }
+}
+
+static struct partial new_accumulator(struct nest *nest, uint32_t reduction)
+{
+    struct partial start = start_value(nest, reduction, nest->lanes);
+    for (int k = 0; nest->accumulator_length && k < start.count; k++) {
+        struct scalar part = start.parts[k];
+        ot_print_line(&nest->printer, "%s r%u[%d];",
+                      ot_print_type(&nest->printer, part.type, part.lanes).string, part.ref,
+                      nest->accumulator_length);
+        ot_print_line(&nest->printer, "for (j = 0; j * %d < end - begin; j++) r%u[j] = t%u;",
+                      part.lanes, part.ref, part.ref);
+    }
+    return start;
+}
+
+/* Whether rounding errors would pile up in a long run of it. */
+static bool may_add_singles(const struct nest *nest, uint32_t reduction)
+{
+    const struct value *value = value_of(nest, reduction);
+    for (int k = 0; k < value->operand_count; k++)
+        if (input_type(nest, reduction, k) == OPTRACE_F32)
+            return value->code == OP_SUM || is_users(nest, reduction);
+    return false;
 }
 
 void ot_start_reductions(struct nest *nest, int pass, int64_t terms)
@@ -152,13 +209,9 @@ void ot_start_reductions(struct nest *nest, int pass, int64_t terms)
         struct nest_value *info = &nest->values[i];
         if (!ot_nest_reduces_in_pass(nest, i, pass))
             continue;
-        info->running = start_value(nest, i, nest->lanes);
-        if (value_of(nest, i)->code == OP_SUM && value_of(nest, i)->type == OPTRACE_F32 &&
-            terms > 2 * (int64_t)SUBTOTAL_TERMS)
-            info->total = start_value(nest, i, nest->lanes);
-        declare_array(nest, info->running.value);
-        declare_array(nest, info->running.position);
-        declare_array(nest, info->total.value);
+        info->running = new_accumulator(nest, i);
+        if (may_add_singles(nest, i) && terms > 2 * (int64_t)SUBTOTAL_TERMS)
+            info->total = new_accumulator(nest, i);
     }
     if (nest->reduced)
         ot_print_line(&nest->printer, "terms = 0;");
@@ -168,7 +221,7 @@ static struct partial with_subtotals(struct nest *nest, uint32_t reduction)
 {
     const struct nest_value *info = &nest->values[reduction];
     struct partial running = get_partial(nest, info->running);
-    if (!info->total.value.lanes)
+    if (!info->total.count)
         return running;
     return ot_combine_partials(nest, reduction, get_partial(nest, info->total), running);
 }
@@ -182,7 +235,7 @@ void ot_step_reductions(struct nest *nest, int pass)
         struct partial input = current_input(nest, i);
         set_partial(nest, info->running,
                     ot_combine_partials(nest, i, get_partial(nest, info->running), input));
-        if (!info->total.value.lanes)
+        if (!info->total.count)
             continue;
         ot_print_open(&nest->printer, "if (terms %% %d == 0)", SUBTOTAL_TERMS);
         set_partial(nest, info->total, with_subtotals(nest, i));
@@ -195,4 +248,12 @@ struct partial ot_finish_reduction(struct nest *nest, uint32_t reduction)
 {
     struct partial result = with_subtotals(nest, reduction);
     return nest_reduces_axis(nest, nest->lane_axis) ? fold_lanes(nest, reduction, result) : result;
+}
+
+void ot_define_reduction(struct nest *nest, uint32_t reduction, struct partial result)
+{
+    ot_nest_define(nest, reduction, result.parts[has_position(nest, reduction)]);
+    for (uint32_t i = reduction + 1; is_users(nest, reduction) && i < nest->body->values.count; i++)
+        if (value_of(nest, i)->kind == VALUE_PART && value_of(nest, i)->operands[0] == reduction)
+            ot_nest_define(nest, i, result.parts[value_of(nest, i)->code]);
 }

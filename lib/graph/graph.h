@@ -41,6 +41,9 @@ enum { MOST_NODE_ARGUMENTS = 512 };
  * pointwise, copy     broadcast to the result
  * iota, reduction
  * gather              source, index
+ * pick                source, mask, indices
+ * pick_padded         source, fill, indices
+ * reduce              one for each result; see combiner.h
  * batched_product     a, b
  * write                                        the upload
  * record_, wait_event                          the event
@@ -90,15 +93,21 @@ static inline bool node_computes(const struct node *node)
     return !node->dead && (node->result_count || node->is_opaque);
 }
 
+/* Its first operand is read wherever the others say. */
+static inline bool node_indexes(const struct node *node)
+{
+    return node->op == OP_GATHER || node->op == OP_PICK || node->op == OP_PICK_PADDED;
+}
+
 static inline bool node_is_elementwise(const struct node *node)
 {
     return ot_ops[node->op].kind == KIND_POINTWISE || node->op == OP_COPY || node->op == OP_IOTA ||
-           node->op == OP_GATHER;
+           node_indexes(node);
 }
 
 static inline bool node_reduces(const struct node *node)
 {
-    return ot_ops[node->op].kind == KIND_REDUCTION;
+    return ot_ops[node->op].kind == KIND_REDUCTION || node->op == OP_REDUCE;
 }
 
 /* Null for a scalar. */

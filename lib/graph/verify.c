@@ -25,6 +25,8 @@ static bool operand_fits(const struct node *node, int position, struct geometry 
 {
     if (node->op == OP_BATCHED_PRODUCT || (node->op == OP_GATHER && position == 0))
         return operand.rank == result->rank;
+    if (node_indexes(node) && position == 0)
+        return operand.rank == node->operand_count - 2;
     if (node_reduces(node)) {
         if (operand.rank != result->rank || node->axis >= operand.rank ||
             result->shape[node->axis] != 1)

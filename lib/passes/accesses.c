@@ -19,6 +19,9 @@ struct region ot_region_of_graph_view(const struct graph *graph, const struct gr
 
 struct region ot_region_of_access(const struct graph *graph, const struct body_access *access)
 {
+    if (access->picked)
+        return ot_region_of_graph_view(graph,
+                                       &(struct graph_view){access->storage, *access->picked});
     struct layout layout = access->layout;
     if (access->indexed_size) {
         /* Fusion leaves an indirect load an axis to spare. */

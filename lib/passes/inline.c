@@ -25,7 +25,7 @@ struct chooser {
 static const struct graph_view *distinct_operand(const struct graph *graph, const struct node *node,
                                                  int position)
 {
-    int first = node->op == OP_GATHER || ot_ops[node->op].rule == RULE_SELECT;
+    int first = node_indexes(node) || ot_ops[node->op].rule == RULE_SELECT;
     for (int earlier = first; earlier < position; earlier++)
         if (node->operands[earlier] == node->operands[position])
             return NULL;
@@ -59,7 +59,7 @@ static void count_reads(struct chooser *chooser, const struct node *node)
         if (!producer)
             continue;
         if (node->is_opaque || node->op == OP_BATCHED_PRODUCT ||
-            (node->op == OP_GATHER && position == 0))
+            (node_indexes(node) && position == 0))
             producer->must_store = true;
         else
             producer->evaluations += evaluations_by(chooser->graph, node, view->geometry);
@@ -80,8 +80,8 @@ static void weigh(struct chooser *chooser, uint32_t index)
         return;
     int64_t elements = geometry_elements(&result->geometry);
     state->nodes = 1;
-    state->cost = node->op == OP_GATHER ? 4 * CHEAP_COST
-                                        : ot_formula_cost(node->op, dtype_computed(node->dtype));
+    state->cost = node_indexes(node) ? 4 * CHEAP_COST
+                                     : ot_formula_cost(node->op, dtype_computed(node->dtype));
     for (int position = 0; position < node->operand_count; position++) {
         const struct graph_view *view = distinct_operand(graph, node, position);
         const struct node_state *producer = producer_of(chooser, view);

@@ -1,5 +1,8 @@
 #include "passes/lower.h"
 
+#include "core/arithmetic.h"
+#include "graph/combiner.h"
+
 /* Bounds the device compiler's time on one kernel. A single node may pass it. */
 enum { MOST_VALUES = 640 };
 /* Each pass over a row may repeat all the work of those before it. */
@@ -62,10 +65,11 @@ static uint32_t add_access(struct attempt *attempt, const struct body_access *ac
 
 /* A load of just what the body stores is that value. Any other overlap needs another kernel. */
 static struct scalar load(struct attempt *attempt, const struct body_access *access,
-                          const struct scalar *index)
+                          struct value value)
 {
     struct body *body = attempt->body;
-    struct value value = {.kind = VALUE_LOAD, .subject = add_access(attempt, access)};
+    value.kind = VALUE_LOAD;
+    value.subject = add_access(attempt, access);
     if (!attempt->ok)
         return give_up(attempt);
     optrace_dtype dtype = attempt->graph->storages.items[access->storage].dtype;
@@ -77,9 +81,8 @@ static struct scalar load(struct attempt *attempt, const struct body_access *acc
             return give_up(attempt);
     }
     body->accesses.items[value.subject].is_loaded = true;
-    value.type = dtype_computed(dtype);
-    value.operand_count = index != NULL;
-    value.operands[0] = index ? index->ref : 0;
+    if (value.code != OP_PICK_PADDED)
+        value.type = dtype_computed(dtype);
     return ot_body_add(body, &value);
 }
 
@@ -103,7 +106,17 @@ static struct scalar read_view(struct attempt *attempt, const struct graph_view 
         !locate(&access.layout, where, &geometry))
         return give_up(attempt);
     const struct node *producer = ot_inlined_producer(attempt->lowering, view);
-    return producer ? evaluate(attempt, producer, &access.layout) : load(attempt, &access, NULL);
+    return producer ? evaluate(attempt, producer, &access.layout)
+                    : load(attempt, &access, (struct value){0});
+}
+
+static optrace_dtype operand_dtype(const struct graph *graph, const struct node *node, int at)
+{
+    if ((ot_ops[node->op].rule == RULE_SELECT && at == 0) || (node->op == OP_PICK && at == 1))
+        return OPTRACE_BOOL;
+    if (node->op == OP_REDUCE)
+        return graph->storages.items[operand_view(graph, node, at)->storage].dtype;
+    return node_indexes(node) && at > 1 ? OPTRACE_I64 : (optrace_dtype)node->dtype;
 }
 
 /* Gives an operand in the dtype that its node works in. An f16 value may hold more than f16 does,
@@ -112,8 +125,7 @@ static struct scalar operand(struct attempt *attempt, const struct node *node, i
                              const struct geometry *space, const struct layout *where)
 {
     enum op_rule rule = ot_ops[node->op].rule;
-    optrace_dtype wanted =
-        rule == RULE_SELECT && at == 0 ? OPTRACE_BOOL : (optrace_dtype)node->dtype;
+    optrace_dtype wanted = operand_dtype(attempt->graph, node, at);
     const struct graph_view *view = operand_view(attempt->graph, node, at);
     bool is_weak = !view || (view->geometry.rank == 0 && space->rank > 0);
     if (is_weak && node->op != OP_COPY && rule != RULE_COMPARE)
@@ -149,7 +161,31 @@ static struct scalar gather(struct attempt *attempt, const struct node *node,
         access.layout.rank == LAYOUT_MAX_RANK)
         return give_up(attempt);
     attempt->group->indexing_call = node->call;
-    return load(attempt, &access, &index);
+    return load(attempt, &access,
+                (struct value){.code = OP_GATHER, .operand_count = 1, .operands = {index.ref}});
+}
+
+static struct scalar pick(struct attempt *attempt, const struct node *node,
+                          const struct geometry *space, const struct layout *where)
+{
+    struct value value = {.type = dtype_computed(node->dtype), .code = node->op};
+    for (int at = 1; at < node->operand_count; at++)
+        value.operands[value.operand_count++] = operand(attempt, node, at, space, where).ref;
+    const struct graph_view *source = operand_view(attempt->graph, node, 0);
+    const struct geometry *picked = &source->geometry;
+    /* As one indexed axis, it tells how wide the kernel's sizes must be. */
+    struct body_access access = {.storage = source->storage,
+                                 .indexed_size = geometry_elements(picked),
+                                 .indexed_stride = 1,
+                                 .picked = picked};
+    for (int axis = 0; axis < picked->rank; axis++)
+        access.indexed_size = max_i64(access.indexed_size, picked->strides[axis]);
+    struct geometry start = {
+        .rank = 1, .offset = picked->offset, .shape = {attempt->body->elements}};
+    access.layout = ot_layout_of(&start);
+    if (node->op == OP_PICK)
+        attempt->group->indexing_call = node->call;
+    return load(attempt, &access, value);
 }
 
 static struct scalar compute(struct attempt *attempt, const struct node *node,
@@ -160,6 +196,8 @@ static struct scalar compute(struct attempt *attempt, const struct node *node,
         return position(attempt, where);
     if (node->op == OP_GATHER)
         return gather(attempt, node, space, where);
+    if (node_indexes(node))
+        return pick(attempt, node, space, where);
     struct scalar operands[MAX_OPERANDS] = {0};
     for (int at = 0; at < node->operand_count; at++) {
         int twin = ot_ops[node->op].rule == RULE_SELECT && at > 0;
@@ -180,7 +218,8 @@ static struct scalar evaluate(struct attempt *attempt, const struct node *node,
     return value;
 }
 
-static struct scalar reduce(struct attempt *attempt, const struct node *node)
+/* Gives a value for each of the node's results. */
+static bool reduce(struct attempt *attempt, const struct node *node, struct scalar *results)
 {
     struct body *body = attempt->body;
     const struct geometry *space = &operand_view(attempt->graph, node, 0)->geometry;
@@ -189,29 +228,43 @@ static struct scalar reduce(struct attempt *attempt, const struct node *node)
         inner *= space->shape[axis];
     if (geometry_elements(space) != body->elements ||
         (body->length > 1 && (body->length != length || body->inner != inner)))
-        return give_up(attempt);
+        return false;
     body->length = length;
     body->inner = inner;
     struct layout everywhere = ot_layout_identity(body->elements);
     struct layout along = ot_layout_along(body->elements, length, inner);
     if (!ot_cuts_add(&attempt->group->cuts, &along))
-        return give_up(attempt);
-    struct scalar element = operand(attempt, node, 0, space, &everywhere);
-    if (!attempt->ok || body->failed ||
-        body->values.items[element.ref].level >= MOST_CHAINED_REDUCTIONS)
-        return give_up(attempt);
-    struct value value = {.kind = VALUE_REDUCE,
-                          .type = element.type,
-                          .code = node->op,
-                          .operand_count = 1,
-                          .operands = {element.ref}};
-    if (ot_ops[node->op].rule == RULE_POSITION) {
-        value.type = OPTRACE_I64;
-        value.operands[value.operand_count++] = position(attempt, &along).ref;
+        return false;
+    struct value value = {.kind = VALUE_REDUCE, .code = node->op};
+    for (int at = 0; at < node->operand_count; at++) {
+        results[at] = operand(attempt, node, at, space, &everywhere);
+        if (!attempt->ok || body->failed ||
+            body->values.items[results[at].ref].level >= MOST_CHAINED_REDUCTIONS)
+            return false;
+        value.operands[value.operand_count++] = results[at].ref;
     }
     ot_summarise_op(&attempt->group->ops, node->op);
     /* The rest of a split reduction can be a single element. */
-    return length == 1 ? element : ot_body_add(body, &value);
+    bool finds_position = ot_ops[node->op].rule == RULE_POSITION;
+    if (length == 1 && finds_position)
+        results[0] = ot_scalar_literal(&body->handler, OPTRACE_I64, 0);
+    if (length == 1)
+        return true;
+    value.type = results[0].type;
+    if (node->op == OP_REDUCE)
+        value.subject = (uint32_t)(node - attempt->graph->nodes.items);
+    if (finds_position) {
+        value.type = OPTRACE_I64;
+        value.operands[value.operand_count++] = position(attempt, &along).ref;
+    }
+    results[0] = ot_body_add(body, &value);
+    for (uint32_t part = 1; part < node->result_count; part++)
+        results[part] = ot_body_add(body, &(struct value){.kind = VALUE_PART,
+                                                          .type = results[part].type,
+                                                          .code = part,
+                                                          .operand_count = 1,
+                                                          .operands = {results[0].ref}});
+    return attempt->ok;
 }
 
 static bool fits(const struct attempt *attempt, uint32_t values_before)
@@ -244,23 +297,26 @@ static bool store(struct attempt *attempt, const struct body_access *access, str
 static bool lower(struct attempt *attempt, const struct node *node)
 {
     struct body *body = attempt->body;
-    const struct graph_view *result = result_view(attempt->graph, node);
-    int64_t elements = geometry_elements(&result->geometry);
+    int64_t elements = geometry_elements(&result_view(attempt->graph, node)->geometry);
     uint32_t values_before = body->values.count;
-    struct scalar value = {0};
-    if (node_reduces(node))
-        value = reduce(attempt, node);
-    if (!attempt->ok || (elements != body->elements && elements != body->elements / body->length))
+    struct scalar values[MOST_REDUCED_TOGETHER] = {0};
+    if ((node_reduces(node) && !reduce(attempt, node, values)) ||
+        (elements != body->elements && elements != body->elements / body->length))
         return false;
     /* A node with one element for each row runs once for each row. */
     struct layout where = elements == body->elements
                               ? ot_layout_identity(elements)
                               : ot_layout_across(body->elements, body->length, body->inner);
     if (!node_reduces(node))
-        value = evaluate(attempt, node, &where);
-    struct body_access access = {.storage = result->storage};
-    return attempt->ok && locate(&access.layout, &where, &result->geometry) &&
-           store(attempt, &access, value, values_before);
+        values[0] = evaluate(attempt, node, &where);
+    for (int i = 0; i < node->result_count; i++) {
+        const struct graph_view *result = nth_result_view(attempt->graph, node, i);
+        struct body_access access = {.storage = result->storage};
+        if (!attempt->ok || !locate(&access.layout, &where, &result->geometry) ||
+            !store(attempt, &access, values[i], values_before))
+            return false;
+    }
+    return true;
 }
 
 bool ot_lower_into(const struct lowering *lowering, struct group *group, const struct node *node)
@@ -272,6 +328,7 @@ bool ot_lower_into(const struct lowering *lowering, struct group *group, const s
         return true;
     body->values.count = before.body.values.count;
     body->accesses.count = before.body.accesses.count;
+    body->stores.count = before.body.stores.count;
     body->length = before.body.length;
     body->inner = before.body.inner;
     before.body = *body;

@@ -3,6 +3,7 @@
 #include "passes/passes.h"
 
 #include "core/arithmetic.h"
+#include "graph/combiner.h"
 
 enum { ALWAYS_SPLIT_LENGTH = 1 << 20, MOST_PIECES = 1024 };
 
@@ -28,59 +29,76 @@ static int64_t piece_length(const struct target *target, const struct geometry *
     return length >= 2 * piece ? piece : 0;
 }
 
-/* Adds a node that takes the first of `a` and `b`, as many as it has operands. It passes a failure
- * on, for any of them may be NO_INDEX. */
-static bool add_node(struct splitter *splitter, struct node node, uint32_t a, uint32_t b,
-                     uint32_t result)
+/* It passes a failure on, for any of the operands and results may be NO_INDEX. */
+static bool add_node(struct splitter *splitter, struct node node, const uint32_t *operands,
+                     const uint32_t *results)
 {
-    uint32_t arguments[3] = {a, b};
-    arguments[node.operand_count] = result;
-    return a != NO_INDEX && b != NO_INDEX && result != NO_INDEX &&
-           ot_graph_set_arguments(splitter->graph, &node, arguments) &&
+    uint32_t arguments[2 * MOST_REDUCED_TOGETHER];
+    for (int i = 0; i < node.operand_count + node.result_count; i++) {
+        arguments[i] = i < node.operand_count ? operands[i] : results[i - node.operand_count];
+        if (arguments[i] == NO_INDEX)
+            return false;
+    }
+    return ot_graph_set_arguments(splitter->graph, &node, arguments) &&
            ARRAY_PUSH(splitter->nodes, node);
 }
 
+/* Gives a view of `count` runs of `length` that begin at `start`, with a new axis for the runs. */
+static uint32_t add_runs(struct graph *graph, uint32_t of_view, int axis, int64_t start,
+                         int64_t length, int64_t count)
+{
+    struct graph_view view = graph->views.items[of_view];
+    struct geometry *geometry = &view.geometry;
+    geometry->offset += start * geometry->strides[axis];
+    ot_geometry_insert_axis(geometry, axis);
+    geometry->shape[axis] = count;
+    geometry->shape[axis + 1] = length;
+    geometry->strides[axis] = geometry->strides[axis + 1] * length;
+    return ot_graph_add_view(graph, view.storage, geometry);
+}
+
 /* Reduces `count` pieces that begin at `start` into the partial results from `first` on. */
-static bool add_pieces(struct splitter *splitter, const struct node *whole, uint32_t partials,
+static bool add_pieces(struct splitter *splitter, struct node node, const uint32_t *partials,
                        int64_t start, int64_t length, int64_t first, int64_t count)
 {
-    struct graph *graph = splitter->graph;
-    struct graph_view views[2] = {*operand_view(graph, whole, 0), graph->views.items[partials]};
-    int axis = whole->axis;
-    for (int i = 0; i < 2; i++) {
-        struct geometry *geometry = &views[i].geometry;
-        geometry->offset += (i ? first : start) * geometry->strides[axis];
-        ot_geometry_insert_axis(geometry, axis);
-        geometry->shape[axis] = count;
-        geometry->shape[axis + 1] = i ? 1 : length;
-        geometry->strides[axis] = geometry->strides[axis + 1] * geometry->shape[axis + 1];
+    uint32_t pieces[MOST_REDUCED_TOGETHER] = {0}, results[MOST_REDUCED_TOGETHER] = {0};
+    for (int i = 0; i < node.operand_count; i++) {
+        pieces[i] = add_runs(splitter->graph, node.operands[i], node.axis, start, length, count);
+        results[i] = add_runs(splitter->graph, partials[i], node.axis, first, 1, count);
     }
-    struct node node = *whole;
     node.axis++;
-    uint32_t pieces = ot_graph_add_view(graph, views[0].storage, &views[0].geometry);
-    return add_node(splitter, node, pieces, 0,
-                    ot_graph_add_view(graph, views[1].storage, &views[1].geometry));
+    return add_node(splitter, node, pieces, results);
 }
 
-/* Gives the view of the pieces' results, or NO_INDEX. */
-static uint32_t reduce_pieces(struct splitter *splitter, const struct node *whole, int64_t piece,
-                              optrace_dtype dtype)
+static optrace_dtype partial_dtype(const struct graph *graph, const struct node *node, int result)
 {
-    struct geometry shape = operand_view(splitter->graph, whole, 0)->geometry;
+    if (node->op == OP_REDUCE)
+        return graph->storages.items[nth_result_view(graph, node, result)->storage].dtype;
+    return ot_ops[node->op].rule == RULE_POSITION ? OPTRACE_I64 : dtype_computed(node->dtype);
+}
+
+/* Gives a view of the pieces' results for each result of the node. */
+static bool reduce_pieces(struct splitter *splitter, const struct node *whole, int64_t piece,
+                          uint32_t *partials)
+{
+    struct graph *graph = splitter->graph;
+    struct geometry shape = operand_view(graph, whole, 0)->geometry;
     int64_t length = shape.shape[whole->axis], count = length / piece, rest = length % piece;
     shape.shape[whole->axis] = count + (rest > 0);
-    uint32_t partials =
-        ot_graph_add_temporary(splitter->graph, dtype, shape.rank, shape.shape, whole->stream);
-    if (partials == NO_INDEX || !add_pieces(splitter, whole, partials, 0, piece, 0, count) ||
-        (rest && !add_pieces(splitter, whole, partials, count * piece, rest, count, 1)))
-        return NO_INDEX;
-    return partials;
+    for (int i = 0; i < whole->result_count; i++) {
+        partials[i] = ot_graph_add_temporary(graph, partial_dtype(graph, whole, i), shape.rank,
+                                             shape.shape, whole->stream);
+        if (partials[i] == NO_INDEX)
+            return false;
+    }
+    return add_pieces(splitter, *whole, partials, 0, piece, 0, count) &&
+           (!rest || add_pieces(splitter, *whole, partials, count * piece, rest, count, 1));
 }
 
-static bool add_last_node(struct splitter *splitter, struct node node, uint32_t partials)
+static bool add_last_node(struct splitter *splitter, struct node node, const uint32_t *partials)
 {
     node.dtype = (uint8_t)dtype_computed(node.dtype);
-    return add_node(splitter, node, partials, 0, node.results[0]);
+    return add_node(splitter, node, partials, node.results);
 }
 
 /* Adds an i64 op with a new result, and gives that. It passes a failure on as NO_INDEX. */
@@ -93,7 +111,7 @@ static uint32_t add_i64_node(struct splitter *splitter, struct node node, enum o
     uint32_t result =
         ot_graph_add_temporary(splitter->graph, op == OP_EQ ? OPTRACE_BOOL : OPTRACE_I64,
                                shape.rank, shape.shape, node.stream);
-    return add_node(splitter, node, a, b, result) ? result : NO_INDEX;
+    return add_node(splitter, node, (uint32_t[]){a, b}, &result) ? result : NO_INDEX;
 }
 
 /* Gives 0, step, 2 step ... along the node's axis of `shape`. */
@@ -116,13 +134,15 @@ static bool split_search(struct splitter *splitter, struct node node, int64_t pi
     struct graph *graph = splitter->graph;
     struct node extreme = node, choice = node;
     extreme.op = ot_ops[node.op].identity == IDENTITY_LOWEST ? OP_AMAX : OP_AMIN;
-    uint32_t values = reduce_pieces(splitter, &extreme, piece, dtype_computed(node.dtype));
-    uint32_t positions = reduce_pieces(splitter, &node, piece, OPTRACE_I64);
+    uint32_t values = 0, positions = 0;
+    if (!reduce_pieces(splitter, &extreme, piece, &values) ||
+        !reduce_pieces(splitter, &node, piece, &positions))
+        return false;
     struct geometry result = result_view(graph, &node)->geometry;
     uint32_t best =
         ot_graph_add_temporary(graph, OPTRACE_I64, result.rank, result.shape, node.stream);
     choice.results = &best;
-    if (positions == NO_INDEX || !add_last_node(splitter, choice, values))
+    if (!add_last_node(splitter, choice, &values))
         return false;
     struct geometry shape = graph->views.items[positions].geometry;
     positions = add_i64_node(splitter, node, OP_ADD, shape, positions,
@@ -132,15 +152,16 @@ static bool split_search(struct splitter *splitter, struct node node, int64_t pi
     uint32_t picked = add_i64_node(splitter, node, OP_MUL, shape, positions, is_best);
     node.op = OP_SUM;
     node.dtype = OPTRACE_I64;
-    return add_last_node(splitter, node, picked);
+    return add_last_node(splitter, node, &picked);
 }
 
 static bool split(struct splitter *splitter, const struct node *node, int64_t piece)
 {
     if (ot_ops[node->op].rule == RULE_POSITION)
         return split_search(splitter, *node, piece);
-    return add_last_node(splitter, *node,
-                         reduce_pieces(splitter, node, piece, dtype_computed(node->dtype)));
+    uint32_t partials[MOST_REDUCED_TOGETHER] = {0};
+    return reduce_pieces(splitter, node, piece, partials) &&
+           add_last_node(splitter, *node, partials);
 }
 
 bool ot_split_reductions(struct compilation *compilation)

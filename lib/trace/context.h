@@ -25,7 +25,7 @@ struct ambient {
     bool autocasts, is_deterministic, is_inference;
     bool is_full_graph, never_traces;
     /* The places in the stack of the innermost scopes of some kinds, plus 1. */
-    uint32_t parallel, state;
+    uint32_t parallel, state, expr_handler;
 };
 
 union op_value;

@@ -8,7 +8,7 @@ use OpTable::Formula;
 use OpTable::Types qw(argument_type result_type parameter_names);
 
 my %CHOICES = (
-    kind     => [qw(pointwise reduction primitive composite view stream scope host size function)],
+    kind     => [qw(pointwise reduction primitive composite view stream scope host size function formula)],
     rule     => [qw(promote number float compare select logical bits integer accumulate position)],
     identity => [qw(zero one lowest highest)],
     order    => [

@@ -69,6 +69,15 @@ my %ARGUMENTS = (
     offset_out => { c => ['size_t *NAME'] },
     access     => { c => ['optrace_access NAME'], check => 'ot_check_access(NAME)' },
 
+    expr          => { c => ['optrace_expr NAME'] },
+    exprs         => { c => [ 'int rank', 'const optrace_expr *NAME' ] },
+    expr_call     => { c => ['const optrace_expr_call *NAME'] },
+    expr_handler  => { c => [ 'optrace_expr_handler *NAME', 'void *user' ], check => '(NAME || ot_check_pointer(NULL, "NAME"))' },
+    formula       => { c => ['optrace_formula *NAME'], may_be_optional => 1 },
+    formula_style => { c => ['optrace_formula_style NAME'] },
+    tensors_out   => { c => [ 'int result_count', 'optrace_tensor *NAME' ] },
+    text_out      => { c => [ 'char *NAME', 'size_t bytes' ] },
+
     state_callback => { c => [ 'optrace_state_callback *NAME', 'void *user' ] },
     race_policy  => { c => ['optrace_race_policy NAME'], check => 'ot_check_race_policy(NAME)' },
     race_handler => { c => [ 'optrace_race_handler *NAME', 'void *user' ] },
@@ -77,7 +86,7 @@ my %ARGUMENTS = (
 # failed: what a call gives when an error stops it.
 my %RESULTS = (
     ( map { $_ => { c => "optrace_$_ ", handle => 1, failed => "(optrace_$_){0}" } } qw(tensor stream event scope) ),
-    ( map { $_ => { c => "optrace_$_ ", failed => "(optrace_$_){0}" } } qw(sym function) ),
+    ( map { $_ => { c => "optrace_$_ ", failed => "(optrace_$_){0}" } } qw(sym function expr) ),
     ( map { $_ => { c => "$_ ", failed => 'NULL' } } keys %NATIVE_STRUCTS ),
     dlpack      => { c => 'DLManagedTensor *',           failed => 'NULL' },
     address     => { c => 'void *',                      failed => 'NULL' },

@@ -20,6 +20,7 @@ static_assert(sizeof(long) == 8, "long must have 64 bits");
 #define BARRIER __syncthreads()
 #define SHUFFLE(value, distance) __shfl_xor_sync(0xffffffffu, value, distance)
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
+#define LIKELY(condition) (condition)
 #define convert_uint(value) ((uint)(value))
 #define convert_long(value) ((long)(value))
 #define convert_ulong(value) ((ulong)(value))

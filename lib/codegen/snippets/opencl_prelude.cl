@@ -23,12 +23,14 @@
 #if defined __clang__ && (defined __x86_64__ || defined __aarch64__)
 #define CLANG_ON_CPU
 #define CONVERT(value, type) __builtin_convertvector(value, type)
+#define LIKELY(condition) __builtin_expect((condition) != 0, 1)
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address))
 /* PoCL's vstore16 takes three instructions. */
 #define STORE(type, lanes, value, to) { typedef type##lanes __attribute__((aligned(1))) loose; *(global loose *)(to) = (value); }
 #else
 #define STORE(type, lanes, value, to) vstore##lanes(value, 0, to);
 #define CONVERT(value, type) convert_##type(value)
+#define LIKELY(condition) (condition)
 #define PREFETCH(address)
 #endif
 
