@@ -1,77 +1,18 @@
-/* The loop shape for a CPU. A work-item takes a run of tasks, and sweeps one axis in vectors.
- *
- * If that axis is reduced, a task is one row: its reductions end in scalars, and costly values wait
- * in arrays for the next pass. If not, a task is a stretch of the axis, and each reduction keeps an
- * array of vectors, so that memory is still read in long runs. */
-#include "codegen/nest.h"
+/* Prints a CPU's tasks, passes and sweeps. */
+#include "codegen/cpu_loops.h"
 
 #include "codegen/cpu_work.h"
 
 enum {
-    LANES = 16,
     PLAIN_STRETCH = 4096,
-    COLUMN_STRETCH = 1024,
-    TILED_STRETCH = 32, /* few enough rows for the hardware to fetch ahead in each */
+    COLUMN_STRETCH = 4096,
     SHORT_ROW_VECTORS = 256,
     LONG_ROW_VECTORS = 4096,
     MOST_HELD_BYTES = 1 << 19, /* of the work-item's stack */
     RECOMPUTED_COST = 8,
 };
 
-struct loops {
-    struct nest *nest;
-    struct printer *printer;
-    bool by_rows;
-    int tiled_axis; /* a task takes LANES positions of it; or -1 */
-    bool has_vectors, has_tail;
-    struct phrase tail_count;
-    int array_length;
-    int pass;
-};
-
-static int lanes_for(const struct nest *nest, int axis)
-{
-    int lanes = nest->body->elements == 1 ? 1 : LANES;
-    while (lanes > 1 && ot_nest_size_is_literal(nest, axis) && lanes / 2 >= nest->sizes[axis])
-        lanes /= 2;
-    return lanes;
-}
-
-/* Instructions for each element, if the vectors run along this axis. */
-static double axis_cost(const struct nest *nest, int axis)
-{
-    int64_t size = nest->sizes[axis], lanes = lanes_for(nest, axis);
-    int64_t vectors = ceil_div(size, lanes);
-    int64_t cost =
-        8 + vectors * ot_nest_cost(nest) + (nest_reduces_axis(nest, axis) ? 12 * nest->passes : 0);
-    for (uint32_t i = 0; i < nest->body->accesses.count; i++) {
-        const struct body_access *access = &nest->body->accesses.items[i];
-        int64_t stride = nest->accesses[i].strides[axis];
-        if (access->storage != NO_INDEX && stride)
-            cost += (stride == 1 ? size % lanes : 2 * size) * (access->is_loaded ? 2 : 3);
-    }
-    return (double)cost / (double)size;
-}
-
-static void choose_lanes(struct loops *loops)
-{
-    struct nest *nest = loops->nest;
-    for (int axis = 1; axis < nest->rank; axis++)
-        if (axis_cost(nest, axis) < 0.8 * axis_cost(nest, nest->lane_axis))
-            nest->lane_axis = axis;
-    int axis = nest->lane_axis;
-    nest->lanes = lanes_for(nest, axis);
-    int64_t size = nest->sizes[axis];
-    bool is_literal = ot_nest_size_is_literal(nest, axis);
-    loops->by_rows = nest_reduces_axis(nest, axis);
-    loops->tiled_axis = ot_nest_transposed_axis(nest);
-    loops->has_vectors = !is_literal || size >= nest->lanes;
-    loops->has_tail = nest->lanes > 1 && (size % nest->lanes || !nest->printer.graph->traced);
-    loops->tail_count = is_literal ? ot_phrase("%d", (int)(size % nest->lanes))
-                                   : ot_phrase("(int)(end - i%d)", axis);
-}
-
-static void hold(struct loops *loops, uint32_t value)
+static void hold(struct cpu_loops *loops, uint32_t value)
 {
     struct nest *nest = loops->nest;
     nest->values[value].is_held = true;
@@ -82,7 +23,7 @@ static void hold(struct loops *loops, uint32_t value)
 }
 
 /* Walks what a pass needs, and holds the costly values that an earlier pass has computed. */
-static void hold_repeats(struct loops *loops, uint32_t index, int *last_pass, int *room)
+static void hold_repeats(struct cpu_loops *loops, uint32_t index, int *last_pass, int *room)
 {
     struct nest *nest = loops->nest;
     const struct value *value = &nest->body->values.items[index];
@@ -100,7 +41,7 @@ static void hold_repeats(struct loops *loops, uint32_t index, int *last_pass, in
         hold_repeats(loops, value->operands[k], last_pass, room);
 }
 
-static bool declare_row_arrays(struct loops *loops)
+static bool declare_row_arrays(struct cpu_loops *loops)
 {
     struct nest *nest = loops->nest;
     const struct body *body = nest->body;
@@ -125,10 +66,10 @@ static bool declare_row_arrays(struct loops *loops)
 }
 
 /* Holds each reduction, and each costly value of a column that the elements use. */
-static void declare_column_arrays(struct loops *loops)
+static void declare_column_arrays(struct cpu_loops *loops, int stretch)
 {
     struct nest *nest = loops->nest;
-    nest->accumulator_length = loops->array_length = COLUMN_STRETCH / LANES;
+    nest->accumulator_length = loops->array_length = stretch / nest->lanes;
     for (uint32_t i = 0; i < nest->body->values.count; i++) {
         const struct value *value = &nest->body->values.items[i];
         if (value->kind == VALUE_REDUCE || value->kind == VALUE_PART)
@@ -141,96 +82,114 @@ static void declare_column_arrays(struct loops *loops)
     }
 }
 
-static int64_t stretch_length(const struct loops *loops, int64_t other_tasks)
+/* The most positions along the lanes that one task takes, unless they are reduced. */
+static int longest_stretch(const struct cpu_loops *loops)
 {
     const struct nest *nest = loops->nest;
+    if (loops->tiled_axis >= 0)
+        return loops->tile_width;
     if (!nest->reduced)
-        return loops->tiled_axis >= 0 ? TILED_STRETCH : PLAIN_STRETCH;
-    int64_t pieces = ceil_div(loops->printer->target->compute_units, other_tasks);
-    return min_i64(COLUMN_STRETCH, round_up(ceil_div(nest->sizes[nest->lane_axis], pieces), 64));
+        return has_shape(loops->printer, LOOP_LARGE) && nest->rank == 1 ? 64 : PLAIN_STRETCH;
+    if (ot_nest_size_is_literal(nest, nest->lane_axis))
+        return (int)round_up(nest->sizes[nest->lane_axis], nest->lanes);
+    /* A reduction has up to four arrays, of up to 8 bytes an element. */
+    int64_t bytes = 0;
+    for (uint32_t i = 0; i < nest->body->values.count; i++)
+        bytes += nest->values[i].level && !(nest->values[i].axes & nest->reduced) ? 32 : 0;
+    int stretch = COLUMN_STRETCH;
+    while (stretch > 64 && stretch * bytes > MOST_HELD_BYTES)
+        stretch /= 2;
+    return stretch;
 }
 
-static void open_tasks(struct loops *loops)
+static void print_bounds(struct cpu_loops *loops, struct phrase stretch)
+{
+    int axis = loops->nest->lane_axis;
+    const char *size = loops->nest->size_names[axis].string;
+    if (loops->in_stretches)
+        ot_print_line(loops->printer, "long begin = i%d * %s, end = min(begin + %s, (long)%s);",
+                      axis, stretch.string, stretch.string, size);
+    else
+        ot_print_line(loops->printer, "long begin = 0, end = %s, i%d;", size, axis);
+}
+
+static void open_tasks(struct cpu_loops *loops)
 {
     struct nest *nest = loops->nest;
-    int axes[LAYOUT_MAX_RANK], count = 0, lane_axis = nest->lane_axis;
-    int tiled = loops->tiled_axis;
+    int axes[LAYOUT_MAX_RANK], count = 0, lane_axis = nest->lane_axis, tiled = loops->tiled_axis;
     int64_t tasks = 1, size = nest->sizes[lane_axis], steps[LAYOUT_MAX_RANK] = {0};
     for (int axis = 0; axis < nest->rank; axis++) {
-        steps[axis] = ceil_div(nest->sizes[axis], axis == tiled ? LANES : 1);
+        steps[axis] = ceil_div(nest->sizes[axis], axis == tiled ? loops->tile_height : 1);
         if (axis != lane_axis && !nest_reduces_axis(nest, axis))
             tasks *= steps[axis];
     }
-    int64_t stretch = loops->by_rows ? size : stretch_length(loops, tasks);
+    /* Columns are shared out evenly, since there may be few tasks. */
+    bool is_even = nest->reduced && tiled < 0 && loops->in_stretches;
+    int64_t stretch = loops->in_stretches ? longest_stretch(loops) : size;
+    if (is_even) {
+        int64_t pieces = ceil_div(loops->printer->target->compute_units, tasks);
+        stretch = round_up(ceil_div(size, round_up(ceil_div(size, stretch), pieces)), 64);
+    }
     steps[lane_axis] = ceil_div(size, stretch);
-    bool in_stretches = !loops->by_rows && (size > stretch || nest->rank == 1);
-    if (tiled >= 0)
+    if (tiled >= 0 && !nest->reduced && !loops->tile_is_whole)
         axes[count++] = tiled;
     for (int axis = 0; axis < nest->rank; axis++)
-        if (axis != tiled && !nest_reduces_axis(nest, axis) && (axis != lane_axis || in_stretches))
+        if (axis != tiled && !nest_reduces_axis(nest, axis) &&
+            (axis != lane_axis || loops->in_stretches))
             axes[count++] = axis;
 
-    double vectors =
-        (double)nest->body->elements / (double)size * (double)ceil_div(size, nest->lanes);
-    open_cpu_tasks(loops->printer, tasks * steps[lane_axis],
-                   vectors *
-                       (double)(ot_nest_cost(nest) + 3 * (int64_t)nest->body->accesses.count));
-    ot_nest_print_position(nest, axes, steps, count);
-    const char *size_name = nest->size_names[lane_axis].string;
-    if (in_stretches) {
-        struct phrase length =
-            nest->reduced ? ot_print_size(loops->printer, stretch) : ot_phrase("%d", (int)stretch);
-        ot_print_line(loops->printer, "long begin = i%d * %s, end = min(begin + %s, (long)%s);",
-                      lane_axis, length.string, length.string, size_name);
-    } else {
-        ot_print_line(loops->printer, "long begin = 0, end = %s, i%d;", size_name, lane_axis);
-    }
+    open_cpu_tasks(loops->printer, tasks * steps[lane_axis], loops->cost);
+    uint32_t divided = 1U << lane_axis | (tiled >= 0 ? 1U << tiled : 0);
+    ot_nest_print_position(nest, axes, steps, divided, count);
+    print_bounds(loops,
+                 is_even ? ot_print_size(loops->printer, stretch) : ot_phrase("%d", (int)stretch));
 }
 
+typedef void step_printer(struct cpu_loops *loops);
+
 /* A store can pass the cache only if it is aligned, so a short first step makes the rest so. */
-static void align_stores(struct loops *loops, void (*print_step)(struct loops *loops))
+static bool align_stores(struct cpu_loops *loops, step_printer *print_step)
 {
     struct nest *nest = loops->nest;
     const struct body_store *store = &nest->body->stores.items[0];
-    const struct body_access *access = &nest->body->accesses.items[store->access];
-    const struct graph_storage *storage = &loops->printer->graph->storages.items[access->storage];
     int axis = nest->lane_axis;
-    bool is_aligned = storage->anchored && access->layout.offset == 0;
-    for (int other = 0; other < nest->rank; other++)
-        is_aligned &= other == axis || nest->accesses[store->access].strides[other] % LANES == 0;
-    if (is_aligned || nest->sizes[axis] < 32 * (int64_t)LANES ||
-        !ot_nest_stores_past_cache(nest, store))
-        return;
+    if (nest->reduced || *nest->accesses[store->access].stored_to.string ||
+        !ot_nest_stores_past_cache(nest, store) || ot_nest_is_aligned(nest, store->access) ||
+        ot_nest_size_is_literal(nest, axis) ||
+        (nest->sizes[axis] < SHORTEST_ALIGNED_ROW && !has_shape(loops->printer, LOOP_LARGE)))
+        return false;
     struct text address = ot_nest_address(nest, store->access);
     ot_print_line(loops->printer, "int head = min((long)(-(size_t)(%s) / %d %% %d), end - begin);",
-                  ot_text_string(&address), (int)dtype_bytes(storage->dtype), LANES);
-    loops->printer->code.failed |= address.failed;
-    ot_text_release(&address);
+                  ot_text_string(&address), (int)dtype_bytes(ot_nest_dtype(nest, store->access)),
+                  nest->lanes);
+    ot_nest_release_address(nest, &address);
     nest->lane_count = "head";
     ot_print_open(loops->printer, "if (head)");
     print_step(loops);
     ot_print_line(loops->printer, "i%d += head;", axis);
     ot_nest_close(nest);
     nest->lane_count = NULL;
-    loops->has_tail = true;
+    return true;
 }
 
-static void sweep(struct loops *loops, void (*print_step)(struct loops *loops))
+static void sweep(struct cpu_loops *loops, step_printer *print_step)
 {
     struct nest *nest = loops->nest;
     int axis = nest->lane_axis;
+    bool is_literal = ot_nest_size_is_literal(nest, axis);
     ot_print_line(loops->printer, "i%d = begin; j = 0;", axis);
-    if (!nest->reduced && loops->tiled_axis < 0)
-        align_stores(loops, print_step);
-    if (loops->has_vectors) {
+    bool has_head = align_stores(loops, print_step);
+    if (!is_literal || nest->sizes[axis] >= nest->lanes) {
         ot_print_line(loops->printer, "ROLLED");
         ot_print_open(loops->printer, "for (; i%d + %d <= end; i%d += %d, j++)", axis, nest->lanes,
                       axis, nest->lanes);
         print_step(loops);
         ot_nest_close(nest);
     }
-    if (loops->has_tail) {
-        nest->lane_count = loops->tail_count.string;
+    if (has_head || ot_nest_has_tail(nest)) {
+        struct phrase count = is_literal ? ot_phrase("%d", (int)(nest->sizes[axis] % nest->lanes))
+                                         : ot_phrase("(int)(end - i%d)", axis);
+        nest->lane_count = count.string;
         ot_print_open(loops->printer, "if (i%d < end)", axis);
         print_step(loops);
         ot_nest_close(nest);
@@ -238,30 +197,10 @@ static void sweep(struct loops *loops, void (*print_step)(struct loops *loops))
     }
 }
 
-/* The second pass works on a row that is in the cache, and would leave the memory bus idle. */
-static void prefetch_next_row(struct loops *loops)
+static void print_elements(struct cpu_loops *loops)
 {
     struct nest *nest = loops->nest;
-    const struct body *body = nest->body;
-    if (!loops->by_rows || loops->pass != 1 || nest->lane_count || nest->rank != 2 ||
-        nest->lane_axis != 0 || nest->reduced != 1 || body->elements < 1 << 18)
-        return;
-    for (uint32_t i = 0; i < body->accesses.count; i++) {
-        const struct nest_access *access = &nest->accesses[i];
-        if (!body->accesses.items[i].is_loaded || access->strides[0] != 1 || !access->strides[1])
-            continue;
-        struct text address = ot_nest_address(nest, i);
-        ot_print_line(loops->printer, "PREFETCH(%s + %s);", ot_text_string(&address),
-                      access->stride_names[1].string);
-        loops->printer->code.failed |= address.failed;
-        ot_text_release(&address);
-    }
-}
-
-static void print_elements(struct loops *loops)
-{
-    struct nest *nest = loops->nest;
-    prefetch_next_row(loops);
+    ot_print_prefetches(loops);
     if (loops->by_rows)
         ot_print_line(loops->printer, "terms++;");
     ot_step_reductions(nest, loops->pass);
@@ -269,54 +208,53 @@ static void print_elements(struct loops *loops)
         ot_nest_print_stores(nest, true, NULL);
 }
 
-/* Reads a transposed load's square in whole vectors, and turns it in registers. */
-static void stage(struct loops *loops, uint32_t index)
+void ot_print_cpu_sweep(struct nest *nest)
 {
-    struct nest *nest = loops->nest;
-    const struct value *value = &nest->body->values.items[index];
-    uint32_t storage = nest->body->accesses.items[value->subject].storage;
-    if (loops->printer->graph->storages.items[storage].dtype != value->type ||
-        value->type == OPTRACE_BOOL)
-        return;
-    struct snippet_use use = {
-        .name = "load_lanes", .type = ot_value_type_name(value->type), .lanes = LANES};
-    ot_print_helper(loops->printer, use);
-    use.name = "transpose";
-    struct text address = ot_nest_address(nest, value->subject);
-    ot_print_line(loops->printer, "%s%d g%u[%d];", use.type, LANES, index, LANES);
-    ot_print_line(loops->printer, "%s(g%u, %s, %s, height);",
-                  ot_print_helper(loops->printer, use).string, index, ot_text_string(&address),
-                  nest->accesses[value->subject].stride_names[nest->lane_axis].string);
-    loops->printer->code.failed |= address.failed;
-    ot_text_release(&address);
-    nest->values[index].is_staged = true;
+    ot_print_line(&nest->printer, "long j, i%d;", nest->lane_axis);
+    sweep(&(struct cpu_loops){.nest = nest, .printer = &nest->printer, .tiled_axis = -1},
+          print_elements);
 }
 
-static void print_tile(struct loops *loops)
+/* A pass over a long reduced axis takes many tiles. Any other task has just one. */
+static bool has_many_tiles(const struct cpu_loops *loops)
 {
-    struct nest *nest = loops->nest;
+    return loops->nest->reduced && !loops->tile_is_whole;
+}
+
+static void start_tile(struct cpu_loops *loops)
+{
     int axis = loops->tiled_axis;
-    ot_print_line(loops->printer, "i%d = corner;", axis);
-    for (uint32_t i = 0; i < nest->body->values.count; i++) {
-        nest->values[i].is_staged = false;
-        if (!nest->lane_count && ot_nest_is_transposed_load(nest, i, axis))
-            stage(loops, i);
+    const char *size = loops->nest->size_names[axis].string;
+    if (loops->tile_is_whole) {
+        ot_print_line(loops->printer, "long corner = 0, height = %s;", size);
+    } else {
+        if (has_many_tiles(loops))
+            ot_print_open(loops->printer, "for (long corner = 0; corner < %s; corner += %d)", size,
+                          loops->tile_height);
+        else
+            ot_print_line(loops->printer, "long corner = i%d * %d;", axis, loops->tile_height);
+        ot_print_line(loops->printer, "long height = min(%s - corner, (long)%d);", size,
+                      loops->tile_height);
     }
-    ot_print_open(loops->printer, "for (int staged = 0; staged < height; staged++, i%d++)", axis);
-    ot_nest_print_stores(nest, true, NULL);
-    ot_nest_close(nest);
+    ot_fill_tiles(loops);
 }
 
-static void print_tiles(struct loops *loops)
+/* Opens the loops that a pass has around its sweep. */
+static void open_rows(struct cpu_loops *loops)
 {
     int axis = loops->tiled_axis;
-    ot_print_line(loops->printer, "long corner = i%d * %d;", axis, LANES);
-    ot_print_line(loops->printer, "int height = min(%s - corner, (long)%d);",
-                  loops->nest->size_names[axis].string, LANES);
-    sweep(loops, print_tile);
+    if (axis < 0) {
+        ot_nest_open_reduced_axes(loops->nest, loops->nest->lane_axis);
+        return;
+    }
+    if (has_many_tiles(loops))
+        start_tile(loops);
+    ot_print_line(loops->printer, "ROLLED");
+    ot_print_open(loops->printer, "for (long i%d = corner; i%d < corner + height; i%d++)", axis,
+                  axis, axis);
 }
 
-static void print_results(struct loops *loops)
+static void print_results(struct cpu_loops *loops)
 {
     struct nest *nest = loops->nest;
     for (uint32_t i = 0; i < nest->body->values.count; i++) {
@@ -329,18 +267,19 @@ static void print_results(struct loops *loops)
     }
 }
 
-static void print_row_stores(struct loops *loops)
+static void print_row_stores(struct cpu_loops *loops)
 {
     ot_nest_print_stores(loops->nest, false, NULL);
 }
 
-static void print_pass(struct loops *loops)
+static void print_pass(struct cpu_loops *loops)
 {
     struct nest *nest = loops->nest;
-    ot_nest_print_invariants(nest, nest->reduced | 1U << nest->lane_axis, loops->pass);
+    uint32_t tiled = loops->tiled_axis >= 0 ? 1U << loops->tiled_axis : 0;
+    ot_nest_print_invariants(nest, nest->reduced | tiled | 1U << nest->lane_axis, loops->pass);
     ot_start_reductions(nest, loops->pass, nest->body->length / (loops->by_rows ? nest->lanes : 1));
     int depth = loops->printer->depth;
-    ot_nest_open_reduced_axes(nest, nest->lane_axis);
+    open_rows(loops);
     if (nest->reduced && !loops->by_rows)
         ot_print_line(loops->printer, "terms++;");
     sweep(loops, print_elements);
@@ -355,25 +294,36 @@ static void print_pass(struct loops *loops)
         nest->values[i].was_held = nest->values[i].is_held && nest->values[i].printed_depth;
 }
 
+static bool needs_stretches(const struct cpu_loops *loops)
+{
+    const struct nest *nest = loops->nest;
+    if (loops->by_rows || ot_nest_size_is_literal(nest, nest->lane_axis))
+        return false;
+    return nest->rank == 1 || nest->sizes[nest->lane_axis] > PLAIN_STRETCH || nest->reduced ||
+           loops->tiled_axis >= 0;
+}
+
 bool ot_print_cpu_loops(struct nest *nest)
 {
-    struct loops loops = {.nest = nest, .printer = &nest->printer};
-    choose_lanes(&loops);
+    struct cpu_loops loops = ot_choose_cpu_loops(nest);
+    loops.in_stretches = needs_stretches(&loops);
     if (loops.by_rows && !declare_row_arrays(&loops))
         return false;
     if (nest->reduced && !loops.by_rows)
-        declare_column_arrays(&loops);
+        declare_column_arrays(&loops, longest_stretch(&loops));
     ot_nest_declare(nest);
+    ot_declare_staging(&loops);
     ot_print_line(loops.printer, nest->reduced ? "long j, terms;" : "long j;");
     open_tasks(&loops);
-    if (loops.tiled_axis >= 0)
-        print_tiles(&loops);
-    for (loops.pass = 0; loops.tiled_axis < 0 && loops.pass < nest->passes; loops.pass++)
+    if (loops.tiled_axis >= 0 && !has_many_tiles(&loops))
+        start_tile(&loops);
+    for (loops.pass = 0; loops.pass < nest->passes; loops.pass++)
         print_pass(&loops);
     if (loops.by_rows)
         print_row_stores(&loops);
     else if (nest->reduced)
         sweep(&loops, print_row_stores);
+    ot_store_staged(&loops);
     ot_nest_close(nest);
     return true;
 }

@@ -29,7 +29,8 @@ static void choose_index_type(struct nest *nest)
             reach += nest->sizes[axis] * nest->accesses[i].strides[axis];
         most = max_i64(most, reach);
     }
-    nest->printer.index_type = most < INT32_MAX / 2 ? OPTRACE_I32 : OPTRACE_I64;
+    bool is_short = most < INT32_MAX / 2 && !has_shape(&nest->printer, LOOP_LARGE);
+    nest->printer.index_type = is_short ? OPTRACE_I32 : OPTRACE_I64;
 }
 
 /* How badly the accesses coalesce if threads run along this axis. A store counts double. */
@@ -47,12 +48,14 @@ static int scatter_along(const struct nest *nest, int axis)
 
 static void choose_lanes(struct nest *nest)
 {
-    for (int axis = 1; axis < nest->rank; axis++)
+    nest->lane_axis = nest->rank > 1 && has_shape(&nest->printer, LOOP_COLUMNS);
+    for (int axis = 1; axis < nest->rank && !has_shape(&nest->printer, LOOP_ROWS); axis++)
         if (scatter_along(nest, axis) < scatter_along(nest, nest->lane_axis))
             nest->lane_axis = axis;
     int64_t size = nest->sizes[nest->lane_axis];
     /* Rows of any other length would not stay aligned. */
-    bool fits = size > 1 && (nest->rank == 1 || size % WIDE_LANES == 0);
+    bool fits = size > 1 && (nest->rank == 1 || size % WIDE_LANES == 0) &&
+                !has_shape(&nest->printer, LOOP_NARROW);
     bool is_column = nest->reduced && !nest_reduces_axis(nest, nest->lane_axis);
     nest->lanes = fits && !is_column && !scatter_along(nest, nest->lane_axis) ? WIDE_LANES : 1;
 }
@@ -64,6 +67,7 @@ static void open_tasks(struct nest *nest, int64_t tasks, int per_group, const ch
     int64_t groups = min_i64(ceil_div(tasks, per_group), GPU_MOST_GROUPS);
     printer->section->groups = (uint32_t)groups;
     printer->section->is_small = nest->body->elements <= SMALL_ELEMENTS;
+    printer->section->groups_vary = true;
     struct phrase total = ot_print_size(printer, tasks);
     ot_print_open(printer, "for (%s task = group * %d%s; task < %s; task += %d)",
                   ot_index_type_name(printer), per_group, within_group, total.string,
@@ -75,6 +79,7 @@ struct grid {
     int count;
     int axes[LAYOUT_MAX_RANK];
     int64_t steps[LAYOUT_MAX_RANK];
+    uint32_t divided; /* a bit for each axis whose steps may be longer than 1 */
     int64_t tasks;
 };
 
@@ -85,9 +90,10 @@ static struct grid grid_of(const struct nest *nest, int lane_step, int tiled_axi
         int axis = k < 0 ? nest->lane_axis : k;
         if (k == nest->lane_axis || nest_reduces_axis(nest, axis))
             continue;
-        int other_step = axis == tiled_axis ? TILE : 1;
+        int step = k < 0 ? lane_step : axis == tiled_axis ? TILE : 1;
         grid.axes[grid.count++] = axis;
-        grid.steps[axis] = ceil_div(nest->sizes[axis], k < 0 ? lane_step : other_step);
+        grid.steps[axis] = ceil_div(nest->sizes[axis], step);
+        grid.divided |= (step > 1 ? 1U : 0) << axis;
         grid.tasks *= grid.steps[axis];
     }
     return grid;
@@ -97,14 +103,13 @@ static void print_position(struct nest *nest, const struct grid *grid, const cha
 {
     if (grid->count)
         ot_print_line(&nest->printer, "%s rest = %s;", ot_index_type_name(&nest->printer), task);
-    ot_nest_print_position(nest, grid->axes, grid->steps, grid->count);
+    ot_nest_print_position(nest, grid->axes, grid->steps, grid->divided, grid->count);
 }
 
 static void count_lanes(struct nest *nest)
 {
     int axis = nest->lane_axis;
-    if (nest->lanes == 1 ||
-        (nest->sizes[axis] % nest->lanes == 0 && (nest->rank > 1 || nest->printer.graph->traced)))
+    if (nest->rank > 1 || !ot_nest_has_tail(nest))
         return;
     const char *size = nest->size_names[axis].string;
     ot_print_line(&nest->printer, "int count = %s - i%d < %d ? (int)(%s - i%d) : %d;", size, axis,
@@ -144,17 +149,39 @@ static void close_tile(struct nest *nest)
     ot_print_line(&nest->printer, "BARRIER;");
 }
 
+/* Whether a value is a load that strides along the lanes, and is contiguous along `axis`. */
+static bool is_transposed_load(const struct nest *nest, uint32_t index, int axis)
+{
+    const struct value *value = &nest->body->values.items[index];
+    return value->kind == VALUE_LOAD && !value->operand_count &&
+           nest->accesses[value->subject].strides[axis] == 1 &&
+           nest->accesses[value->subject].strides[nest->lane_axis] > 1;
+}
+
+/* Such an axis if the nest is worth tiling, or else -1. */
+static int transposed_axis(const struct nest *nest)
+{
+    int64_t shortest = has_shape(&nest->printer, LOOP_COLUMNS) ? 1 : 16;
+    for (uint32_t i = 0; !has_shape(&nest->printer, LOOP_ROWS) && i < nest->body->values.count; i++)
+        for (int axis = 0; axis < nest->rank; axis++)
+            if (nest->sizes[axis] >= shortest && nest->sizes[nest->lane_axis] >= shortest &&
+                is_transposed_load(nest, i, axis))
+                return axis;
+    return -1;
+}
+
 static void print_transposing(struct nest *nest, int other)
 {
     struct printer *printer = &nest->printer;
     uint32_t staged[MOST_TILES], count = 0;
     for (uint32_t i = 0; i < nest->body->values.count && count < MOST_TILES; i++) {
-        if (!ot_nest_is_transposed_load(nest, i, other))
+        if (!is_transposed_load(nest, i, other))
             continue;
-        const char *type = ot_value_type_name(nest->body->values.items[i].type);
-        ot_print_line(printer, "LOCAL %s *g%u = (LOCAL %s *)(scratch + %u);", type, i, type,
+        uint32_t access = nest->body->values.items[i].subject;
+        const char *type = ot_memory_type_name(ot_nest_dtype(nest, access));
+        ot_print_line(printer, "LOCAL %s *g%u = (LOCAL %s *)(scratch + %u);", type, access, type,
                       count * TILE_BYTES / 8);
-        staged[count++] = i;
+        staged[count++] = access;
     }
     printer->section->local_bytes = count * TILE_BYTES;
     int axis = nest->lane_axis;
@@ -165,10 +192,11 @@ static void print_transposing(struct nest *nest, int other)
                   ot_index_type_name(printer), axis, axis, TILE, other, other, TILE);
     open_tile(nest, other, axis);
     for (uint32_t k = 0; k < count; k++) {
-        struct scalar value = ot_nest_value(nest, staged[k]);
-        ot_print_line(printer, "g%u[line * %d + THREAD %% %d] = t%u;", staged[k], TILE + 1, TILE,
-                      value.ref);
-        nest->values[staged[k]].is_staged = true;
+        struct text address = ot_nest_address(nest, staged[k]);
+        ot_print_line(printer, "g%u[line * %d + THREAD %% %d] = *(%s);", staged[k], TILE + 1, TILE,
+                      ot_text_string(&address));
+        ot_nest_release_address(nest, &address);
+        nest->accesses[staged[k]].loaded_from = ot_phrase("g%u + staged", staged[k]);
     }
     close_tile(nest);
     open_tile(nest, axis, other);
@@ -188,6 +216,8 @@ static struct team team_for(const struct nest *nest)
     struct team team = {.spacing = 1, .axis = nest->lane_axis};
     if (nest_reduces_axis(nest, nest->lane_axis)) {
         int64_t steps = ceil_div(nest->sizes[team.axis], nest->lanes);
+        if (has_shape(&nest->printer, LOOP_LARGE))
+            steps = INT64_MAX;
         team.size = steps <= 2 ? 1 : steps <= 32 ? 8 : steps <= 512 ? WARP : GPU_GROUP_SIZE;
         return team;
     }
@@ -195,7 +225,8 @@ static struct team team_for(const struct nest *nest)
     for (int axis = 0; axis < nest->rank; axis++)
         if (nest_reduces_axis(nest, axis) && nest->sizes[axis] > nest->sizes[team.axis])
             team.axis = axis;
-    team.size = nest->sizes[team.axis] < 32 ? 1 : GPU_GROUP_SIZE / WARP;
+    bool is_short = nest->sizes[team.axis] < 32 && !has_shape(&nest->printer, LOOP_LARGE);
+    team.size = is_short ? 1 : GPU_GROUP_SIZE / WARP;
     team.spacing = GPU_GROUP_SIZE / team.size;
     return team;
 }
@@ -297,7 +328,7 @@ bool ot_print_gpu_loops(struct nest *nest)
     choose_index_type(nest);
     choose_lanes(nest);
     ot_nest_declare(nest);
-    int transposed = ot_nest_transposed_axis(nest);
+    int transposed = transposed_axis(nest);
     if (nest->reduced)
         print_reducing(nest);
     else if (transposed >= 0)

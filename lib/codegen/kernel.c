@@ -39,7 +39,7 @@ static uint32_t find_argument(const struct kernel_sections *sections,
 {
     const struct section_parameter *arguments = sections->arguments.items;
     if (wanted->kind == PARAMETER_SIZE)
-        return twin != NO_INDEX && same_argument(&arguments[twin], wanted) ? twin : NO_INDEX;
+        return twin;
     for (uint32_t i = 0; i < sections->arguments.count; i++)
         if (same_argument(&arguments[i], wanted))
             return i;
@@ -58,12 +58,40 @@ static uint32_t find_twin(const struct kernel_sections *sections, uint32_t count
     return NO_INDEX;
 }
 
+/* Twins share all their sizes or none, so that few kernels differ only by what happens to be equal.
+ */
+static bool has_sizes_of(const struct kernel_sections *sections, uint32_t twin,
+                         const struct section *section)
+{
+    for (uint32_t i = 0; i < section->parameters.count; i++)
+        if (section->parameters.items[i].kind == PARAMETER_SIZE &&
+            !same_argument(&sections->arguments.items[sections->argument_of.items[twin + i]],
+                           &section->parameters.items[i]))
+            return false;
+    return true;
+}
+
+static bool add_border(struct kernel_sections *sections, const struct section *section)
+{
+    struct section_parameter border = {
+        .kind = PARAMETER_SIZE, .dtype = OPTRACE_I32, .value = sections->groups};
+    bool is_argument = section->groups_vary && sections->list.count;
+    sections->groups += section->groups;
+    sections->parameter_bytes += is_argument ? argument_bytes(&border) : 0;
+    return ARRAY_PUSH(sections->border_of, is_argument ? sections->arguments.count : NO_INDEX) &&
+           (!is_argument || ARRAY_PUSH(sections->arguments, border));
+}
+
 bool ot_kernel_add_section(struct kernel_sections *sections, const struct section *section)
 {
     uint32_t twin = find_twin(sections, sections->list.count, section->name);
     sections->distinct += twin == NO_INDEX;
     if (sections->list.count == 0)
         sections->parameter_bytes = FIXED_BYTES;
+    if (twin != NO_INDEX && !has_sizes_of(sections, twin, section))
+        twin = NO_INDEX;
+    if (!add_border(sections, section))
+        return false;
     for (uint32_t i = 0; i < section->parameters.count; i++) {
         const struct section_parameter *parameter = &section->parameters.items[i];
         uint32_t argument = find_argument(
@@ -86,6 +114,7 @@ void ot_kernel_sections_release(struct kernel_sections *sections)
     ARRAY_RELEASE(sections->list);
     ARRAY_RELEASE(sections->arguments);
     ARRAY_RELEASE(sections->argument_of);
+    ARRAY_RELEASE(sections->border_of);
     *sections = (struct kernel_sections){0};
 }
 
@@ -144,6 +173,13 @@ static bool list_buffers(const struct kernel_sections *sections, struct plan_lau
     return true;
 }
 
+/* The first group of a section, which is group `number`. */
+static struct phrase border(const struct kernel_sections *sections, uint32_t index, uint32_t number)
+{
+    uint32_t argument = sections->border_of.items[index];
+    return argument == NO_INDEX ? ot_phrase("%u", number) : ot_phrase("v.a%u", argument);
+}
+
 static void print_calls(const struct kernel_sections *sections, bool is_serial,
                         struct plan_launch *launch, struct text *calls)
 {
@@ -160,15 +196,18 @@ static void print_calls(const struct kernel_sections *sections, bool is_serial,
         launch->groups = is_serial ? 1 : first + section->groups;
         ot_text_add(calls, i && !is_serial ? "    else " : "    ");
         if (i + 1 < count && !is_serial)
-            ot_text_printf(calls, "if (GROUP < %u) ", launch->groups);
+            ot_text_printf(calls, "if (GROUP < %s) ",
+                           border(sections, i + 1, launch->groups).string);
         ot_text_printf(calls, "%s(", section->name);
         for (uint32_t k = 0; k < section->parameters.count; k++)
             ot_text_printf(
                 calls, section->parameters.items[k].kind == PARAMETER_BUFFER ? "a%u, " : "v.a%u, ",
                 *argument++);
-        ot_text_printf(calls, "%s%s%s);\n", section->may_fault ? "fault, " : "",
-                       section->local_bytes ? "scratch, " : "",
-                       first && !is_serial ? ot_phrase("GROUP - %u", first).string : "GROUP");
+        ot_text_printf(calls, "%s%sGROUP", section->may_fault ? "fault, " : "",
+                       section->local_bytes ? "scratch, " : "");
+        if (i && !is_serial)
+            ot_text_printf(calls, " - %s", border(sections, i, first).string);
+        ot_text_add(calls, ");\n");
     }
 }
 

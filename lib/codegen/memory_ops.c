@@ -62,7 +62,8 @@ struct scalar ot_print_load(struct printer *printer, const struct lanes_in_memor
         ot_text_printf(code, "%s(t%u, %s, %s, %s);\n", helper(printer, "load_array", from).string,
                        raw, from->pointer, from->stride, count_of(from).string);
     else if (is_whole_vector(from))
-        ot_text_printf(code, "vload%d(0, %s);\n", from->lanes, from->pointer);
+        ot_text_printf(code, "LOAD(%s, %d, %s);\n", ot_memory_type_name(from->dtype), from->lanes,
+                       from->pointer);
     else
         ot_text_printf(code, "%s(%s, %s, %s);\n", helper(printer, "load_lanes", from).string,
                        from->pointer, from->stride, count_of(from).string);

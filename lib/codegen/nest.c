@@ -33,15 +33,13 @@ static void find_axes(struct nest *nest)
     }
 }
 
-static int own_cost(const struct nest *nest, const struct value *value)
+static int own_cost(const struct value *value)
 {
     switch (value->kind) {
     case VALUE_APPLY:
         return ot_primitive_cost((enum primitive)value->code, value->type);
     case VALUE_LOAD:
-        return value->operand_count || nest->accesses[value->subject].strides[0] > 1
-                   ? STRIDED_LOAD_COST
-                   : 1;
+        return value->operand_count ? STRIDED_LOAD_COST : 1;
     case VALUE_CONSTANT:
     case VALUE_SCALAR:
         return 0;
@@ -63,7 +61,12 @@ static void analyse_values(struct nest *nest)
         if (value->kind == VALUE_LOAD || value->kind == VALUE_INDEX)
             info->axes = nest->accesses[value->subject].axes;
         info->level = value->level;
-        info->cost = own_cost(nest, value);
+        info->cost = own_cost(value);
+        if (value->kind == VALUE_LOAD) {
+            struct nest_access *access = &nest->accesses[value->subject];
+            access->is_read_whole = !value->operand_count;
+            info->cost = access->strides[0] > 1 ? STRIDED_LOAD_COST : info->cost;
+        }
         for (int k = 0; k < value->operand_count; k++) {
             const struct nest_value *operand = &nest->values[value->operands[k]];
             info->axes |= operand->axes;
@@ -77,6 +80,7 @@ static void analyse_values(struct nest *nest)
     }
     for (uint32_t i = 0; i < body->stores.count; i++) {
         int level = nest->values[body->stores.items[i].value].level;
+        nest->accesses[body->stores.items[i].access].is_stored = true;
         if (ot_nest_stores_elements(nest, &body->stores.items[i]) && level >= nest->passes)
             nest->passes = level + 1;
     }
@@ -118,12 +122,35 @@ bool ot_nest_size_is_literal(const struct nest *nest, int axis)
            nest->sizes[axis] <= LONGEST_LITERAL;
 }
 
+bool ot_nest_has_tail(const struct nest *nest)
+{
+    bool is_fixed = nest->printer.graph->traced;
+    return nest->lanes > 1 && (nest->sizes[nest->lane_axis] % nest->lanes || !is_fixed);
+}
+
+optrace_dtype ot_nest_dtype(const struct nest *nest, uint32_t access)
+{
+    uint32_t storage = nest->body->accesses.items[access].storage;
+    return storage == NO_INDEX ? OPTRACE_I64 : nest->printer.graph->storages.items[storage].dtype;
+}
+
+bool ot_nest_is_aligned(const struct nest *nest, uint32_t access)
+{
+    const struct body_access *source = &nest->body->accesses.items[access];
+    bool is_aligned =
+        nest->printer.graph->storages.items[source->storage].anchored && source->layout.offset == 0;
+    for (int axis = 0; axis < nest->rank; axis++)
+        is_aligned &=
+            axis == nest->lane_axis || nest->accesses[access].strides[axis] % nest->lanes == 0;
+    return is_aligned;
+}
+
 int64_t ot_nest_cost(const struct nest *nest)
 {
     int64_t cost = 2 * (int64_t)nest->body->stores.count;
     for (uint32_t i = 0; i < nest->body->values.count; i++)
         if (nest->values[i].axes)
-            cost += own_cost(nest, &nest->body->values.items[i]);
+            cost += own_cost(&nest->body->values.items[i]);
     return cost;
 }
 
@@ -132,33 +159,20 @@ bool ot_nest_stores_elements(const struct nest *nest, const struct body_store *s
     return !nest->reduced || nest->accesses[store->access].axes & nest->reduced;
 }
 
+bool ot_nest_passes_cache(const struct nest *nest, uint32_t access)
+{
+    int64_t bytes = nest->body->elements * dtype_bytes(ot_nest_dtype(nest, access));
+    return !nest->body->accesses.items[access].is_loaded &&
+           !has_shape(&nest->printer, LOOP_CACHED) &&
+           (bytes >= PAST_CACHE_BYTES || has_shape(&nest->printer, LOOP_LARGE));
+}
+
 /* Going past the cache saves reading the old line, but only for whole lines. */
 bool ot_nest_stores_past_cache(const struct nest *nest, const struct body_store *store)
 {
-    const struct body_access *access = &nest->body->accesses.items[store->access];
-    int64_t bytes = dtype_bytes(nest->printer.graph->storages.items[access->storage].dtype);
-    return ot_nest_stores_elements(nest, store) && !access->is_loaded &&
-           nest->lanes * bytes >= 64 &&
-           nest->accesses[store->access].strides[nest->lane_axis] == 1 &&
-           nest->body->elements * bytes >= PAST_CACHE_BYTES;
-}
-
-bool ot_nest_is_transposed_load(const struct nest *nest, uint32_t index, int axis)
-{
-    const struct value *value = &nest->body->values.items[index];
-    return value->kind == VALUE_LOAD && !value->operand_count &&
-           nest->accesses[value->subject].strides[axis] == 1 &&
-           nest->accesses[value->subject].strides[nest->lane_axis] > 1;
-}
-
-int ot_nest_transposed_axis(const struct nest *nest)
-{
-    for (uint32_t i = 0; !nest->reduced && i < nest->body->values.count; i++)
-        for (int axis = 0; axis < nest->rank; axis++)
-            if (nest->sizes[axis] >= 16 && nest->sizes[nest->lane_axis] >= 16 &&
-                ot_nest_is_transposed_load(nest, i, axis))
-                return axis;
-    return -1;
+    return ot_nest_stores_elements(nest, store) && ot_nest_passes_cache(nest, store->access) &&
+           nest->lanes * dtype_bytes(ot_nest_dtype(nest, store->access)) >= 32 &&
+           nest->accesses[store->access].strides[nest->lane_axis] == 1;
 }
 
 bool ot_nest_reduces_in_pass(const struct nest *nest, uint32_t value, int pass)
@@ -189,13 +203,11 @@ void ot_nest_declare(struct nest *nest)
     for (uint32_t i = 0; i < body->accesses.count; i++) {
         const struct body_access *source = &body->accesses.items[i];
         struct nest_access *access = &nest->accesses[i];
-        bool written = false;
-        for (uint32_t k = 0; k < body->stores.count; k++)
-            written |= body->stores.items[k].access == i;
-        access->base =
-            source->storage == NO_INDEX
-                ? ot_print_size(printer, source->layout.offset)
-                : ot_print_pointer(printer, source->storage, source->layout.offset, written);
+        if (source->storage == NO_INDEX)
+            access->base = ot_print_size(printer, source->layout.offset);
+        else if (source->is_loaded || access->is_stored)
+            access->base = ot_print_pointer(printer, source->storage, source->layout.offset,
+                                            access->is_stored);
         for (int axis = 0; axis < nest->rank; axis++)
             access->stride_names[axis] = stride_name(nest, i, axis);
         for (int axis = 0; source->picked && axis < source->picked->rank; axis++) {
@@ -209,14 +221,14 @@ void ot_nest_declare(struct nest *nest)
     }
 }
 
-void ot_nest_print_position(struct nest *nest, const int *axes, const int64_t *steps, int count)
+void ot_nest_print_position(struct nest *nest, const int *axes, const int64_t *steps,
+                            uint32_t divided, int count)
 {
     const char *type = ot_index_type_name(&nest->printer);
     for (int k = 0; k + 1 < count; k++) {
         int axis = axes[k];
-        struct phrase divisor = steps[axis] == nest->sizes[axis]
-                                    ? nest->size_names[axis]
-                                    : ot_print_size(&nest->printer, steps[axis]);
+        struct phrase divisor = divided >> axis & 1 ? ot_print_size(&nest->printer, steps[axis])
+                                                    : nest->size_names[axis];
         ot_print_line(&nest->printer, "%s i%d = rest %% %s; rest /= %s;", type, axis,
                       divisor.string, divisor.string);
     }
@@ -247,20 +259,28 @@ struct text ot_nest_address(const struct nest *nest, uint32_t index)
     return address;
 }
 
+void ot_nest_release_address(struct nest *nest, struct text *address)
+{
+    nest->printer.code.failed |= address->failed;
+    ot_text_release(address);
+}
+
 static int lanes_of(const struct nest *nest, uint32_t axes)
 {
     return axes >> nest->lane_axis & 1 ? nest->lanes : 1;
 }
 
 static struct lanes_in_memory lanes_at(struct nest *nest, uint32_t access, uint32_t axes,
-                                       const struct text *address)
+                                       const struct text *address, const struct phrase *staged)
 {
-    uint32_t storage = nest->body->accesses.items[access].storage;
-    nest->printer.code.failed |= address->failed;
-    return (struct lanes_in_memory){
-        storage == NO_INDEX ? OPTRACE_I64 : nest->printer.graph->storages.items[storage].dtype,
-        ot_text_string(address), lanes_of(nest, axes),
-        nest->accesses[access].stride_names[nest->lane_axis].string, nest->lane_count};
+    struct lanes_in_memory at = {ot_nest_dtype(nest, access), staged->string, lanes_of(nest, axes),
+                                 "1", NULL};
+    if (!*staged->string) {
+        at.pointer = ot_text_string(address);
+        at.stride = nest->accesses[access].stride_names[nest->lane_axis].string;
+        at.count = nest->lane_count;
+    }
+    return at;
 }
 
 /* A lane that does not exist repeats the last one, as in a load. */
@@ -285,7 +305,8 @@ static struct scalar print_access(struct nest *nest, uint32_t index, const struc
     const struct value *value = &nest->body->values.items[index];
     const struct nest_access *access = &nest->accesses[value->subject];
     struct text address = ot_nest_address(nest, value->subject);
-    struct lanes_in_memory at = lanes_at(nest, value->subject, nest->values[index].axes, &address);
+    struct lanes_in_memory at =
+        lanes_at(nest, value->subject, nest->values[index].axes, &address, &access->loaded_from);
     struct scalar result;
     if (value->kind == VALUE_INDEX)
         result = print_index(&nest->printer, &at);
@@ -294,7 +315,7 @@ static struct scalar print_access(struct nest *nest, uint32_t index, const struc
                                         access->indexed_size.string, access->indexed_stride.string);
     else
         result = ot_print_load(&nest->printer, &at);
-    ot_text_release(&address);
+    ot_nest_release_address(nest, &address);
     return result;
 }
 
@@ -305,8 +326,6 @@ static struct scalar print_value(struct nest *nest, uint32_t index)
     struct scalar_handler *handler = &nest->guarded.base;
     if (nest->values[index].was_held)
         return ot_print_value(printer, value->type, nest->lanes, "h%u[j]", index);
-    if (nest->values[index].is_staged)
-        return ot_print_value(printer, value->type, nest->lanes, "g%u[staged]", index);
     if (value->kind == VALUE_LOAD && nest->body->accesses.items[value->subject].picked)
         return ot_print_pick(nest, index);
     struct scalar operands[MAX_OPERANDS] = {0};
@@ -365,11 +384,12 @@ void ot_nest_print_stores(struct nest *nest, bool elements, const char *guard)
         if (ot_nest_stores_elements(nest, store) != elements)
             continue;
         struct text address = ot_nest_address(nest, store->access);
+        const struct nest_access *access = &nest->accesses[store->access];
         struct lanes_in_memory to =
-            lanes_at(nest, store->access, nest->accesses[store->access].axes, &address);
+            lanes_at(nest, store->access, access->axes, &address, &access->stored_to);
         ot_print_store(&nest->printer, &to, nest->values[store->value].printed,
-                       ot_nest_stores_past_cache(nest, store));
-        ot_text_release(&address);
+                       !*access->stored_to.string && ot_nest_stores_past_cache(nest, store));
+        ot_nest_release_address(nest, &address);
     }
     if (guard)
         ot_nest_close(nest);

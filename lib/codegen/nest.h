@@ -23,15 +23,19 @@ struct nest_value {
     int cost;              /* of computing it again from memory */
     struct scalar printed; /* lanes is 0 where it has not been printed */
     int printed_depth;
-    bool is_held;   /* it is kept in the array hN, which the counter j indexes */
-    bool was_held;  /* ... and that array has been filled */
-    bool is_staged; /* a load that the loop shape has put in the array gN, at `staged` */
+    bool is_held;                  /* it is kept in the array hN, which the counter j indexes */
+    bool was_held;                 /* ... and that array has been filled */
     struct partial running, total; /* of a reduction; the total has no parts without subtotals */
 };
 
 struct nest_access {
     int64_t strides[LAYOUT_MAX_RANK];
     uint32_t axes;
+    bool is_stored;
+    bool is_read_whole; /* it is loaded, and every position of it may be */
+    /* Unless empty, the loop shape has put the elements here: in private memory, in whole vectors.
+     */
+    struct phrase loaded_from, stored_to;
     struct phrase base, stride_names[LAYOUT_MAX_RANK], indexed_size, indexed_stride;
     struct {
         struct phrase size, stride;
@@ -58,6 +62,11 @@ struct nest {
     int accumulator_length;
 };
 
+static inline bool has_shape(const struct printer *printer, enum loop_shape shape)
+{
+    return printer->target->shape & shape;
+}
+
 static inline bool nest_reduces_axis(const struct nest *nest, int axis)
 {
     return nest->reduced >> axis & 1;
@@ -66,12 +75,15 @@ static inline bool nest_reduces_axis(const struct nest *nest, int axis)
 /* Whether a short axis is a literal, so that its loop unrolls. Other sizes are arguments, so that
  * one kernel serves many shapes. */
 bool ot_nest_size_is_literal(const struct nest *nest, int axis);
+/* Whether the lanes' axis may end in part of a vector, at this size or at another one. */
+bool ot_nest_has_tail(const struct nest *nest);
 /* The cost of one position, in simple instructions. */
 int64_t ot_nest_cost(const struct nest *nest);
-/* Whether a value is a load that strides along the lanes, and is contiguous along `axis`. */
-bool ot_nest_is_transposed_load(const struct nest *nest, uint32_t index, int axis);
-/* Such an axis if the nest is elementwise and worth tiling, or else -1. */
-int ot_nest_transposed_axis(const struct nest *nest);
+optrace_dtype ot_nest_dtype(const struct nest *nest, uint32_t access);
+/* Whether each run of the access along the lanes is sure to start at a whole vector. */
+bool ot_nest_is_aligned(const struct nest *nest, uint32_t access);
+/* Whether a stored access is too large to stay in the cache, and need not be read into it. */
+bool ot_nest_passes_cache(const struct nest *nest, uint32_t access);
 bool ot_nest_stores_past_cache(const struct nest *nest, const struct body_store *store);
 /* Whether the store has an element for each position, and not one for each row. */
 bool ot_nest_stores_elements(const struct nest *nest, const struct body_store *store);
@@ -80,12 +92,14 @@ bool ot_nest_reduces_in_pass(const struct nest *nest, uint32_t value, int pass);
 /* Declares the sizes, strides and pointers. */
 void ot_nest_declare(struct nest *nest);
 /* Sets the variables of these axes from the variable `rest`, the first being the fastest.
- * `steps` gives, for every axis of the nest, the number of values that its variable takes. */
-void ot_nest_print_position(struct nest *nest, const int *axes, const int64_t *steps, int count);
+ * An axis with a bit in `divided` counts its entry in `steps`, and any other counts positions. */
+void ot_nest_print_position(struct nest *nest, const int *axes, const int64_t *steps,
+                            uint32_t divided, int count);
 /* Opens a loop over each reduced axis but one. */
 void ot_nest_open_reduced_axes(struct nest *nest, int except);
 /* The caller releases the text. */
 struct text ot_nest_address(const struct nest *nest, uint32_t index);
+void ot_nest_release_address(struct nest *nest, struct text *address);
 
 /* Prints a value and what it needs, unless that is already in scope. */
 struct scalar ot_nest_value(struct nest *nest, uint32_t value);
@@ -112,6 +126,8 @@ void ot_define_reduction(struct nest *nest, uint32_t reduction, struct partial r
 struct scalar ot_print_pick(struct nest *nest, uint32_t index);
 
 bool ot_print_cpu_loops(struct nest *nest);
+/* Prints elementwise work from `begin` to `end` along the lanes. */
+void ot_print_cpu_sweep(struct nest *nest);
 bool ot_print_gpu_loops(struct nest *nest);
 
 #endif

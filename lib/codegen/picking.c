@@ -49,8 +49,7 @@ static struct scalar first_lane(struct nest *nest, uint32_t index)
     }
     struct text position = ot_nest_address(nest, value->subject);
     struct scalar first = ot_print_value(printer, OPTRACE_I64, 1, "%s", ot_text_string(&position));
-    printer->code.failed |= position.failed;
-    ot_text_release(&position);
+    ot_nest_release_address(nest, &position);
     return first;
 }
 

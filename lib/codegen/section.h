@@ -29,6 +29,7 @@ struct section {
     char *source;
     ARRAY(struct section_parameter) parameters;
     uint32_t groups;
+    bool groups_vary; /* with its sizes, even while it is small */
     uint32_t local_bytes;
     bool may_fault;
     bool is_small; /* a launch of its own would cost a large share of its time */
@@ -48,6 +49,8 @@ struct kernel_sections {
     ARRAY(const struct section *) list;
     ARRAY(struct section_parameter) arguments;
     ARRAY(uint32_t) argument_of; /* for each parameter of each section in turn */
+    ARRAY(uint32_t) border_of;   /* for each section: its first group's argument, or NO_INDEX */
+    uint32_t groups;
     int distinct;
     int parameter_bytes;
 };

@@ -16,6 +16,7 @@
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 #define ROLLED _Pragma("unroll 1")
+#define ALIGNED __attribute__((aligned(64)))
 #define LOAD_FOUR(T, to, from) vstore4(*(global const T##4 *)(from), 0, to);
 #define STORE_FOUR(T, from, to) *(global T##4 *)(to) = vload4(0, from);
 
@@ -25,9 +26,11 @@
 #define CONVERT(value, type) __builtin_convertvector(value, type)
 #define LIKELY(condition) __builtin_expect((condition) != 0, 1)
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address))
-/* PoCL's vstore16 takes three instructions. */
-#define STORE(type, lanes, value, to) { typedef type##lanes __attribute__((aligned(1))) loose; *(global loose *)(to) = (value); }
+/* PoCL's vload16 and vstore16 can take several instructions for each register. */
+#define LOAD(type, lanes, from) ({ type##lanes loaded; __builtin_memcpy(&loaded, from, sizeof loaded); loaded; })
+#define STORE(type, lanes, value, to) { type##lanes stored = (value); __builtin_memcpy(to, &stored, sizeof stored); }
 #else
+#define LOAD(type, lanes, from) vload##lanes(0, from)
 #define STORE(type, lanes, value, to) vstore##lanes(value, 0, to);
 #define CONVERT(value, type) convert_##type(value)
 #define LIKELY(condition) (condition)
