@@ -33,7 +33,7 @@ static void find_axes(struct nest *nest)
     }
 }
 
-static int own_cost(const struct value *value)
+static int own_cost(const struct nest *nest, const struct value *value)
 {
     switch (value->kind) {
     case VALUE_APPLY:
@@ -61,7 +61,7 @@ static void analyse_values(struct nest *nest)
         if (value->kind == VALUE_LOAD || value->kind == VALUE_INDEX)
             info->axes = nest->accesses[value->subject].axes;
         info->level = value->level;
-        info->cost = own_cost(value);
+        info->cost = own_cost(nest, value);
         if (value->kind == VALUE_LOAD) {
             struct nest_access *access = &nest->accesses[value->subject];
             access->is_read_whole = !value->operand_count;
@@ -150,7 +150,7 @@ int64_t ot_nest_cost(const struct nest *nest)
     int64_t cost = 2 * (int64_t)nest->body->stores.count;
     for (uint32_t i = 0; i < nest->body->values.count; i++)
         if (nest->values[i].axes)
-            cost += own_cost(&nest->body->values.items[i]);
+            cost += own_cost(nest, &nest->body->values.items[i]);
     return cost;
 }
 
