@@ -1,4 +1,4 @@
-/* The CUDA vtable. Each entry pushes the primary context and pops it again, so that it works on
+/* The CUDA vtable. Each entry pushes the device's context and pops it again, so that it works on
  * any thread, and leaves the caller's own context as it was. In between it has the device's lock.
  */
 #include "cuda_backend.h"
@@ -80,13 +80,24 @@ static bool launch(struct backend_queue *queue, const struct launch *launch)
     return enter(queue->device) && leave(queue->device, ot_cuda_launch(queue, launch));
 }
 
+static bool upload_lent(struct backend_queue *queue, struct backend_buffer *buffer, size_t offset,
+                        const void *data, size_t bytes)
+{
+    return enter(queue->device) &&
+           leave(queue->device, ot_cuda_upload(queue, buffer->address + offset, data, bytes));
+}
+
 static bool upload(struct backend_queue *queue, struct backend_buffer *buffer, size_t offset,
                    void *data, size_t bytes)
 {
-    bool ok = enter(queue->device) &&
-              leave(queue->device, ot_cuda_upload(queue, buffer->address + offset, data, bytes));
+    bool ok = upload_lent(queue, buffer, offset, data, bytes);
     ot_free(data);
     return ok;
+}
+
+static bool transfer(struct backend_queue *queue, const struct transfer *transfer)
+{
+    return enter(queue->device) && leave(queue->device, ot_cuda_transfer(queue, transfer));
 }
 
 static struct backend_fence *download(struct backend_queue *queue, struct backend_buffer *buffer,
@@ -115,11 +126,37 @@ static void *native_buffer(struct backend_buffer *buffer, size_t *offset)
     return pointer;
 }
 
-/* CUDA starts work without being asked. */
+/* CUDA starts work without being asked. But the program's own must find every wait in place. */
 static bool submit(struct backend_queue *queue)
 {
-    (void)queue;
-    return true;
+    return !queue->is_shared ||
+           (enter(queue->device) && leave(queue->device, ot_cuda_begin_command(queue)));
+}
+
+static void *queue_share(struct backend_queue *queue, void *native)
+{
+    if (!enter(queue->device))
+        return NULL;
+    bool ok = (!native || ot_cuda_move_queue(queue, native)) && ot_cuda_begin_command(queue);
+    if (ok)
+        queue->is_shared = true;
+    return leave_with(queue->device, ok ? queue->stream : NULL);
+}
+
+/* The program's stream is let go even after a failure, since it may be destroyed now. */
+static void queue_unshare(struct backend_queue *queue)
+{
+    bool has_entered = enter(queue->device);
+    if (!has_entered)
+        cuda_lock(queue->device);
+    else if (!ot_cuda_begin_command(queue) || !ot_cuda_move_queue(queue, queue->own_stream))
+        CUDA_UNLOCKED(queue->device, cuStreamSynchronize, queue->stream);
+    queue->stream = queue->own_stream;
+    queue->is_shared = false;
+    if (has_entered)
+        leave(queue->device, true);
+    else
+        cuda_unlock(queue->device);
 }
 
 static struct backend_fence *record(struct backend_queue *queue, bool timed)
@@ -173,6 +210,17 @@ static void fence_release(struct backend_fence *fence)
     cuda_unlock(device);
 }
 
+static struct backend_fence *fence_wrap(struct device *base, void *event)
+{
+    struct cuda_device *device = cuda_device(base);
+    return enter(device) ? leave_with(device, ot_cuda_fence_wrap(device, event)) : NULL;
+}
+
+static void *native_fence(struct backend_fence *fence)
+{
+    return fence->event;
+}
+
 static struct backend_gate *hold(struct backend_queue *queue)
 {
     return enter(queue->device) ? leave_with(queue->device, ot_cuda_hold(queue)) : NULL;
@@ -191,6 +239,29 @@ static void buffer_release(struct device *base, struct backend_buffer *buffer)
         leave(cuda_device(base), true);
     }
     ot_free(buffer);
+}
+
+static bool host_new(struct device *base, size_t bytes, struct host_memory *memory)
+{
+    struct cuda_device *device = cuda_device(base);
+    return enter(device) && leave(device, ot_cuda_host_new(device, bytes, memory));
+}
+
+static bool host_wrap(struct device *base, size_t bytes, struct host_memory *memory)
+{
+    struct cuda_device *device = cuda_device(base);
+    return enter(device) && leave(device, ot_cuda_host_wrap(device, bytes, memory));
+}
+
+static void host_release(struct device *base, struct host_memory *memory)
+{
+    struct cuda_device *device = cuda_device(base);
+    if (try_to_enter(device)) {
+        ot_cuda_host_release(device, memory);
+        leave(device, true);
+    } else {
+        ot_free(memory->buffer);
+    }
 }
 
 static struct backend_program *build(struct device *base, const char *source)
@@ -272,12 +343,15 @@ static bool multiply(struct backend_queue *queue, const struct library_product *
 
 const struct backend ot_cuda_backend = {
     .name = "cuda",
+    .buffers_are_addresses = true,
     .count_devices = ot_cuda_count_devices,
     .describe = ot_cuda_describe,
     .open = ot_cuda_open,
     .queue_new = queue_new,
     .launch = launch,
     .upload = upload,
+    .upload_lent = upload_lent,
+    .transfer = transfer,
     .download = download,
     .call_native = call_native,
     .native_buffer = native_buffer,
@@ -293,6 +367,18 @@ const struct backend ot_cuda_backend = {
     .let_go = ot_cuda_let_go,
     .buffer_new = buffer_new,
     .buffer_release = buffer_release,
+    .host_new = host_new,
+    .host_wrap = host_wrap,
+    .host_release = host_release,
+    .locate = ot_cuda_locate,
+    .identify = ot_cuda_identify,
+    .open_native = ot_cuda_open_native,
+    .queue_share = queue_share,
+    .queue_unshare = queue_unshare,
+    .fence_wrap = fence_wrap,
+    .native_fence = native_fence,
+    .buffer_wrap = ot_cuda_buffer_wrap,
+    .buffer_unwrap = ot_cuda_buffer_unwrap,
     .build = build,
     .load = load,
     .binary_of = ot_cuda_binary_of,

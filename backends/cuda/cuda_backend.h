@@ -10,6 +10,7 @@
 #include "core/diagnostic.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 
 enum { STAGING_SIZES = 6 };
@@ -17,6 +18,22 @@ enum { STAGING_SIZES = 6 };
 /* The driver copies a kernel's arguments in each call. */
 struct argument_list {
     ARRAY(void *) pointers;
+};
+
+struct backend_queue {
+    struct cuda_device *device;
+    CUstream stream, own_stream; /* they differ while it runs on one of the program's */
+    atomic_bool is_shared;
+    struct backend_queue *next;
+    uint64_t records;           /* numbers its fences */
+    struct backend_fence *last; /* stands for all that the stream has been given, or is null */
+    struct backend_fence *owed; /* a wait that the stream has not been given yet */
+    /* That queue's fences come after `last`, from this number on. */
+    struct backend_queue *follower;
+    uint64_t follower_from;
+    bool is_followed_by_releases;
+    struct argument_list arguments;
+    struct courier *courier; /* see transfer.c */
 };
 
 struct cuda_device {
@@ -29,6 +46,7 @@ struct cuda_device {
     /* Guards the rest, and the books of the queues and fences, which refer to one another. */
     pthread_mutex_t lock;
     struct backend_queue *queues;
+    struct backend_queue outside;          /* has the fences that stand for the program's events */
     struct backend_fence *spare_fences[2]; /* by whether they are timed */
 
     CUmemoryPool pool;
@@ -42,20 +60,6 @@ struct cuda_device {
 
     struct backend_program *retired;
     void *blas;
-};
-
-struct backend_queue {
-    struct cuda_device *device;
-    CUstream stream;
-    struct backend_queue *next;
-    uint64_t records;           /* numbers its fences */
-    struct backend_fence *last; /* stands for all that the stream has been given, or is null */
-    struct backend_fence *owed; /* a wait that the stream has not been given yet */
-    /* That queue's fences come after `last`, from this number on. */
-    struct backend_queue *follower;
-    uint64_t follower_from;
-    bool is_followed_by_releases;
-    struct argument_list arguments;
 };
 
 struct backend_fence {
@@ -129,12 +133,39 @@ static inline bool cuda_lock_again(struct cuda_device *device, bool result)
 int ot_cuda_count_devices(struct text *why_none);
 bool ot_cuda_describe(int ordinal, struct device_info *info);
 struct device *ot_cuda_open(int ordinal);
+struct device *ot_cuda_open_native(const struct native_home *home);
+
+struct pointer_facts {
+    CUcontext context;
+    unsigned type; /* a CUmemorytype, or 0 if CUDA does not know the address */
+    int ordinal;
+    CUdeviceptr start, on_device;
+    size_t bytes;
+};
+
+/* In native.c. Only the last needs a current context. */
+bool ot_cuda_look_at(const void *address, struct pointer_facts *facts);
+bool ot_cuda_locate(struct native_object *object);
+bool ot_cuda_identify(struct native_home *home, bool *is_ours);
+struct backend_buffer *ot_cuda_buffer_wrap(struct device *device, void *whole);
+void ot_cuda_buffer_unwrap(struct device *device, struct backend_buffer *buffer);
+struct backend_fence *ot_cuda_fence_wrap(struct cuda_device *device, CUevent event);
+
+/* In host_memory.c. */
+bool ot_cuda_host_new(struct cuda_device *device, size_t bytes, struct host_memory *memory);
+bool ot_cuda_host_wrap(struct cuda_device *device, size_t bytes, struct host_memory *memory);
+void ot_cuda_host_release(struct cuda_device *device, struct host_memory *memory);
+bool ot_cuda_transfer(struct backend_queue *queue, const struct transfer *transfer);
 
 /* In queue.c. */
 struct backend_queue *ot_cuda_queue_new(struct cuda_device *device, int priority);
 /* Comes before anything is put into the queue's stream, and again after it if the lock was dropped
  * for that, since a release may have recorded the queue's end meanwhile. */
 bool ot_cuda_begin_command(struct backend_queue *queue);
+/* Moves the queue to a stream, after all that it holds. */
+bool ot_cuda_move_queue(struct backend_queue *queue, CUstream stream);
+/* The caller records its event. */
+struct backend_fence *ot_cuda_take_fence(struct backend_queue *queue, bool timed);
 struct backend_fence *ot_cuda_record(struct backend_queue *queue, bool timed);
 bool ot_cuda_wait(struct backend_queue *queue, struct backend_fence *fence);
 bool ot_cuda_fence_poll(struct backend_fence *fence, bool *reached);

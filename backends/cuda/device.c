@@ -80,10 +80,11 @@ static bool check_usable(const struct survey *survey, const char *model)
                                                   "%s has no stream-ordered memory pools", model);
 }
 
-/* The primary context is the one that the CUDA runtime and its libraries use too. */
+/* Without the program's own, it is the primary one, which the CUDA runtime uses too. */
 static bool open_context(struct cuda_device *device)
 {
-    if (!CUDA(cuDevicePrimaryCtxRetain, &device->context, device->id))
+    bool is_primary = !device->context;
+    if (is_primary && !CUDA(cuDevicePrimaryCtxRetain, &device->context, device->id))
         return false;
     bool ok = CUDA(cuCtxPushCurrent, device->context);
     if (ok) {
@@ -91,25 +92,28 @@ static bool open_context(struct cuda_device *device)
         ok = ot_cuda_open_memory(device);
         ot_cuda.cuCtxPopCurrent(&popped);
     }
-    if (!ok)
+    if (!ok && is_primary)
         ot_cuda.cuDevicePrimaryCtxRelease(device->id);
     return ok;
 }
 
-struct device *ot_cuda_open(int ordinal)
+struct device *ot_cuda_open_native(const struct native_home *home)
 {
     struct survey survey = {0};
     struct cuda_device *device = ot_alloc_zeroed(1, sizeof *device);
     if (!device)
         return NULL;
-    bool ok = describe(ordinal, &survey, &device->base.info) &&
+    bool ok = describe(home->ordinal, &survey, &device->base.info) &&
               check_usable(&survey, device->base.info.model);
     device->id = survey.id;
+    device->context = home->context;
+    device->outside.device = device;
     pthread_mutex_init(&device->lock, NULL);
     if (!ok || !open_context(device)) {
         ot_free(device);
         return NULL;
     }
+    device->base.home = (struct native_home){.context = device->context, .ordinal = home->ordinal};
     device->architecture = survey.compiled_for;
     device->compiles_to_ptx = survey.compiled_for != survey.architecture;
     struct target *target = &device->base.target;
@@ -121,4 +125,9 @@ struct device *ot_cuda_open(int ordinal)
     target->has_library_matmul = ot_cuda_load_blas();
 #endif
     return &device->base;
+}
+
+struct device *ot_cuda_open(int ordinal)
+{
+    return ot_cuda_open_native(&(struct native_home){.ordinal = ordinal});
 }

@@ -19,9 +19,13 @@
     X(cuDeviceTotalMem)               \
     X(cuDevicePrimaryCtxRetain)       \
     X(cuDevicePrimaryCtxRelease)      \
+    X(cuDevicePrimaryCtxGetState)     \
+    X(cuCtxGetCurrent)                \
+    X(cuCtxGetDevice)                 \
     X(cuCtxPushCurrent)               \
     X(cuCtxPopCurrent)                \
     X(cuStreamCreateWithPriority)     \
+    X(cuStreamGetCtx)                 \
     X(cuStreamDestroy)                \
     X(cuStreamSynchronize)            \
     X(cuStreamWaitEvent)              \
@@ -39,6 +43,8 @@
     X(cuMemFreeAsync)                 \
     X(cuMemHostAlloc)                 \
     X(cuMemHostGetDevicePointer)      \
+    X(cuMemFreeHost)                  \
+    X(cuPointerGetAttributes)         \
     X(cuMemcpyHtoDAsync)              \
     X(cuMemcpyDtoHAsync)              \
     X(cuLaunchHostFunc)               \

@@ -51,7 +51,7 @@ struct backend_buffer *ot_cuda_buffer_new(struct cuda_device *device, size_t byt
 bool ot_cuda_follow_all_queues(struct cuda_device *device)
 {
     for (struct backend_queue *queue = device->queues; queue; queue = queue->next) {
-        if (queue == device->releases || queue->is_followed_by_releases)
+        if (queue == device->releases || (queue->is_followed_by_releases && !queue->is_shared))
             continue;
         struct backend_fence *end = ot_cuda_record(queue, false);
         if (!end)

@@ -15,6 +15,7 @@ struct backend_queue *ot_cuda_queue_new(struct cuda_device *device, int priority
         return NULL;
     }
     queue->device = device;
+    queue->own_stream = queue->stream;
     queue->is_followed_by_releases = true;
     queue->next = device->queues;
     return device->queues = queue;
@@ -83,6 +84,10 @@ bool ot_cuda_wait(struct backend_queue *queue, struct backend_fence *fence)
 {
     if (fence->queue == queue)
         return true;
+    /* The program's events come in no order, so none can stand for another. */
+    if (fence->queue == &queue->device->outside)
+        return ot_cuda_begin_command(queue) &&
+               CUDA(cuStreamWaitEvent, queue->stream, fence->event, CU_EVENT_WAIT_DEFAULT);
     if (queue->owed && queue->owed->queue != fence->queue && !give_owed_wait(queue))
         return false;
     if (!queue->owed || queue->owed->number < fence->number)
@@ -90,7 +95,7 @@ bool ot_cuda_wait(struct backend_queue *queue, struct backend_fence *fence)
     return true;
 }
 
-static struct backend_fence *take_fence(struct backend_queue *queue, bool timed)
+struct backend_fence *ot_cuda_take_fence(struct backend_queue *queue, bool timed)
 {
     struct backend_fence **spare = &queue->device->spare_fences[timed], *fence = *spare;
     if (fence) {
@@ -121,12 +126,12 @@ static struct backend_fence *known_end(const struct backend_queue *queue)
 
 struct backend_fence *ot_cuda_record(struct backend_queue *queue, bool timed)
 {
-    struct backend_fence *fence = timed ? NULL : known_end(queue);
+    struct backend_fence *fence = timed || queue->is_shared ? NULL : known_end(queue);
     if (fence) {
         ot_cuda_fence_retain(fence);
         return fence;
     }
-    fence = give_owed_wait(queue) ? take_fence(queue, timed) : NULL;
+    fence = give_owed_wait(queue) ? ot_cuda_take_fence(queue, timed) : NULL;
     if (!fence)
         return NULL;
     if (!CUDA(cuEventRecord, fence->event, queue->stream)) {
@@ -136,6 +141,20 @@ struct backend_fence *ot_cuda_record(struct backend_queue *queue, bool timed)
     forget_end(queue);
     replace(&queue->last, fence);
     return fence;
+}
+
+bool ot_cuda_move_queue(struct backend_queue *queue, CUstream stream)
+{
+    if (stream == queue->stream)
+        return true;
+    struct backend_fence *end = ot_cuda_record(queue, false);
+    if (!end)
+        return false;
+    bool ok = CUDA(cuStreamWaitEvent, stream, end->event, CU_EVENT_WAIT_DEFAULT);
+    ot_cuda_fence_release(end);
+    if (ok)
+        queue->stream = stream;
+    return ok;
 }
 
 bool ot_cuda_fence_poll(struct backend_fence *fence, bool *reached)

@@ -21,12 +21,20 @@ struct staging {
     struct staging *prev, *next;
 };
 
+/* A download's pieces take turns in two staging buffers: while the queue fills one, this stream
+ * delivers the other. The host delivers the last piece itself. */
+struct courier {
+    CUstream stream;
+    CUevent filled, emptied[2];
+};
+
 struct download {
     struct backend_fence fence;
     struct backend_fence *end;
-    struct staging *staging;
-    unsigned char *_Atomic host; /* where the next piece goes; the driver's thread moves it on */
-    size_t last_bytes;
+    struct staging *staging[2]; /* one piece needs no second */
+    unsigned char *host;
+    size_t bytes;
+    atomic_size_t delivered; /* pieces; the driver's thread counts them */
 };
 
 static size_t piece_of(size_t bytes)
@@ -107,7 +115,7 @@ static struct backend_fence *record_or_drain(struct backend_queue *queue, bool o
 {
     struct backend_fence *fence = ok ? ot_cuda_record(queue, false) : NULL;
     if (!fence)
-        ot_cuda.cuStreamSynchronize(queue->stream);
+        UNLOCKED(queue->device, TRY_CUDA(cuStreamSynchronize, queue->stream));
     return fence;
 }
 
@@ -131,46 +139,84 @@ bool ot_cuda_upload(struct backend_queue *queue, CUdeviceptr to, const void *dat
 static void CUDA_CB deliver_piece(void *argument)
 {
     struct download *download = argument;
-    unsigned char *host = download->host;
-    memcpy(host, download->staging->memory, LARGEST_STAGING);
-    download->host = host + LARGEST_STAGING;
+    size_t piece = download->delivered, done = piece * LARGEST_STAGING;
+    memcpy(download->host + done, download->staging[piece % 2]->memory,
+           piece_of(download->bytes - done));
+    if (download->bytes - done > LARGEST_STAGING)
+        download->delivered++;
 }
 
 void ot_cuda_finish_download(struct download *download)
 {
-    memcpy(download->host, download->staging->memory, download->last_bytes);
+    deliver_piece(download);
 }
 
-/* The pieces take turns in one staging buffer. The stream itself delivers all but the last. */
-static bool queue_pieces(struct backend_queue *queue, struct download *download, CUdeviceptr from,
-                         size_t bytes)
+/* What a failure leaves unmade is made the next time. */
+static bool hire_courier(struct backend_queue *queue)
 {
-    for (size_t done = 0; done < bytes; done += LARGEST_STAGING) {
-        download->last_bytes = piece_of(bytes - done);
-        if ((done && !CUDA(cuLaunchHostFunc, queue->stream, deliver_piece, download)) ||
-            !CUDA(cuMemcpyDtoHAsync, download->staging->memory, from + done, download->last_bytes,
-                  queue->stream))
+    if (!queue->courier && !(queue->courier = ot_alloc_zeroed(1, sizeof *queue->courier)))
+        return false;
+    struct courier *courier = queue->courier;
+    CUevent *events[] = {&courier->filled, &courier->emptied[0], &courier->emptied[1]};
+    for (size_t i = 0; i < COUNT_OF(events); i++)
+        if (!*events[i] && !CUDA(cuEventCreate, events[i], CU_EVENT_DISABLE_TIMING))
+            return false;
+    return courier->stream ||
+           CUDA(cuStreamCreateWithPriority, &courier->stream, CU_STREAM_NON_BLOCKING, 0);
+}
+
+static bool send_courier(struct backend_queue *queue, struct download *download, size_t piece)
+{
+    struct courier *courier = queue->courier;
+    return CUDA(cuEventRecord, courier->filled, queue->stream) &&
+           CUDA(cuStreamWaitEvent, courier->stream, courier->filled, CU_EVENT_WAIT_DEFAULT) &&
+           CUDA(cuLaunchHostFunc, courier->stream, deliver_piece, download) &&
+           CUDA(cuEventRecord, courier->emptied[piece % 2], courier->stream);
+}
+
+static bool queue_pieces(struct backend_queue *queue, struct download *download, CUdeviceptr from)
+{
+    for (size_t piece = 0, done = 0; done < download->bytes; piece++, done += LARGEST_STAGING) {
+        size_t left = download->bytes - done;
+        if (!CUDA(cuMemcpyDtoHAsync, download->staging[piece % 2]->memory, from + done,
+                  piece_of(left), queue->stream) ||
+            (left > LARGEST_STAGING && !send_courier(queue, download, piece)) ||
+            (piece && !CUDA(cuStreamWaitEvent, queue->stream,
+                            queue->courier->emptied[(piece - 1) % 2], CU_EVENT_WAIT_DEFAULT)))
             return false;
     }
     return true;
 }
 
+static void end_download(struct cuda_device *device, struct download *download)
+{
+    if (download->staging[1] && download->end)
+        ot_cuda_fence_retain(download->end);
+    for (int i = 0; i < 2 && download->staging[i]; i++)
+        give_back(device, download->staging[i], download->end);
+    ot_free(download);
+}
+
 struct backend_fence *ot_cuda_download(struct backend_queue *queue, CUdeviceptr from, void *host,
                                        size_t bytes)
 {
+    struct cuda_device *device = queue->device;
     struct download *download = ot_alloc_zeroed(1, sizeof *download);
-    struct staging *staging = download ? take_staging(queue->device, piece_of(bytes)) : NULL;
-    if (!staging) {
-        ot_free(download);
+    if (!download)
         return NULL;
-    }
-    download->staging = staging;
     download->host = host;
-    download->end = record_or_drain(queue, ot_cuda_begin_command(queue) &&
-                                               queue_pieces(queue, download, from, bytes));
+    download->bytes = bytes;
+    download->staging[0] = take_staging(device, piece_of(bytes));
+    bool has_pieces = bytes > LARGEST_STAGING;
+    if (download->staging[0] && has_pieces && hire_courier(queue))
+        download->staging[1] = take_staging(device, LARGEST_STAGING);
+    if (download->staging[has_pieces])
+        download->end = record_or_drain(queue, ot_cuda_begin_command(queue) &&
+                                                   queue_pieces(queue, download, from));
     if (!download->end) {
-        give_back(queue->device, staging, NULL);
-        ot_free(download);
+        if (download->staging[1])
+            UNLOCKED(device, TRY_CUDA(cuStreamSynchronize, queue->courier->stream));
+        end_download(device, download);
         return NULL;
     }
     /* The queue hands out its own fence again, and only this one may touch the host's memory. */
@@ -182,8 +228,7 @@ struct backend_fence *ot_cuda_download(struct backend_queue *queue, CUdeviceptr 
 
 void ot_cuda_download_release(struct download *download)
 {
-    give_back(download->end->queue->device, download->staging, download->end);
-    ot_free(download);
+    end_download(download->end->queue->device, download);
 }
 
 /* A gate is a pinned word that the stream waits on. A host function that blocked would hold up
@@ -202,7 +247,7 @@ struct backend_gate *ot_cuda_hold(struct backend_queue *queue)
     struct backend_fence *passed = ok ? ot_cuda_record(queue, false) : NULL;
     if (!passed) {
         ot_cuda_let_go(gate);
-        ot_cuda.cuStreamSynchronize(queue->stream);
+        UNLOCKED(queue->device, TRY_CUDA(cuStreamSynchronize, queue->stream));
     }
     give_back(queue->device, staging, passed);
     return passed ? gate : NULL;

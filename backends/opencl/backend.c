@@ -39,10 +39,13 @@ static bool fence_await(struct backend_fence *fence)
 static bool ms_between(struct backend_fence *start, cl_profiling_info moment,
                        struct backend_fence *end, double *ms)
 {
-    cl_ulong first, second;
-    if (!OPENCL(clGetEventProfilingInfo, (cl_event)start, moment, sizeof first, &first, NULL) ||
-        !OPENCL(clGetEventProfilingInfo, (cl_event)end, CL_PROFILING_COMMAND_END, sizeof second,
-                &second, NULL))
+    cl_ulong first = 0, second = 0;
+    cl_int status = clGetEventProfilingInfo((cl_event)start, moment, sizeof first, &first, NULL);
+    if (status == CL_SUCCESS)
+        status = clGetEventProfilingInfo((cl_event)end, CL_PROFILING_COMMAND_END, sizeof second,
+                                         &second, NULL);
+    /* The program's own queue need not keep times. A timed fence is never of such a queue. */
+    if (status == CL_PROFILING_INFO_NOT_AVAILABLE || !opencl_ok(status, "clGetEventProfilingInfo"))
         return false;
     *ms = (double)(cl_long)(second - first) * 1e-6;
     return true;
@@ -80,6 +83,11 @@ static void *native_buffer(struct backend_buffer *buffer, size_t *offset)
     return buffer;
 }
 
+static void *native_fence(struct backend_fence *fence)
+{
+    return fence;
+}
+
 static void program_release(struct backend_program *program)
 {
     clReleaseProgram((cl_program)program);
@@ -93,6 +101,8 @@ const struct backend ot_opencl_backend = {
     .queue_new = ot_opencl_queue_new,
     .launch = ot_opencl_launch,
     .upload = ot_opencl_upload,
+    .upload_lent = ot_opencl_upload_lent,
+    .transfer = ot_opencl_transfer,
     .download = ot_opencl_download,
     .call_native = ot_opencl_call_native,
     .native_buffer = native_buffer,
@@ -109,6 +119,18 @@ const struct backend ot_opencl_backend = {
     .let_go = let_go,
     .buffer_new = ot_opencl_buffer_new,
     .buffer_release = ot_opencl_buffer_release,
+    .host_new = ot_opencl_host_new,
+    .host_wrap = ot_opencl_host_wrap,
+    .host_release = ot_opencl_host_release,
+    .locate = ot_opencl_locate,
+    .identify = ot_opencl_identify,
+    .open_native = ot_opencl_open_native,
+    .queue_share = ot_opencl_queue_share,
+    .queue_unshare = ot_opencl_queue_unshare,
+    .fence_wrap = ot_opencl_fence_wrap,
+    .native_fence = native_fence,
+    .buffer_wrap = ot_opencl_buffer_wrap,
+    .buffer_unwrap = ot_opencl_buffer_release,
     .build = ot_opencl_build,
     .load = ot_opencl_load,
     .binary_of = ot_opencl_binary_of,

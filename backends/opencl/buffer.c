@@ -29,25 +29,36 @@ static void CL_CALLBACK free_pages(cl_mem memory, void *pages)
     free(pages);
 }
 
-struct backend_buffer *ot_opencl_buffer_new(struct device *device, size_t bytes)
+cl_mem ot_opencl_create_buffer(struct device *device, cl_mem_flags flags, size_t bytes, void *host)
 {
-    bool is_ours = device->target.is_cpu && bytes >= PAGE_BYTES;
-    void *pages = is_ours ? allocate_pages(bytes) : NULL;
-    if (is_ours && !pages) {
+    cl_int status;
+    cl_mem memory = clCreateBuffer(opencl_device(device)->context, CL_MEM_READ_WRITE | flags, bytes,
+                                   host, &status);
+    return opencl_ok(status, "clCreateBuffer") ? memory : NULL;
+}
+
+struct backend_buffer *ot_opencl_buffer_in_pages(struct device *device, size_t bytes, void **pages)
+{
+    *pages = allocate_pages(bytes);
+    if (!*pages) {
         ot_fail(FAIL_DEVICE_MEMORY, "the host has no room for a buffer of %zu bytes", bytes);
         return NULL;
     }
-    cl_int status;
-    cl_mem memory = clCreateBuffer(opencl_device(device)->context,
-                                   CL_MEM_READ_WRITE | (pages ? CL_MEM_USE_HOST_PTR : 0), bytes,
-                                   pages, &status);
-    if (opencl_ok(status, "clCreateBuffer") &&
-        (!pages || OPENCL(clSetMemObjectDestructorCallback, memory, free_pages, pages)))
+    cl_mem memory = ot_opencl_create_buffer(device, CL_MEM_USE_HOST_PTR, bytes, *pages);
+    if (memory && OPENCL(clSetMemObjectDestructorCallback, memory, free_pages, *pages))
         return (struct backend_buffer *)memory;
     if (memory)
         clReleaseMemObject(memory);
-    free(pages);
+    free(*pages);
     return NULL;
+}
+
+struct backend_buffer *ot_opencl_buffer_new(struct device *device, size_t bytes)
+{
+    void *pages;
+    return device->target.is_cpu && bytes >= PAGE_BYTES
+               ? ot_opencl_buffer_in_pages(device, bytes, &pages)
+               : (struct backend_buffer *)ot_opencl_create_buffer(device, 0, bytes, NULL);
 }
 
 void ot_opencl_buffer_release(struct device *device, struct backend_buffer *buffer)

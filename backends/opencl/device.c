@@ -114,6 +114,8 @@ static bool describe_target(struct opencl_device *device)
         .parameter_bytes = parameter_bytes < 4096 ? (int)parameter_bytes : 4096,
         .largest_buffer = (int64_t)largest,
     };
+    device->base.shares_host_memory =
+        type == CL_DEVICE_TYPE_CPU || type == (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_DEFAULT);
     device->takes_priorities = strstr(ot_text_string(&extensions), "cl_khr_priority_hints") &&
                                !strstr(ot_text_string(&version), "OpenCL 1.");
     ot_text_release(&extensions);
@@ -121,23 +123,61 @@ static bool describe_target(struct opencl_device *device)
     return ok;
 }
 
-struct device *ot_opencl_open(int ordinal)
+struct device *ot_opencl_open_native(const struct native_home *home)
 {
     struct opencl_device *device = ot_alloc_zeroed(1, sizeof *device);
     if (!device)
         return NULL;
-    device->id = device_at(ordinal);
-    cl_platform_id platform;
+    device->base.home = *home;
+    device->id = home->device;
+    device->context = home->context;
     if (describe(device->id, &device->base.info) && describe_target(device) &&
-        OPENCL(clGetDeviceInfo, device->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id),
-               (void *)&platform, NULL)) {
-        cl_int status;
-        cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform,
-                                              0};
-        device->context = clCreateContext(properties, 1, &device->id, NULL, NULL, &status);
-        if (opencl_ok(status, "clCreateContext"))
-            return &device->base;
-    }
+        OPENCL(clRetainContext, device->context))
+        return &device->base;
     ot_free(device);
     return NULL;
+}
+
+struct device *ot_opencl_open(int ordinal)
+{
+    cl_device_id id = device_at(ordinal);
+    cl_platform_id platform;
+    if (!id || !OPENCL(clGetDeviceInfo, id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id),
+                       (void *)&platform, NULL))
+        return NULL;
+    cl_int status;
+    cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};
+    cl_context context = clCreateContext(properties, 1, &id, NULL, NULL, &status);
+    if (!opencl_ok(status, "clCreateContext"))
+        return NULL;
+    struct device *device = ot_opencl_open_native(&(struct native_home){context, id, ordinal});
+    clReleaseContext(context);
+    return device;
+}
+
+/* Null if the list lacks it. Null is taken for the first. */
+static cl_device_id *find_device(cl_device_id *devices, size_t count, cl_device_id wanted)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!wanted || devices[i] == wanted)
+            return &devices[i];
+    return NULL;
+}
+
+bool ot_opencl_identify(struct native_home *home, bool *is_ours)
+{
+    cl_device_id devices[MOST_DEVICES];
+    cl_uint platforms;
+    size_t bytes = 0;
+    *is_ours = false;
+    if (!OPENCL(clGetContextInfo, home->context, CL_CONTEXT_DEVICES, sizeof devices,
+                (void *)devices, &bytes))
+        return false;
+    cl_device_id *found = find_device(devices, bytes / sizeof(cl_device_id), home->device);
+    if (!found)
+        return ot_fail(FAIL_ARGUMENT, "the OpenCL device is not one of the context's");
+    home->device = *found;
+    found = find_device(devices, (size_t)list_devices(devices, &platforms), home->device);
+    home->ordinal = found ? (int)(found - devices) : 0; /* a sub-device has none */
+    return true;
 }

@@ -35,11 +35,51 @@ static inline bool opencl_ok(cl_int status, const char *call)
 int ot_opencl_count_devices(struct text *why_none);
 bool ot_opencl_describe(int ordinal, struct device_info *info);
 struct device *ot_opencl_open(int ordinal);
+bool ot_opencl_identify(struct native_home *home, bool *is_ours);
+struct device *ot_opencl_open_native(const struct native_home *home);
 
+bool ot_opencl_locate(struct native_object *object);
+struct backend_fence *ot_opencl_fence_wrap(struct device *device, void *event);
+struct backend_buffer *ot_opencl_buffer_wrap(struct device *device, void *whole);
+
+bool ot_opencl_host_new(struct device *device, size_t bytes, struct host_memory *memory);
+bool ot_opencl_host_wrap(struct device *device, size_t bytes, struct host_memory *memory);
+void ot_opencl_host_release(struct device *device, struct host_memory *memory);
+
+enum { MOST_WAITS = 32 };
+
+struct backend_queue {
+    cl_context context;
+    cl_command_queue queue, own_queue; /* they differ while it runs on one of the program's */
+    bool is_shared, is_out_of_order, keeps_times;
+    bool is_used, needs_flush;
+    cl_event last;      /* of the last command; null if that is not known */
+    cl_event milestone; /* an earlier command, and the number queued since */
+    unsigned since_milestone;
+    cl_uint wait_count;
+    cl_event waits[MOST_WAITS];
+};
+
+/* Comes before each command. */
+static inline bool keep_order(struct backend_queue *queue)
+{
+    return !queue->is_out_of_order ||
+           OPENCL(clEnqueueBarrierWithWaitList, queue->queue, 0, NULL, NULL);
+}
+
+/* A command's wait list, and the place for its event. */
+#define ORDER(queue, event) \
+    (queue)->wait_count, (queue)->wait_count ? (queue)->waits : NULL, &(event)
+
+/* Comes after each command, and takes its event. */
+bool ot_opencl_enqueued(struct backend_queue *queue, const cl_event *event);
 struct backend_queue *ot_opencl_queue_new(struct device *base, int priority);
 bool ot_opencl_launch(struct backend_queue *queue, const struct launch *launch);
 bool ot_opencl_upload(struct backend_queue *queue, struct backend_buffer *buffer, size_t offset,
                       void *data, size_t bytes);
+bool ot_opencl_upload_lent(struct backend_queue *queue, struct backend_buffer *buffer,
+                           size_t offset, const void *data, size_t bytes);
+bool ot_opencl_transfer(struct backend_queue *queue, const struct transfer *transfer);
 struct backend_fence *ot_opencl_download(struct backend_queue *queue, struct backend_buffer *buffer,
                                          size_t offset, void *host, size_t bytes);
 bool ot_opencl_call_native(struct backend_queue *queue, native_caller *call, const void *argument);
@@ -47,6 +87,8 @@ bool ot_opencl_submit(struct backend_queue *queue);
 struct backend_fence *ot_opencl_record(struct backend_queue *queue, bool timed);
 bool ot_opencl_wait(struct backend_queue *queue, struct backend_fence *fence);
 struct backend_gate *ot_opencl_hold(struct backend_queue *queue);
+void *ot_opencl_queue_share(struct backend_queue *queue, void *native);
+void ot_opencl_queue_unshare(struct backend_queue *queue);
 
 /* A kernel remembers its arguments, and a launch sets only those that have changed. */
 struct backend_kernel {
@@ -57,6 +99,9 @@ struct backend_kernel {
 };
 
 struct backend_buffer *ot_opencl_buffer_new(struct device *device, size_t bytes);
+cl_mem ot_opencl_create_buffer(struct device *device, cl_mem_flags flags, size_t bytes, void *host);
+/* For a CPU. The pages are freed with the buffer. */
+struct backend_buffer *ot_opencl_buffer_in_pages(struct device *device, size_t bytes, void **pages);
 void ot_opencl_buffer_release(struct device *device, struct backend_buffer *buffer);
 
 /* Counts released buffers, whose addresses may come back as other buffers. */

@@ -1,31 +1,11 @@
 /* A stream is an in-order queue. A record is the event of its last command, and a wait joins the
- * wait list of its next one, so neither costs a command of its own. */
+ * wait list of its next one, so neither costs a command of its own. On a queue that is shared with
+ * the program both do, since its commands may come at any time. */
 #include "opencl.h"
 
 #include <CL/cl_ext.h>
-#include <stdatomic.h>
 
-enum { MOST_WAITS = 32, PACE = 1 << 15 };
-
-/* With more host copies than this still on their way, an upload waits for the device. */
-#define MOST_STAGED_BYTES ((size_t)256 << 20)
-
-struct backend_queue {
-    cl_context context;
-    cl_command_queue queue;
-    cl_event last; /* null until the first command */
-    bool needs_flush;
-    cl_event milestone; /* an earlier command, and the number queued since */
-    unsigned since_milestone;
-    cl_uint wait_count;
-    cl_event waits[MOST_WAITS];
-};
-
-/* The wait list, and the place for the command's event. */
-#define ORDER(queue, event) \
-    (queue)->wait_count, (queue)->wait_count ? (queue)->waits : NULL, &(event)
-
-static atomic_size_t staged_bytes;
+enum { PACE = 1 << 15 };
 
 struct backend_queue *ot_opencl_queue_new(struct device *base, int priority)
 {
@@ -43,6 +23,8 @@ struct backend_queue *ot_opencl_queue_new(struct device *base, int priority)
         priority && device->takes_priorities
             ? clCreateCommandQueueWithProperties(device->context, device->id, properties, &status)
             : clCreateCommandQueue(device->context, device->id, CL_QUEUE_PROFILING_ENABLE, &status);
+    queue->own_queue = queue->queue;
+    queue->keeps_times = true;
     if (opencl_ok(status, "clCreateCommandQueue"))
         return queue;
     ot_free(queue);
@@ -63,14 +45,14 @@ static void keep_pace(struct backend_queue *queue)
     queue->since_milestone = 0;
 }
 
-static bool enqueued(struct backend_queue *queue, const cl_event *event)
+bool ot_opencl_enqueued(struct backend_queue *queue, const cl_event *event)
 {
     while (queue->wait_count)
         clReleaseEvent(queue->waits[--queue->wait_count]);
     if (queue->last)
         clReleaseEvent(queue->last);
     queue->last = *event;
-    queue->needs_flush = true;
+    queue->is_used = queue->needs_flush = true;
     keep_pace(queue);
     return true;
 }
@@ -78,8 +60,9 @@ static bool enqueued(struct backend_queue *queue, const cl_event *event)
 static bool enqueue_barrier(struct backend_queue *queue)
 {
     cl_event event;
-    return OPENCL(clEnqueueBarrierWithWaitList, queue->queue, ORDER(queue, event)) &&
-           enqueued(queue, &event);
+    return keep_order(queue) &&
+           OPENCL(clEnqueueBarrierWithWaitList, queue->queue, ORDER(queue, event)) &&
+           ot_opencl_enqueued(queue, &event);
 }
 
 bool ot_opencl_launch(struct backend_queue *queue, const struct launch *launch)
@@ -90,91 +73,66 @@ bool ot_opencl_launch(struct backend_queue *queue, const struct launch *launch)
     cl_uint axes = group[2] ? 3 : group[1] ? 2 : 1;
     cl_event event;
     pthread_mutex_lock(&launch->kernel->lock);
-    bool ok = ot_opencl_set_arguments(launch) &&
+    bool ok = keep_order(queue) && ot_opencl_set_arguments(launch) &&
               OPENCL(clEnqueueNDRangeKernel, queue->queue, launch->kernel->kernel, axes, NULL,
                      items, group, ORDER(queue, event));
     pthread_mutex_unlock(&launch->kernel->lock);
-    return ok && enqueued(queue, &event);
+    return ok && ot_opencl_enqueued(queue, &event);
+}
+
+/* Commands that the library does not queue itself need a barrier to come after the rest. */
+static bool make_way(struct backend_queue *queue)
+{
+    return queue->wait_count ? enqueue_barrier(queue) : keep_order(queue);
+}
+
+/* The next record then takes a command of its own. */
+static void forget_end(struct backend_queue *queue)
+{
+    if (queue->last)
+        clReleaseEvent(queue->last);
+    queue->last = NULL;
 }
 
 bool ot_opencl_call_native(struct backend_queue *queue, native_caller *call, const void *argument)
 {
-    if (queue->wait_count && !enqueue_barrier(queue))
+    if (!make_way(queue))
         return false;
-    /* The queue's end is no longer known, so the next record takes a command of its own. */
-    if (queue->last)
-        clReleaseEvent(queue->last);
-    queue->last = NULL;
-    queue->needs_flush = true;
+    forget_end(queue);
+    queue->is_used = queue->needs_flush = true;
     return call(queue->queue, argument);
-}
-
-struct staged {
-    void *data;
-    size_t bytes;
-};
-
-static void CL_CALLBACK free_staged(cl_event event, cl_int status, void *argument)
-{
-    (void)event, (void)status;
-    struct staged *staged = argument;
-    atomic_fetch_sub(&staged_bytes, staged->bytes);
-    ot_free(staged->data);
-    ot_free(staged);
-}
-
-/* A blocking write would wait for all that the queue holds. */
-bool ot_opencl_upload(struct backend_queue *queue, struct backend_buffer *buffer, size_t offset,
-                      void *data, size_t bytes)
-{
-    cl_event event;
-    struct staged *staged = ot_alloc(sizeof *staged);
-    if (!staged || !OPENCL(clEnqueueWriteBuffer, queue->queue, (cl_mem)buffer, CL_FALSE, offset,
-                           bytes, data, ORDER(queue, event))) {
-        ot_free(staged);
-        ot_free(data);
-        return false;
-    }
-    enqueued(queue, &event);
-    *staged = (struct staged){data, bytes};
-    bool is_crowded = atomic_fetch_add(&staged_bytes, bytes) > MOST_STAGED_BYTES;
-    if (!is_crowded && clSetEventCallback(event, CL_COMPLETE, free_staged, staged) == CL_SUCCESS)
-        return true;
-    bool ok = OPENCL(clWaitForEvents, 1, &event);
-    free_staged(event, CL_COMPLETE, staged);
-    return ok;
 }
 
 bool ot_opencl_submit(struct backend_queue *queue)
 {
-    if (queue->needs_flush && !OPENCL(clFlush, queue->queue))
+    if ((queue->is_shared && !make_way(queue)) ||
+        (queue->needs_flush && !OPENCL(clFlush, queue->queue)))
         return false;
     queue->needs_flush = false;
     return true;
 }
 
+/* Our own queue always keeps times, and is idle while the program's stands in for it. */
+static struct backend_fence *time_on_own_queue(struct backend_queue *queue)
+{
+    cl_event event;
+    if (!OPENCL(clEnqueueMarkerWithWaitList, queue->own_queue, 1, &queue->last, &event))
+        return NULL;
+    if (OPENCL(clFlush, queue->own_queue))
+        return (struct backend_fence *)event;
+    clReleaseEvent(event);
+    return NULL;
+}
+
 /* An event must be flushed before anything waits for it or polls it. */
 struct backend_fence *ot_opencl_record(struct backend_queue *queue, bool timed)
 {
-    if ((timed || queue->wait_count || !queue->last) && !enqueue_barrier(queue))
+    bool needs_command = timed || queue->wait_count || !queue->last || queue->is_shared;
+    if ((needs_command && !enqueue_barrier(queue)) || !ot_opencl_submit(queue))
         return NULL;
-    return ot_opencl_submit(queue) && OPENCL(clRetainEvent, queue->last)
-               ? (struct backend_fence *)queue->last
-               : NULL;
-}
-
-struct backend_fence *ot_opencl_download(struct backend_queue *queue, struct backend_buffer *buffer,
-                                         size_t offset, void *host, size_t bytes)
-{
-    cl_event event;
-    if (!OPENCL(clEnqueueReadBuffer, queue->queue, (cl_mem)buffer, CL_FALSE, offset, bytes, host,
-                ORDER(queue, event)))
-        return NULL;
-    enqueued(queue, &event);
-    struct backend_fence *fence = ot_opencl_record(queue, false);
-    if (!fence)
-        clFinish(queue->queue); /* the host's memory must not be written after the call returns */
-    return fence;
+    if (timed && !queue->keeps_times)
+        return time_on_own_queue(queue);
+    return OPENCL(clRetainEvent, queue->last) ? (struct backend_fence *)queue->last : NULL;
 }
 
 bool ot_opencl_wait(struct backend_queue *queue, struct backend_fence *fence)
@@ -202,4 +160,56 @@ struct backend_gate *ot_opencl_hold(struct backend_queue *queue)
         return (struct backend_gate *)gate;
     clReleaseEvent(gate);
     return NULL;
+}
+
+/* Makes what comes next, on whichever queue, wait for all that this one holds. */
+static bool leave_native_queue(struct backend_queue *queue)
+{
+    if (!queue->is_used && !queue->is_shared)
+        return true;
+    struct backend_fence *end = ot_opencl_record(queue, false);
+    if (!end)
+        return false;
+    forget_end(queue);
+    queue->waits[queue->wait_count++] = (cl_event)end;
+    return true;
+}
+
+static void move_to(struct backend_queue *queue, cl_command_queue native,
+                    cl_command_queue_properties properties)
+{
+    queue->queue = native;
+    queue->is_used = queue->needs_flush = false;
+    queue->is_out_of_order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+    queue->keeps_times = properties & CL_QUEUE_PROFILING_ENABLE;
+}
+
+void *ot_opencl_queue_share(struct backend_queue *queue, void *native)
+{
+    if (native && native != queue->queue) {
+        cl_command_queue_properties properties;
+        if (!OPENCL(clGetCommandQueueInfo, native, CL_QUEUE_PROPERTIES, sizeof properties,
+                    &properties, NULL) ||
+            !leave_native_queue(queue) || !OPENCL(clRetainCommandQueue, native))
+            return NULL;
+        move_to(queue, native, properties);
+    }
+    queue->is_shared = true;
+    if (ot_opencl_submit(queue))
+        return queue->queue;
+    ot_opencl_queue_unshare(queue);
+    return NULL;
+}
+
+void ot_opencl_queue_unshare(struct backend_queue *queue)
+{
+    queue->is_used = true;
+    if (queue->queue != queue->own_queue) {
+        if (!leave_native_queue(queue))
+            clFinish(queue->queue);
+        clReleaseCommandQueue(queue->queue);
+        move_to(queue, queue->own_queue, CL_QUEUE_PROFILING_ENABLE);
+    }
+    forget_end(queue);
+    queue->is_shared = false;
 }

@@ -6,6 +6,7 @@
 #define OT_CORE_BACKEND_H
 
 #include "core/grid.h"
+#include "core/native.h"
 #include "core/product.h"
 #include "core/target.h"
 #include "core/text.h"
@@ -33,6 +34,8 @@ struct device_info {
 struct device {
     struct device_info info;
     struct target target;
+    struct native_home home;
+    bool shares_host_memory; /* kernels use the host's memory as fast as any */
 };
 
 /* A kernel takes its buffers, then one struct of values unless value_bytes is 0. */
@@ -55,8 +58,16 @@ struct library_product {
     size_t byte_offsets[PRODUCT_MATRICES];
 };
 
+struct transfer {
+    struct backend_buffer *buffer;
+    size_t offset, bytes;
+    void *host; /* in use until the queue has passed the transfer */
+    bool is_upload;
+};
+
 struct backend {
     const char *name;
+    bool buffers_are_addresses;
 
     /* Sets no error: with no device it gives 0, and says why and what to install. */
     int (*count_devices)(struct text *why_none);
@@ -69,6 +80,10 @@ struct backend {
     /* Takes `data`, which is from ot_alloc, even if it fails. */
     bool (*upload)(struct backend_queue *queue, struct backend_buffer *buffer, size_t offset,
                    void *data, size_t bytes);
+    /* The same, but `data` stays the caller's, and is free again on return. */
+    bool (*upload_lent)(struct backend_queue *queue, struct backend_buffer *buffer, size_t offset,
+                        const void *data, size_t bytes);
+    bool (*transfer)(struct backend_queue *queue, const struct transfer *transfer);
     /* The host memory is filled once the fence that this gives has been awaited. */
     struct backend_fence *(*download)(struct backend_queue *queue, struct backend_buffer *buffer,
                                       size_t offset, void *host, size_t bytes);
@@ -97,6 +112,26 @@ struct backend {
     struct backend_buffer *(*buffer_new)(struct device *device, size_t bytes);
     /* Queued commands may still use the buffer. This must not wait for them. */
     void (*buffer_release)(struct device *device, struct backend_buffer *buffer);
+
+    /* These two fill in what starts zeroed; for wrapping, the address is given. */
+    bool (*host_new)(struct device *device, size_t bytes, struct host_memory *memory);
+    bool (*host_wrap)(struct device *device, size_t bytes, struct host_memory *memory);
+    /* No queued command uses it. */
+    void (*host_release)(struct device *device, struct host_memory *memory);
+
+    /* The program's own objects. This one fills in what follows the kind and the handle. */
+    bool (*locate)(struct native_object *object);
+    /* Completes a home that has a context, and tells whether that is the one that `open` uses. */
+    bool (*identify)(struct native_home *home, bool *is_ours);
+    struct device *(*open_native)(const struct native_home *home);
+    /* Until it is unshared, the program may queue commands of its own whenever the queue has been
+     * submitted. With `native`, commands go there meanwhile. Gives the driver's queue. */
+    void *(*queue_share)(struct backend_queue *queue, void *native);
+    void (*queue_unshare)(struct backend_queue *queue);
+    struct backend_fence *(*fence_wrap)(struct device *device, void *event);
+    void *(*native_fence)(struct backend_fence *fence);
+    struct backend_buffer *(*buffer_wrap)(struct device *device, void *whole);
+    void (*buffer_unwrap)(struct device *device, struct backend_buffer *buffer);
 
     struct backend_program *(*build)(struct device *device, const char *source);
     /* Sets no error: a binary that does not fit gives null, and the source is built again. */
