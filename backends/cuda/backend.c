@@ -100,6 +100,16 @@ static bool transfer(struct backend_queue *queue, const struct transfer *transfe
     return enter(queue->device) && leave(queue->device, ot_cuda_transfer(queue, transfer));
 }
 
+static struct backend_fence *upload_in_order(struct backend_queue *queue,
+                                             struct backend_buffer *buffer, size_t offset,
+                                             const void *data, size_t bytes)
+{
+    return enter(queue->device)
+               ? leave_with(queue->device,
+                            ot_cuda_upload_in_order(queue, buffer->address + offset, data, bytes))
+               : NULL;
+}
+
 static struct backend_fence *download(struct backend_queue *queue, struct backend_buffer *buffer,
                                       size_t offset, void *host, size_t bytes)
 {
@@ -352,6 +362,7 @@ const struct backend ot_cuda_backend = {
     .upload = upload,
     .upload_lent = upload_lent,
     .transfer = transfer,
+    .upload_in_order = upload_in_order,
     .download = download,
     .call_native = call_native,
     .native_buffer = native_buffer,

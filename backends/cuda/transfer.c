@@ -136,6 +136,48 @@ bool ot_cuda_upload(struct backend_queue *queue, CUdeviceptr to, const void *dat
     return true;
 }
 
+struct piece {
+    void *staging;
+    const void *data;
+    size_t bytes;
+};
+
+static void CUDA_CB stage_piece(void *argument)
+{
+    struct piece *piece = argument;
+    memcpy(piece->staging, piece->data, piece->bytes);
+    ot_free(piece);
+}
+
+static bool queue_staging(struct backend_queue *queue, struct piece wanted)
+{
+    struct piece *piece = ot_duplicate(&wanted, sizeof wanted);
+    if (piece && CUDA(cuLaunchHostFunc, queue->stream, stage_piece, piece))
+        return true;
+    ot_free(piece);
+    return false;
+}
+
+/* The pieces take turns in one staging buffer, which the stream itself fills. */
+struct backend_fence *ot_cuda_upload_in_order(struct backend_queue *queue, CUdeviceptr to,
+                                              const void *data, size_t bytes)
+{
+    struct staging *staging = take_staging(queue->device, piece_of(bytes));
+    if (!staging)
+        return NULL;
+    bool ok = ot_cuda_begin_command(queue);
+    for (size_t done = 0; ok && done < bytes; done += LARGEST_STAGING) {
+        struct piece piece = {staging->memory, (const char *)data + done, piece_of(bytes - done)};
+        ok = queue_staging(queue, piece) &&
+             CUDA(cuMemcpyHtoDAsync, to + done, piece.staging, piece.bytes, queue->stream);
+    }
+    struct backend_fence *end = record_or_drain(queue, ok);
+    if (end)
+        ot_cuda_fence_retain(end);
+    give_back(queue->device, staging, end);
+    return end;
+}
+
 static void CUDA_CB deliver_piece(void *argument)
 {
     struct download *download = argument;

@@ -103,6 +103,7 @@ const struct backend ot_opencl_backend = {
     .upload = ot_opencl_upload,
     .upload_lent = ot_opencl_upload_lent,
     .transfer = ot_opencl_transfer,
+    .upload_in_order = ot_opencl_upload_in_order,
     .download = ot_opencl_download,
     .call_native = ot_opencl_call_native,
     .native_buffer = native_buffer,

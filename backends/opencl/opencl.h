@@ -80,6 +80,9 @@ bool ot_opencl_upload(struct backend_queue *queue, struct backend_buffer *buffer
 bool ot_opencl_upload_lent(struct backend_queue *queue, struct backend_buffer *buffer,
                            size_t offset, const void *data, size_t bytes);
 bool ot_opencl_transfer(struct backend_queue *queue, const struct transfer *transfer);
+struct backend_fence *ot_opencl_upload_in_order(struct backend_queue *queue,
+                                                struct backend_buffer *buffer, size_t offset,
+                                                const void *data, size_t bytes);
 struct backend_fence *ot_opencl_download(struct backend_queue *queue, struct backend_buffer *buffer,
                                          size_t offset, void *host, size_t bytes);
 bool ot_opencl_call_native(struct backend_queue *queue, native_caller *call, const void *argument);

@@ -90,13 +90,25 @@ bool ot_opencl_upload_lent(struct backend_queue *queue, struct backend_buffer *b
     return copy && ot_opencl_upload(queue, buffer, offset, copy, bytes);
 }
 
-struct backend_fence *ot_opencl_download(struct backend_queue *queue, struct backend_buffer *buffer,
-                                         size_t offset, void *host, size_t bytes)
+static struct backend_fence *fenced(struct backend_queue *queue, const struct transfer *transfer)
 {
-    if (!ot_opencl_transfer(queue, &(struct transfer){buffer, offset, bytes, host, false}))
+    if (!ot_opencl_transfer(queue, transfer))
         return NULL;
     struct backend_fence *fence = ot_opencl_record(queue, false);
     if (!fence)
-        clFinish(queue->queue); /* the host's memory must not be written after the call returns */
+        clFinish(queue->queue); /* the host's memory must not be used after the call returns */
     return fence;
+}
+
+struct backend_fence *ot_opencl_upload_in_order(struct backend_queue *queue,
+                                                struct backend_buffer *buffer, size_t offset,
+                                                const void *data, size_t bytes)
+{
+    return fenced(queue, &(struct transfer){buffer, offset, bytes, (void *)data, true});
+}
+
+struct backend_fence *ot_opencl_download(struct backend_queue *queue, struct backend_buffer *buffer,
+                                         size_t offset, void *host, size_t bytes)
+{
+    return fenced(queue, &(struct transfer){buffer, offset, bytes, host, false});
 }

@@ -5,7 +5,7 @@
 #include "api/op_value.h"
 #include "core/fork.h"
 #include "op_impl.h"
-#include "trace/context.h"
+#include "trace/placement.h"
 
 /* Errors and reports name the outermost call, which is the one that the user made. */
 static inline struct context *ot_call_begin(enum op op, call_site site)
@@ -24,6 +24,8 @@ static inline struct context *ot_call_begin(enum op op, call_site site)
 static inline bool ot_call_end(struct context *context)
 {
     if (--context->call_depth == 0) {
+        if (context->displaced)
+            ot_end_moved_call(context);
         if (context->ambient.handler->runs_each_call && !recorder_is_empty(&context->recorder))
             ot_recorder_flush(&context->recorder, NULL);
         ot_call.op = NULL;
@@ -64,6 +66,8 @@ optrace_tensor ot_apply_reduction(struct context *context, enum op op, struct te
 /* Gives a new tensor that the request has computed. */
 struct tensor *ot_compute(struct context *context, struct request *request, optrace_dtype dtype,
                           int rank, const int64_t *shape);
+/* In devices.c. The shapes have been checked. */
+void ot_copy_across(struct context *context, struct tensor *dst, struct tensor *src);
 /* Gives a row-major copy, broadcast to a shape. */
 struct tensor *ot_converted(struct context *context, struct tensor *a, optrace_dtype dtype,
                             const struct geometry *shape);

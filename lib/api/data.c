@@ -96,6 +96,10 @@ void ot_op_copy(struct context *context, struct tensor *dst, struct tensor *src)
             return;
         }
     }
+    if (src->storage && src->storage->runtime != dst->storage->runtime) {
+        ot_copy_across(context, dst, src);
+        return;
+    }
     if (src->storage != dst->storage || ot_geometry_equal(&src->geometry, &dst->geometry)) {
         take_copy(context, dst, src);
         return;

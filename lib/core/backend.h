@@ -84,6 +84,10 @@ struct backend {
     bool (*upload_lent)(struct backend_queue *queue, struct backend_buffer *buffer, size_t offset,
                         const void *data, size_t bytes);
     bool (*transfer)(struct backend_queue *queue, const struct transfer *transfer);
+    /* Reads `data`, pinned or not, only when the queue gets there, and until the fence it gives. */
+    struct backend_fence *(*upload_in_order)(struct backend_queue *queue,
+                                             struct backend_buffer *buffer, size_t offset,
+                                             const void *data, size_t bytes);
     /* The host memory is filled once the fence that this gives has been awaited. */
     struct backend_fence *(*download)(struct backend_queue *queue, struct backend_buffer *buffer,
                                       size_t offset, void *host, size_t bytes);

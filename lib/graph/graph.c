@@ -119,4 +119,5 @@ void ot_graph_release(struct graph *graph)
     ARRAY_RELEASE(graph->nodes);
     ARRAY_RELEASE(graph->scalars);
     ARRAY_RELEASE(graph->event_escapes);
+    ARRAY_RELEASE(graph->targets);
 }

@@ -8,6 +8,7 @@
 #include "core/index_map.h"
 #include "core/memory.h"
 #include "core/op.h"
+#include "core/target.h"
 
 struct graph_storage {
     optrace_dtype dtype;
@@ -75,7 +76,8 @@ struct graph {
     ARRAY(struct node) nodes;
     ARRAY(optrace_dtype) scalars;
     ARRAY(bool) event_escapes;
-    ARRAY(void *) kept; /* the lists and constants of the nodes */
+    ARRAY(void *) kept;                   /* the lists and constants of the nodes */
+    ARRAY(const struct target *) targets; /* for each stream; empty on the default device */
     uint32_t stream_count;
     bool traced; /* from a trace scope, so it is worth specialising */
 };

@@ -14,6 +14,7 @@ enum tag {
     TAG_CALLEE,
     TAG_ESCAPE,
     TAG_EVENT,
+    TAG_TARGET,
     TAG_END
 };
 
@@ -123,6 +124,14 @@ bool ot_key_add_event(struct graph_key *key, bool escapes)
     return add_entry(key, TAG_EVENT, escapes, 0, 0);
 }
 
+bool ot_key_add_target(struct graph_key *key, const struct target *target)
+{
+    uint64_t *words = add_entry(key, TAG_TARGET, 0, 0, 1);
+    if (words)
+        *words = (uintptr_t)target;
+    return words;
+}
+
 bool ot_key_finish(struct graph_key *key, uint32_t stream_count, bool traced)
 {
     return add_entry(key, TAG_END, traced, stream_count, 0);
@@ -198,6 +207,9 @@ static bool decode_entry(const struct graph_key *key, struct graph *graph, const
         return true;
     case TAG_EVENT:
         return ARRAY_PUSH(graph->event_escapes, small != 0);
+    case TAG_TARGET:
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the word is an address */
+        return ARRAY_PUSH(graph->targets, (const struct target *)(uintptr_t) * (*at)++);
     case TAG_END:
         graph->traced = small;
         graph->stream_count = large;

@@ -27,6 +27,9 @@ bool ot_key_add_constants(struct graph_key *key, const void *constants, uint32_t
 bool ot_key_add_callee(struct graph_key *key, struct callee *callee);
 bool ot_key_add_escape(struct graph_key *key, uint32_t storage);
 bool ot_key_add_event(struct graph_key *key, bool escapes);
+/* For each stream in turn, or for none if all are on the default device. A target stands for its
+ * device, and lasts as long as the process. */
+bool ot_key_add_target(struct graph_key *key, const struct target *target);
 bool ot_key_finish(struct graph_key *key, uint32_t stream_count, bool traced);
 
 /* Empties it, and keeps its memory. */

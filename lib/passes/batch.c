@@ -28,11 +28,12 @@ bool ot_generate_sections(struct compilation *compilation)
         const struct node *node = group_node(compilation, group);
         if (group->dead || ot_library_takes(compilation, node, &(struct product_shape){0}))
             continue;
-        if (group->is_fused && !ot_generate_fused(compilation->target, &compilation->graph,
+        if (group->is_fused && !ot_generate_fused(target_of(compilation, node), &compilation->graph,
                                                   &group->body, &group->section))
             return false;
         if (node->op == OP_BATCHED_PRODUCT &&
-            !ot_generate_matmul(compilation->target, &compilation->graph, node, &group->section))
+            !ot_generate_matmul(target_of(compilation, node), &compilation->graph, node,
+                                &group->section))
             return false;
     }
     return true;
@@ -74,13 +75,14 @@ static bool try_to_join(struct compilation *compilation, struct batch *batch, ui
         batch->sections.list.count == MOST_SECTIONS ||
         batch->segment != group_node(compilation, group)->segment)
         return false;
+    const struct target *target = target_of(compilation, group_node(compilation, group));
     bool is_serial = groups[batch->first].is_serial || is_dependent;
     bool all_single = batch->all_single && section->groups == 1;
-    if (is_serial && !(compilation->target->loops == LOOPS_CPU && all_single))
+    if (is_serial && !(target->loops == LOOPS_CPU && all_single))
         return false;
     if (!ot_kernel_add_section(&batch->sections, section) ||
         batch->sections.distinct > MOST_DISTINCT_SECTIONS ||
-        batch->sections.parameter_bytes > compilation->target->parameter_bytes)
+        batch->sections.parameter_bytes > target->parameter_bytes)
         return false;
     groups[batch->first].is_serial = is_serial;
     groups[batch->last].next = index;

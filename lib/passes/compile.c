@@ -38,7 +38,7 @@ static void release(struct compilation *compilation)
 
 struct plan *ot_compile(const struct graph_key *key, const struct target *target)
 {
-    struct compilation compilation = {.target = target};
+    struct compilation compilation = {.default_target = target};
     struct plan *plan = compilation.plan = ot_alloc_zeroed(1, sizeof *plan);
     bool verifies = ot_settings()->verify;
     bool ok = plan && ot_key_decode(key, &compilation.graph) &&

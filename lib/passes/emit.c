@@ -50,8 +50,8 @@ static bool add_launch(struct emitter *emitter, uint32_t first)
     }
     struct plan_kernel kernel = {0};
     ok = ok &&
-         ot_assemble_kernel(compilation->target, &sections, groups[first].is_serial, &kernel,
-                            launch) &&
+         ot_assemble_kernel(target_of(compilation, group_node(compilation, &groups[first])),
+                            &sections, groups[first].is_serial, &kernel, launch) &&
          intern_kernel(emitter, &kernel, &launch->kernel);
     for (uint32_t i = 0; ok && i < launch->buffers.count; i++)
         launch->buffers.items[i] = compilation->buffer_of[launch->buffers.items[i]];
@@ -59,12 +59,13 @@ static bool add_launch(struct emitter *emitter, uint32_t first)
     return ok;
 }
 
-static void describe_upload(const struct compilation *compilation, const struct node *node,
-                            struct plan_step *step)
+static void describe_copy(const struct compilation *compilation, const struct node *node,
+                          enum step_kind kind, struct plan_step *step)
 {
-    const struct graph_view *view = result_view(&compilation->graph, node);
+    const struct graph_view *view = kind == STEP_SEND ? operand_view(&compilation->graph, node, 0)
+                                                      : result_view(&compilation->graph, node);
     const struct graph_storage *storage = &compilation->graph.storages.items[view->storage];
-    step->kind = STEP_UPLOAD;
+    step->kind = kind;
     step->storage = view->storage;
     step->buffer = compilation->buffer_of[view->storage];
     step->offset = view->geometry.offset - storage->origin;
@@ -109,7 +110,13 @@ static bool add_step(struct emitter *emitter, uint32_t index)
         step.kind = STEP_WAIT_STREAM;
         break;
     case OP_WRITE:
-        describe_upload(compilation, node, &step);
+        describe_copy(compilation, node, STEP_UPLOAD, &step);
+        break;
+    case OP_SEND_ACROSS:
+        describe_copy(compilation, node, STEP_SEND, &step);
+        break;
+    case OP_RECEIVE_ACROSS:
+        describe_copy(compilation, node, STEP_RECEIVE, &step);
         break;
     default:
         step.kind = STEP_LAUNCH;

@@ -44,7 +44,7 @@ bool ot_library_takes(const struct compilation *compilation, const struct node *
                       struct product_shape *shape)
 {
     const struct graph *graph = &compilation->graph;
-    if (!compilation->target->has_library_matmul || node->op != OP_BATCHED_PRODUCT ||
+    if (!target_of(compilation, node)->has_library_matmul || node->op != OP_BATCHED_PRODUCT ||
         (node->dtype != OPTRACE_F32 && node->dtype != OPTRACE_F64))
         return false;
     for (int i = 0; i < PRODUCT_MATRICES; i++) {

@@ -270,8 +270,10 @@ static bool reduce(struct attempt *attempt, const struct node *node, struct scal
 static bool fits(const struct attempt *attempt, uint32_t values_before)
 {
     const struct body *body = attempt->body;
+    const struct compilation *compilation = attempt->lowering->compilation;
+    const struct target *target = target_of(compilation, group_node(compilation, attempt->group));
     return (values_before == 0 || body->values.count <= MOST_VALUES) &&
-           ot_body_parameter_bytes(body) <= attempt->lowering->compilation->target->parameter_bytes;
+           ot_body_parameter_bytes(body) <= target->parameter_bytes;
 }
 
 static bool store(struct attempt *attempt, const struct body_access *access, struct scalar value,

@@ -32,7 +32,7 @@ struct group_access {
 };
 
 struct compilation {
-    const struct target *target;
+    const struct target *default_target; /* see target_of */
     struct graph graph;
     bool *inlined; /* for each node: it is computed where it is used, and never stored */
     ARRAY(struct group) groups;
@@ -41,7 +41,7 @@ struct compilation {
     struct plan *plan;
 };
 
-/* Null after a failure. Needs no device. */
+/* Null after a failure. Needs no device. The target is for a key that names none. */
 struct plan *ot_compile(const struct graph_key *key, const struct target *target);
 
 typedef bool compiler_pass(struct compilation *compilation);
@@ -62,6 +62,13 @@ const struct graph_view *ot_product_view(const struct graph *graph, const struct
 /* For `index` from 0 until it gives false: each read and write of a group. */
 bool ot_group_access(const struct graph *graph, const struct group *group, uint32_t index,
                      struct group_access *access);
+
+static inline const struct target *target_of(const struct compilation *compilation,
+                                             const struct node *node)
+{
+    const struct graph *graph = &compilation->graph;
+    return graph->targets.count ? graph->targets.items[node->stream] : compilation->default_target;
+}
 
 static inline const struct node *group_node(const struct compilation *compilation,
                                             const struct group *group)

@@ -177,7 +177,7 @@ bool ot_split_reductions(struct compilation *compilation)
         if (node_reduces(node)) {
             const struct geometry *input = &operand_view(graph, node, 0)->geometry;
             if (input->rank < OPTRACE_MAX_RANK)
-                piece = piece_length(compilation->target, input, node->axis);
+                piece = piece_length(target_of(compilation, node), input, node->axis);
         }
         ok = piece ? split(&splitter, node, piece) : ARRAY_PUSH(splitter.nodes, *node);
     }

@@ -81,6 +81,12 @@ void ot_plan_print(const struct plan *plan, const char *const *stream_names, str
         case STEP_UPLOAD:
             ot_text_printf(out, "upload %" PRId64 " bytes to buffer%u", step->bytes, step->buffer);
             break;
+        case STEP_SEND:
+            ot_text_printf(out, "send %" PRId64 " bytes of buffer%u", step->bytes, step->buffer);
+            break;
+        case STEP_RECEIVE:
+            ot_text_printf(out, "receive %" PRId64 " bytes in buffer%u", step->bytes, step->buffer);
+            break;
         case STEP_RECORD:
             ot_text_printf(out, "record event%u", step->subject);
             break;

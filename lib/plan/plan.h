@@ -77,6 +77,8 @@ struct plan_product {
 enum step_kind {
     STEP_LAUNCH,
     STEP_PRODUCT,
+    STEP_SEND, /* to another device, whose receive is the next step but for waits */
+    STEP_RECEIVE,
     STEP_UPLOAD,
     STEP_RECORD,
     STEP_WAIT_EVENT,
@@ -88,7 +90,7 @@ struct plan_step {
     uint32_t stream;
     uint32_t subject; /* the launch, product, upload, event or other stream */
     uint32_t call;    /* that it comes from */
-    /* For an upload. The offset counts elements from the storage's first view. */
+    /* For a copy. The offset counts elements from the storage's first view. */
     uint32_t buffer, storage;
     int64_t offset, element_bytes, bytes;
 };

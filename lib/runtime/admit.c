@@ -87,6 +87,8 @@ void ot_end_run(const struct plan *plan, const struct bindings *bindings, bool a
             ot_block_discard(work->blocks.items[i]);
     }
     work->blocks.count = 0;
+    if (work->parcel.data)
+        ot_drop_parcel();
     ot_unlatch_events(bindings);
     ot_unlock_lanes();
 }

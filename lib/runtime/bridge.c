@@ -7,10 +7,14 @@
 
 enum { IDLE_SECONDS = 1 };
 
+/* A fence to await, and then a gate to open or memory to release. */
 struct crossing {
     struct runtime *source;
     struct backend_fence *fence;
     struct backend_gate *gate;
+    memory_releaser *release;
+    void *data;
+    size_t bytes;
     struct crossing *prev, *next;
 };
 
@@ -52,12 +56,16 @@ bool ot_check_bridges(void)
 /* The gate opens after a failure too, so that nothing hangs. */
 static void cross(const struct bridge *bridge, struct crossing *crossing)
 {
-    if (!crossing->source->backend->fence_await(crossing->fence))
+    const struct backend *source = crossing->source->backend;
+    if (crossing->fence && !source->fence_await(crossing->fence))
         pass_error_on(crossing->source);
-    crossing->source->backend->fence_release(crossing->fence);
-    struct backend_gate *gate = crossing->gate;
+    if (crossing->gate)
+        bridge->backend->let_go(crossing->gate);
+    else
+        crossing->release(crossing->data, crossing->bytes);
+    if (crossing->fence)
+        source->fence_release(crossing->fence);
     ot_free(crossing);
-    bridge->backend->let_go(gate);
 }
 
 /* Null when the thread is to end. */
@@ -86,7 +94,8 @@ static void *serve(void *bridge)
     return NULL;
 }
 
-static bool hand_over(struct bridge *bridge, struct crossing *crossing)
+/* Where no thread can be had, the caller does the waiting. */
+static void hand_over(struct bridge *bridge, struct crossing *crossing)
 {
     pthread_t thread;
     pthread_mutex_lock(&bridge->lock);
@@ -98,18 +107,28 @@ static bool hand_over(struct bridge *bridge, struct crossing *crossing)
     if (is_taken)
         DL_APPEND(bridge->crossings, crossing);
     pthread_mutex_unlock(&bridge->lock);
-    pthread_cond_signal(&bridge->has_work);
-    return is_taken;
+    if (is_taken)
+        pthread_cond_signal(&bridge->has_work);
+    else
+        cross(bridge, crossing);
 }
 
-static struct bridge *bridge_of(struct lane *lane)
+struct crossing *ot_bridge_reserve(struct lane *lane)
 {
     if (!lane->bridge && (lane->bridge = ot_alloc_zeroed(1, sizeof *lane->bridge))) {
         lane->bridge->backend = lane->runtime->backend;
         pthread_mutex_init(&lane->bridge->lock, NULL);
         pthread_cond_init(&lane->bridge->has_work, NULL);
     }
-    return lane->bridge;
+    return lane->bridge ? ot_alloc(sizeof(struct crossing)) : NULL;
+}
+
+void ot_bridge_free_after(struct lane *lane, struct crossing *room, struct backend_fence *fence,
+                          memory_releaser *release, void *data, size_t bytes)
+{
+    *room = (struct crossing){
+        .source = lane->runtime, .fence = fence, .release = release, .data = data, .bytes = bytes};
+    hand_over(lane->bridge, room);
 }
 
 bool ot_bridge_wait(struct lane *lane, struct runtime *source, struct backend_fence *fence)
@@ -119,16 +138,14 @@ bool ot_bridge_wait(struct lane *lane, struct runtime *source, struct backend_fe
         return false;
     if (reached)
         return source->backend->fence_await(fence);
-    struct bridge *bridge = bridge_of(lane);
-    struct crossing *crossing = bridge ? ot_alloc(sizeof *crossing) : NULL;
-    struct backend_gate *gate = crossing ? bridge->backend->hold(lane->queue) : NULL;
+    struct crossing *crossing = ot_bridge_reserve(lane);
+    struct backend_gate *gate = crossing ? lane->runtime->backend->hold(lane->queue) : NULL;
     if (!gate) {
         ot_free(crossing);
         return false;
     }
     source->backend->fence_retain(fence);
     *crossing = (struct crossing){.source = source, .fence = fence, .gate = gate};
-    if (!hand_over(bridge, crossing))
-        cross(bridge, crossing);
+    hand_over(lane->bridge, crossing);
     return true;
 }

@@ -5,8 +5,17 @@
 
 #include "runtime/lane.h"
 
-/* Called with the lane locked. */
+typedef void memory_releaser(void *data, size_t bytes);
+
+/* These are called with the lane locked. */
 bool ot_bridge_wait(struct lane *lane, struct runtime *source, struct backend_fence *fence);
+/* Makes the room that ot_bridge_free_after needs, which then cannot fail. */
+struct crossing *ot_bridge_reserve(struct lane *lane);
+/* Releases memory after the lane's earlier waits, and after a fence of its own, which it takes.
+ * The fence may be null. */
+void ot_bridge_free_after(struct lane *lane, struct crossing *room, struct backend_fence *fence,
+                          memory_releaser *release, void *data, size_t bytes);
+
 /* Fails, once, if one of those threads has found that a device failed. */
 bool ot_check_bridges(void);
 

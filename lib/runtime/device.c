@@ -21,7 +21,7 @@ struct runtime ot_default_runtime = {.main_stream = &ot_main_stream,
 /* The lock guards adding, choosing and opening. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct runtime *runtimes[MOST_DEVICES] = {&ot_default_runtime};
-static atomic_uint runtime_count = 1;
+atomic_uint ot_runtime_count = 1;
 
 static const char *source_of(struct device_request request)
 {
@@ -103,7 +103,7 @@ bool ot_choose_device(struct device_choice *best)
 
 struct runtime *ot_runtime_at(uint32_t number)
 {
-    return number < runtime_count ? runtimes[number] : NULL;
+    return number < ot_runtime_count ? runtimes[number] : NULL;
 }
 
 static void write_id(const struct device_choice *choice, char id[DEVICE_ID_BYTES])
@@ -122,9 +122,19 @@ static bool identify_default(void)
     return ot_default_runtime.backend;
 }
 
+const char *ot_runtime_id(struct runtime *runtime)
+{
+    if (runtime != &ot_default_runtime || runtime->device)
+        return runtime->id;
+    pthread_mutex_lock(&lock);
+    bool is_known = identify_default();
+    pthread_mutex_unlock(&lock);
+    return is_known ? runtime->id : NULL;
+}
+
 static struct runtime *add_runtime(const struct backend *backend, int ordinal, const char *id)
 {
-    if (runtime_count == MOST_DEVICES) {
+    if (ot_runtime_count == MOST_DEVICES) {
         ot_fail(FAIL_LIMIT, "the limit of %d devices is reached", MOST_DEVICES);
         return NULL;
     }
@@ -136,19 +146,19 @@ static struct runtime *add_runtime(const struct backend *backend, int ordinal, c
     }
     runtime->backend = backend;
     runtime->ordinal = ordinal;
-    runtime->number = runtime_count;
+    runtime->number = ot_runtime_count;
     runtime->main_stream = main_stream;
     pthread_mutex_init(&runtime->side_lock, NULL);
     snprintf(runtime->id, sizeof runtime->id, "%s", id);
     snprintf(main_stream->name, sizeof main_stream->name, "main of %s", id);
     runtimes[runtime->number] = runtime;
-    runtime_count++;
+    ot_runtime_count++;
     return runtime;
 }
 
 static struct runtime *known_runtime(const char *id)
 {
-    for (uint32_t i = 0; i < runtime_count; i++)
+    for (uint32_t i = 0; i < ot_runtime_count; i++)
         if (runtimes[i]->backend && strcmp(runtimes[i]->id, id) == 0)
             return runtimes[i];
     return NULL;
@@ -182,7 +192,7 @@ static struct runtime *find_runtime(const char *id, bool must_exist)
 
 struct runtime *ot_find_runtime(const char *id, bool must_exist)
 {
-    for (uint32_t i = 0; i < runtime_count; i++)
+    for (uint32_t i = 0; i < ot_runtime_count; i++)
         if (runtimes[i]->device && strcmp(runtimes[i]->id, id) == 0)
             return runtimes[i];
     pthread_mutex_lock(&lock);
@@ -227,7 +237,7 @@ struct runtime *ot_adopt_device(const struct backend *backend, struct device *de
     ot_fork_note_driver();
     pthread_mutex_lock(&lock);
     unsigned adopted = 0;
-    for (uint32_t i = 0; i < runtime_count; i++)
+    for (uint32_t i = 0; i < ot_runtime_count; i++)
         adopted += runtimes[i]->backend == backend && runtimes[i]->ordinal < 0;
     char id[DEVICE_ID_BYTES];
     snprintf(id, sizeof id, "%s:adopted%u", backend->name, adopted);

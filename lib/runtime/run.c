@@ -75,14 +75,18 @@ static bool run_product(const struct plan_product *product, const struct binding
     return lane->runtime->backend->multiply(lane->queue, &bound);
 }
 
+static size_t copy_offset(const struct plan_step *step, const struct bindings *bindings)
+{
+    int64_t offset = bindings->storages.items[step->storage].offset + step->offset;
+    return (size_t)(offset * step->element_bytes);
+}
+
 static bool run_upload(const struct plan_step *step, struct bindings *bindings, struct lane *lane)
 {
     void *data = bindings->uploads.items[step->subject];
     bindings->uploads.items[step->subject] = NULL;
-    int64_t offset =
-        (bindings->storages.items[step->storage].offset + step->offset) * step->element_bytes;
-    return lane->runtime->backend->upload(lane->queue, buffer_of(step->buffer), (size_t)offset,
-                                          data, (size_t)step->bytes);
+    return lane->runtime->backend->upload(lane->queue, buffer_of(step->buffer),
+                                          copy_offset(step, bindings), data, (size_t)step->bytes);
 }
 
 bool ot_run_record(struct event *event, struct lane *lane)
@@ -109,6 +113,11 @@ static bool run_step(const struct plan *plan, const struct plan_step *step,
     }
     case STEP_PRODUCT:
         return run_product(&plan->products.items[step->subject], bindings, lane);
+    case STEP_SEND:
+        return ot_send(lane, buffer_of(step->buffer), copy_offset(step, bindings),
+                       (size_t)step->bytes);
+    case STEP_RECEIVE:
+        return ot_receive(lane, buffer_of(step->buffer), copy_offset(step, bindings));
     case STEP_UPLOAD:
         return run_upload(step, bindings, lane);
     case STEP_RECORD:
@@ -141,6 +150,8 @@ static bool run_profiled_step(const struct plan *plan, const struct plan_step *s
         return ot_profile_after(lane,
                                 ot_op_summary_text(&plan->launches.items[step->subject].ops).string,
                                 "kernel", origin);
+    if (step->kind == STEP_SEND || step->kind == STEP_RECEIVE)
+        return ot_profile_after(lane, step->kind == STEP_SEND ? "send" : "receive", "copy", origin);
     return step->kind == STEP_UPLOAD ? ot_profile_after(lane, "write", "copy", origin)
                                      : ot_profile_after(lane, "matmul", "kernel", origin);
 }

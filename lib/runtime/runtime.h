@@ -32,6 +32,8 @@ struct runtime {
 /* Until it is first needed, it does not know which device it stands for. */
 extern struct runtime ot_default_runtime;
 
+extern atomic_uint ot_runtime_count;
+
 struct device_choice {
     const struct backend *backend;
     int ordinal, merit;
@@ -46,11 +48,19 @@ struct runtime *ot_find_runtime(const char *id, bool must_exist);
 struct runtime *ot_adopt_device(const struct backend *backend, struct device *device);
 /* Null past the last. */
 struct runtime *ot_runtime_at(uint32_t number);
+/* Null if it is the default device and there is none. */
+const char *ot_runtime_id(struct runtime *runtime);
 bool ot_open_device(struct runtime *runtime);
 
 static inline bool runtime_ready(struct runtime *runtime)
 {
     return runtime->device || ot_open_device(runtime);
+}
+
+/* For messages. In a fake scope there may be no default device. */
+static inline const char *runtime_label(const struct runtime *runtime)
+{
+    return *runtime->id ? runtime->id : "the default device";
 }
 
 static inline void atomic_raise(_Atomic int64_t *value, int64_t least)

@@ -4,6 +4,7 @@
 #define OT_RUNTIME_WORKSPACE_H
 
 #include "runtime/run.h"
+#include "runtime/transfer.h"
 
 struct workspace {
     ARRAY(struct lane *) lanes;   /* the plan's, then those that a repair needs */
@@ -12,6 +13,7 @@ struct workspace {
     ARRAY(struct backend_buffer *) launch_buffers;
     ARRAY(unsigned char) launch_values;
     ARRAY(struct vclock) trial_clocks;
+    struct parcel parcel;
     struct vclock seen;
     uint64_t seen_version;
 };

@@ -60,8 +60,9 @@ struct context {
     struct ambient ambient;
     int call_depth; /* a composite op makes calls of its own */
     struct origin origin;
-    call_site forced_site; /* if set, it stands for the place of every call */
-    bool dumps;            /* its calls go to OPTRACE_DUMP */
+    struct stream *displaced; /* the current stream, while the call runs on another device */
+    call_site forced_site;    /* if set, it stands for the place of every call */
+    bool dumps;               /* its calls go to OPTRACE_DUMP */
     struct observer *observer;
     struct scalar_log *scalar_log;
     struct recorder recorder;

@@ -161,8 +161,12 @@ static bool bind_other(struct recorder *recorder, const struct request *request,
            !ot_failed();
 }
 
-static inline bool is_usable(const struct recorder *recorder, const struct tensor *tensor)
+static inline bool is_usable(const struct recorder *recorder, const struct tensor *tensor,
+                             const struct stream *stream)
 {
+    if (tensor->storage && tensor->storage->runtime != stream->runtime)
+        return ot_fail(FAIL_MIXED_DEVICES, "it runs on %s, but a tensor is on %s",
+                       runtime_label(stream->runtime), runtime_label(tensor->storage->runtime));
     return !tensor->storage ||
            (is_pending(tensor->storage) && tensor->storage->recorder == recorder) ||
            ot_check_storage(recorder, tensor->storage);
@@ -176,10 +180,10 @@ bool ot_recorder_add(struct recorder *recorder, const struct request *request,
         return ot_fail(FAIL_LIMIT, "its %d operands and results pass the limit of %d",
                        operand_count + result_count, MOST_NODE_ARGUMENTS);
     for (int i = 0; i < operand_count; i++)
-        if (!is_usable(recorder, request->operands[i]))
+        if (!is_usable(recorder, request->operands[i], stream))
             return false;
     for (int i = 0; i < result_count; i++)
-        if (!is_usable(recorder, request->results[i]))
+        if (!is_usable(recorder, request->results[i], stream))
             return false;
     struct node node = {.op = (uint16_t)request->op,
                         .dtype = (uint8_t)request->dtype,
@@ -204,6 +208,20 @@ bool ot_recorder_add(struct recorder *recorder, const struct request *request,
     return ok;
 }
 
+static bool add_targets(struct recorder *recorder)
+{
+    const struct bindings *bindings = &recorder->bindings;
+    bool all_on_default = true;
+    for (uint32_t i = 0; i < bindings->streams.count; i++)
+        all_on_default &= bindings->streams.items[i]->runtime == &ot_default_runtime;
+    for (uint32_t i = 0; !all_on_default && i < bindings->streams.count; i++) {
+        struct runtime *runtime = bindings->streams.items[i]->runtime;
+        if (!runtime_ready(runtime) || !ot_key_add_target(&recorder->key, &runtime->device->target))
+            return false;
+    }
+    return true;
+}
+
 /* The recorder holds one reference to each object, so any other means that it escapes. */
 static bool finish_key(struct recorder *recorder, bool traced)
 {
@@ -219,7 +237,8 @@ static bool finish_key(struct recorder *recorder, bool traced)
     for (uint32_t i = 0; i < bindings->events.count; i++)
         if (!ot_key_add_event(&recorder->key, bindings->events.items[i]->references > 1))
             return false;
-    return ot_key_finish(&recorder->key, bindings->streams.count, traced);
+    return (recorder->takes_fakes || add_targets(recorder)) &&
+           ot_key_finish(&recorder->key, bindings->streams.count, traced);
 }
 
 static void release_buffers(struct recorder *recorder)

@@ -28,7 +28,7 @@ my %REQUIRED_FOR = ( pointwise => [qw(args rule kernel)], reduction => [qw(args 
 my %OPTIONAL_FOR = (
     pointwise => \@FORMULA_KEYS,
     reduction => \@FORMULA_KEYS,
-    primitive => [qw(writes order result)],
+    primitive => [qw(writes any_device order result)],
     stream    => [qw(order frees result when_failed)],
     scope     => [qw(order when_failed)],
     host      => [qw(frees result when_failed)],
@@ -49,7 +49,7 @@ sub check_keys {
     my ($stanza) = @_;
     my $values   = $stanza->{values};
     my @keys     = sort { $stanza->{lines}{$a} <=> $stanza->{lines}{$b} } keys %{$values};
-    my %known    = map { $_ => 1 } @REQUIRED, qw(args doc writes frees twin), @FORMULA_KEYS, keys %CHOICES;
+    my %known    = map { $_ => 1 } @REQUIRED, qw(args doc writes any_device frees twin), @FORMULA_KEYS, keys %CHOICES;
     for my $key (@keys) {
         $known{$key} or fault( $stanza, $key, "unknown key '$key'" );
         my $choices = $CHOICES{$key} or next;
@@ -86,7 +86,7 @@ sub check_signature {
     $op->{op}    =~ /\A[a-z][a-z0-9_]*\z/x or fault( $stanza, 'op',    "'$op->{op}' is no lower-case C name" );
     $op->{since} =~ /\A\d+[.]\d+\z/x       or fault( $stanza, 'since', 'expected a version such as 0.1' );
     result_type( $op->{returns} ) or fault( $stanza, 'returns', "unknown type '$op->{returns}'" );
-    for my $key ( grep { $op->{$_} } qw(writes frees) ) {
+    for my $key ( grep { $op->{$_} } qw(writes any_device frees) ) {
         next if grep { $_->{name} eq $op->{$key} && argument_type( $_->{type} )->{handle} } @{ $op->{args} };
         fault( $stanza, $key, "no handle argument is named '$op->{$key}'" );
     }

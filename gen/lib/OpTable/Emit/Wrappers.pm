@@ -30,6 +30,18 @@ sub check_of {
     return $type->{check} && !$arg->{optional} ? $type->{check} =~ s/NAME/$name/gxr : ();
 }
 
+# An op that works on its tensors runs on their device.
+sub placing {
+    my ($op) = @_;
+    return () if $op->{kind} !~ /\A(?:pointwise|reduction|primitive|composite|view)\z/x;
+    my @placed = grep { $_->{type} =~ /\Atensors?\z/x && $_->{name} ne ( $op->{any_device} // q{} ) } @{ $op->{args} };
+    my $list   = join ', ',
+      map { $_->{type} eq 'tensor' ? qq{{"$_->{name}", &$_->{name}, 1, false}} : qq{{"$_->{name}", $_->{name}, count, true}} }
+      @placed;
+    my $count = @placed or return ();
+    return "(needs_no_placing(context) || ot_place_call(context, $count, (struct placed_parameter[]){$list}))";
+}
+
 # An argument of a twin as the op itself takes it.
 sub concrete_values {
     my ( $op, $position ) = @_;
@@ -107,6 +119,7 @@ sub wrapper {
     $call = "ot_composite_end(context, $call)" if $op->{kind} eq 'composite';
     $call = ( $has_value ? 'result = ' : q{} ) . "$call;";
     my @checks = map { check_of( $op, $_ ) } @{ $op->{args} };
+    push @checks, placing($op);
     push @checks, 'ot_composite_begin(context)' if $op->{kind} eq 'composite';
     push @lines, @checks ? 'if (' . join( " &&\n        ", @checks ) . ")\n        $call" : $call;
     return prototype_of($op) . "\n{\n" . join( q{}, map { "    $_\n" } @lines, counting_write($op), observing($op), ending($op) ) . "}\n\n";

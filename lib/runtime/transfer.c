@@ -1,0 +1,61 @@
+#include "runtime/transfer.h"
+
+#include "runtime/bridge.h"
+#include "runtime/workspace.h"
+
+/* With more than this on its way between devices, a send waits. */
+#define MOST_BYTES_IN_TRANSIT ((size_t)256 << 20)
+
+static atomic_size_t bytes_in_transit;
+
+static void free_parcel(void *data, size_t bytes)
+{
+    ot_free(data);
+    bytes_in_transit -= bytes;
+}
+
+void ot_drop_parcel(void)
+{
+    struct parcel *parcel = &ot_workspace.parcel;
+    if (!parcel->data)
+        return;
+    parcel->source->backend->fence_await(parcel->filled);
+    parcel->source->backend->fence_release(parcel->filled);
+    free_parcel(parcel->data, parcel->bytes);
+    parcel->data = NULL;
+}
+
+bool ot_send(struct lane *lane, struct backend_buffer *buffer, size_t offset, size_t bytes)
+{
+    ot_drop_parcel();
+    for (unsigned attempt = 0; bytes_in_transit > MOST_BYTES_IN_TRANSIT; attempt++)
+        ot_back_off(attempt);
+    void *data = ot_alloc(bytes);
+    struct backend_fence *filled =
+        data ? lane->runtime->backend->download(lane->queue, buffer, offset, data, bytes) : NULL;
+    if (!filled) {
+        ot_free(data);
+        return false;
+    }
+    bytes_in_transit += bytes;
+    ot_workspace.parcel = (struct parcel){lane->runtime, filled, data, bytes};
+    return true;
+}
+
+bool ot_receive(struct lane *lane, struct backend_buffer *buffer, size_t offset)
+{
+    const struct backend *backend = lane->runtime->backend;
+    struct parcel parcel = ot_workspace.parcel;
+    struct crossing *cleanup = ot_bridge_reserve(lane);
+    if (!cleanup || !ot_bridge_wait(lane, parcel.source, parcel.filled)) {
+        ot_free(cleanup);
+        return false;
+    }
+    ot_workspace.parcel.data = NULL;
+    parcel.source->backend->fence_release(parcel.filled);
+    struct backend_fence *done =
+        backend->upload_in_order(lane->queue, buffer, offset, parcel.data, parcel.bytes);
+    /* The bridge does this after the wait, so the download is over even if the upload failed. */
+    ot_bridge_free_after(lane, cleanup, done, free_parcel, parcel.data, parcel.bytes);
+    return done;
+}
