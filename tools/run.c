@@ -152,10 +152,12 @@ static bool check_data(struct program *program)
     for (uint32_t i = 0; i < program->statements.count; i++) {
         const struct statement *statement = &program->statements.items[i];
         if (statement_lacks_data(statement))
-            return program_fail(program, statement->at,
-                                "use an input and copy in place of write, and an output for read",
-                                "'%s' gives only its accesses, so the file cannot run",
-                                ot_ops[statement->op].name);
+            return program_fail(
+                program, statement->at,
+                statement->op == OP_OPAQUE_CALL
+                    ? "a file holds no kernels: run the program that it came from"
+                    : "use an input and copy in place of write, and an output for read",
+                "'%s' gives only its accesses, so the file cannot run", ot_ops[statement->op].name);
     }
     return true;
 }

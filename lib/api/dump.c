@@ -3,6 +3,7 @@
  * statements of their own. */
 #include "api/dump.h"
 
+#include "api/launch.h"
 #include "api/spelling.h"
 #include "core/fork.h"
 #include "core/output_file.h"
@@ -81,13 +82,14 @@ static bool add_argument(const struct context *context, enum op_type type, union
 {
     if (type_is_handle(type))
         return add_handle(context, type, value.handle);
-    if (type != TYPE_TENSORS) {
+    if (!type_is_tensor_list(type)) {
         ot_spell_value(&dump.lines, type, value);
         return true;
     }
     const optrace_tensor *parts = value.list.items;
+    ot_text_add(&dump.lines, "[");
     for (size_t i = 0; i < value.list.count; i++) {
-        ot_text_add(&dump.lines, i ? ", " : "[");
+        ot_text_add(&dump.lines, i ? ", " : "");
         if (!add_handle(context, TYPE_TENSOR, parts[i].id))
             return false;
     }
@@ -250,6 +252,12 @@ void ot_dump_call(struct context *context, enum op op, const union op_value *arg
     if (ot_is_forked)
         return;
     optrace_status status = ot_call.status;
+    struct launch_accesses accesses;
+    if (op == OP_LAUNCH && !ot_failed()) {
+        ot_list_launch_accesses(arguments, &accesses);
+        op = OP_OPAQUE_CALL;
+        arguments = accesses.arguments;
+    }
     op = op_in_file(context, op, result);
     pthread_mutex_lock(&lock);
     if (is_open()) {

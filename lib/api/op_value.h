@@ -28,6 +28,11 @@ static inline bool type_is_handle(enum op_type type)
     return type == TYPE_TENSOR || type == TYPE_STREAM || type == TYPE_EVENT || type == TYPE_SCOPE;
 }
 
+static inline bool type_is_tensor_list(enum op_type type)
+{
+    return type == TYPE_TENSORS || type == TYPE_VIEWS_IN || type == TYPE_VIEWS_OUT;
+}
+
 static inline bool type_is_host_data(enum op_type type)
 {
     return type == TYPE_BYTES_IN || type == TYPE_BYTES_OUT;

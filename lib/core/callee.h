@@ -9,6 +9,7 @@
 struct callee {
     atomic_uint references;
     uint64_t serial; /* never used again */
+    const char *name;
     void (*destroy)(struct callee *callee);
 };
 

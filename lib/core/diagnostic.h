@@ -16,6 +16,10 @@
     X(BYTE_COUNT, "bad_byte_count", ARGUMENT, "pass the element count times the element size")     \
     X(SETTING, "bad_setting", ARGUMENT, "correct the environment variable, or unset it")           \
     X(NOT_WRITABLE, "not_writable", ARGUMENT, "write to a tensor with memory of its own")          \
+    X(SIGNATURE, "bad_signature", ARGUMENT, "declare the kernel's parameters in their order")      \
+    X(NO_SOURCE, "no_kernel_source", ARGUMENT, "give both sources, or a portable one")             \
+    X(CALLBACK, "callback_failed", DEVICE, "a callback gives 0 when it has succeeded")             \
+    X(IN_CALLBACK, "call_in_callback", SCOPE, "make the call before the launch, or after it")      \
     X(NULL_HANDLE, "null_handle", HANDLE, "a call that fails returns a null handle")               \
     X(STALE_HANDLE, "stale_handle", HANDLE,                                                        \
       "trace and arena scopes free their handles at exit, except those passed to optrace_keep")    \

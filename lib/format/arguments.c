@@ -228,6 +228,8 @@ static bool read_value(struct scanner *scanner, enum op_type type, struct argume
     case TYPE_AXES:
         return read_list(scanner, TYPE_INT, argument);
     case TYPE_TENSORS:
+    case TYPE_VIEWS_IN:
+    case TYPE_VIEWS_OUT:
         return read_list(scanner, TYPE_TENSOR, argument);
     default:
         return read_named(scanner, type, argument);

@@ -49,10 +49,10 @@ static void fill_list(struct interpreter *interpreter, enum op_type type,
     union op_value *value = &call->values[position];
     value->list.count = list->list.count;
     value->list.items = &call->lists[position];
-    if (type == TYPE_TENSORS)
+    if (type_is_tensor_list(type))
         value->list.items = interpreter->parts.items + interpreter->parts.count;
     for (uint32_t i = 0; i < list->list.count; i++) {
-        if (type == TYPE_TENSORS)
+        if (type_is_tensor_list(type))
             interpreter->parts.items[interpreter->parts.count++].id =
                 tensor_for(interpreter, &items[i]);
         else if (type == TYPE_AXES)
@@ -112,9 +112,12 @@ static bool prepare(struct interpreter *interpreter, uint32_t index, struct call
     return !ot_failed();
 }
 
-/* With no device, a write can be checked and planned without its data. A read leaves no trace. */
+/* With no device, a write or a launch can be checked and planned without its data or code. A read
+ * leaves no trace. */
 static void call_without_data(struct context *context, enum op op, const struct call *call)
 {
+    if (op == OP_OPAQUE_CALL)
+        ot_op_invokers[op](call->values);
     if (op != OP_WRITE)
         return;
     ot_call_begin(op, 0);

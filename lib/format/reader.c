@@ -19,7 +19,8 @@ static bool index_ops(struct reader *reader)
         uint32_t *entry = index_map_at(&reader->op_of_hash, XXH3_64bits(name, strlen(name)));
         if (!entry)
             return false;
-        if (ot_ops[op].exported && ot_ops[op].parameter_count <= MOST_PARAMETERS)
+        if ((ot_ops[op].exported || ot_ops[op].has_text_form) &&
+            ot_ops[op].parameter_count <= MOST_PARAMETERS)
             *entry = op;
     }
     return true;

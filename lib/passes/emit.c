@@ -2,6 +2,7 @@
 #include "passes/passes.h"
 
 #include "core/hash_table.h"
+#include "passes/user_steps.h"
 
 #include <string.h>
 
@@ -95,6 +96,8 @@ static bool add_step(struct emitter *emitter, uint32_t index)
 {
     struct compilation *compilation = emitter->compilation;
     const struct node *node = group_node(compilation, &compilation->groups.items[index]);
+    if (node->is_opaque && node->callee)
+        return ot_emit_user_step(compilation, node, &emitter->kernels_by_name);
     struct plan_product product = {0};
     if (ot_library_takes(compilation, node, &product.shape))
         return add_product(compilation, node, &product);

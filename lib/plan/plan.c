@@ -18,7 +18,8 @@ void ot_summarise_op(struct op_summary *summary, uint16_t op)
 
 struct op_summary_text ot_op_summary_text(const struct op_summary *summary)
 {
-    struct op_summary_text text = {""};
+    struct op_summary_text text;
+    snprintf(text.string, sizeof text.string, "%s", summary->name ? summary->name : "");
     for (int i = 0; i < summary->kind_count; i++) {
         size_t length = strlen(text.string);
         uint16_t op = summary->kinds[i] == OP_BATCHED_PRODUCT ? OP_MATMUL : summary->kinds[i];
@@ -46,6 +47,10 @@ static void print_launch(const struct plan *plan, const struct plan_launch *laun
     ot_text_printf(out, "): %u op%s (%s), %u x %u work-items", launch->ops.count,
                    launch->ops.count == 1 ? "" : "s", ot_op_summary_text(&launch->ops).string,
                    launch->groups, launch->group_size);
+    if (launch->y.groups)
+        ot_text_printf(out, " by %u x %u", launch->y.groups, launch->y.group_size);
+    if (launch->z.groups)
+        ot_text_printf(out, " by %u x %u", launch->z.groups, launch->z.group_size);
 }
 
 static void print_product(const struct plan_product *product, struct text *out)
@@ -74,6 +79,9 @@ void ot_plan_print(const struct plan *plan, const char *const *stream_names, str
         switch (step->kind) {
         case STEP_LAUNCH:
             print_launch(plan, &plan->launches.items[step->subject], out);
+            break;
+        case STEP_CALL:
+            ot_text_printf(out, "call %s", plan->calls.items[step->subject].callee->name);
             break;
         case STEP_PRODUCT:
             print_product(&plan->products.items[step->subject], out);
@@ -108,7 +116,9 @@ size_t ot_plan_bytes(const struct plan *plan)
 {
     size_t bytes = sizeof *plan + BYTES_OF(plan->buffers) + BYTES_OF(plan->launches) +
                    BYTES_OF(plan->steps) + BYTES_OF(plan->outline) + BYTES_OF(plan->accesses) +
-                   BYTES_OF(plan->races) + BYTES_OF(plan->products);
+                   BYTES_OF(plan->races) + BYTES_OF(plan->products) + BYTES_OF(plan->calls);
+    for (uint32_t i = 0; i < plan->calls.count; i++)
+        bytes += BYTES_OF(plan->calls.items[i].arguments);
     for (uint32_t i = 0; i < plan->kernels.count; i++)
         bytes += strlen(plan->kernels.items[i].source);
     for (uint32_t i = 0; i < plan->launches.count; i++)
@@ -128,6 +138,12 @@ void ot_plan_free(struct plan *plan)
         ARRAY_RELEASE(plan->launches.items[i].values);
         ARRAY_RELEASE(plan->launches.items[i].patches);
     }
+    for (uint32_t i = 0; i < plan->calls.count; i++)
+        ARRAY_RELEASE(plan->calls.items[i].arguments);
+    for (uint32_t i = 0; i < plan->callees.count; i++)
+        ot_callee_release(plan->callees.items[i]);
+    ARRAY_RELEASE(plan->calls);
+    ARRAY_RELEASE(plan->callees);
     ARRAY_RELEASE(plan->kernels);
     ARRAY_RELEASE(plan->buffers);
     ARRAY_RELEASE(plan->uses);

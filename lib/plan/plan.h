@@ -3,7 +3,10 @@
 #ifndef OT_PLAN_PLAN_H
 #define OT_PLAN_PLAN_H
 
+#include "core/callee.h"
 #include "core/dtype.h"
+#include "core/geometry.h"
+#include "core/grid.h"
 #include "core/index_map.h"
 #include "core/product.h"
 #include "core/region.h"
@@ -16,6 +19,7 @@ enum { KERNEL_NAME_BYTES = 40 };
 struct plan_kernel {
     char name[KERNEL_NAME_BYTES]; /* holds a hash of the source */
     char *source;                 /* complete; several can be joined into one program */
+    bool is_built_alone;          /* but not a user's, whose names and macros could clash */
 };
 
 /* A piece of device memory. Temporaries of one stream take turns in it. */
@@ -44,6 +48,7 @@ struct op_summary {
     uint32_t count;
     int kind_count;
     uint16_t kinds[8]; /* the first distinct ones */
+    const char *name;  /* in their place, that of a user's kernel */
 };
 
 struct op_summary_text {
@@ -57,6 +62,7 @@ struct op_summary_text ot_op_summary_text(const struct op_summary *summary);
 struct plan_launch {
     uint32_t kernel;
     uint32_t groups, group_size;
+    struct grid_axis y, z;
     ARRAY(uint32_t) buffers;
     ARRAY(unsigned char) values;
     ARRAY(struct value_patch) patches;
@@ -74,8 +80,22 @@ struct plan_product {
     } operands[PRODUCT_MATRICES];
 };
 
+struct plan_argument {
+    uint32_t buffer; /* NO_INDEX for a scalar */
+    uint32_t source; /* a storage, or a scalar */
+    optrace_dtype dtype;
+    struct geometry geometry; /* its offset counts from the storage's first view */
+};
+
+/* A call of a function of the user's. */
+struct plan_call {
+    struct callee *callee;
+    ARRAY(struct plan_argument) arguments;
+};
+
 enum step_kind {
     STEP_LAUNCH,
+    STEP_CALL,
     STEP_PRODUCT,
     STEP_SEND, /* to another device, whose receive is the next step but for waits */
     STEP_RECEIVE,
@@ -88,7 +108,7 @@ enum step_kind {
 struct plan_step {
     enum step_kind kind;
     uint32_t stream;
-    uint32_t subject; /* the launch, product, upload, event or other stream */
+    uint32_t subject; /* the launch, call, product, upload, event or other stream */
     uint32_t call;    /* that it comes from */
     /* For a copy. The offset counts elements from the storage's first view. */
     uint32_t buffer, storage;
@@ -140,6 +160,8 @@ struct plan {
     ARRAY(struct buffer_use) uses;
     ARRAY(struct plan_launch) launches;
     ARRAY(struct plan_product) products;
+    ARRAY(struct plan_call) calls;
+    ARRAY(struct callee *) callees; /* holds references */
     ARRAY(struct plan_step) steps;
     ARRAY(struct outline_entry) outline;
     ARRAY(struct outline_access) accesses;

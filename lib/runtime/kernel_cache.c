@@ -162,6 +162,16 @@ static bool build(struct runtime *runtime, const struct kernel_names *names,
     return ok;
 }
 
+static bool build_alone(const struct loading *loading, uint32_t index)
+{
+    struct kernel_name name = loading->wanted[index]->name;
+    struct text source = {0};
+    ot_text_add(&source, loading->plan->kernels.items[index].source);
+    bool ok = build(loading->runtime, &(struct kernel_names){{&name, 1, 1}}, &source);
+    ot_text_release(&source);
+    return ok;
+}
+
 static bool make_claimed(const struct loading *loading)
 {
     for (uint32_t i = 0; i < loading->claimed.count; i++) {
@@ -176,6 +186,10 @@ static bool make_claimed(const struct loading *loading)
         uint32_t index = loading->claimed.items[i];
         if (loading->wanted[index]->built)
             continue;
+        if (loading->plan->kernels.items[index].is_built_alone) {
+            ok = build_alone(loading, index);
+            continue;
+        }
         ot_text_add(&source, loading->plan->kernels.items[index].source);
         ok = ARRAY_PUSH(names.list, loading->wanted[index]->name);
     }

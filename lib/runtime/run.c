@@ -2,6 +2,7 @@
 
 #include "core/counter.h"
 #include "core/settings.h"
+#include "runtime/call.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/profile.h"
 #include "runtime/replay.h"
@@ -54,6 +55,8 @@ bool ot_bind_launch(const struct plan *plan, const struct plan_step *step,
     *bound = (struct launch){.kernel = ot_backend_kernel(launch->loaded),
                              .groups = launch->groups,
                              .group_size = launch->group_size,
+                             .y = launch->y,
+                             .z = launch->z,
                              .buffer_count = count,
                              .value_bytes = launch->values.count,
                              .buffers = work->launch_buffers.items,
@@ -111,6 +114,8 @@ static bool run_step(const struct plan *plan, const struct plan_step *step,
         return ot_bind_launch(plan, step, bindings, &launch) &&
                lane->runtime->backend->launch(lane->queue, &launch);
     }
+    case STEP_CALL:
+        return ot_run_call(&plan->calls.items[step->subject], step, bindings);
     case STEP_PRODUCT:
         return run_product(&plan->products.items[step->subject], bindings, lane);
     case STEP_SEND:
@@ -152,6 +157,9 @@ static bool run_profiled_step(const struct plan *plan, const struct plan_step *s
                                 "kernel", origin);
     if (step->kind == STEP_SEND || step->kind == STEP_RECEIVE)
         return ot_profile_after(lane, step->kind == STEP_SEND ? "send" : "receive", "copy", origin);
+    if (step->kind == STEP_CALL)
+        return ot_profile_after(lane, plan->calls.items[step->subject].callee->name, "call",
+                                origin);
     return step->kind == STEP_UPLOAD ? ot_profile_after(lane, "write", "copy", origin)
                                      : ot_profile_after(lane, "matmul", "kernel", origin);
 }

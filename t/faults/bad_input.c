@@ -170,7 +170,7 @@ int main(void)
 {
     start_on_device();
     for (enum op op = 0; op < OP_COUNT; op++)
-        if (public_calls[op].call)
+        if (public_calls[op].call && op != OP_SET_ERROR) /* which cannot succeed */
             test_op(op);
     optrace_tensor t = vector(1);
     bool works = holds(t, 1);

@@ -91,6 +91,25 @@ static void add_events(bool takes_null)
     add_false_handles(live.id, CURRENT.id, takes_null);
 }
 
+static const char kernel_signature[] = "f(in f32 a, out f32 b)";
+static const char kernel_source[] = "kernel void f(global float *a, global float *b) {}";
+
+static int do_nothing(const optrace_invocation *invocation)
+{
+    (void)invocation;
+    return 0;
+}
+
+static void add_kernels(bool takes_null)
+{
+    optrace_kernel live = optrace_define_portable_kernel(kernel_signature, kernel_source);
+    optrace_kernel freed = optrace_define_native_call("g(in a)", do_nothing, NULL);
+    optrace_free_kernel(freed);
+    ADD_GOOD({.id = live.id});
+    ADD_BAD("a freed one", "stale_handle", {.id = freed.id});
+    add_false_handles(live.id, CURRENT.id, takes_null);
+}
+
 static void add_scopes(void)
 {
     optrace_scope exited = optrace_enter_arena();
@@ -297,12 +316,28 @@ void make_samples(const struct op_parameter *parameter, struct samples *samples)
     case TYPE_TENSORS:
         add_tensor_lists();
         break;
+    case TYPE_CALL_SITE:
+        ADD_GOOD({.pointer = __builtin_return_address(0)});
+        ADD_ODD("null", {.pointer = NULL});
+        break;
     case TYPE_STRING:
+        if (is_named(parameter, "signature"))
+            ADD_GOOD({.pointer = kernel_signature});
+        if (is_named(parameter, "source") || is_named(parameter, "opencl") ||
+            is_named(parameter, "cuda"))
+            ADD_GOOD({.pointer = kernel_source});
         add_strings(takes_null);
         break;
     case TYPE_BYTES_IN:
     case TYPE_BYTES_OUT:
         add_host_data();
+        break;
+    case TYPE_USER_KERNEL:
+        add_kernels(takes_null);
+        break;
+    case TYPE_CALLBACK:
+        ADD_GOOD({.function = (void (*)(void))do_nothing});
+        ADD_BAD("null", "bad_argument", {.function = NULL});
         break;
     case TYPE_RACE_HANDLER:
         ADD_GOOD({.function = (void (*)(void))ignore_race});

@@ -19,6 +19,7 @@ sub gives {
 spew( 'p.optrace', "optrace 1\ninput x: f32[n, 2]\ny = mul(x, 2)\nz = add(y, 0.5)\nw = abs(z)\noutput w\n" );
 spew( 'race.optrace', qq{optrace 1\ns = new_stream()\nx = ones(f32, [2]) \@s\nset_name(x, "a\\"&")\ny = neg(x)\nwait_stream(s, main)\noutput y\n} );
 spew( 'io.optrace',    "optrace 1\nx = empty(f32, [2])\nwrite(x)\nread(x)\ny = neg(x)\noutput y\n" );
+spew( 'call.optrace',  qq{optrace 1\ns = new_stream()\nx = ones(f32, [2])\nopaque_call("k", [], [x]) \@s\n} );
 spew( 'freed.optrace', "optrace 1\nx = ones(f32, [2])\nfree(x)\noutput x\n" );
 spew( 'sized.optrace', "optrace 1\nx = ones(f32, [k])\n" );
 spew( 'index.optrace', "optrace 1\nx = ones(f32, [2])\ni = full(i64, [1], 2)\ny = gather(x, 0, i)\noutput y\n" );
@@ -109,16 +110,22 @@ sub test_dump {
     my $dump     = slurp('dump.optrace');
     my @places   = ( undef, map { /[#][ ].*:(\d+)\z/x ? $1 : 0 } split /\n/x, $dump );
     my $result   = findings($dump);
-    is( scalar @reported, 3, 'the C program has its races' );
+    is( scalar @reported, 4, 'the C program has its races' );
     is_deeply( [ map { "$_->{kind} $places[ $_->{line} ] $places[ $_->{other_line} ] $_->{buffer}" } grep { $_->{severity} ne 'note' } @{ $result->{findings} } ],
         \@reported, 'check finds the same ones in its dump' ) or diag $dump;
     like( $dump, qr/^t\d+[ ]=[ ]softmax[(]/mx, 'a composite op is one statement' );
     unlike( $dump, qr/exp[(]|tanh[(]/x, 'with no inner calls, and none from a fake scope' );
+    like( $dump, qr/^opaque_call[(]"change",[ ]\[\],[ ]\[t\d+\][)]/mx, 'a launch gives its accesses' );
     is( slurp('dump.optrace'), $dump, 'the command itself does not dump' );
     local $ENV{OPTRACE_DUMP} = 'no/dump.optrace';
     like( command('t/format/dumped')->{err}, qr/\A[^\n]*cannot[ ]write[ ]OPTRACE_DUMP[^\n]*\n\z/x, 'a bad path is one warning' );
     return;
 }
+
+gives( 'fix call.optrace',            0, 'wait_event(' );
+gives( 'show call.optrace --as text', 0, 'opaque_call("k", [], [x]) @s' );
+gives( 'show call.optrace --as plan', 0, 's: call k' );
+gives( 'run call.optrace',            2, q{call.optrace:4: error: 'opaque_call' gives only its accesses} );
 
 SKIP: {
     skip 'there is no device', 1 if !has_device();

@@ -1,4 +1,4 @@
-/* A program for OPTRACE_DUMP, with three races among calls that are ordered in every other way. */
+/* A program for OPTRACE_DUMP, with four races among calls that are ordered in every other way. */
 #include <optrace.h>
 
 #include <pthread.h>
@@ -70,6 +70,25 @@ static void race_between_threads(void)
         pthread_join(thread, NULL);
 }
 
+static int queue_nothing(const optrace_invocation *call)
+{
+    (void)call;
+    return 0;
+}
+
+static void race_between_launches(optrace_stream side)
+{
+    optrace_kernel look = optrace_define_native_call("look(in t, i32 n)", queue_nothing, NULL);
+    optrace_kernel change = optrace_define_native_call("change(out t)", queue_nothing, NULL);
+    optrace_tensor row = named_row("launched"), left = optrace_narrow(row, 0, 0, 4);
+    optrace_launch(change, 0, NULL, 1, &left);
+    optrace_scope on_side = optrace_enter_stream(side);
+    optrace_launch(look, 0, NULL, 2, (optrace_tensor[]){left, optrace_scalar_int(1)});
+    optrace_exit(on_side);
+    optrace_free_kernel(look);
+    optrace_free_kernel(change);
+}
+
 int main(void)
 {
     optrace_set_race_handler(print_race, NULL);
@@ -78,6 +97,7 @@ int main(void)
     order_by_scope_and_query(side);
     race_out_of_a_trace(side);
     race_between_threads();
+    race_between_launches(side);
     optrace_exit(arena);
     return optrace_device_synchronize() != OPTRACE_OK;
 }

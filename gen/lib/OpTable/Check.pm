@@ -18,7 +18,7 @@ my %CHOICES = (
     result      => [qw(unwritten borrowed)],
     header      => [qw(opencl cuda dlpack)],
     export      => ['no'],
-    text        => ['no'],
+    text        => [qw(no only)],
     when_failed => ['runs'],
     in_function => [qw(ignored repeated breaks)],
 );

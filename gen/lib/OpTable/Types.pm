@@ -78,6 +78,11 @@ my %ARGUMENTS = (
     tensors_out   => { c => [ 'int result_count', 'optrace_tensor *NAME' ] },
     text_out      => { c => [ 'char *NAME', 'size_t bytes' ] },
 
+    user_kernel => { c => ['optrace_kernel NAME'], handle => 'kernel' },
+    callback    => { c => [ 'optrace_callback *NAME', 'void *user' ], check => '(NAME || ot_check_pointer(NULL, "NAME"))' },
+    call_site   => { c => ['const void *NAME'] },
+    ( map { $_ => { c => [ 'int NAME_count', 'const optrace_tensor *NAME' ] } } qw(views_in views_out) ),
+
     state_callback => { c => [ 'optrace_state_callback *NAME', 'void *user' ] },
     race_policy  => { c => ['optrace_race_policy NAME'], check => 'ot_check_race_policy(NAME)' },
     race_handler => { c => [ 'optrace_race_handler *NAME', 'void *user' ] },
@@ -88,6 +93,7 @@ my %RESULTS = (
     ( map { $_ => { c => "optrace_$_ ", handle => 1, failed => "(optrace_$_){0}" } } qw(tensor stream event scope) ),
     ( map { $_ => { c => "optrace_$_ ", failed => "(optrace_$_){0}" } } qw(sym function expr) ),
     ( map { $_ => { c => "$_ ", failed => 'NULL' } } keys %NATIVE_STRUCTS ),
+    user_kernel => { c => 'optrace_kernel ',             failed => '(optrace_kernel){0}' },
     dlpack      => { c => 'DLManagedTensor *',           failed => 'NULL' },
     address     => { c => 'void *',                      failed => 'NULL' },
     explanation => { c => 'const optrace_explanation *', failed => 'NULL' },

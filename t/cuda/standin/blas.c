@@ -154,4 +154,13 @@ static CUresult multiply(cublasHandle_t handle, struct product product)
 /* NOLINTBEGIN(readability-non-const-parameter): C is written when the product runs */
 DEFINE_GEMM(cublasSgemmStridedBatched, float)
 DEFINE_GEMM(cublasDgemmStridedBatched, double)
+
+cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t transa,
+                           cublasOperation_t transb, int m, int n, int k, const float *alpha,
+                           const float *A, int lda, const float *B, int ldb, const float *beta,
+                           float *C, int ldc)
+{
+    return cublasSgemmStridedBatched(handle, transa, transb, m, n, k, alpha, A, lda, 0, B, ldb, 0,
+                                     beta, C, ldc, 0, 1);
+}
 /* NOLINTEND(readability-non-const-parameter) */

@@ -346,6 +346,24 @@ CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCoun
     return copy(dstHost, host_pointer(srcDevice), ByteCount, false, hStream);
 }
 
+/* The source is held in the place of a transfer's pinned memory. */
+CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount,
+                           CUstream hStream)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_STREAM(hStream);
+    struct allocation *to = standin_hold(dstDevice, ByteCount);
+    struct allocation *from = standin_hold(srcDevice, ByteCount);
+    REQUIRE(to && from, INVALID_VALUE, "a range is not inside live device memory");
+    enqueue(hStream, (struct memory_command){{.run = run_copy},
+                                             to,
+                                             from,
+                                             host_pointer(dstDevice),
+                                             host_pointer(srcDevice),
+                                             ByteCount});
+    return CUDA_SUCCESS;
+}
+
 struct value_wait {
     struct command command;
     _Atomic uint32_t *word;

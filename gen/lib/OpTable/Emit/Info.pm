@@ -17,6 +17,7 @@ sub enum {
 sub use_of {
     my ( $op, $arg ) = @_;
     return 'USE_WRITE' if $arg->{name} eq ( $op->{writes} // q{} );
+    return $arg->{type} eq 'views_in' ? 'USE_READ' : 'USE_WRITE' if $arg->{type} =~ /\Aviews_/x;
     return 'USE_FREE'  if $arg->{name} eq ( $op->{frees}  // q{} );
     return 'USE_READ'  if $arg->{type} =~ /\Atensors?\z/x && $op->{kind} !~ /\A(?:view|stream|host)\z/x;
     return 'USE_NONE';
@@ -25,8 +26,9 @@ sub use_of {
 # A file has symbols of its own, and cannot use the answer to a question.
 sub has_text_form {
     my ($op) = @_;
-    return 0 if !$op->{exported} || $op->{text} || !is_plain_data($op);
-    return 0 if grep { /\A(?:syms?|function)\z/x } $op->{returns}, map { $_->{type} } @{ $op->{args} };
+    return $op->{text} eq 'only' if $op->{text};
+    return 0 if !$op->{exported} || !is_plain_data($op);
+    return 0 if grep { /\A(?:syms?|function|user_kernel)\z/x } $op->{returns}, map { $_->{type} } @{ $op->{args} };
     return $op->{kind} ne 'host' || $op->{returns} eq 'status' || form_of( $op->{returns} ) =~ /HANDLE/x;
 }
 

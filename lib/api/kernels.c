@@ -1,0 +1,98 @@
+/* Defining and freeing the user's kernels and calls. */
+#include "api/launch.h"
+
+#include "api/call.h"
+#include "codegen/user_source.h"
+#include "core/hash_table.h"
+#include "runtime/call.h"
+
+optrace_kernel ot_kernel_handle(struct user_kernel *kernel)
+{
+    struct handle_slot *slot = ot_failed() ? NULL : ot_handle_new(HANDLE_KERNEL, kernel);
+    if (!slot && kernel)
+        ot_callee_release(&kernel->callee);
+    return (optrace_kernel){slot ? handle_id(slot) : 0};
+}
+
+static bool check_dtypes(const struct signature *signature)
+{
+    for (uint32_t i = 0; i < signature->parameters.count; i++)
+        if (signature->parameters.items[i].takes_any_dtype)
+            return ot_fail(FAIL_SIGNATURE, "a kernel's tensors need dtypes, and '%s' has none",
+                           signature->parameters.items[i].name.string);
+    return true;
+}
+
+/* Takes the source. Rewriting it once here shows at once whether it fits the signature. */
+static void add_source(struct user_kernel *kernel, enum dialect_id dialect, char *source)
+{
+    struct text text = {0};
+    kernel->sources[dialect] = source;
+    if (!ot_failed() && ot_user_source(kernel, &(struct source_variant){dialect, "", 0}, &text)) {
+        XXH128_hash_t hash = XXH3_128bits(ot_text_string(&text), text.bytes.count);
+        kernel->hashes[dialect][0] = hash.high64;
+        kernel->hashes[dialect][1] = hash.low64;
+    }
+    ot_text_release(&text);
+}
+
+static optrace_kernel define_from_source(const char *signature, const char *opencl,
+                                         const char *cuda, bool is_portable)
+{
+    struct user_kernel *kernel = ot_kernel_new(signature);
+    if (kernel && check_dtypes(&kernel->signature)) {
+        kernel->has_source = true;
+        kernel->is_portable = is_portable;
+        if (opencl)
+            add_source(kernel, DIALECT_OPENCL, ot_duplicate_string(opencl));
+        if (cuda)
+            add_source(kernel, DIALECT_CUDA,
+                       is_portable ? ot_portable_to_cuda(cuda) : ot_duplicate_string(cuda));
+    }
+    return ot_kernel_handle(kernel);
+}
+
+optrace_kernel ot_op_define_kernel(const char *signature, const char *opencl, const char *cuda)
+{
+    if (opencl || cuda)
+        return define_from_source(signature, opencl, cuda, false);
+    ot_fail(FAIL_ARGUMENT, "'opencl' and 'cuda' are both NULL");
+    return (optrace_kernel){0};
+}
+
+optrace_kernel ot_op_define_portable_kernel(const char *signature, const char *source)
+{
+    return define_from_source(signature, source, source, true);
+}
+
+optrace_kernel ot_define_call(const char *signature, bool (*run)(const struct bound_call *call),
+                              optrace_callback *callback, void *user)
+{
+    struct user_kernel *kernel = ot_kernel_new(signature);
+    if (kernel) {
+        const struct signature *read = &kernel->signature;
+        kernel->run = run;
+        kernel->callback = callback;
+        kernel->user = user;
+        if (signature_has_group(read) || read->parameters.count > (uint32_t)read->argument_count)
+            ot_fail(FAIL_SIGNATURE, "'%s' is a call, so it has no group and no local memory",
+                    kernel->callee.name);
+    }
+    return ot_kernel_handle(kernel);
+}
+
+optrace_kernel ot_op_define_native_call(const char *signature, optrace_callback *callback,
+                                        void *user)
+{
+    return ot_define_call(signature, ot_run_native_call, callback, user);
+}
+
+void ot_op_free_kernel(optrace_kernel kernel)
+{
+    struct user_kernel *object =
+        kernel.id ? ot_handle_get(kernel.id, HANDLE_KERNEL, "kernel") : NULL;
+    if (!object)
+        return;
+    ot_handle_retire(handle_slot_at(kernel.id));
+    ot_callee_release(&object->callee);
+}

@@ -1,0 +1,64 @@
+#include "codegen/user_source.h"
+
+#include "kernel/token.h"
+
+/* CUDA C gives a pointer no address space. */
+static bool qualifies_pointer(struct token token)
+{
+    while (token.kind == TOKEN_WORD)
+        token = ot_token_after(token);
+    return ot_token_is(token, "*");
+}
+
+/* Null if the token stays. */
+static const char *translation_of(struct token token)
+{
+    if (ot_token_is_among(token, "kernel __kernel"))
+        return "__global__";
+    if (ot_token_is_among(token, "global __global private __private"))
+        return "";
+    if (ot_token_is_among(token, "local __local"))
+        return qualifies_pointer(token) ? "" : "__shared__";
+    if (ot_token_is_among(token, "constant __constant"))
+        return qualifies_pointer(token) ? "" : "__constant__";
+    return ot_token_is(token, "restrict") ? "__restrict__" : NULL;
+}
+
+static bool starts_helper_function(struct token token)
+{
+    for (; token.kind != TOKEN_END; token = ot_code_after(token)) {
+        if (ot_token_is_among(token, "kernel __kernel typedef = ; { ["))
+            return false;
+        if (ot_token_is(token, "("))
+            return true;
+        if (ot_token_is(token, "__attribute__"))
+            return false;
+    }
+    return false;
+}
+
+char *ot_portable_to_cuda(const char *source)
+{
+    struct text out = {0};
+    const char *copied = source;
+    int depth = 0;
+    bool starts_declaration = true;
+    for (struct token token = ot_first_token(source); token.kind != TOKEN_END;
+         token = ot_token_after(token)) {
+        ot_text_append(&out, copied, (size_t)(token.start - copied));
+        copied = token.start;
+        if (!token.in_directive) {
+            if (starts_declaration && starts_helper_function(token))
+                ot_text_add(&out, "__device__ ");
+            depth += ot_token_is(token, "{") - ot_token_is(token, "}");
+            starts_declaration = depth == 0 && ot_token_is_among(token, "; }");
+        }
+        const char *translation = translation_of(token);
+        if (translation) {
+            ot_text_add(&out, translation);
+            copied = token.end;
+        }
+    }
+    ot_text_add(&out, copied);
+    return ot_text_take(&out);
+}

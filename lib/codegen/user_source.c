@@ -1,0 +1,415 @@
+/* The kernel's parameters become its first variables, in the places where they stand:
+ *
+ *     kernel void scale(global float *x, float a) {
+ *     kernel void NAME(global char *ot_buffer0, struct ot_values ot_values) {
+ *                       global float *x = ot_buffer0 + OFFSET; float a = ot_values.value1;
+ *
+ * So a view may start anywhere, and every line keeps its number. A kernel of ours that called the
+ * user's would not do, because OpenCL leaves the local variables of a called kernel undefined. */
+#include "codegen/user_source.h"
+
+#include "codegen/snippet.h"
+#include "core/diagnostic.h"
+#include "kernel/token.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* One parameter as the source declares it. `end` is the comma or bracket after it. */
+struct declaration {
+    struct token first, name, end;
+    bool is_pointer, is_constant, is_restricted;
+    struct token type; /* its last word that is one of C's own types, if it has one */
+};
+
+struct rewriter {
+    const struct signature *signature;
+    const struct source_variant *variant;
+    bool is_cuda;
+    bool is_plain_cuda; /* it has no parameters for local memory, and checks its own bounds */
+    const char *language;
+    struct declaration declarations[MOST_KERNEL_PARAMETERS]; /* by parameter */
+    const char *copied;                                      /* the source up to here is in `out` */
+    struct text *out;
+};
+
+static const char *const c_types[DTYPE_COUNT] = {[OPTRACE_F32] = "float",
+                                                 [OPTRACE_F64] = "double",
+                                                 [OPTRACE_F16] = "half short ushort",
+                                                 [OPTRACE_I32] = "int uint",
+                                                 [OPTRACE_I64] = "long ulong",
+                                                 [OPTRACE_U8] = "char uchar",
+                                                 [OPTRACE_BOOL] = "char uchar bool"};
+
+static void copy_up_to(struct rewriter *rewriter, const char *end)
+{
+    ot_text_append(rewriter->out, rewriter->copied, (size_t)(end - rewriter->copied));
+    rewriter->copied = end;
+}
+
+static void drop(struct rewriter *rewriter, struct token token)
+{
+    copy_up_to(rewriter, token.start);
+    rewriter->copied = token.end;
+}
+
+/* Gives the bracket that closes an opening one, or the end. */
+static struct token closing(struct token token)
+{
+    for (int depth = 0; token.kind != TOKEN_END; token = ot_code_after(token)) {
+        depth += ot_token_is_among(token, "( [ {") - ot_token_is_among(token, ") ] }");
+        if (depth == 0)
+            break;
+    }
+    return token;
+}
+
+static struct declaration read_declaration(struct token token)
+{
+    struct declaration declaration = {.first = token};
+    for (; !ot_token_is_among(token, ", )") && token.kind != TOKEN_END;
+         token = ot_code_after(token)) {
+        declaration.is_pointer |= ot_token_is_among(token, "* [");
+        declaration.is_constant |= ot_token_is_among(token, "constant __constant");
+        declaration.is_restricted |= ot_token_is_among(token, "restrict __restrict __restrict__");
+        for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
+            if (ot_token_is_among(token, c_types[dtype]) &&
+                !(declaration.type.kind && ot_token_is(token, "int")))
+                declaration.type = token;
+        if (ot_token_is_among(token, "( ["))
+            token = closing(token);
+        else if (token.kind == TOKEN_WORD)
+            declaration.name = token;
+    }
+    declaration.end = token;
+    return declaration;
+}
+
+static bool is_declared(const struct rewriter *rewriter, const struct kernel_parameter *parameter)
+{
+    return parameter->role != ROLE_LOCAL || !rewriter->is_plain_cuda;
+}
+
+/* A macro or a typedef may hide a type, so only what is plainly wrong is refused. */
+static bool check_declaration(const struct rewriter *rewriter,
+                              const struct kernel_parameter *parameter,
+                              const struct declaration *declaration)
+{
+    bool is_scalar = parameter->role == ROLE_SCALAR, is_plain = declaration->type.kind;
+    const char *declared = is_scalar ? "a scalar" : ot_dtype_name(parameter->dtype);
+    if (is_scalar ? !declaration->is_pointer
+                  : !is_plain || (declaration->is_pointer &&
+                                  ot_token_is_among(declaration->type, c_types[parameter->dtype])))
+        return true;
+    return ot_fail(FAIL_SIGNATURE, "the signature has '%s' as %s%s, but the %s has '%.*s'",
+                   parameter->name.string, is_scalar ? "" : "memory of ", declared,
+                   rewriter->language, (int)(declaration->end.start - declaration->first.start),
+                   declaration->first.start);
+}
+
+static bool read_declarations(struct rewriter *rewriter, struct token open)
+{
+    const struct signature *signature = rewriter->signature;
+    struct token end = open, first = ot_code_after(open);
+    if (ot_token_is(first, "void") && ot_token_is(ot_code_after(first), ")"))
+        first = ot_code_after(first);
+    if (ot_token_is(first, ")"))
+        end = first;
+    for (uint32_t i = 0; i < signature->parameters.count; i++) {
+        const struct kernel_parameter *parameter = &signature->parameters.items[i];
+        if (!is_declared(rewriter, parameter))
+            continue;
+        if (!ot_token_is_among(end, "( ,"))
+            return ot_fail(FAIL_SIGNATURE, "the %s of '%s' has no parameter for '%s'",
+                           rewriter->language, signature->name.string, parameter->name.string);
+        rewriter->declarations[i] = read_declaration(ot_code_after(end));
+        end = rewriter->declarations[i].end;
+        if (!check_declaration(rewriter, parameter, &rewriter->declarations[i]))
+            return false;
+    }
+    return ot_token_is(end, ")") ||
+           ot_fail(FAIL_SIGNATURE, "the %s of '%s' has more parameters than its signature",
+                   rewriter->language, signature->name.string);
+}
+
+static const char *space_of(const struct rewriter *rewriter, uint32_t index)
+{
+    if (rewriter->is_cuda)
+        return "";
+    if (rewriter->signature->parameters.items[index].role == ROLE_LOCAL)
+        return "local ";
+    return rewriter->declarations[index].is_constant ? "constant " : "global ";
+}
+
+static void print_head(const struct rewriter *rewriter)
+{
+    const struct signature *signature = rewriter->signature;
+    ot_text_printf(rewriter->out, "%s(", rewriter->variant->name);
+    for (uint32_t i = 0; i < signature->parameters.count; i++) {
+        const char *qualifier = rewriter->is_cuda ? "__restrict__ " : "restrict ";
+        if (parameter_is_tensor(&signature->parameters.items[i]))
+            ot_text_printf(rewriter->out, "%schar *%sot_buffer%u, ", space_of(rewriter, i),
+                           rewriter->declarations[i].is_restricted ? qualifier : "", i);
+    }
+    ot_text_add(rewriter->out, "struct ot_values ot_values)");
+}
+
+static int64_t local_bytes(const struct kernel_parameter *parameter)
+{
+    return parameter->sizes[0] * dtype_bytes(parameter->dtype);
+}
+
+static void print_value(const struct rewriter *rewriter, uint32_t index)
+{
+    const struct kernel_parameter *parameter = &rewriter->signature->parameters.items[index];
+    struct text *out = rewriter->out;
+    if (parameter->role == ROLE_SCALAR) {
+        ot_text_printf(out, " = ot_values.value%u;", index);
+        return;
+    }
+    if (rewriter->is_cuda)
+        ot_text_add(out, " = ot_pointer(");
+    else
+        ot_text_printf(out, " = (%svoid *)(", space_of(rewriter, index));
+    if (parameter->role == ROLE_LOCAL)
+        ot_text_printf(out, "ot_local%u);", index);
+    else
+        ot_text_printf(out, "ot_buffer%u + ot_values.offset%u * %" PRId64 ");", index, index,
+                       dtype_bytes(parameter->dtype));
+}
+
+static void make_variable(struct rewriter *rewriter, uint32_t index)
+{
+    const struct kernel_parameter *parameter = &rewriter->signature->parameters.items[index];
+    const struct declaration *declaration = &rewriter->declarations[index];
+    if (parameter->role == ROLE_LOCAL)
+        ot_text_printf(rewriter->out,
+                       " %s char ot_local%u[%" PRId64 "] __attribute__((aligned(16)));",
+                       rewriter->is_cuda ? "__shared__" : "local", index, local_bytes(parameter));
+    /* A parameter x[] is a pointer, but a variable x[] is not. */
+    struct token bracket =
+        declaration->name.kind ? ot_code_after(declaration->name) : declaration->end;
+    if (ot_token_is(bracket, "[")) {
+        copy_up_to(rewriter, declaration->name.start);
+        ot_text_printf(rewriter->out, "(*%.*s)", TOKEN_TEXT(declaration->name));
+        rewriter->copied = closing(bracket).end;
+    }
+    drop(rewriter, declaration->end);
+    print_value(rewriter, index);
+}
+
+static bool runs_exact_grid(const struct rewriter *rewriter)
+{
+    return !signature_has_group(rewriter->signature) && !rewriter->is_plain_cuda;
+}
+
+static void print_geometry(const struct rewriter *rewriter)
+{
+    const struct signature *signature = rewriter->signature;
+    struct text *out = rewriter->out;
+    for (uint32_t i = 0; i < signature->sizes.count; i++) {
+        const struct named_size *size = &signature->sizes.items[i];
+        ot_text_printf(out, " const long %s = ot_values.size%u_%d;", size->name.string,
+                       size->parameter, size->axis);
+    }
+    for (uint32_t i = 0; i < signature->parameters.count; i++) {
+        const struct kernel_parameter *parameter = &signature->parameters.items[i];
+        for (int axis = 0; parameter->is_strided && axis < parameter->rank; axis++) {
+            ot_text_printf(out, " const long %s_stride%d = ", parameter->name.string, axis);
+            if (axis + 1 == parameter->rank && rewriter->variant->dense >> i & 1)
+                ot_text_add(out, "1;");
+            else
+                ot_text_printf(out, "ot_values.stride%u_%d;", i, axis);
+        }
+    }
+    for (int axis = 0; runs_exact_grid(rewriter) && axis < GRID_AXES; axis++)
+        ot_text_printf(out,
+                       " const size_t ot_grid%d = ot_values.grid%d;"
+                       " if (get_global_id(%d) >= ot_grid%d) return;",
+                       axis, axis, axis, axis);
+}
+
+/* Gives the brace that opens the body. */
+static struct token rewrite_head(struct rewriter *rewriter, struct token name)
+{
+    const struct signature *signature = rewriter->signature;
+    struct token open = ot_code_after(name), close = closing(open), brace = ot_code_after(close);
+    drop(rewriter, name);
+    drop(rewriter, open);
+    print_head(rewriter);
+    ot_text_add(rewriter->out, " { ");
+    for (uint32_t i = 0; i < signature->parameters.count; i++)
+        if (is_declared(rewriter, &signature->parameters.items[i]))
+            make_variable(rewriter, i);
+    if (rewriter->copied < close.end)
+        rewriter->copied = close.end;
+    drop(rewriter, brace);
+    print_geometry(rewriter);
+    return brace;
+}
+
+/* Gives `extern __shared__ T name[]` the size that the signature declares for that name. */
+static bool size_shared_array(struct rewriter *rewriter, struct token first)
+{
+    const struct signature *signature = rewriter->signature;
+    struct token shared = ot_code_after(first), name = shared, bracket = shared;
+    while ((bracket = ot_code_after(name)).kind == TOKEN_WORD)
+        name = bracket;
+    for (uint32_t i = 0; i < signature->parameters.count; i++) {
+        const struct kernel_parameter *parameter = &signature->parameters.items[i];
+        if (parameter->role != ROLE_LOCAL || !ot_token_is(name, parameter->name.string) ||
+            !ot_token_is(bracket, "["))
+            continue;
+        drop(rewriter, first);
+        copy_up_to(rewriter, bracket.end);
+        ot_text_printf(rewriter->out, "%" PRId64 " / sizeof(%.*s)", local_bytes(parameter),
+                       (int)(name.start - shared.end), shared.end);
+        return true;
+    }
+    return ot_fail_with_hint(FAIL_SIGNATURE, "declare it there, as in 'local f32 tile[256]'",
+                             "the signature gives no size for the shared array '%.*s'",
+                             TOKEN_TEXT(name));
+}
+
+static bool is_definition(struct token token, const char *name)
+{
+    if (!ot_token_is(token, name))
+        return false;
+    struct token open = ot_code_after(token);
+    return ot_token_is(open, "(") && ot_token_is(ot_code_after(closing(open)), "{");
+}
+
+/* Without a declared group, the items past the grid return at once. They could not meet a barrier,
+ * and only the kernel's own body can be told the grid's real size. */
+static bool check_needs_no_group(const struct rewriter *rewriter, struct token token, bool in_body)
+{
+    if (!runs_exact_grid(rewriter) ||
+        !(ot_token_is_among(token, "barrier work_group_barrier") ||
+          (!in_body && ot_token_is(token, "get_global_size"))) ||
+        !ot_token_is(ot_code_after(token), "("))
+        return true;
+    return ot_fail_with_hint(FAIL_SIGNATURE, "end the signature with one, as in 'group[256]'",
+                             "the source calls %.*s%s, so '%s' needs a declared group size",
+                             TOKEN_TEXT(token), in_body ? "" : " outside the kernel",
+                             rewriter->signature->name.string);
+}
+
+static bool rewrite(struct rewriter *rewriter, const char *source)
+{
+    const char *body_end = source, *other_end = source;
+    bool is_in_other_head = false;
+    for (struct token token = ot_code_after((struct token){.end = source}); token.kind != TOKEN_END;
+         token = ot_code_after(token)) {
+        bool in_body = token.start < body_end, in_other = token.start < other_end;
+        if (!in_body && is_definition(token, rewriter->signature->name.string)) {
+            if (!read_declarations(rewriter, ot_code_after(token)))
+                return false;
+            token = rewrite_head(rewriter, token);
+            body_end = closing(token).end;
+            is_in_other_head = false;
+        } else if (ot_token_is_among(token, "kernel __kernel __global__ ; {")) {
+            if (is_in_other_head && ot_token_is(token, "{"))
+                other_end = closing(token).end;
+            is_in_other_head = token.kind == TOKEN_WORD;
+        } else if (ot_token_is(token, "extern") &&
+                   ot_token_is(ot_code_after(token), "__shared__")) {
+            if (!in_other && !size_shared_array(rewriter, token))
+                return false;
+        } else if (!in_other && !check_needs_no_group(rewriter, token, in_body)) {
+            return false;
+        }
+    }
+    ot_text_printf(rewriter->out, "%s\n", rewriter->copied);
+    return true;
+}
+
+static void print_members(const struct kernel_parameter *parameter, uint32_t index,
+                          struct text *out)
+{
+    if (parameter->role == ROLE_SCALAR) {
+        const char *type = c_types[parameter->dtype];
+        ot_text_printf(out, " %.*s value%u;", (int)strcspn(type, " "), type, index);
+        if (dtype_bytes(parameter->dtype) < USER_VALUE_BYTES)
+            ot_text_printf(out, " int unused%u;", index);
+    } else if (parameter_is_tensor(parameter)) {
+        ot_text_printf(out, " long offset%u;", index);
+        for (int axis = 0; axis < parameter->rank; axis++)
+            ot_text_printf(out, " long size%u_%d, stride%u_%d;", index, axis, index, axis);
+    }
+}
+
+/* x(i, j) is that element of a strided parameter. */
+static void print_subscript(const struct kernel_parameter *parameter, struct text *out)
+{
+    const char *name = parameter->name.string;
+    ot_text_printf(out, "#define %s(", name);
+    for (int axis = 0; axis < parameter->rank; axis++)
+        ot_text_printf(out, "%sot_%d", axis ? ", " : "", axis);
+    ot_text_printf(out, ") %s[", name);
+    for (int axis = 0; axis < parameter->rank; axis++)
+        ot_text_printf(out, "%s(ot_%d) * %s_stride%d", axis ? " + " : "", axis, name, axis);
+    ot_text_add(out, "]\n");
+}
+
+static void print_prelude(const struct rewriter *rewriter)
+{
+    const struct signature *signature = rewriter->signature;
+    struct text *out = rewriter->out;
+    if (!rewriter->is_cuda)
+        ot_text_add(out,
+                    "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n");
+    else if (!rewriter->is_plain_cuda)
+        ot_snippet_expand(&(struct snippet_use){.name = "portable_prelude"}, out);
+    ot_text_add(out, "struct ot_values { long grid0, grid1, grid2;");
+    for (uint32_t i = 0; i < signature->parameters.count; i++)
+        print_members(&signature->parameters.items[i], i, out);
+    ot_text_add(out, " };\n");
+    if (runs_exact_grid(rewriter))
+        ot_snippet_expand(&(struct snippet_use){.name = "exact_grid"}, out);
+    if (rewriter->is_cuda) {
+        /* The definition takes its linkage from this declaration. */
+        ot_snippet_expand(&(struct snippet_use){.name = "any_pointer"}, out);
+        ot_text_add(out, "extern \"C\" __global__ void ");
+        print_head(rewriter);
+        ot_text_add(out, ";\n");
+    }
+    for (uint32_t i = 0; i < signature->parameters.count; i++)
+        if (signature->parameters.items[i].is_strided)
+            print_subscript(&signature->parameters.items[i], out);
+    ot_text_printf(out, "#line 1 \"%s\"\n", signature->name.string);
+}
+
+static bool find_kernel(struct rewriter *rewriter, const char *source)
+{
+    const char *name = rewriter->signature->name.string;
+    for (struct token token = ot_code_after((struct token){.end = source}); token.kind != TOKEN_END;
+         token = ot_code_after(token))
+        if (is_definition(token, name))
+            return read_declarations(rewriter, ot_code_after(token));
+    return ot_fail_with_hint(FAIL_SIGNATURE,
+                             "its name and parameters must be written out, not made by a macro",
+                             "the %s defines no kernel '%s'", rewriter->language, name);
+}
+
+bool ot_user_source(const struct user_kernel *kernel, const struct source_variant *variant,
+                    struct text *out)
+{
+    const char *source = kernel->sources[variant->dialect];
+    bool is_cuda = variant->dialect == DIALECT_CUDA;
+    struct rewriter rewriter = {.signature = &kernel->signature,
+                                .variant = variant,
+                                .is_cuda = is_cuda,
+                                .is_plain_cuda = is_cuda && !kernel->is_portable,
+                                .language = kernel->is_portable ? "source"
+                                            : is_cuda           ? "CUDA C"
+                                                                : "OpenCL C",
+                                .copied = source,
+                                .out = out};
+    if (!source)
+        return ot_fail(FAIL_NO_SOURCE, "the kernel '%s' has no %s, which this device needs",
+                       kernel->callee.name, rewriter.language);
+    if (!find_kernel(&rewriter, source))
+        return false;
+    print_prelude(&rewriter);
+    return rewrite(&rewriter, source) && !out->failed;
+}

@@ -1,0 +1,11 @@
+/* The plan's steps for the user's kernels and calls. */
+#ifndef OT_PASSES_USER_STEPS_H
+#define OT_PASSES_USER_STEPS_H
+
+#include "passes/passes.h"
+
+/* `kernels_by_name` finds the plan's kernels by the hashes of their names. */
+bool ot_emit_user_step(struct compilation *compilation, const struct node *node,
+                       struct index_map *kernels_by_name);
+
+#endif
