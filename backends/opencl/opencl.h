@@ -9,8 +9,6 @@
 #include "core/backend.h"
 #include "core/diagnostic.h"
 
-#include <pthread.h>
-
 struct opencl_device {
     struct device base;
     cl_device_id id;
@@ -93,14 +91,6 @@ struct backend_gate *ot_opencl_hold(struct backend_queue *queue);
 void *ot_opencl_queue_share(struct backend_queue *queue, void *native);
 void ot_opencl_queue_unshare(struct backend_queue *queue);
 
-/* A kernel remembers its arguments, and a launch sets only those that have changed. */
-struct backend_kernel {
-    pthread_mutex_t lock; /* from setting the arguments until the launch is queued */
-    cl_kernel kernel;
-    uint64_t buffer_epoch;
-    ARRAY(struct backend_buffer *) buffers;
-};
-
 struct backend_buffer *ot_opencl_buffer_new(struct device *device, size_t bytes);
 cl_mem ot_opencl_create_buffer(struct device *device, cl_mem_flags flags, size_t bytes, void *host);
 /* For a CPU. The pages are freed with the buffer. */
@@ -115,6 +105,8 @@ struct backend_program *ot_opencl_load(struct device *base, const void *binary, 
 void *ot_opencl_binary_of(struct backend_program *program, size_t *bytes);
 struct backend_kernel *ot_opencl_kernel_new(struct backend_program *program, const char *name);
 void ot_opencl_kernel_release(struct backend_kernel *kernel);
-bool ot_opencl_set_arguments(const struct launch *launch);
+/* Sets the arguments and queues the launch, with the queue's wait list. */
+bool ot_opencl_enqueue_kernel(struct backend_queue *queue, const struct launch *launch,
+                              cl_event *event);
 
 #endif

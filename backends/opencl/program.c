@@ -1,4 +1,4 @@
-/* Builds, saves and loads programs, and sets their kernels' arguments. */
+/* Builds, saves and loads programs. */
 #include "opencl.h"
 
 static const char options[] = "-w";
@@ -57,47 +57,4 @@ void *ot_opencl_binary_of(struct backend_program *program, size_t *bytes)
         return binary;
     ot_free(binary);
     return NULL;
-}
-
-struct backend_kernel *ot_opencl_kernel_new(struct backend_program *program, const char *name)
-{
-    struct backend_kernel *kernel = ot_alloc_zeroed(1, sizeof *kernel);
-    if (!kernel)
-        return NULL;
-    cl_int status;
-    kernel->kernel = clCreateKernel((cl_program)program, name, &status);
-    if (!opencl_ok(status, "clCreateKernel")) {
-        ot_free(kernel);
-        return NULL;
-    }
-    pthread_mutex_init(&kernel->lock, NULL);
-    return kernel;
-}
-
-void ot_opencl_kernel_release(struct backend_kernel *kernel)
-{
-    clReleaseKernel(kernel->kernel);
-    pthread_mutex_destroy(&kernel->lock);
-    ARRAY_RELEASE(kernel->buffers);
-    ot_free(kernel);
-}
-
-bool ot_opencl_set_arguments(const struct launch *launch)
-{
-    struct backend_kernel *kernel = launch->kernel;
-    uint64_t epoch = ot_opencl_buffer_epoch;
-    if (kernel->buffer_epoch != epoch)
-        kernel->buffers.count = 0;
-    kernel->buffer_epoch = epoch;
-    for (uint32_t i = 0; i < launch->buffer_count; i++) {
-        if (i == kernel->buffers.count && !ARRAY_PUSH(kernel->buffers, NULL))
-            return false;
-        if (kernel->buffers.items[i] != launch->buffers[i] &&
-            !OPENCL(clSetKernelArg, kernel->kernel, i, sizeof(cl_mem),
-                    (const void *)&launch->buffers[i]))
-            return false;
-        kernel->buffers.items[i] = launch->buffers[i];
-    }
-    return !launch->value_bytes || OPENCL(clSetKernelArg, kernel->kernel, launch->buffer_count,
-                                          launch->value_bytes, launch->values);
 }

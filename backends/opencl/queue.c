@@ -67,17 +67,9 @@ static bool enqueue_barrier(struct backend_queue *queue)
 
 bool ot_opencl_launch(struct backend_queue *queue, const struct launch *launch)
 {
-    size_t group[] = {launch->group_size, launch->y.group_size, launch->z.group_size};
-    size_t items[] = {group[0] * launch->groups, group[1] * launch->y.groups,
-                      group[2] * launch->z.groups};
-    cl_uint axes = group[2] ? 3 : group[1] ? 2 : 1;
     cl_event event;
-    pthread_mutex_lock(&launch->kernel->lock);
-    bool ok = keep_order(queue) && ot_opencl_set_arguments(launch) &&
-              OPENCL(clEnqueueNDRangeKernel, queue->queue, launch->kernel->kernel, axes, NULL,
-                     items, group, ORDER(queue, event));
-    pthread_mutex_unlock(&launch->kernel->lock);
-    return ok && ot_opencl_enqueued(queue, &event);
+    return keep_order(queue) && ot_opencl_enqueue_kernel(queue, launch, &event) &&
+           ot_opencl_enqueued(queue, &event);
 }
 
 /* Commands that the library does not queue itself need a barrier to come after the rest. */

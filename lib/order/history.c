@@ -271,6 +271,13 @@ uint32_t ot_history_size(const struct history *history)
     return count;
 }
 
+void ot_history_clear(struct history *history)
+{
+    entry_list_clear(&history->list);
+    if (history->tracks.items)
+        release_tracks(history);
+}
+
 void ot_history_free(struct history *history)
 {
     if (!history)

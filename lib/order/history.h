@@ -51,6 +51,8 @@ bool ot_history_add(struct history **history, const struct region *region,
 
 /* The number of accesses held. */
 uint32_t ot_history_size(const struct history *history);
+/* Forgets every access, and keeps only the memory of a short list. */
+void ot_history_clear(struct history *history);
 void ot_history_free(struct history *history);
 
 #endif

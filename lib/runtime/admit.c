@@ -59,6 +59,10 @@ static void bind_new_blocks(const struct plan *plan, const struct bindings *bind
         struct lane *lane = lane_of(bindings, buffer->stream);
         if (!buffer->contested && blocks[i]->uses.count)
             keeper->birth = (struct block_use){lane, lane_tick(lane) + 1};
+        if (!keeper->history) {
+            keeper->history = blocks[i]->spare_history;
+            blocks[i]->spare_history = NULL;
+        }
         atomic_store_explicit(&keeper->block, blocks[i], memory_order_release);
     }
 }

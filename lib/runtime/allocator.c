@@ -110,6 +110,7 @@ void ot_block_discard(struct block *block)
     runtime->backend->buffer_release(runtime->device, block->buffer);
     count_held(runtime, -block->bytes);
     ARRAY_RELEASE(block->uses);
+    ot_history_free(block->spare_history);
     ot_free(block);
 }
 

@@ -4,6 +4,7 @@
 #ifndef OT_RUNTIME_ALLOCATOR_H
 #define OT_RUNTIME_ALLOCATOR_H
 
+#include "order/history.h"
 #include "runtime/lane.h"
 
 struct block_use {
@@ -15,7 +16,8 @@ struct block {
     struct backend_buffer *buffer;
     int64_t bytes;
     struct lane *home;
-    ARRAY(struct block_use) uses; /* the latest of each lane */
+    ARRAY(struct block_use) uses;  /* the latest of each lane */
+    struct history *spare_history; /* empty; it saves the next storage an allocation */
     struct block *prev, *next;
 };
 

@@ -27,6 +27,11 @@ static void give_block_back(struct storage *storage)
         is_safe = ot_block_use(storage->block, lane) && is_safe;
         lane_unlock(lane);
     }
+    if (storage->history && !storage->block->spare_history) {
+        ot_history_clear(storage->history);
+        storage->block->spare_history = storage->history;
+        storage->history = NULL;
+    }
     if (is_safe)
         ot_block_give_back(storage->block);
     else

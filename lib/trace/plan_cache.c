@@ -9,6 +9,7 @@
 #include <string.h>
 
 enum { MOST_PLANS = 4096, MOST_BYTES = 128 << 20, PLANS_AT_HAND = 256 };
+enum { PLACES_AT_HAND = 2 * PLANS_AT_HAND };
 
 struct entry {
     struct plan *plan;      /* null while a thread compiles it */
@@ -35,7 +36,8 @@ static struct entry *table;
 static struct entry *by_age; /* the compiled ones; the next to come up for eviction is first */
 static size_t total_bytes;
 
-/* Found by hash. Each holds a reference. */
+/* The first half is found by the key's hash, and the second by the place of the first call. Each
+ * holds a reference. */
 static _Thread_local struct entry **at_hand;
 
 static void release_entry(struct entry *entry)
@@ -48,7 +50,7 @@ static void release_entry(struct entry *entry)
 
 static void put_down(bool evicted_only)
 {
-    for (int i = 0; at_hand && i < PLANS_AT_HAND; i++) {
+    for (int i = 0; at_hand && i < PLACES_AT_HAND; i++) {
         if (!at_hand[i] || (evicted_only && !at_hand[i]->is_evicted))
             continue;
         release_entry(at_hand[i]);
@@ -194,6 +196,36 @@ static bool is_entry_for(const struct entry *entry, const struct lookup *lookup)
            memcmp(entry->words, lookup->key->words.items, lookup->key_bytes) == 0;
 }
 
+static void put_at_hand(struct entry **place, struct entry *entry)
+{
+    release_entry(*place);
+    *place = entry;
+}
+
+static struct plan *count_hit(struct entry *entry, const struct lookup *lookup)
+{
+    if (!entry->was_used)
+        entry->was_used = true;
+    if (lookup->trace_name)
+        counter_add(COUNTER_CACHE_HITS, 1);
+    return entry->plan;
+}
+
+static struct plan *find_by_hash(struct lookup *lookup, struct entry **guess)
+{
+    HASH_VALUE(lookup->key->words.items, lookup->key_bytes, lookup->hash);
+    struct entry **place = &at_hand[lookup->hash % PLANS_AT_HAND], *entry = *place;
+    if (is_entry_for(entry, lookup))
+        count_hit(entry, lookup);
+    else if ((entry = find_or_compile(lookup)))
+        put_at_hand(place, entry);
+    else
+        return NULL;
+    entry->references++;
+    put_at_hand(guess, entry);
+    return entry->plan;
+}
+
 struct plan *ot_plan_for(const struct graph_key *key, const struct bindings *bindings,
                          const char *trace_name)
 {
@@ -202,23 +234,14 @@ struct plan *ot_plan_for(const struct graph_key *key, const struct bindings *bin
         return NULL;
     }
     if (!at_hand &&
-        !(at_hand = (struct entry **)ot_alloc_zeroed(PLANS_AT_HAND, sizeof(struct entry *))))
+        !(at_hand = (struct entry **)ot_alloc_zeroed(PLACES_AT_HAND, sizeof(struct entry *))))
         return NULL;
     struct lookup lookup = {key, key->words.count * (unsigned)sizeof *key->words.items, 0, bindings,
                             trace_name};
-    HASH_VALUE(key->words.items, lookup.key_bytes, lookup.hash);
-    struct entry **place = &at_hand[lookup.hash % PLANS_AT_HAND], *entry = *place;
-    if (is_entry_for(entry, &lookup)) {
-        if (!entry->was_used)
-            entry->was_used = true;
-        if (trace_name)
-            counter_add(COUNTER_CACHE_HITS, 1);
-        return entry->plan;
-    }
-    entry = find_or_compile(&lookup);
-    if (!entry)
-        return NULL;
-    release_entry(*place);
-    *place = entry;
-    return entry->plan;
+    /* Calls from one place mostly repeat themselves, and comparing costs far less than hashing. */
+    uint64_t place = bindings->calls.items[0].site + lookup.key_bytes;
+    struct entry **guess =
+        &at_hand[PLANS_AT_HAND + (place * UINT64_C(0x9e3779b97f4a7c15) >> 32) % PLANS_AT_HAND];
+    return is_entry_for(*guess, &lookup) ? count_hit(*guess, &lookup)
+                                         : find_by_hash(&lookup, guess);
 }
