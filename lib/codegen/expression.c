@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 struct phrase ot_print_type(const struct printer *printer, optrace_dtype type, int lanes)
 {
@@ -14,7 +13,7 @@ struct phrase ot_print_type(const struct printer *printer, optrace_dtype type, i
 struct phrase ot_print_operand(const struct printer *printer, struct scalar value, int lanes)
 {
     if (value.lanes == 1 && prints_vectors(printer, lanes))
-        return ot_phrase("(%s)(t%u)", ot_print_type(printer, value.type, lanes).string, value.ref);
+        return ot_phrase("(%s%d)(t%u)", ot_value_type_name(value.type), lanes, value.ref);
     bool is_array = value.lanes > 1 && !prints_vectors(printer, value.lanes);
     return ot_phrase(is_array ? "t%u[l]" : "t%u", value.ref);
 }
@@ -24,16 +23,19 @@ struct scalar ot_print_value(struct printer *printer, optrace_dtype type, int la
 {
     struct scalar value = {.type = type, .lanes = lanes, .ref = printer->temporaries++};
     struct text *code = &printer->code;
-    ot_text_printf(code, "%*s%s t%u", 4 * printer->depth, "",
-                   ot_print_type(printer, type, lanes).string, value.ref);
-    if (lanes > 1 && !prints_vectors(printer, lanes))
-        ot_text_printf(code, "[%d]; EACH(l, %d) t%u[l]", lanes, lanes, value.ref);
-    ot_text_add(code, " = ");
+    const char *name = ot_value_type_name(type), *margin = ot_print_margin(printer);
+    if (lanes == 1)
+        ot_text_printf(code, "%s%s t%u = ", margin, name, value.ref);
+    else if (prints_vectors(printer, lanes))
+        ot_text_printf(code, "%s%s%d t%u = ", margin, name, lanes, value.ref);
+    else
+        ot_text_printf(code, "%s%s t%u[%d]; EACH(l, %d) t%u[l] = ", margin, name, value.ref, lanes,
+                       lanes, value.ref);
     va_list arguments;
     va_start(arguments, format);
     ot_text_vprintf(code, format, arguments);
     va_end(arguments);
-    ot_text_add(code, ";\n");
+    ot_text_append(code, ";\n", 2);
     return value;
 }
 
@@ -56,9 +58,9 @@ struct scalar ot_print_lane_numbers(struct printer *printer, optrace_dtype type,
 {
     if (!prints_vectors(printer, lanes))
         return ot_print_value(printer, type, lanes, lanes > 1 ? "l" : "0");
-    struct phrase list = {"0"};
-    for (int lane = 1; lane < lanes; lane++)
-        list = ot_phrase("%s, %d", list.string, lane);
+    struct phrase list = {"0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15"};
+    if (lanes < 16)
+        list.string[3 * lanes - 2] = '\0';
     return ot_print_value(printer, type, lanes, "(%s)(%s)",
                           ot_print_type(printer, type, lanes).string, list.string);
 }
@@ -67,12 +69,12 @@ static struct phrase real_literal(optrace_dtype type, double value)
 {
     if (isinf(value))
         return ot_phrase(value < 0 ? "-INFINITY" : "INFINITY");
-    bool is_single = type == OPTRACE_F32;
-    struct phrase local = ot_phrase("%#.*g", is_single ? 9 : 17, value);
-    /* The locale may have put anything in place of the point. */
-    size_t whole = strspn(local.string, "-0123456789");
-    const char *rest = local.string + whole + strcspn(local.string + whole, "0123456789e");
-    return ot_phrase("%.*s.%s%s", (int)whole, local.string, rest, is_single ? "f" : "");
+    if (isnan(value))
+        return ot_phrase("INFINITY - INFINITY");
+    const char *suffix = type == OPTRACE_F32 ? "f" : "";
+    if (!signbit(value) && value < 1e6 && value == (int)value)
+        return ot_phrase("%d.0%s", (int)value, suffix);
+    return ot_phrase("%#.*g%s", *suffix ? 9 : 17, value, suffix);
 }
 
 static struct scalar print_constant(struct scalar_handler *handler, optrace_dtype type,

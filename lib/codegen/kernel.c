@@ -12,6 +12,8 @@ enum { FIXED_BYTES = 16 };
 /* Below this many sections, handing them to several threads costs a CPU more than it saves. */
 enum { FEWEST_SIDE_BY_SIDE = 96 };
 
+enum { USUAL_SOURCE_BYTES = 6000 };
+
 static int argument_bytes(const struct section_parameter *argument)
 {
     return argument->kind == PARAMETER_BUFFER ? 8
@@ -229,13 +231,9 @@ bool ot_assemble_kernel(const struct target *target, const struct kernel_section
         lay_out_values(sections, launch, &members) && list_buffers(sections, launch, &parameters);
     print_calls(sections, is_serial || runs_serially(target, sections), launch, &calls);
 
-    const char *prelude = target->dialect == DIALECT_CUDA ? "cuda_prelude" : "opencl_prelude";
-    ot_snippet_expand(&(struct snippet_use){.name = prelude}, &source);
-    for (uint32_t i = 0; i < sections->list.count; i++)
-        if (find_twin(sections, i, sections->list.items[i]->name) == NO_INDEX)
-            ot_text_add(&source, sections->list.items[i]->source);
-    ot_text_printf(&whole, "%s%s%s%s", ot_text_string(&source), ot_text_string(&members),
-                   ot_text_string(&parameters), ot_text_string(&calls));
+    /* The calls hold the hashes of the sections, and those name their helpers. */
+    ot_text_printf(&whole, "%s %d %u%s%s%s", ot_snippets_digest, target->dialect, launch->group_size,
+                   ot_text_string(&members), ot_text_string(&parameters), ot_text_string(&calls));
     ot_name_by_hash(kernel->name, 'k', &whole);
     if (launch->values.count) {
         ot_text_printf(&source, "struct %s_values {%s };\n", kernel->name,
@@ -251,5 +249,47 @@ bool ot_assemble_kernel(const struct target *target, const struct kernel_section
     ot_text_release(&parameters);
     ot_text_release(&calls);
     ot_text_release(&whole);
+    return kernel->source;
+}
+
+/* The guards let several kernels that use one function share a program. */
+static void add_helper(const struct snippet_use *use, struct text *source)
+{
+    struct phrase name = ot_helper_name(use);
+    ot_text_printf(source, "#ifndef HAVE_%s\n#define HAVE_%s\n", name.string, name.string);
+    ot_snippet_expand(use, source);
+    ot_text_add(source, "#endif\n");
+}
+
+static void add_function(const struct target *target, const struct section *section,
+                         struct snippet_list *included, struct text *source)
+{
+    for (uint32_t i = 0; i < section->helpers.uses.count; i++) {
+        uint32_t known = included->uses.count;
+        source->failed |= !ot_snippet_list_add(included, &section->helpers.uses.items[i]);
+        if (included->uses.count > known)
+            add_helper(&section->helpers.uses.items[i], source);
+    }
+    /* A CPU kernel may call one section a hundred times, and inlining them all would be slow. */
+    ot_text_printf(source, "#ifndef HAVE_%s\n#define HAVE_%s\n%s void %s%s#endif\n", section->name,
+                   section->name, target->loops == LOOPS_CPU ? "OUTLINE" : "INLINE", section->name,
+                   section->source);
+}
+
+bool ot_complete_kernel(const struct target *target, const struct kernel_sections *sections,
+                        struct plan_kernel *kernel)
+{
+    struct text source = {0};
+    struct snippet_list included = {0};
+    source.failed = !ARRAY_RESERVE(source.bytes, USUAL_SOURCE_BYTES);
+    const char *prelude = target->dialect == DIALECT_CUDA ? "cuda_prelude" : "opencl_prelude";
+    ot_snippet_expand(&(struct snippet_use){.name = prelude}, &source);
+    for (uint32_t i = 0; i < sections->list.count; i++)
+        if (find_twin(sections, i, sections->list.items[i]->name) == NO_INDEX)
+            add_function(target, sections->list.items[i], &included, &source);
+    ot_text_add(&source, kernel->source);
+    ARRAY_RELEASE(included.uses);
+    ot_free(kernel->source);
+    kernel->source = ot_text_take(&source);
     return kernel->source;
 }

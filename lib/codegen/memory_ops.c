@@ -26,7 +26,7 @@ static uint32_t start_raw(struct printer *printer, const struct lanes_in_memory 
 {
     uint32_t raw = printer->temporaries++;
     const char *type = ot_memory_type_name(at->dtype);
-    ot_text_printf(&printer->code, "%*s", 4 * printer->depth, "");
+    ot_text_add(&printer->code, ot_print_margin(printer));
     if (at->lanes == 1)
         ot_text_printf(&printer->code, "%s t%u = ", type, raw);
     else if (prints_vectors(printer, at->lanes))

@@ -1,18 +1,20 @@
 /* A section's lines, helpers and parameters. */
 #include "codegen/printer.h"
 
+#include "core/c_locale.h"
 #include "core/hash_table.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
+
+enum { USUAL_CODE_BYTES = 1000 };
 
 struct phrase ot_phrase(const char *format, ...)
 {
     struct phrase phrase;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(phrase.string, sizeof phrase.string, format, arguments);
+    ot_vsnprintf(phrase.string, sizeof phrase.string, format, arguments);
     va_end(arguments);
     return phrase;
 }
@@ -53,12 +55,21 @@ void ot_printer_init(struct printer *printer, const struct target *target,
                                 .index_type = OPTRACE_I64,
                                 .spare_parameter_bytes = target->parameter_bytes / 2,
                                 .depth = 1};
+    printer->code.failed = !ARRAY_RESERVE(printer->code.bytes, USUAL_CODE_BYTES);
+    ot_text_add(&printer->code, "{\n");
+}
+
+const char *ot_print_margin(const struct printer *printer)
+{
+    static const char spaces[] = "                                        ";
+    size_t width = 4 * (size_t)printer->depth;
+    return width < sizeof spaces ? spaces + (sizeof spaces - 1 - width) : spaces;
 }
 
 static void print_line(struct printer *printer, const char *ending, const char *format,
                        va_list arguments)
 {
-    ot_text_printf(&printer->code, "%*s", 4 * printer->depth, "");
+    ot_text_add(&printer->code, ot_print_margin(printer));
     ot_text_vprintf(&printer->code, format, arguments);
     ot_text_add(&printer->code, ending);
 }
@@ -88,18 +99,17 @@ void ot_print_close(struct printer *printer)
 
 struct phrase ot_print_helper(struct printer *printer, struct snippet_use use)
 {
-    struct phrase tile = use.rows ? ot_phrase("%dx%d", use.rows, use.vectors) : (struct phrase){""};
-    struct phrase lanes = use.lanes > 1 ? ot_phrase("%d", use.lanes) : (struct phrase){""};
-    struct phrase name = ot_phrase("ot_%s%s%s%s%s", use.name, tile.string, use.type ? "_" : "",
-                                   use.type ? use.type : "", lanes.string);
-    /* The guard also lets several kernels that use one helper share a program. */
-    struct phrase guard = ot_phrase("HAVE_%s\n", name.string);
-    if (!strstr(ot_text_string(&printer->helpers), guard.string)) {
-        ot_text_printf(&printer->helpers, "#ifndef %s#define %s", guard.string, guard.string);
-        ot_snippet_expand(&use, &printer->helpers);
-        ot_text_add(&printer->helpers, "#endif\n");
-    }
-    return name;
+    printer->code.failed |= !ot_snippet_list_add(&printer->section->helpers, &use);
+    return ot_helper_name(&use);
+}
+
+struct phrase ot_helper_name(const struct snippet_use *use)
+{
+    struct phrase tile =
+        use->rows ? ot_phrase("%dx%d", use->rows, use->vectors) : (struct phrase){""};
+    struct phrase lanes = use->lanes > 1 ? ot_phrase("%d", use->lanes) : (struct phrase){""};
+    return ot_phrase("ot_%s%s%s%s%s", use->name, tile.string, use->type ? "_" : "",
+                     use->type ? use->type : "", lanes.string);
 }
 
 static struct phrase parameter_name(const struct section *section, uint32_t index)
@@ -175,8 +185,12 @@ struct phrase ot_print_scalar(struct printer *printer, uint32_t scalar, optrace_
 void ot_name_by_hash(char name[KERNEL_NAME_BYTES], char prefix, const struct text *text)
 {
     XXH128_hash_t hash = XXH3_128bits(ot_text_string(text), text->bytes.count);
-    snprintf(name, KERNEL_NAME_BYTES, "%c%016" PRIx64 "%016" PRIx64, prefix, (uint64_t)hash.high64,
-             (uint64_t)hash.low64);
+    *name++ = prefix;
+    for (int shift = 60; shift >= 0; shift -= 4) {
+        *name++ = "0123456789abcdef"[hash.high64 >> shift & 15];
+        *name++ = "0123456789abcdef"[hash.low64 >> shift & 15];
+    }
+    *name = '\0';
 }
 
 static void print_signature(const struct printer *printer, struct text *out)
@@ -200,20 +214,14 @@ static void print_signature(const struct printer *printer, struct text *out)
 bool ot_printer_finish(struct printer *printer)
 {
     struct section *section = printer->section;
-    struct text function = {0}, source = {0};
+    struct text function = {0};
+    function.failed = !ARRAY_RESERVE(function.bytes, printer->code.bytes.count + USUAL_CODE_BYTES / 4);
     print_signature(printer, &function);
-    ot_text_printf(&function, "{\n%s}\n", ot_text_string(&printer->code));
+    ot_text_printf(&function, "%s}\n", ot_text_string(&printer->code));
     ot_name_by_hash(section->name, 's', &function);
-    /* A CPU kernel may call one section a hundred times, and inlining them all would be slow. */
-    ot_text_printf(&source, "%s#ifndef HAVE_%s\n#define HAVE_%s\n%s void %s%s#endif\n",
-                   ot_text_string(&printer->helpers), section->name, section->name,
-                   printer->target->loops == LOOPS_CPU ? "OUTLINE" : "INLINE", section->name,
-                   ot_text_string(&function));
-    source.failed |= function.failed || printer->code.failed || printer->helpers.failed;
-    section->source = ot_text_take(&source);
-    ot_text_release(&function);
+    function.failed |= printer->code.failed;
+    section->source = ot_text_take(&function);
     ot_text_release(&printer->code);
-    ot_text_release(&printer->helpers);
     return section->source;
 }
 
@@ -221,4 +229,5 @@ void ot_section_release(struct section *section)
 {
     ot_free(section->source);
     ARRAY_RELEASE(section->parameters);
+    ARRAY_RELEASE(section->helpers.uses);
 }

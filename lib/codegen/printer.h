@@ -14,7 +14,7 @@ struct printer {
     struct section *section;
     optrace_dtype index_type;
     int spare_parameter_bytes; /* for sizes */
-    struct text helpers, code;
+    struct text code;
     int depth;
     uint32_t temporaries;
 };
@@ -40,11 +40,14 @@ void ot_printer_init(struct printer *printer, const struct target *target,
 /* Wraps the code in a function, names it and releases the printer. */
 bool ot_printer_finish(struct printer *printer);
 
+/* The spaces that start a line. */
+const char *ot_print_margin(const struct printer *printer);
 void ot_print_line(struct printer *printer, const char *format, ...) PRINTF_LIKE(2, 3);
 void ot_print_open(struct printer *printer, const char *format, ...) PRINTF_LIKE(2, 3);
 void ot_print_close(struct printer *printer);
 /* Includes a snippet, and gives the name of its function. */
 struct phrase ot_print_helper(struct printer *printer, struct snippet_use use);
+struct phrase ot_helper_name(const struct snippet_use *use);
 
 /* These add a parameter, and give the code that stands for it. */
 struct phrase ot_print_pointer(struct printer *printer, uint32_t storage, int64_t offset,

@@ -3,6 +3,7 @@
 #define OT_CODEGEN_SECTION_H
 
 #include "codegen/body.h"
+#include "codegen/snippet.h"
 #include "core/target.h"
 #include "graph/graph.h"
 #include "plan/plan.h"
@@ -26,7 +27,8 @@ struct section_parameter {
  * and then its group's number. */
 struct section {
     char name[KERNEL_NAME_BYTES]; /* holds a hash of the source */
-    char *source;
+    char *source;                 /* the function's parameters and body */
+    struct snippet_list helpers;
     ARRAY(struct section_parameter) parameters;
     uint32_t groups;
     bool groups_vary; /* with its sizes, even while it is small */
@@ -57,8 +59,12 @@ struct kernel_sections {
 
 bool ot_kernel_add_section(struct kernel_sections *sections, const struct section *section);
 void ot_kernel_sections_release(struct kernel_sections *sections);
-/* Fills in the launch's sizes and values, and lists storages as its buffers. */
+/* Fills in the launch's sizes and values, and lists storages as its buffers. It names the kernel,
+ * but its source is just the kernel function until it is completed. */
 bool ot_assemble_kernel(const struct target *target, const struct kernel_sections *sections,
                         bool is_serial, struct plan_kernel *kernel, struct plan_launch *launch);
+/* Puts the prelude, the helpers and the sections before that function. */
+bool ot_complete_kernel(const struct target *target, const struct kernel_sections *sections,
+                        struct plan_kernel *kernel);
 
 #endif

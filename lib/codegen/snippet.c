@@ -1,49 +1,52 @@
 #include "codegen/snippet.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-static bool is_lower_or_digit(char c)
+static int compare_with_name(const void *name, const void *snippet)
 {
-    return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9');
+    return strcmp(name, ((const struct snippet *)snippet)->name);
 }
 
-static bool skip_word(const char **at, const char *word)
+static void fill_in(const struct snippet_use *use, enum snippet_blank blank, struct text *out)
 {
-    size_t length = strlen(word);
-    if (strncmp(*at, word, length) != 0)
-        return false;
-    *at += length;
-    return true;
+    if (blank == BLANK_TYPE)
+        ot_text_add(out, use->type ? use->type : "number");
+    else if (blank == BLANK_NAME)
+        ot_text_add(out, use->name);
+    else if (blank == BLANK_ROWS || blank == BLANK_VECTORS)
+        ot_text_printf(out, "%d", blank == BLANK_ROWS ? use->rows : use->vectors);
+    else if (blank != BLANK_NONE && use->lanes == 16)
+        ot_text_append(out, "16", 2);
+    else if (blank == BLANK_LANES || (blank == BLANK_SUFFIX && use->lanes > 1))
+        ot_text_printf(out, "%d", use->lanes);
 }
 
 void ot_snippet_expand(const struct snippet_use *use, struct text *out)
 {
-    const char *source = "";
-    const char *file = use->file ? use->file : use->name;
-    size_t length = strlen(file);
-    for (const struct snippet *snippet = ot_snippets; snippet->file; snippet++)
-        if (strncmp(snippet->file, file, length) == 0 && snippet->file[length] == '.')
-            source = snippet->source;
-    for (const char *at = source; *at;) {
-        size_t plain = strcspn(at, "nLRVN");
-        ot_text_append(out, at, plain);
-        at += plain;
-        if (use->type && skip_word(&at, "number")) {
-            ot_text_add(out, use->type);
-        } else if (skip_word(&at, "NAME")) {
-            ot_text_add(out, use->name);
-        } else if (skip_word(&at, "LANES")) {
-            ot_text_printf(out, "%d", use->lanes);
-        } else if (skip_word(&at, "ROWS")) {
-            ot_text_printf(out, "%d", use->rows);
-        } else if (skip_word(&at, "VECTORS")) {
-            ot_text_printf(out, "%d", use->vectors);
-        } else if (*at == 'N' && at > source && is_lower_or_digit(at[-1])) {
-            if (use->lanes > 1)
-                ot_text_printf(out, "%d", use->lanes);
-            at++;
-        } else if (*at) {
-            ot_text_append(out, at++, 1);
-        }
+    const struct snippet *snippet = bsearch(use->file ? use->file : use->name, ot_snippets,
+                                            ot_snippet_count, sizeof *snippet, compare_with_name);
+    const char *at = snippet ? snippet->text : NULL;
+    for (size_t i = 0; snippet && i < snippet->piece_count; i++) {
+        ot_text_append(out, at, snippet->pieces[i].length);
+        at += snippet->pieces[i].length;
+        fill_in(use, (enum snippet_blank)snippet->pieces[i].blank, out);
     }
+}
+
+static bool same_word(const char *a, const char *b)
+{
+    return a == b || (a && b && strcmp(a, b) == 0);
+}
+
+bool ot_snippet_list_add(struct snippet_list *list, const struct snippet_use *use)
+{
+    for (uint32_t i = 0; i < list->uses.count; i++) {
+        const struct snippet_use *known = &list->uses.items[i];
+        if (known->lanes == use->lanes && known->rows == use->rows &&
+            known->vectors == use->vectors && same_word(known->name, use->name) &&
+            same_word(known->type, use->type))
+            return true;
+    }
+    return ARRAY_PUSH(list->uses, *use);
 }

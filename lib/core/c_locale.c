@@ -1,5 +1,7 @@
 #include "core/c_locale.h"
 
+#include "core/plain_format.h"
+
 #include <pthread.h>
 #include <stdio.h>
 
@@ -19,8 +21,14 @@ locale_t ot_use_c_locale(void)
 
 int ot_vsnprintf(char *buffer, size_t bytes, const char *format, va_list arguments)
 {
+    va_list copy;
+    va_copy(copy, arguments);
+    int length = ot_format_plainly(buffer, bytes, format, copy);
+    va_end(copy);
+    if (length >= 0)
+        return length;
     locale_t outer = ot_use_c_locale();
-    int length = vsnprintf(buffer, bytes, format, arguments);
+    length = vsnprintf(buffer, bytes, format, arguments);
     uselocale(outer);
     return length;
 }

@@ -4,9 +4,13 @@
 
 #include <string.h>
 
-static bool make_room(struct text *text, size_t length)
+/* Enough for most lines, and for most texts. */
+enum { LEAST_ROOM = 200 };
+
+static inline bool make_room(struct text *text, size_t length)
 {
-    if (!text->failed && !ARRAY_RESERVE(text->bytes, length + 1))
+    if (!text->failed && text->bytes.count + length >= text->bytes.capacity &&
+        !ARRAY_RESERVE(text->bytes, length + LEAST_ROOM))
         text->failed = true;
     return !text->failed;
 }
@@ -27,19 +31,21 @@ void ot_text_add(struct text *text, const char *string)
 
 void ot_text_vprintf(struct text *text, const char *format, va_list arguments)
 {
-    char small[256];
-    va_list again;
-    va_copy(again, arguments);
-    int length = ot_vsnprintf(small, sizeof small, format, arguments);
-    if (length < 0) {
-        text->failed = true;
-    } else if ((size_t)length < sizeof small) {
-        ot_text_append(text, small, (size_t)length);
-    } else if (make_room(text, (size_t)length)) {
-        ot_vsnprintf(text->bytes.items + text->bytes.count, (size_t)length + 1, format, again);
-        text->bytes.count += (uint32_t)length;
+    for (size_t needed = LEAST_ROOM / 2; make_room(text, needed);) {
+        char *end = text->bytes.items + text->bytes.count;
+        size_t room = text->bytes.capacity - text->bytes.count;
+        va_list copy;
+        va_copy(copy, arguments);
+        int length = ot_vsnprintf(end, room, format, copy);
+        va_end(copy);
+        needed = (size_t)length;
+        if (needed < room) {
+            text->bytes.count += (uint32_t)length;
+            return;
+        }
+        *end = '\0';
+        text->failed = length < 0;
     }
-    va_end(again);
 }
 
 void ot_text_printf(struct text *text, const char *format, ...)

@@ -12,7 +12,9 @@ struct emitter {
 };
 
 /* Takes the kernel's source. A long chain repeats one kernel many times. */
-static bool intern_kernel(struct emitter *emitter, struct plan_kernel *kernel, uint32_t *index)
+static bool intern_kernel(struct emitter *emitter, const struct target *target,
+                          const struct kernel_sections *sections, struct plan_kernel *kernel,
+                          uint32_t *index)
 {
     struct plan *plan = emitter->compilation->plan;
     uint32_t *known =
@@ -20,7 +22,7 @@ static bool intern_kernel(struct emitter *emitter, struct plan_kernel *kernel, u
     if (known &&
         (*known == NO_INDEX || strcmp(plan->kernels.items[*known].name, kernel->name) != 0)) {
         *index = *known = plan->kernels.count;
-        if (ARRAY_PUSH(plan->kernels, *kernel))
+        if (ot_complete_kernel(target, sections, kernel) && ARRAY_PUSH(plan->kernels, *kernel))
             return true;
         known = NULL;
     }
@@ -50,10 +52,9 @@ static bool add_launch(struct emitter *emitter, uint32_t first)
             launch->indexing_call = groups[at].indexing_call;
     }
     struct plan_kernel kernel = {0};
-    ok = ok &&
-         ot_assemble_kernel(target_of(compilation, group_node(compilation, &groups[first])),
-                            &sections, groups[first].is_serial, &kernel, launch) &&
-         intern_kernel(emitter, &kernel, &launch->kernel);
+    const struct target *target = target_of(compilation, group_node(compilation, &groups[first]));
+    ok = ok && ot_assemble_kernel(target, &sections, groups[first].is_serial, &kernel, launch) &&
+         intern_kernel(emitter, target, &sections, &kernel, &launch->kernel);
     for (uint32_t i = 0; ok && i < launch->buffers.count; i++)
         launch->buffers.items[i] = compilation->buffer_of[launch->buffers.items[i]];
     ot_kernel_sections_release(&sections);
