@@ -133,6 +133,14 @@ static struct scalar print_cast(struct scalar_handler *handler, struct scalar va
     return ot_print_value(printer, to, lanes, "(%s)%s", type.string, from.string);
 }
 
+/* For one that takes a short cut where all its lanes allow it. */
+static struct phrase branching_helper(struct printer *printer, struct snippet_use use)
+{
+    if (use.lanes > 1)
+        ot_print_helper(printer, (struct snippet_use){.name = "all_lanes", .lanes = use.lanes});
+    return ot_print_helper(printer, use);
+}
+
 /* Empty unless we have a function of our own for it. */
 static struct phrase helper_for(struct printer *printer, enum primitive primitive,
                                 optrace_dtype type, int lanes)
@@ -154,7 +162,7 @@ static struct phrase helper_for(struct printer *printer, enum primitive primitiv
         use.file = "angle";
         use.type = "float";
         if (type == OPTRACE_F32 && use.lanes > 1)
-            return ot_print_helper(printer, use);
+            return branching_helper(printer, use);
         break;
     case PRIMITIVE_REM:
         use.name = "fmod";
@@ -164,7 +172,7 @@ static struct phrase helper_for(struct printer *printer, enum primitive primitiv
     case PRIMITIVE_POW:
     case PRIMITIVE_IPOW:
         use.type = ot_value_type_name(type);
-        return ot_print_helper(printer, use);
+        return branching_helper(printer, use);
     case PRIMITIVE_THREEFRY:
         return ot_print_helper(printer, use);
     default:

@@ -1,4 +1,4 @@
-/* Compares f32 exp, log, erf and tanh with libm in double. `--exhaustive` tries every input. */
+/* Compares our own f32 functions with libm in double. `--exhaustive [NAME]` tries every input. */
 #include <float.h>
 #include <math.h>
 #include <optrace.h>
@@ -23,11 +23,35 @@ struct function {
     double low, high; /* where the result is neither constant nor linear */
 };
 
+/* pow, with one operand fixed. */
+#define POWER(name, base, exponent, op_base, op_exponent)    \
+    static optrace_tensor name##_op(optrace_tensor x)        \
+    {                                                        \
+        optrace_scope arena = optrace_enter_arena();         \
+        x = optrace_keep(optrace_pow(op_base, op_exponent)); \
+        optrace_exit(arena);                                 \
+        return x;                                            \
+    }                                                        \
+    static double name(double x)                             \
+    {                                                        \
+        return pow(base, exponent);                          \
+    }
+
+POWER(fractional_power, x, 1.75, x, optrace_scalar(1.75))
+POWER(odd_power, x, -101, x, optrace_scalar(-101))
+POWER(growth, 1.40625, x, optrace_scalar(1.40625), x)
+
 static const struct function functions[] = {
     {"exp", optrace_exp, exp, 3, false, {0.0F, -200.0F}, -105, 90},
     {"log", optrace_log, log, 3, false, {1.0F, 0.0F}, 0, 4},
     {"erf", optrace_erf, erf, 16, true, {5.0F, INFINITY}, -5, 5},
     {"tanh", optrace_tanh, tanh, 5, true, {10.0F, INFINITY}, -10, 10},
+    {"sin", optrace_sin, sin, 4, false, {-0.0F, (float)M_PI_2}, -2e6, 2e6},
+    {"cos", optrace_cos, cos, 4, false, {0.0F, (float)M_PI}, -2e6, 2e6},
+    {"tan", optrace_tan, tan, 5, false, {-0.0F, 0x1p-20F}, -2e6, 2e6},
+    {"x^1.75", fractional_power_op, fractional_power, 16, false, {81, 0}, 0, 100},
+    {"x^-101", odd_power_op, odd_power, 16, false, {-2, -0.0F}, -3, 3},
+    {"1.40625^x", growth_op, growth, 16, false, {4, -INFINITY}, -310, 270},
 };
 
 static const float landmarks[] = {
@@ -37,8 +61,8 @@ static const float landmarks[] = {
     87.336548F, 88.722839F, 103.97208F,
     /* erf and tanh round to 1. */
     3.9192059F, 9.0109138F,
-    /* The clamps of exp, erf and tanh. */
-    89.0F, 104.5F, 4.0F, 9.25F};
+    /* The clamps of exp, erf and tanh, and the largest angle that our series take. */
+    89.0F, 104.5F, 4.0F, 9.25F, 0x1p20F};
 
 /* The worst that one function has done so far. */
 struct findings {
@@ -137,6 +161,9 @@ static void check_edges(const struct function *function, struct findings *found)
         count = add_neighbours(count, (float)((n + 0.5) * M_LN2));
     for (int n = -149; n <= 127; n++)
         count = add_neighbours(count, (float)ldexp(M_SQRT2, n));
+    /* Where sin, cos and tan have their zeros and poles. */
+    for (int n = 1; n < 700000; n += 1 + n / 100)
+        count = add_neighbours(count, (float)(n * M_PI_2));
     check_inputs(function, count, found);
 }
 
@@ -196,6 +223,33 @@ static void test_function(const struct function *function, bool exhaustive)
     test_exact_values(function);
 }
 
+static void test_special_powers(void)
+{
+    static const float magnitudes[] = {0, 0x1p-149F, FLT_MIN, 0.25F,   0.5F,    1,        1.5F, 2,
+                                       3, 7,         150,     8388609, FLT_MAX, INFINITY, NAN};
+    enum { VALUES = 2 * COUNT(magnitudes), PAIRS = VALUES * VALUES };
+    float values[VALUES];
+    for (size_t i = 0; i < VALUES; i++)
+        values[i] = i % 2 ? -magnitudes[i / 2] : magnitudes[i / 2];
+    for (size_t i = 0; i < PAIRS; i++) {
+        inputs[i] = values[i / VALUES];
+        mirrored[i] = values[i % VALUES];
+    }
+    optrace_scope arena = optrace_enter_arena();
+    optrace_tensor bases = optrace_empty(OPTRACE_F32, 1, (int64_t[]){PAIRS});
+    optrace_tensor exponents = optrace_empty(OPTRACE_F32, 1, (int64_t[]){PAIRS});
+    optrace_write(bases, inputs, PAIRS * sizeof(float));
+    optrace_write(exponents, mirrored, PAIRS * sizeof(float));
+    bool ok = !optrace_read(optrace_pow(bases, exponents), outputs, PAIRS * sizeof(float));
+    optrace_exit(arena);
+    for (size_t i = 0; ok && i < PAIRS; i++) {
+        ok = ulp_error(outputs[i], pow((double)inputs[i], (double)mirrored[i])) <= 16;
+        if (!ok)
+            tap_note("pow(%a, %a) = %a", inputs[i], mirrored[i], outputs[i]);
+    }
+    tap_ok(ok, "pow treats every pair of special values as C does");
+}
+
 static bool device_missing(void)
 {
     float value = 0;
@@ -205,9 +259,9 @@ static bool device_missing(void)
 
 int main(int argc, char **argv)
 {
-    bool exhaustive = argc == 2 && strcmp(argv[1], "--exhaustive") == 0;
+    bool exhaustive = argc >= 2 && argc <= 3 && strcmp(argv[1], "--exhaustive") == 0;
     if (argc > 1 && !exhaustive) {
-        fprintf(stderr, "usage: %s [--exhaustive]\n", argv[0]);
+        fprintf(stderr, "usage: %s [--exhaustive [NAME]]\n", argv[0]);
         return 2;
     }
     if (device_missing()) {
@@ -215,6 +269,8 @@ int main(int argc, char **argv)
         return tap_done();
     }
     for (size_t i = 0; i < COUNT(functions); i++)
-        test_function(&functions[i], exhaustive);
+        if (argc < 3 || strcmp(argv[2], functions[i].name) == 0)
+            test_function(&functions[i], exhaustive);
+    test_special_powers();
     return tap_done();
 }
