@@ -211,8 +211,9 @@ static void print_elements(struct cpu_loops *loops)
 void ot_print_cpu_sweep(struct nest *nest)
 {
     ot_print_line(&nest->printer, "long j, i%d;", nest->lane_axis);
-    sweep(&(struct cpu_loops){.nest = nest, .printer = &nest->printer, .tiled_axis = -1},
-          print_elements);
+    struct cpu_loops loops = {
+        .nest = nest, .printer = &nest->printer, .tiled_axis = -1, .in_stretches = true};
+    sweep(&loops, print_elements);
 }
 
 /* A pass over a long reduced axis takes many tiles. Any other task has just one. */

@@ -93,11 +93,18 @@ void ot_fill_tiles(struct cpu_loops *loops)
         helper(loops, "turn", i, 1);
         struct text address = ot_nest_address(nest, i);
         ot_print_line(loops->printer, "%s(g%u, %d, %s, %s, end - begin, %s - begin, height);",
-                      helper(loops, "turn_in", i, PADDING).string, i, pitch(loops),
+                      helper(loops, "turn_in", i, 1).string, i, pitch(loops),
                       ot_text_string(&address),
                       nest->accesses[i].stride_names[nest->lane_axis].string,
                       nest->size_names[nest->lane_axis].string);
         ot_nest_release_address(nest, &address);
+        /* A lane that does not exist repeats the last one, as in a load. */
+        const char *type = type_of(loops, i);
+        ot_print_line(loops->printer,
+                      "ROLLED for (%s *at = g%u + end - begin; at < g%u + height * %d; at += %d)",
+                      type, i, i, pitch(loops), pitch(loops));
+        ot_print_line(loops->printer, "    STORE(%s, %d, (%s%d)at[-1], at)", type, PADDING, type,
+                      PADDING);
     }
     ot_nest_close(nest);
 }

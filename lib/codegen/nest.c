@@ -11,12 +11,17 @@ enum { LONGEST_LITERAL = 64, STRIDED_LOAD_COST = 16, MOST_COST = 1 << 20 };
 /* A smaller output is likely to be read again while a cache still holds it. */
 #define PAST_CACHE_BYTES (INT64_C(8) << 20)
 
-static void find_axes(struct nest *nest)
+static void find_axes(struct nest *nest, const struct node *product)
 {
     const struct body *body = nest->body;
     struct cuts cuts = ot_cuts_of_space(body->elements);
     struct layout along = ot_layout_along(body->elements, body->length, body->inner);
     ot_cuts_add(&cuts, &along);
+    if (product) {
+        const struct geometry *result = &result_view(nest->printer.graph, product)->geometry;
+        struct layout rows = ot_layout_along(body->elements, result->shape[result->rank - 1], 1);
+        ot_cuts_add(&cuts, &rows);
+    }
     for (uint32_t i = 0; i < body->accesses.count; i++)
         ot_cuts_add(&cuts, &body->accesses.items[i].layout);
     nest->rank = cuts.count - 1;
@@ -95,7 +100,7 @@ static bool check_f64(const struct target *target, const struct body *body)
 }
 
 bool ot_generate_fused(const struct target *target, const struct graph *graph,
-                       const struct body *body, struct section *section)
+                       const struct body *body, const struct node *product, struct section *section)
 {
     struct nest nest = {.body = body};
     nest.values = ot_alloc_zeroed(body->values.count, sizeof *nest.values);
@@ -103,12 +108,16 @@ bool ot_generate_fused(const struct target *target, const struct graph *graph,
     bool ok = nest.values && nest.accesses && check_f64(target, body);
     if (ok) {
         ot_printer_init(&nest.printer, target, graph, section);
-        nest.printer.spare_parameter_bytes =
-            target->parameter_bytes - ot_body_parameter_bytes(body);
+        nest.printer.spare_parameter_bytes = target->parameter_bytes -
+                                             ot_body_parameter_bytes(body) -
+                                             (product ? PRODUCT_PARAMETER_BYTES : 0);
         nest.guarded = ot_guarding_handler(&nest.printer.handler);
-        find_axes(&nest);
+        find_axes(&nest, product);
         analyse_values(&nest);
-        ok = target->loops == LOOPS_CPU ? ot_print_cpu_loops(&nest) : ot_print_gpu_loops(&nest);
+        if (product)
+            ot_print_product(&nest, product);
+        else
+            ok = target->loops == LOOPS_CPU ? ot_print_cpu_loops(&nest) : ot_print_gpu_loops(&nest);
         ok = ot_printer_finish(&nest.printer) && ok;
     }
     ot_free(nest.values);

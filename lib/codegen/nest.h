@@ -129,5 +129,6 @@ bool ot_print_cpu_loops(struct nest *nest);
 /* Prints elementwise work from `begin` to `end` along the lanes. */
 void ot_print_cpu_sweep(struct nest *nest);
 bool ot_print_gpu_loops(struct nest *nest);
+void ot_print_product(struct nest *nest, const struct node *node);
 
 #endif

@@ -37,14 +37,16 @@ struct section {
     bool is_small; /* a launch of its own would cost a large share of its time */
 };
 
+/* Unless `product` is null, the body's load of that node's result is a load of nothing: the section
+ * computes the product, and runs the body on each tile. */
 bool ot_generate_fused(const struct target *target, const struct graph *graph,
-                       const struct body *body, struct section *section);
-bool ot_generate_matmul(const struct target *target, const struct graph *graph,
-                        const struct node *node, struct section *section);
+                       const struct body *body, const struct node *product,
+                       struct section *section);
 void ot_section_release(struct section *section);
 
 /* At least what a body's kernel needs for arguments. Sizes can always be literals instead. */
 int ot_body_parameter_bytes(const struct body *body);
+enum { PRODUCT_PARAMETER_BYTES = 32 };
 
 /* The sections of one kernel, with their arguments merged. Empty when zeroed. */
 struct kernel_sections {

@@ -26,14 +26,9 @@ bool ot_generate_sections(struct compilation *compilation)
     for (uint32_t i = 0; i < compilation->groups.count; i++) {
         struct group *group = &compilation->groups.items[i];
         const struct node *node = group_node(compilation, group);
-        if (group->dead || ot_library_takes(compilation, node, &(struct product_shape){0}))
-            continue;
-        if (group->is_fused && !ot_generate_fused(target_of(compilation, node), &compilation->graph,
-                                                  &group->body, &group->section))
-            return false;
-        if (node->op == OP_BATCHED_PRODUCT &&
-            !ot_generate_matmul(target_of(compilation, node), &compilation->graph, node,
-                                &group->section))
+        if (!group->dead && group->is_fused &&
+            !ot_generate_fused(target_of(compilation, node), &compilation->graph, &group->body,
+                               group->product, &group->section))
             return false;
     }
     return true;

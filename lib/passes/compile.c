@@ -17,6 +17,7 @@ static const struct {
     {"inline", ot_choose_inlining, false},
     {"fuse", ot_fuse, false},
     {"dead stores", ot_drop_dead_stores, false},
+    {"epilogues", ot_fuse_epilogues, false},
     {"generate", ot_generate_sections, false},
     {"batch", ot_batch_launches, false},
     {"memory", ot_plan_memory, false},

@@ -14,6 +14,7 @@ struct group {
     uint32_t node; /* the first one */
     bool is_fused;
     struct body body;
+    const struct node *product; /* whose tiles the body runs on, or null */
     struct cuts cuts;
     struct op_summary ops;
     uint32_t indexing_call; /* of a gather in it, or NO_INDEX */
@@ -48,7 +49,8 @@ typedef bool compiler_pass(struct compilation *compilation);
 
 compiler_pass ot_order_streams, ot_outline_order, ot_share_subexpressions, ot_remove_dead_code,
     ot_prune_waits, ot_split_reductions, ot_choose_inlining, ot_fuse, ot_drop_dead_stores,
-    ot_generate_sections, ot_batch_launches, ot_plan_memory, ot_emit_steps, ot_verify_plan;
+    ot_fuse_epilogues, ot_generate_sections, ot_batch_launches, ot_plan_memory, ot_emit_steps,
+    ot_verify_plan;
 
 struct region ot_region_of_graph_view(const struct graph *graph, const struct graph_view *view);
 struct region ot_region_of_access(const struct graph *graph, const struct body_access *access);

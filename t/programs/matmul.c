@@ -76,6 +76,31 @@ static void test_dtypes(void)
     test_program(p, "matmul in", "every dtype but bool");
 }
 
+static void test_epilogues(void)
+{
+    struct program *p = new_traced_program();
+    int a = input(p, OPTRACE_F32, SHAPE(101, 21)), b = input(p, OPTRACE_F32, SHAPE(21, 139));
+    int bias = input(p, OPTRACE_F32, SHAPE(139)), residual = input(p, OPTRACE_F32, SHAPE(101, 139));
+    int layer = emit_pointwise(p, REF_add, EMIT2(p, matmul, a, b, 0), bias, 0);
+    emit_keep(p, emit_pointwise(p, REF_add, emit_pointwise(p, REF_relu, layer, 0, 0), residual, 0));
+
+    /* The product itself is kept too, and the rows are cut again by what is added. */
+    a = input(p, OPTRACE_F32, SHAPE(3, 9, 5));
+    b = input(p, OPTRACE_F32, SHAPE(3, 5, 10));
+    int kept = EMIT2(p, matmul, a, b, 0);
+    emit_keep(p, emit_pointwise(p, REF_mul, kept, input(p, OPTRACE_F32, SHAPE(9, 1)), 0));
+    emit_keep(p, kept);
+
+    /* An operand is overwritten before the product is read, and then by what reads it. */
+    a = input(p, OPTRACE_F32, SHAPE(150, 150));
+    int early = EMIT2(p, matmul, a, a, 0);
+    EMIT2(p, copy, a, input(p, OPTRACE_F32, SHAPE(150)), 0);
+    emit_keep(p, emit_pointwise(p, REF_sub, early, a, 0));
+    EMIT2(p, copy, a, emit_pointwise(p, REF_neg, EMIT2(p, matmul, a, a, 0), 0, 0), 0);
+    emit_keep(p, a);
+    test_program(p, "matmul with", "epilogues");
+}
+
 int main(void)
 {
     keep_no_kernels();
@@ -85,5 +110,6 @@ int main(void)
     test_layouts();
     test_batches();
     test_dtypes();
+    test_epilogues();
     return tap_done();
 }

@@ -1,6 +1,8 @@
-/* What the optimiser keeps of a program's order, and how it shares memory. Needs no device. */
+/* What the optimiser keeps of a program's order, how it shares memory, and how many launches and
+ * kernels it takes. Needs no device. */
 #include "conformance/support.h"
 
+#include "core/hash_table.h"
 #include "trace/context.h"
 
 #include <string.h>
@@ -116,7 +118,7 @@ static bool is_planned_as(const char *program, const char *wanted, enum dialect_
     return equal;
 }
 
-/* Matrix products do not fuse, so each needs memory for its result. */
+/* Matrix products do not fuse with each other, so each needs memory for its result. */
 static void test_memory(enum dialect_id dialect)
 {
     enum { SIDE = 256, PRODUCTS = 40 };
@@ -145,6 +147,88 @@ static void test_memory(enum dialect_id dialect)
     ot_plan_free(plan);
 }
 
+/* Each sets y from x, which has the same shape. */
+static void normalise_rows(optrace_tensor y, optrace_tensor x)
+{
+    optrace_copy(y, optrace_softmax(x, 1));
+}
+
+static void centre_columns(optrace_tensor y, optrace_tensor x)
+{
+    optrace_copy(y, optrace_sub(x, optrace_mean(x, 0)));
+}
+
+static void update_parts(optrace_tensor y, optrace_tensor x)
+{
+    for (int64_t part = 0, start = 0; part < 4; start += ++part)
+        optrace_copy(optrace_narrow(y, 0, start, part + 1),
+                     optrace_exp(optrace_narrow(x, 0, start, part + 1)));
+}
+
+static void apply_layer(optrace_tensor y, optrace_tensor x)
+{
+    optrace_tensor weight = fake_tensor(optrace_size(x, 1), optrace_size(x, 1));
+    optrace_tensor bias = fake_tensor(1, optrace_size(x, 1));
+    optrace_copy(y, optrace_add(optrace_relu(optrace_add(optrace_matmul(x, weight), bias)), x));
+}
+
+typedef void step_function(optrace_tensor y, optrace_tensor x);
+
+static struct plan *plan_step(step_function *step, int64_t rows, int64_t columns,
+                              enum dialect_id dialect)
+{
+    optrace_scope outer = optrace_enter_arena();
+    optrace_tensor x = fake_tensor(rows, columns), y = fake_tensor(rows, columns);
+    optrace_scope planning = enter_planning(), arena = optrace_enter_arena();
+    step(y, x);
+    optrace_exit(arena);
+    struct plan *plan = exit_planning(planning, dialect);
+    optrace_exit(outer);
+    return plan;
+}
+
+static void test_epilogue(enum dialect_id dialect)
+{
+    struct plan *plan = plan_step(apply_layer, 1000, 500, dialect);
+    expect(plan && plan->launches.count == 1 && plan->buffers.count == 4,
+           "a product with a bias, an activation and a residual is one launch, with no temporary");
+    ot_plan_free(plan);
+}
+
+/* The sizes are past those that may be literals, and reach from small work to large. */
+static void test_varying_size(step_function *step, const char *name, int axis,
+                              enum dialect_id dialect)
+{
+    enum { SIZES = 200, MOST_KERNELS = 16 };
+    struct index_map names = {0};
+    uint32_t count = 0;
+    for (int64_t i = 0; i < SIZES; i++) {
+        int64_t size = 65 + i + i * i / 4;
+        struct plan *plan = plan_step(step, axis ? 300 : size, axis ? size : 300, dialect);
+        for (uint32_t k = 0; plan && k < plan->kernels.count; k++) {
+            const char *kernel = plan->kernels.items[k].name;
+            uint32_t *known = index_map_at(&names, XXH3_64bits(kernel, strlen(kernel)));
+            if (known && *known == NO_INDEX)
+                *known = count++;
+        }
+        ot_plan_free(plan);
+    }
+    ot_index_map_release(&names);
+    expect(count && count <= MOST_KERNELS, "%s: %d sizes of axis %d take %u kernels", name, SIZES,
+           axis, count);
+}
+
+static void test_kernels(enum dialect_id dialect)
+{
+    test_epilogue(dialect);
+    for (int axis = 0; axis < 2; axis++) {
+        test_varying_size(normalise_rows, "softmax", axis, dialect);
+        test_varying_size(centre_columns, "centred columns", axis, dialect);
+        test_varying_size(update_parts, "small parts", axis, dialect);
+        test_varying_size(apply_layer, "a layer", axis, dialect);
+    }
+}
+
 int main(void)
 {
     prepare_process();
@@ -155,6 +239,8 @@ int main(void)
                "%s", cases[i].name);
     test_memory(DIALECT_OPENCL);
     test_memory(DIALECT_CUDA);
+    test_kernels(DIALECT_OPENCL);
+    test_kernels(DIALECT_CUDA);
     optrace_exit(arena);
     return tap_done();
 }

@@ -1,8 +1,7 @@
 /* One tile of c, by a group of 16 x 16 threads that each keep ROWS x VECTORS sums. Slices of a and b,
  * 16 deep, pass through local memory; threads read them along whichever axis is contiguous. */
-INLINE void ot_gpu_matmulROWSxVECTORS_number(GLOBAL const number *a, long a_row, long a_step,
+INLINE void ot_gpu_matmulROWSxVECTORS_number(number *done, GLOBAL const number *a, long a_row, long a_step,
                                              GLOBAL const number *b, long b_step, long b_column,
-                                             GLOBAL number *c, long c_row,
                                              long rows, long columns, long depth, LOCAL long *scratch)
 {
     enum { HIGH = 16 * ROWS, WIDE = 16 * VECTORS };
@@ -25,7 +24,6 @@ INLINE void ot_gpu_matmulROWSxVECTORS_number(GLOBAL const number *a, long a_row,
                 sums[r][v] += a_slice[k * (HIGH + 1) + y + 16 * r] * b_slice[k * (WIDE + 1) + x + 16 * v];
         BARRIER;
     }
-    EACH(r, ROWS) EACH(v, VECTORS)
-        if (y + 16 * r < rows && x + 16 * v < columns)
-            c[(y + 16 * r) * c_row + x + 16 * v] = sums[r][v];
+    /* A copy, so that the caller's loop does not pull the sums out of their registers. */
+    EACH(r, ROWS) EACH(v, VECTORS) done[r * VECTORS + v] = sums[r][v];
 }

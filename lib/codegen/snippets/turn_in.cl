@@ -1,8 +1,8 @@
 /* Copies `lines` runs of `length` elements that lie `stride` apart, so that row k of the tile holds
- * element k of each. A vector of copies of the last one follows. `room` runs exist in all, and a
- * load may pass the end of one that is not among the last of those. */
-INLINE void ot_turn_in_numberN(number *tile, long pitch, global const number *from, long stride,
-                               long lines, long room, long length)
+ * element k of each. It writes rows in fours. `room` runs exist in all, and a load may pass the end
+ * of one that is not among the last of those. */
+INLINE void ot_turn_in_number(number *tile, long pitch, global const number *from, long stride,
+                              long lines, long room, long length)
 {
     enum { LINE = 64 / sizeof(number) };
     long line = 0, whole = min(lines, length % 4 ? room - 3 : room);
@@ -26,6 +26,4 @@ INLINE void ot_turn_in_numberN(number *tile, long pitch, global const number *fr
     ROLLED for (; line < lines; line++)
         ROLLED for (long k = 0; k < length; k++)
             tile[k * pitch + line] = from[line * stride + k];
-    ROLLED for (long k = 0; k < length; k++)
-        STORE(number, LANES, (numberN)tile[k * pitch + lines - 1], tile + k * pitch + lines)
 }
