@@ -73,6 +73,7 @@ static struct race_party party_of(const struct bindings *bindings, struct race_s
 static bool list_race(struct race_list *races, struct race race, const struct storage *storage)
 {
     snprintf(race.tensor, sizeof race.tensor, "%s", storage->name ? storage->name : "");
+    race.shape = storage->shape;
     return ARRAY_PUSH(races->list, race);
 }
 

@@ -17,6 +17,7 @@
 struct report {
     struct place places[2];
     optrace_race_access accesses[2];
+    struct indices_text indices;
     char message[1400], hint[512];
     optrace_race race;
 };
@@ -47,14 +48,16 @@ static void write_report(const struct race *race, struct report *report)
                                                     report->places[i].line, parties[i]->writes};
     }
     const optrace_race_access *earlier = &report->accesses[0], *later = &report->accesses[1];
+    report->indices = ot_indices_text(&race->shape, race->shared);
+    const char *indices = report->indices.string;
     const char *quote = *race->tensor ? "'" : "";
     snprintf(report->message, sizeof report->message,
              "race on %s%s%s: %s on %s at %s %s %" PRId64 " bytes (from %" PRId64 " to %" PRId64
-             ") that %s on %s at %s %s, and nothing orders the two",
+             ") that %s on %s at %s %s, and nothing orders the two%s%s",
              quote, *race->tensor ? race->tensor : "a tensor", quote, later->op, later->stream,
              places[1], later->writes ? "writes" : "reads", race->shared.count, race->shared.first,
              race->shared.last, earlier->op, earlier->stream, places[0],
-             earlier->writes ? "writes" : "reads");
+             earlier->writes ? "writes" : "reads", *indices ? "; they share " : "", indices);
     snprintf(report->hint, sizeof report->hint, "call optrace_wait_stream(%s, %s) before %s",
              later->stream, earlier->stream, places[1]);
     report->race = (optrace_race){earlier,
@@ -65,7 +68,8 @@ static void write_report(const struct race *race, struct report *report)
                                   race->shared.count,
                                   race->policy,
                                   report->message,
-                                  report->hint};
+                                  report->hint,
+                                  indices};
 }
 
 static json_t *json_access(const optrace_race_access *access)
@@ -86,13 +90,14 @@ static void write_log(const optrace_race *race)
     if (race)
         json_array_append_new(
             findings,
-            json_pack("{ss ss si si so so so so so sI sI sI ss}", "kind", "race", "severity",
+            json_pack("{ss ss si si so so so so so sI sI sI ss ss}", "kind", "race", "severity",
                       "error", "line", race->later->line, "other_line", race->earlier->line,
                       "buffer", ot_json_text(race->tensor), "message", ot_json_text(race->message),
                       "hint", ot_json_text(race->hint), "earlier", json_access(race->earlier),
                       "later", json_access(race->later), "first_byte", (json_int_t)race->first_byte,
                       "last_byte", (json_int_t)race->last_byte, "shared_bytes",
-                      (json_int_t)race->shared_bytes, "policy", ot_race_policy_name(race->policy)));
+                      (json_int_t)race->shared_bytes, "indices", race->indices, "policy",
+                      ot_race_policy_name(race->policy)));
     json_t *log = json_pack("{sO}", "findings", findings);
     char *text = log ? json_dumps(log, JSON_INDENT(2)) : NULL;
     if (!text || !ot_write_file(path, text, strlen(text), 0666))

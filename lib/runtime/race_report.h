@@ -2,6 +2,7 @@
 #ifndef OT_RUNTIME_RACE_REPORT_H
 #define OT_RUNTIME_RACE_REPORT_H
 
+#include "core/indices.h"
 #include "order/region.h"
 #include "runtime/stream.h"
 
@@ -15,6 +16,7 @@ struct race_party {
 struct race {
     struct race_party earlier, later;
     char tensor[128]; /* empty if it has no name */
+    struct compact_shape shape;
     struct shared_bytes shared;
     optrace_race_policy policy;
 };

@@ -2,6 +2,7 @@
 #ifndef OT_RUNTIME_STORAGE_H
 #define OT_RUNTIME_STORAGE_H
 
+#include "core/indices.h"
 #include "order/history.h"
 #include "runtime/allocator.h"
 #include "runtime/stream.h"
@@ -21,6 +22,7 @@ struct storage {
     const void *recorder; /* that made it, and its index there */
     uint32_t index;
     struct origin made;
+    struct compact_shape shape;
     _Atomic int64_t version; /* counts the calls that have written it */
 
     struct latch latch;          /* guards the rest */

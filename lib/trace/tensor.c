@@ -33,6 +33,7 @@ struct tensor *ot_tensor_new(struct context *context, optrace_dtype dtype, int r
         return NULL;
     }
     tensor->storage->made = context->origin;
+    tensor->storage->shape = compact_shape_of(dtype, rank, shape);
     return tensor;
 }
 

@@ -11,7 +11,7 @@ static struct {
     int count;
     optrace_race race;
     optrace_race_access sides[2];
-    char texts[2][512], tensor[64], message[2048], hint[512];
+    char texts[2][512], tensor[64], message[2048], hint[512], indices[256];
 } reported;
 
 static void keep_report(const optrace_race *race, void *user)
@@ -27,6 +27,7 @@ static void keep_report(const optrace_race *race, void *user)
     snprintf(reported.tensor, sizeof reported.tensor, "%s", race->tensor ? race->tensor : "(none)");
     snprintf(reported.message, sizeof reported.message, "%s", race->message);
     snprintf(reported.hint, sizeof reported.hint, "%s", race->hint);
+    snprintf(reported.indices, sizeof reported.indices, "%s", race->indices);
 }
 
 /* A view of a SIDE x SIDE matrix, cut after the transpose. */
@@ -279,6 +280,31 @@ static void test_accesses_that_vanish(void)
     expect(reported.count == 1, "so does a temporary that never leaves its trace");
 }
 
+static void expect_indices(optrace_tensor view, const char *wanted)
+{
+    optrace_scope on_side = optrace_enter_stream(optrace_new_stream());
+    optrace_fill(view, 1);
+    optrace_exit(on_side);
+    optrace_fill(view, 2);
+    optrace_device_synchronize();
+    if (!expect(strcmp(reported.indices, wanted) == 0 && strstr(reported.message, wanted),
+                "a report names '%s'", wanted))
+        tap_note("%s", reported.message);
+}
+
+static void test_indices(void)
+{
+    optrace_tensor matrix = optrace_empty(OPTRACE_F32, SHAPE(6, 10));
+    optrace_tensor flat = optrace_reshape(matrix, SHAPE(60));
+    optrace_tensor cube = optrace_empty(OPTRACE_F32, SHAPE(3, 4, 5));
+    expect_indices(optrace_narrow(matrix, 0, 2, 3), "rows 2 to 4");
+    expect_indices(optrace_narrow(flat, 0, 51, 8), "row 5, columns 1 to 8");
+    expect_indices(optrace_select(matrix, 1, 9), "rows 0 to 5, column 9");
+    expect_indices(optrace_narrow(flat, 0, 8, 4), "4 elements from [0, 8] to [1, 1]");
+    expect_indices(optrace_narrow(optrace_select(cube, 0, 2), 0, 1, 2), "[2, 1:3, 0:5]");
+    expect_indices(optrace_narrow(vector(0), 0, 7, 2), "elements 7 to 8");
+}
+
 int main(void)
 {
     start_on_device();
@@ -286,6 +312,7 @@ int main(void)
     optrace_scope arena = optrace_enter_arena();
     test_exact_views();
     test_reports();
+    test_indices();
     test_policies();
     test_the_later_call_decides();
     expect(races_of_pipeline(false) == 4,

@@ -1,0 +1,38 @@
+/* Names bytes of a storage by the indices of the tensor that it was made for. */
+#ifndef OT_CORE_INDICES_H
+#define OT_CORE_INDICES_H
+
+#include "core/dtype.h"
+#include "core/geometry.h"
+#include "core/region.h"
+
+enum { MOST_NAMED_AXES = 4 };
+
+/* Every storage has one, so it is small. A shape that does not fit counts as a vector. */
+struct compact_shape {
+    uint8_t element_bytes; /* 0 if nothing is known */
+    uint8_t rank;
+    uint32_t sizes[MOST_NAMED_AXES - 1]; /* of the axes after the first */
+};
+
+static inline struct compact_shape compact_shape_of(optrace_dtype dtype, int rank,
+                                                    const int64_t *shape)
+{
+    struct compact_shape compact = {(uint8_t)dtype_bytes(dtype), 1, {0}};
+    for (int axis = 1; axis < rank; axis++) {
+        if (axis == MOST_NAMED_AXES || shape[axis] > UINT32_MAX)
+            return compact;
+        compact.sizes[axis - 1] = (uint32_t)shape[axis];
+    }
+    compact.rank = (uint8_t)rank;
+    return compact;
+}
+
+struct indices_text {
+    char string[220];
+};
+
+/* "row 3, columns 1 to 62". Empty for a tensor with no axes. */
+struct indices_text ot_indices_text(const struct compact_shape *shape, struct shared_bytes bytes);
+
+#endif
