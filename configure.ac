@@ -30,6 +30,9 @@ OPTRACE_OPTIONAL_MODULE([ZLIB], [zlib], [zlib], [the training example])
 OPTRACE_OPENCL
 OPTRACE_LAYER
 OPTRACE_CUDA
+OPTRACE_CUDA_LIBRARY([CUBLAS], [cublas], [cublas_v2.h], [cublasCreate(0)])
+OPTRACE_CUDA_LIBRARY([NCCL], [nccl], [nccl.h], [ncclGetVersion(0)])
+OPTRACE_OPTIONAL_MODULE([CLBLAST], [clblast], [clblast], [the example of a call into CLBlast])
 
 # What a program that links the archive needs too: any program, if there is only the archive.
 AC_SUBST([PRIVATE_LIBS], ["$OPENCL_LIBS $JANSSON_LIBS $LIBDW_LIBS $LIBS -pthread"])

@@ -56,3 +56,18 @@ AC_DEFUN([OPTRACE_CUDA], [
   AM_CONDITIONAL([HAVE_CUDA], [test $optrace_have_cuda = yes])
   AM_CONDITIONAL([HAVE_CUBLAS], [test $optrace_have_cublas = yes])
 ])
+
+# OPTRACE_CUDA_LIBRARY(PREFIX, LIBRARY, HEADER, CALL)
+# Only examples link the toolkit's libraries. Sets the conditional CAN_LINK_PREFIX.
+AC_DEFUN([OPTRACE_CUDA_LIBRARY], [
+  optrace_links=no
+  AS_IF([test -n "$CUDA_HOME"], [
+    AC_MSG_CHECKING([for lib$2])
+    optrace_saved_CPPFLAGS=$CPPFLAGS optrace_saved_LIBS=$LIBS
+    CPPFLAGS="$CPPFLAGS $CUDA_CFLAGS" LIBS="-L$CUDA_LIBDIR -l$2 $LIBS"
+    AC_LINK_IFELSE([AC_LANG_PROGRAM([#include <$3>], [$4;])], [optrace_links=yes])
+    CPPFLAGS=$optrace_saved_CPPFLAGS LIBS=$optrace_saved_LIBS
+    AC_MSG_RESULT([$optrace_links])
+  ])
+  AM_CONDITIONAL([CAN_LINK_$1], [test $optrace_links = yes])
+])
