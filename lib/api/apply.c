@@ -1,7 +1,7 @@
 /* The dtype and shape rules of the ops that the table gives as formulas. */
 #include "api/call.h"
 
-#include "codegen/scalar.h"
+#include "trace/scalar_log.h"
 
 /* As in PyTorch: tensors with axes outrank those without, and those outrank scalars. */
 static optrace_dtype promoted(struct tensor *const *operands, int count)
@@ -34,20 +34,6 @@ static bool apply_rule(enum op_rule rule, optrace_dtype *work, optrace_dtype *re
         *work = OPTRACE_U8;
     *result = rule == RULE_COMPARE ? OPTRACE_BOOL : rule == RULE_POSITION ? OPTRACE_I64 : *work;
     return true;
-}
-
-static optrace_tensor apply_to_scalars(struct context *context, const struct request *request)
-{
-    optrace_dtype type = dtype_is_float(request->dtype) ? OPTRACE_F64 : request->dtype;
-    struct scalar values[MAX_OPERANDS];
-    for (int i = 0; i < request->operand_count; i++) {
-        const struct tensor *operand = request->operands[i];
-        bool is_condition = i == 0 && ot_ops[request->op].rule == RULE_SELECT;
-        values[i] = (struct scalar){.type = operand->dtype, .number = operand->value};
-        values[i] = ot_evaluator.cast(&ot_evaluator, values[i], is_condition ? OPTRACE_BOOL : type);
-    }
-    struct scalar result = ot_formulas[request->op](&ot_evaluator, type, values);
-    return handle_of(ot_tensor_new_scalar(context, result.type, result.number));
 }
 
 static optrace_tensor refuse_shapes(struct tensor *const *operands, int count)
@@ -97,7 +83,7 @@ optrace_tensor ot_apply_pointwise(struct context *context, enum op op,
             return refuse_shapes(operands, count);
     }
     if (!with_storage)
-        return apply_to_scalars(context, &request);
+        return handle_of(ot_scalar_computed(context, op, request.dtype, operands));
     if (with_axes > 1 && !ot_check_shape(rank, shape))
         return (optrace_tensor){0};
     return handle_of(ot_compute(context, &request, result, rank, shape));
@@ -108,6 +94,8 @@ optrace_tensor ot_apply_reduction(struct context *context, enum op op, struct te
     const struct op_info *info = &ot_ops[op];
     struct request request = {
         .op = op, .dtype = tensor_nominal_dtype(a), .operand_count = 1, .operands = &a};
+    if (request.dtype == OPTRACE_F16 && context->ambient.autocasts)
+        request.dtype = OPTRACE_F32;
     optrace_dtype dtype;
     if (!ot_check_axis(&axis, a->geometry.rank) || !apply_rule(info->rule, &request.dtype, &dtype))
         return (optrace_tensor){0};

@@ -12,8 +12,10 @@ static inline struct context *ot_call_begin(enum op op, call_site site)
 {
     struct context *context = current_context();
     if (context->call_depth++ == 0) {
-        context->origin = (struct origin){context->forced_site ? context->forced_site : site,
-                                          (uint16_t)op, context->ambient.annotation};
+        site = context->forced_site ? context->forced_site : site;
+        context->origin =
+            (struct origin){site | (call_site)context->ambient.label << SITE_LABEL_SHIFT,
+                            (uint16_t)op, context->ambient.catches_warnings};
         ot_call.op = ot_ops[op].name;
         ot_call.site = context->origin.site;
     }
@@ -71,6 +73,11 @@ void ot_copy_across(struct context *context, struct tensor *dst, struct tensor *
 /* Gives a row-major copy, broadcast to a shape. */
 struct tensor *ot_converted(struct context *context, struct tensor *a, optrace_dtype dtype,
                             const struct geometry *shape);
+
+static inline optrace_scope handle_of_scope(const struct scope *scope)
+{
+    return (optrace_scope){scope ? scope->id : 0};
+}
 
 /* For a composite op, whose arguments have been checked. */
 static inline const struct tensor *tensor_of(optrace_tensor handle)

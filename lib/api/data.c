@@ -2,6 +2,7 @@
 #include "api/call.h"
 
 #include "runtime/synchronize.h"
+#include "trace/scalar_log.h"
 
 #include <inttypes.h>
 
@@ -42,7 +43,7 @@ optrace_tensor ot_op_cast(struct context *context, struct tensor *a, optrace_dty
 optrace_tensor ot_op_clone(struct context *context, struct tensor *a)
 {
     if (!a->storage)
-        return handle_of(ot_tensor_new_scalar(context, a->dtype, a->value));
+        return handle_of(ot_scalar_copied(context, a));
     return ot_op_cast(context, a, a->dtype);
 }
 
@@ -161,6 +162,8 @@ void ot_op_read(struct context *context, struct tensor *src, void *host, size_t 
     if (!src->storage) {
         ot_number_store(src->value, src->dtype, host);
     } else if (!context->ambient.handler->has_device) {
+        /* A body that may not read has a better message. */
+        ot_reach_device(context);
         ot_fail(FAIL_FAKE, "nothing can be read inside a fake scope");
     } else if (!bytes || ot_geometry_is_row_major(&src->geometry)) {
         read_row_major(context, src, host, bytes);

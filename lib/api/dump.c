@@ -27,6 +27,7 @@ static struct {
     bool has_stopped;
     struct text lines;
     uint64_t name_count;
+    bool has_aliases;                   /* of a stream or an event, for which a file has one name */
     ARRAY(struct named_handle) handles; /* by slot */
     struct index_map place_of_site;
     struct text places; /* each ends with a NUL */
@@ -148,6 +149,34 @@ static bool add_call(const struct context *context, enum op op, const union op_v
     return true;
 }
 
+/* Autocast changes what a call computes, so each such statement gets a scope of its own. */
+static bool add_call_in_mode(const struct context *context, enum op op,
+                             const union op_value *arguments, uint64_t result)
+{
+    if (!context->ambient.autocasts ||
+        (ot_ops[op].kind != KIND_REDUCTION && ot_ops[op].kind != KIND_COMPOSITE))
+        return add_call(context, op, arguments, result);
+    uint64_t scope = ++dump.name_count;
+    ot_text_printf(&dump.lines, "scope%" PRIu64 " = enter_autocast(1)\n", scope);
+    bool is_added = add_call(context, op, arguments, result);
+    ot_text_printf(&dump.lines, "exit(scope%" PRIu64 ")\n", scope);
+    return is_added;
+}
+
+/* Gives whether the call leaves no statement. Freeing one of several handles would end the name
+ * for all, and frees order nothing. */
+static bool follow_aliases(enum op op, const union op_value *arguments, uint64_t result)
+{
+    if (op == OP_ALIAS_EVENT && result) {
+        uint32_t slot = slot_of(arguments[0].handle);
+        give_name(result);
+        if (!ot_failed() && slot < dump.handles.count)
+            dump.handles.items[slot_of(result)].number = dump.handles.items[slot].number;
+    }
+    dump.has_aliases |= op == OP_ALIAS_EVENT || op == OP_ALIAS_STREAM;
+    return dump.has_aliases && (op == OP_FREE_EVENT || op == OP_FREE_STREAM);
+}
+
 static void begin_parallel(const struct context *context)
 {
     struct parallel parallel = {.depth = context->scopes.count,
@@ -258,11 +287,11 @@ void ot_dump_call(struct context *context, enum op op, const union op_value *arg
         op = OP_OPAQUE_CALL;
         arguments = accesses.arguments;
     }
-    op = op_in_file(context, op, result);
     pthread_mutex_lock(&lock);
+    op = follow_aliases(op, arguments, result.handle) ? OP_COUNT : op_in_file(context, op, result);
     if (is_open()) {
         uint32_t start = dump.lines.bytes.count;
-        if (op != OP_COUNT && !add_call(context, op, arguments, result.handle))
+        if (op != OP_COUNT && !add_call_in_mode(context, op, arguments, result.handle))
             dump.lines.bytes.count = start;
         if (op == OP_ENTER_PARALLEL)
             begin_parallel(context);

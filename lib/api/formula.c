@@ -2,6 +2,7 @@
  */
 #include "api/formula.h"
 
+#include "api/dump.h"
 #include "core/hash_table.h"
 #include "graph/combiner.h"
 
@@ -141,8 +142,10 @@ optrace_status ot_formula_apply(const struct formula *formula, call_site site,
                 ot_keep(context, made[kept].id);
         ot_owner_end(context);
     }
-    if (context->dumps || context->observer)
-        ot_observe_call(context, op, NULL, (union op_value){0});
+    if (context->dumps && context->call_depth == 1)
+        ot_dump_call(context, op, NULL, (union op_value){0});
+    if (context->observer && context->call_depth == 1)
+        context->observer->see_formula(context, formula, inputs, made);
     bool ok = ot_call_end(context);
     for (uint32_t i = 0; i < count; i++) {
         if (!ok && i < kept)

@@ -1,16 +1,11 @@
 /* The public scope ops, and keeping and freeing handles. */
 #include "api/call.h"
 
-#include "runtime/profile.h"
-
-static optrace_scope handle_of_scope(const struct scope *scope)
-{
-    return (optrace_scope){scope ? scope->id : 0};
-}
+#include "core/annotation.h"
 
 optrace_scope ot_op_enter_trace(struct context *context, const char *name)
 {
-    return handle_of_scope(ot_scope_enter_trace(context, name ? name : ""));
+    return handle_of_scope(ot_scope_enter_trace(context, name ? name : "", true));
 }
 
 optrace_scope ot_op_enter_arena(struct context *context)
@@ -39,19 +34,11 @@ optrace_scope ot_op_enter_parallel(struct context *context)
     return handle_of_scope(ot_scope_enter_parallel(context));
 }
 
-optrace_scope ot_op_enter_race_policy(struct context *context, optrace_race_policy policy)
-{
-    struct scope *scope = ot_scope_enter(context, false);
-    if (scope)
-        context->ambient.race_policy = policy;
-    return handle_of_scope(scope);
-}
-
 optrace_scope ot_op_enter_annotation(struct context *context, const char *name)
 {
     struct scope *scope = ot_scope_enter(context, false);
     if (scope)
-        context->ambient.annotation = ot_profile_annotation(context->ambient.annotation, name);
+        context->ambient.label = ot_label(context->ambient.label, name, true);
     return handle_of_scope(scope);
 }
 

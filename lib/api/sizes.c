@@ -36,6 +36,12 @@ optrace_sym ot_op_numel_sym(struct context *context, struct tensor *t)
     return size_of(context, geometry_elements(&t->geometry));
 }
 
+void ot_op_mark_dynamic(struct tensor *t, int axis)
+{
+    if (ot_check_real_axis(&axis, t->geometry.rank))
+        t->dynamic_axes |= (uint8_t)(1U << axis);
+}
+
 optrace_sym ot_op_sym_const(struct context *context, int64_t value)
 {
     (void)context;

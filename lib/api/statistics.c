@@ -20,6 +20,8 @@ static struct row row_of(optrace_tensor a, int axis)
         row.length = tensor->geometry.shape[axis];
     if (row.dtype == OPTRACE_F16 || !tensor->storage)
         row.values = optrace_cast(a, OPTRACE_F32);
+    if (row.dtype == OPTRACE_F16 && current_context()->ambient.autocasts)
+        row.dtype = OPTRACE_F32;
     return row;
 }
 

@@ -19,9 +19,39 @@ optrace_stream ot_op_new_stream(struct context *context)
     return ot_op_new_priority_stream(context, 0);
 }
 
+optrace_stream ot_op_alias_stream(struct context *context, struct stream *stream)
+{
+    optrace_stream handle = {ot_own(context, HANDLE_STREAM, stream)};
+    if (handle.id)
+        stream_retain(stream);
+    return handle;
+}
+
+optrace_event ot_op_alias_event(struct context *context, struct event *event)
+{
+    optrace_event handle = {ot_own(context, HANDLE_EVENT, event)};
+    if (handle.id)
+        event_retain(event);
+    return handle;
+}
+
+/* A body that is being traced gets a handle of its own, which lasts until it returns. So "whichever
+ * stream is current" differs from that same stream kept in a variable. */
+static optrace_stream borrow_for_body(struct context *context)
+{
+    optrace_stream handle = ot_op_alias_stream(context, context->ambient.stream);
+    if (handle.id) {
+        handle_slot_at(handle.id)->borrowed = true;
+        handle_slot_at(handle.id)->owner_depth = context->observer->owner_depth;
+    }
+    return handle;
+}
+
 /* The borrowed handle lasts as long as the stream does, whatever scope first asked for it. */
 optrace_stream ot_op_current_stream(struct context *context)
 {
+    if (context->observer)
+        return borrow_for_body(context);
     struct stream *stream = context->ambient.stream;
     struct handle_slot *slot =
         stream->borrowed_handle ? NULL : ot_handle_new(HANDLE_STREAM, stream);

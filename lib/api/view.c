@@ -2,6 +2,7 @@
 #include "api/call.h"
 
 #include "core/arithmetic.h"
+#include "trace/scalar_log.h"
 
 #include <inttypes.h>
 
@@ -22,6 +23,22 @@ static optrace_tensor view_of(struct context *context, struct tensor *a,
 {
     return a->storage ? handle_of(ot_tensor_new_view(context, a, geometry))
                       : view_of_copy(context, a, geometry);
+}
+
+optrace_tensor ot_op_alias(struct context *context, struct tensor *a)
+{
+    return handle_of(a->storage ? ot_tensor_new_view(context, a, &a->geometry)
+                                : ot_scalar_copied(context, a));
+}
+
+optrace_tensor ot_op_as_row_major(struct context *context, struct tensor *a)
+{
+    struct geometry row_major;
+    ot_geometry_row_major(&row_major, a->geometry.rank, a->geometry.shape);
+    row_major.offset = a->geometry.offset;
+    if (a->storage && ot_geometry_is_row_major(&a->geometry))
+        return view_of(context, a, &row_major);
+    return handle_of(ot_converted(context, a, tensor_nominal_dtype(a), &a->geometry));
 }
 
 static struct geometry part_of(const struct tensor *a, int axis, int64_t start, int64_t length,

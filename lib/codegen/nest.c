@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { LONGEST_LITERAL = 64, STRIDED_LOAD_COST = 16, MOST_COST = 1 << 20 };
+enum { STRIDED_LOAD_COST = 16, MOST_COST = 1 << 20 };
 
 /* A smaller output is likely to be read again while a cache still holds it. */
 #define PAST_CACHE_BYTES (INT64_C(8) << 20)
@@ -127,13 +127,15 @@ bool ot_generate_fused(const struct target *target, const struct graph *graph,
 
 bool ot_nest_size_is_literal(const struct nest *nest, int axis)
 {
-    return nest->printer.graph->traced && axis + 1 < nest->rank &&
-           nest->sizes[axis] <= LONGEST_LITERAL;
+    return axis + 1 < nest->rank &&
+           nest->printer.graph->literal_sizes & size_bit(nest->sizes[axis]);
 }
 
 bool ot_nest_has_tail(const struct nest *nest)
 {
-    bool is_fixed = nest->printer.graph->traced;
+    const struct graph *graph = nest->printer.graph;
+    bool is_fixed =
+        graph->traced && (!graph->varies || ot_nest_size_is_literal(nest, nest->lane_axis));
     return nest->lanes > 1 && (nest->sizes[nest->lane_axis] % nest->lanes || !is_fixed);
 }
 

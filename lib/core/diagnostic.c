@@ -3,6 +3,7 @@
 #include "core/c_locale.h"
 
 #include <stdio.h>
+#include <string.h>
 
 enum { CAUSE_BYTES = 1536, HINT_BYTES = 512, MESSAGE_BYTES = CAUSE_BYTES + PLACE_BYTES + 64 };
 
@@ -12,7 +13,10 @@ static const optrace_diagnostic failures[] = {
 #undef X
 };
 
+enum { MOST_CAUGHT = 1024 };
+
 _Thread_local struct call_state ot_call;
+_Thread_local struct caught_warnings *ot_caught_warnings;
 
 /* Fixed buffers, because running out of memory must be reportable. */
 static _Thread_local struct {
@@ -62,6 +66,21 @@ void ot_clear_error(void)
     ot_call.status = OPTRACE_OK;
 }
 
+static bool catch_warning(struct caught_warnings *caught, const char *warning)
+{
+    for (uint32_t i = 0; i < caught->texts.count; i++)
+        if (strcmp(caught->texts.items[i], warning) == 0)
+            return true;
+    if (caught->texts.count == MOST_CAUGHT)
+        return true;
+    optrace_status status = ot_call.status;
+    char *copy = ARRAY_RESERVE(caught->texts, 1) ? ot_duplicate_string(warning) : NULL;
+    if (copy)
+        caught->texts.items[caught->texts.count++] = copy;
+    ot_call.status = status;
+    return copy;
+}
+
 void ot_warn(const char *format, ...)
 {
     char warning[MESSAGE_BYTES];
@@ -69,5 +88,6 @@ void ot_warn(const char *format, ...)
     va_start(arguments, format);
     ot_vsnprintf(warning, sizeof warning, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "optrace: warning: %s\n", warning);
+    if (!ot_caught_warnings || !catch_warning(ot_caught_warnings, warning))
+        fprintf(stderr, "optrace: warning: %s\n", warning);
 }

@@ -88,7 +88,15 @@ const optrace_diagnostic *ot_error(void);
 const char *ot_error_cause(void);
 void ot_clear_error(void);
 
-/* Prints "optrace: warning: ..." on stderr. */
+struct caught_warnings {
+    ARRAY(char *) texts;
+    struct caught_warnings *outer;
+};
+
+/* The thread's innermost list, or null. */
+extern _Thread_local struct caught_warnings *ot_caught_warnings;
+
+/* Prints "optrace: warning: ..." on stderr, unless warnings are caught. It sets no error. */
 void ot_warn(const char *format, ...) PRINTF_LIKE(1, 2);
 
 #endif

@@ -1,5 +1,7 @@
 #include "core/place.h"
 
+#include "core/annotation.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -109,7 +111,8 @@ void ot_site_set_text_file(const char *path)
 
 void ot_site_locate(call_site site, struct place *place)
 {
-    *place = (struct place){.file = "an unknown place"};
+    *place = (struct place){"an unknown place", 0, ot_label_for_messages(site_label(site))};
+    site = site_without_label(site);
     if (site & TEXT_SITE_BIT) {
         snprintf(place->file, sizeof place->file, "%s", text_file);
         place->line = (int)(site & INT32_MAX);
@@ -126,6 +129,9 @@ void ot_place_describe(const struct place *place, char text[PLACE_BYTES])
         snprintf(text, PLACE_BYTES, "%s:%d", place->file, place->line);
     else
         snprintf(text, PLACE_BYTES, "%s", place->file);
+    size_t length = strlen(text);
+    if (place->label)
+        snprintf(text + length, PLACE_BYTES - length, " in '%s'", place->label);
 }
 
 void ot_site_describe(call_site site, char text[PLACE_BYTES])

@@ -5,22 +5,34 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A return address, or a line of a text program. 0 is unknown. */
+/* A return address, or a line of a text program. 0 is unknown. Above either is a label: see
+ * annotation.h. */
 typedef uint64_t call_site;
 
 #define CALLER_SITE ((call_site)(uintptr_t)__builtin_return_address(0))
 #define TEXT_SITE_BIT (UINT64_C(1) << 63)
 
-enum { PLACE_BYTES = 320 };
+enum { PLACE_BYTES = 320, SITE_LABEL_SHIFT = 48, SITE_LABELS = 1 << 15 };
 
 struct place {
     char file[PLACE_BYTES - 16]; /* with no line table: the binary and an address in it */
     int line;                    /* 0 if unknown */
+    const char *label;           /* or null */
 };
 
 static inline call_site text_site(int line)
 {
     return TEXT_SITE_BIT | (uint32_t)line;
+}
+
+static inline uint32_t site_label(call_site site)
+{
+    return (uint32_t)(site >> SITE_LABEL_SHIFT) % SITE_LABELS;
+}
+
+static inline call_site site_without_label(call_site site)
+{
+    return site & ~((call_site)(SITE_LABELS - 1) << SITE_LABEL_SHIFT);
 }
 
 /* Names the file that text sites refer to. The string must outlive its use. */

@@ -212,6 +212,8 @@ static bool read_value(struct scanner *scanner, enum op_type type, struct argume
         return read_tensor(scanner, argument);
     case TYPE_INT:
         return read_whole(scanner, INT_MAX, argument);
+    case TYPE_BOOL:
+        return read_whole(scanner, 1, argument);
     case TYPE_INT64:
         return read_size(scanner, argument);
     case TYPE_DOUBLE:

@@ -80,7 +80,19 @@ struct graph {
     ARRAY(const struct target *) targets; /* for each stream; empty on the default device */
     uint32_t stream_count;
     bool traced; /* from a trace scope, so it is worth specialising */
+    bool is_deterministic;
+    /* These change only which kernels serve it; see trace/families.h. */
+    bool varies;            /* its kernels are to serve other sizes too */
+    uint64_t literal_sizes; /* those that may be written into a kernel; see size_bit */
 };
+
+enum { LONGEST_LITERAL = 64 };
+
+/* A set of short sizes has a bit for each. Any other size gives 0. */
+static inline uint64_t size_bit(int64_t size)
+{
+    return size >= 1 && size <= LONGEST_LITERAL ? UINT64_C(1) << (size - 1) : 0;
+}
 
 /* How the live nodes use one storage. */
 struct storage_use {

@@ -134,11 +134,21 @@ bool ot_key_add_target(struct graph_key *key, const struct target *target)
 
 bool ot_key_finish(struct graph_key *key, uint32_t stream_count, bool traced)
 {
-    return add_entry(key, TAG_END, traced, stream_count, 0);
+    return add_entry(key, TAG_END, traced + 2U * key->is_deterministic, stream_count, 0);
+}
+
+void ot_key_hint_free_axes(struct graph_key *key, const struct geometry *geometry, unsigned axes)
+{
+    key->hints.has_free_sizes = true;
+    for (int axis = 0; axis < geometry->rank; axis++)
+        if (axes >> axis & 1)
+            key->hints.free_sizes |= size_bit(geometry->shape[axis]);
 }
 
 void ot_key_clear(struct graph_key *key)
 {
+    key->is_deterministic = false;
+    key->hints = (struct key_hints){0};
     while (key->callees.count)
         ot_callee_release(key->callees.items[--key->callees.count]);
     key->words.count = key->view_count = 0;
@@ -211,7 +221,9 @@ static bool decode_entry(const struct graph_key *key, struct graph *graph, const
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): the word is an address */
         return ARRAY_PUSH(graph->targets, (const struct target *)(uintptr_t) * (*at)++);
     case TAG_END:
-        graph->traced = small;
+        graph->traced = small & 1;
+        graph->is_deterministic = small >> 1;
+        graph->literal_sizes = graph->traced ? UINT64_MAX : 0;
         graph->stream_count = large;
         break;
     }

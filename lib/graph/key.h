@@ -6,11 +6,20 @@
 
 #include "graph/graph.h"
 
+/* What is known of a trace beside its key. No result depends on it. */
+struct key_hints {
+    bool is_recompiled;  /* a function's guards have failed, so it counts as a trace in any case */
+    bool has_free_sizes; /* some are symbolic */
+    uint64_t free_sizes; /* the short ones among those; see size_bit */
+};
+
 /* Empty when zeroed. Storages, views, scalars and nodes are numbered as they are added. */
 struct graph_key {
     ARRAY(uint64_t) words;
     ARRAY(struct callee *) callees; /* holds references */
     uint32_t view_count;
+    bool is_deterministic;
+    struct key_hints hints;
 };
 
 /* All give false when memory has run out. */
@@ -31,6 +40,9 @@ bool ot_key_add_event(struct graph_key *key, bool escapes);
  * device, and lasts as long as the process. */
 bool ot_key_add_target(struct graph_key *key, const struct target *target);
 bool ot_key_finish(struct graph_key *key, uint32_t stream_count, bool traced);
+
+/* `axes` has a bit for each axis of the geometry that is symbolic. */
+void ot_key_hint_free_axes(struct graph_key *key, const struct geometry *geometry, unsigned axes);
 
 /* Empties it, and keeps its memory. */
 void ot_key_clear(struct graph_key *key);

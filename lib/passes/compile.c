@@ -37,13 +37,13 @@ static void release(struct compilation *compilation)
     ot_graph_release(&compilation->graph);
 }
 
-struct plan *ot_compile(const struct graph_key *key, const struct target *target)
+struct plan *ot_compile_graph(struct graph *graph, const struct target *target)
 {
-    struct compilation compilation = {.default_target = target};
+    struct compilation compilation = {.default_target = target, .graph = *graph};
+    *graph = (struct graph){0};
     struct plan *plan = compilation.plan = ot_alloc_zeroed(1, sizeof *plan);
     bool verifies = ot_settings()->verify;
-    bool ok = plan && ot_key_decode(key, &compilation.graph) &&
-              (!verifies || ot_graph_verify(&compilation.graph, "record"));
+    bool ok = plan && (!verifies || ot_graph_verify(&compilation.graph, "record"));
     for (size_t i = 0; ok && i < COUNT_OF(passes) && !plan->refused; i++) {
         ok = passes[i].run(&compilation);
         if (ok && passes[i].changes_graph)
@@ -54,5 +54,14 @@ struct plan *ot_compile(const struct graph_key *key, const struct target *target
     if (ok)
         return plan;
     ot_plan_free(plan);
+    return NULL;
+}
+
+struct plan *ot_compile(const struct graph_key *key, const struct target *target)
+{
+    struct graph graph;
+    if (ot_key_decode(key, &graph))
+        return ot_compile_graph(&graph, target);
+    ot_graph_release(&graph);
     return NULL;
 }

@@ -40,12 +40,13 @@ const struct graph_view *ot_product_view(const struct graph *graph, const struct
     return matrix == PRODUCT_C ? result_view(graph, node) : operand_view(graph, node, matrix);
 }
 
+/* cuBLAS does not promise the same bits from run to run where several streams are active. */
 bool ot_library_takes(const struct compilation *compilation, const struct node *node,
                       struct product_shape *shape)
 {
     const struct graph *graph = &compilation->graph;
     if (!target_of(compilation, node)->has_library_matmul || node->op != OP_BATCHED_PRODUCT ||
-        (node->dtype != OPTRACE_F32 && node->dtype != OPTRACE_F64))
+        graph->is_deterministic || (node->dtype != OPTRACE_F32 && node->dtype != OPTRACE_F64))
         return false;
     for (int i = 0; i < PRODUCT_MATRICES; i++) {
         const struct graph_view *view = ot_product_view(graph, node, i);

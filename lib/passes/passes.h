@@ -44,6 +44,8 @@ struct compilation {
 
 /* Null after a failure. Needs no device. The target is for a key that names none. */
 struct plan *ot_compile(const struct graph_key *key, const struct target *target);
+/* The same for a decoded graph, which it takes. */
+struct plan *ot_compile_graph(struct graph *graph, const struct target *target);
 
 typedef bool compiler_pass(struct compilation *compilation);
 

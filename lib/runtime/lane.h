@@ -12,7 +12,7 @@ enum { MOST_LANES = 4096, STREAM_NAME_BYTES = 64 };
 struct origin {
     call_site site;
     uint16_t op;
-    uint32_t annotation; /* see ot_profile_annotation */
+    bool catches_warnings;
 };
 
 struct lane {

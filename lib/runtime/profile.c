@@ -1,5 +1,6 @@
 #include "runtime/profile.h"
 
+#include "core/annotation.h"
 #include "core/hash_table.h"
 #include "core/index_map.h"
 
@@ -9,8 +10,6 @@
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
-
-enum { MOST_ANNOTATIONS = 1 << 16, LONGEST_ANNOTATION = 256 };
 
 /* A command whose times are not known yet. */
 struct pending {
@@ -43,8 +42,6 @@ static struct {
     struct time_origin origins[MOST_DEVICES];
     double first_origin_ms;
     ARRAY(struct lane_profile) lanes;
-    ARRAY(char *) annotations;
-    struct index_map annotations_by_hash;
 } profile;
 
 static void finish_at_exit(void)
@@ -169,9 +166,8 @@ bool ot_profile_after(struct lane *lane, const char *name, const char *category,
                       struct origin origin)
 {
     pthread_mutex_lock(&lock);
-    struct timeline_command command = {
-        name, category, origin.annotation ? profile.annotations.items[origin.annotation - 1] : NULL,
-        origin.site};
+    struct timeline_command command = {name, category, ot_label_text(site_label(origin.site)),
+                                       site_without_label(origin.site)};
     struct lane_profile *own = profile_of(lane);
     if (own)
         add_command(lane, own, &command);
@@ -195,28 +191,6 @@ void ot_profile_wait(struct lane *lane, timeline_mark awaited, call_site site)
     if (own)
         ot_timeline_add_wait(profile.timeline, own->lane, awaited, site);
     pthread_mutex_unlock(&lock);
-}
-
-uint32_t ot_profile_annotation(uint32_t outer, const char *name)
-{
-    if (!ot_profiling || !*name)
-        return outer;
-    pthread_mutex_lock(&lock);
-    char path[LONGEST_ANNOTATION];
-    snprintf(path, sizeof path, "%s%s%s", outer ? profile.annotations.items[outer - 1] : "",
-             outer ? "/" : "", name);
-    uint32_t *index =
-        profile.annotations.count < MOST_ANNOTATIONS
-            ? index_map_at(&profile.annotations_by_hash, XXH3_64bits(path, strlen(path)))
-            : NULL;
-    if (index && *index == NO_INDEX && ARRAY_RESERVE(profile.annotations, 1)) {
-        profile.annotations.items[profile.annotations.count] = ot_duplicate_string(path);
-        if (profile.annotations.items[profile.annotations.count])
-            *index = ++profile.annotations.count;
-    }
-    uint32_t annotation = index && *index != NO_INDEX ? *index : outer;
-    pthread_mutex_unlock(&lock);
-    return annotation;
 }
 
 bool ot_profile_finish(void)

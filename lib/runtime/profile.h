@@ -22,7 +22,4 @@ bool ot_profile_after(struct lane *lane, const char *name, const char *category,
 timeline_mark ot_profile_end_of(struct lane *lane);
 void ot_profile_wait(struct lane *lane, timeline_mark awaited, call_site site);
 
-/* Gives the number of "outer/name", or 0 unless profiling. It needs no lane. */
-uint32_t ot_profile_annotation(uint32_t outer, const char *name);
-
 #endif

@@ -115,7 +115,8 @@ void ot_start_race_log(void)
 
 static bool is_first_of_pair(const struct race *race)
 {
-    call_site pair[2] = {race->earlier.origin.site, race->later.origin.site};
+    call_site pair[2] = {site_without_label(race->earlier.origin.site),
+                         site_without_label(race->later.origin.site)};
     uint32_t *known = index_map_at(&known_pairs, XXH3_64bits(pair, sizeof pair));
     bool is_first = !known || *known == NO_INDEX;
     if (known)
@@ -132,14 +133,15 @@ static void deliver(const struct race *race)
     optrace_race_handler *call = handler;
     void *user = handler_user;
     bool is_first = is_first_of_pair(race);
-    if (is_first || call || refuses)
+    bool is_caught = ot_caught_warnings;
+    if (is_first || call || refuses || is_caught)
         write_report(race, &report);
     if (is_first)
         write_log(&report.race);
     pthread_mutex_unlock(&lock);
     if (call)
         call(&report.race, user);
-    else if (is_first && !refuses)
+    else if (!refuses && (is_caught || (is_first && !race->later.origin.catches_warnings)))
         ot_warn("%s\n  %s%s", report.message,
                 race->policy == OPTRACE_RACES_REPAIR ? "a wait was added; to mend the program, "
                                                      : "to mend it, ",

@@ -50,7 +50,8 @@ void ot_context_start(struct context *context)
     ot_fork_note_thread(true);
     context->ambient = (struct ambient){.handler = &ot_eager_handler,
                                         .stream = &ot_main_stream,
-                                        .race_policy = ot_settings()->races};
+                                        .race_policy = ot_settings()->races,
+                                        .never_traces = ot_settings()->eager};
     context->dumps = ot_settings()->dump != NULL;
     pthread_once(&once, start_process);
     if (has_key)

@@ -21,15 +21,17 @@ struct ambient {
     const struct handler *handler;
     struct stream *stream; /* holds a reference */
     optrace_race_policy race_policy;
-    uint32_t annotation;
+    uint32_t label; /* see core/annotation.h */
     bool autocasts, is_deterministic, is_inference;
-    bool is_full_graph, never_traces;
+    bool is_full_graph, never_traces, catches_warnings;
     /* The places in the stack of the innermost scopes of some kinds, plus 1. */
     uint32_t parallel, state, expr_handler;
+    uint32_t subgraph; /* in a body of optrace_cond or optrace_while, the depth of its owner */
 };
 
 union op_value;
 struct graph_break;
+struct formula;
 
 /* Watches the outermost calls of a body that is being traced. */
 struct observer {
@@ -37,6 +39,8 @@ struct observer {
     void (*see_call)(struct context *context, enum op op, const union op_value *arguments,
                      const union op_value *result);
     void (*see_break)(struct context *context, const struct graph_break *found);
+    void (*see_formula)(struct context *context, const struct formula *formula,
+                        const optrace_tensor *inputs, const optrace_tensor *results);
     uint32_t owner_depth; /* of the body's own handles */
 };
 
@@ -63,6 +67,9 @@ struct context {
     struct stream *displaced; /* the current stream, while the call runs on another device */
     call_site forced_site;    /* if set, it stands for the place of every call */
     bool dumps;               /* its calls go to OPTRACE_DUMP */
+    bool is_replaying;        /* its calls come from a function's script, not from the program */
+    bool is_on_trial;         /* see function/replay.h */
+    int body_depth;
     struct observer *observer;
     struct scalar_log *scalar_log;
     struct recorder recorder;
@@ -95,12 +102,18 @@ static inline bool context_take(struct context *context, const struct request *r
     return context->ambient.handler->take(context, request);
 }
 
+/* A fake scope leaves real tensors as they are. */
+static inline bool counts_writes_to(const struct context *context, const struct storage *storage)
+{
+    return context->ambient.handler->has_device || storage->state == STORAGE_FAKE;
+}
+
 /* For an op that has written a tensor. What a composite op writes is its own. */
 static inline void count_write(const struct context *context, const struct tensor *tensor)
 {
     struct storage *storage = tensor->storage;
     if (context->call_depth == 1 && !context->ambient.is_inference &&
-        (context->ambient.handler->has_device || storage->state == STORAGE_FAKE))
+        counts_writes_to(context, storage))
         atomic_fetch_add_explicit(&storage->version, 1, memory_order_relaxed);
 }
 
@@ -122,7 +135,7 @@ struct scope *ot_scope_enter(struct context *context, bool owns_handles);
 void ot_scope_exit(struct context *context, uint64_t id);
 /* Makes a stream current until the innermost scope ends. */
 bool ot_switch_stream(struct context *context, struct stream *stream);
-struct scope *ot_scope_enter_trace(struct context *context, const char *name);
+struct scope *ot_scope_enter_trace(struct context *context, const char *name, bool owns_handles);
 struct scope *ot_scope_enter_parallel(struct context *context);
 /* Records with no device, on fake tensors, for ot_recorder_plan. It owns no handles. */
 struct scope *ot_scope_enter_planning(struct context *context);

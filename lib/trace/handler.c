@@ -1,8 +1,7 @@
 /* The eager, trace, fake and planning handlers. */
 #include "trace/context.h"
 
-#include "core/counter.h"
-#include "core/settings.h"
+#include "trace/breaks.h"
 
 static bool give_recorded_storage(struct context *context, struct tensor *tensor)
 {
@@ -27,6 +26,7 @@ static bool record(struct context *context, const struct request *request)
 {
     if (request->result_count && tensor_is_empty(request->results[0]))
         return true;
+    context->recorder.key.is_deterministic |= context->ambient.is_deterministic;
     return ot_recorder_add(&context->recorder, request,
                            request->stream ? request->stream : context->ambient.stream,
                            context->ambient.race_policy, context->origin);
@@ -47,17 +47,8 @@ const struct handler ot_planning_handler = {give_recorded_storage, record, .has_
 bool ot_reach_device(struct context *context)
 {
     const struct handler *handler = context->ambient.handler;
-    if (!handler->has_device)
-        return false;
     if (handler->runs_each_call)
         return ot_recorder_flush(&context->recorder, NULL);
-    counter_add(COUNTER_GRAPH_BREAKS, 1);
-    if (log_enabled(LOG_BREAKS)) {
-        char place[PLACE_BYTES];
-        ot_site_describe(context->origin.site, place);
-        ot_log("a graph break in the trace '%s': optrace_%s at %s needs the device to have run; "
-               "move it out of the trace to fuse across it",
-               context->trace_name, ot_ops[context->origin.op].name, place);
-    }
-    return ot_recorder_flush(&context->recorder, context->trace_name);
+    return ot_break_graph(context) && handler->has_device &&
+           ot_recorder_flush(&context->recorder, context->trace_name);
 }

@@ -74,11 +74,24 @@ void ot_owner_end(struct context *context)
     context->owner_depth--;
 }
 
+static bool may_give_up(const struct context *context, const struct handle_slot *slot,
+                        const char *deed)
+{
+    return !context->ambient.subgraph ||
+           (slot->owner == context && slot->owner_depth >= context->ambient.subgraph) ||
+           ot_fail_with_hint(
+               FAIL_OUTER_CHANGE, "do that after the call",
+               "a body of optrace_cond or optrace_while may not %s %s from an outer scope", deed,
+               ot_handle_kind_name(handle_kind_of(handle_id(slot))));
+}
+
 bool ot_keep(struct context *context, uint64_t id)
 {
     struct handle_slot *slot = live_slot(id);
-    if (!slot || !slot->owner_depth)
+    if (!slot || !slot->owner_depth || slot->borrowed)
         return true;
+    if (!may_give_up(context, slot, "keep"))
+        return false;
     if (slot->owner != context)
         return ot_fail_with_hint(FAIL_SCOPE_ORDER, "keep a handle on the thread that made it",
                                  "the handle belongs to a scope of another thread");
@@ -93,6 +106,6 @@ void ot_free_handle(uint64_t id, enum handle_kind kind, const char *parameter)
         ot_handle_refuse(id, kind, parameter);
     else if (slot && slot->borrowed)
         ot_fail(FAIL_BORROWED_HANDLE, "'%s' is borrowed from optrace_current_stream", parameter);
-    else if (slot)
+    else if (slot && may_give_up(&ot_context, slot, "free"))
         free_slot(slot, kind);
 }

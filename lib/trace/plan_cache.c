@@ -5,6 +5,7 @@
 #include "core/settings.h"
 #include "passes/passes.h"
 #include "runtime/kernel_cache.h"
+#include "trace/families.h"
 
 #include <string.h>
 
@@ -86,11 +87,12 @@ static struct entry *make_room(size_t bytes)
     return evicted;
 }
 
-static void log_plan(const struct plan *plan, const char *trace_name)
+static void log_plan(const struct plan *plan, const struct lookup *lookup, bool is_new)
 {
+    const char *trace_name = lookup->trace_name;
     if (trace_name && log_enabled(LOG_TRACES))
-        ot_log("the trace '%s' is new: %u launches of %u kernels", trace_name, plan->launches.count,
-               plan->kernels.count);
+        ot_log("the trace '%s' %s: %u launches of %u kernels", trace_name,
+               is_new ? "is new" : "has new sizes", plan->launches.count, plan->kernels.count);
     if (!log_enabled(LOG_PLANS))
         return;
     struct text text = {0};
@@ -100,18 +102,33 @@ static void log_plan(const struct plan *plan, const char *trace_name)
     ot_text_release(&text);
 }
 
+static void count_lookup(const struct lookup *lookup, bool is_hit)
+{
+    if (lookup->trace_name)
+        counter_add(
+            is_hit && !lookup->key->hints.is_recompiled ? COUNTER_CACHE_HITS : COUNTER_TRACES, 1);
+}
+
 static struct plan *make_plan(const struct lookup *lookup)
 {
     const struct bindings *bindings = lookup->bindings;
     for (uint32_t i = 0; i < bindings->streams.count; i++)
         if (!runtime_ready(bindings->streams.items[i]->runtime))
             return NULL;
+    struct graph graph;
+    if (!ot_key_decode(lookup->key, &graph)) {
+        ot_graph_release(&graph);
+        return NULL;
+    }
+    bool is_new = !lookup->trace_name || !ot_join_family(&graph, &lookup->key->hints);
+    count_lookup(lookup, !is_new);
+    counter_add(COUNTER_PLANS, lookup->trace_name != NULL);
     struct plan *plan =
-        ot_compile(lookup->key, &bindings->streams.items[0]->runtime->device->target);
+        ot_compile_graph(&graph, &bindings->streams.items[0]->runtime->device->target);
     if (!plan)
         return NULL;
     plan->references = 1;
-    log_plan(plan, lookup->trace_name);
+    log_plan(plan, lookup, is_new);
     if (ot_load_kernels(plan, bindings))
         return plan;
     ot_plan_release(plan);
@@ -178,8 +195,8 @@ static struct entry *find_or_compile(const struct lookup *lookup)
     if (entry)
         entry->references++;
     pthread_mutex_unlock(&lock);
-    if (lookup->trace_name)
-        counter_add(is_hit ? COUNTER_CACHE_HITS : COUNTER_TRACES, 1);
+    if (is_hit)
+        count_lookup(lookup, true);
     if (is_hit || !entry)
         return entry;
     if (fill_entry(entry, lookup)) {
@@ -206,8 +223,7 @@ static struct plan *count_hit(struct entry *entry, const struct lookup *lookup)
 {
     if (!entry->was_used)
         entry->was_used = true;
-    if (lookup->trace_name)
-        counter_add(COUNTER_CACHE_HITS, 1);
+    count_lookup(lookup, true);
     return entry->plan;
 }
 

@@ -64,12 +64,8 @@ static uint32_t bind_storage(struct recorder *recorder, const struct tensor *ten
     uint32_t *index = index_of_object(recorder, storage);
     if (!index || *index != NO_INDEX)
         return index ? *index : NO_INDEX;
-    /* A view of a whole storage cannot move, so its kernels need no offset argument. */
-    bool is_whole =
-        geometry_elements(&tensor->geometry) * dtype_bytes(tensor->dtype) == storage->bytes &&
-        !ot_geometry_repeats(&tensor->geometry);
     if (!ARRAY_RESERVE(bindings->storages, 1) ||
-        !ot_key_add_external(&recorder->key, tensor->dtype, is_whole))
+        !ot_key_add_external(&recorder->key, tensor->dtype, tensor_is_whole(tensor)))
         return NO_INDEX;
     bindings->storages.items[bindings->storages.count] =
         (struct bound_storage){storage_retain(storage), tensor->geometry.offset};
@@ -91,6 +87,8 @@ static uint32_t add_operand(struct recorder *recorder, const struct tensor *tens
             return NO_INDEX;
         return (bindings->scalars.count - 1) | SCALAR_OPERAND;
     }
+    if (tensor->dynamic_axes)
+        ot_key_hint_free_axes(&recorder->key, &tensor->geometry, tensor->dynamic_axes);
     uint32_t storage = bind_storage(recorder, tensor);
     if (storage == NO_INDEX ||
         !ot_key_add_view(&recorder->key, storage, &tensor->geometry,
@@ -277,18 +275,24 @@ static void reset(struct recorder *recorder, enum storage_state new_storages)
         release_buffers(recorder);
 }
 
-static bool run(struct recorder *recorder, const char *trace_name)
+uint32_t ot_recorder_scalar_index(struct recorder *recorder, optrace_tensor scalar)
 {
-    const struct plan *plan = finish_key(recorder, trace_name)
-                                  ? ot_plan_for(&recorder->key, &recorder->bindings, trace_name)
-                                  : NULL;
-    return plan && ot_run_bound(plan, &recorder->bindings);
+    const uint32_t *operand = index_map_at(&recorder->indices, scalar.id);
+    return operand && *operand != NO_INDEX ? *operand & ~SCALAR_OPERAND : NO_INDEX;
 }
 
 bool ot_recorder_flush(struct recorder *recorder, const char *trace_name)
 {
-    bool has_work = recorder->bindings.calls.count || recorder->is_damaged;
-    bool ok = !ot_failed() && (!has_work || run(recorder, trace_name));
+    struct plan *plan = NULL;
+    bool ok = !ot_failed();
+    if (ok && (recorder->bindings.calls.count || recorder->is_damaged)) {
+        if (finish_key(recorder, trace_name))
+            plan = ot_plan_for(&recorder->key, &recorder->bindings, trace_name);
+        ok = plan && ot_run_bound(plan, &recorder->bindings);
+    }
+    for (struct run_listener *listener = recorder->listener; listener && ok;
+         listener = listener->outer)
+        listener->has_run(listener, recorder, plan);
     reset(recorder, ok ? STORAGE_READY : STORAGE_INVALID);
     return ok;
 }

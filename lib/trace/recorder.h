@@ -25,7 +25,16 @@ struct request {
     struct callee *callee;
 };
 
+struct recorder;
+
+/* Is told of each flush that succeeds, before the recorder is emptied. The plan may be null. */
+struct run_listener {
+    void (*has_run)(struct run_listener *listener, struct recorder *recorder, struct plan *plan);
+    struct run_listener *outer;
+};
+
 struct recorder {
+    struct run_listener *listener;
     struct graph_key key;
     struct bindings bindings;
     struct index_map indices; /* of objects by address, and of views and scalars by handle */
@@ -39,6 +48,8 @@ bool ot_recorder_add(struct recorder *recorder, const struct request *request,
                      struct stream *stream, optrace_race_policy policy, struct origin origin);
 /* Keeps a tensor's storage until the flush. */
 void ot_recorder_hold(struct recorder *recorder, const struct tensor *tensor);
+/* Where a scalar's value is bound, or NO_INDEX. */
+uint32_t ot_recorder_scalar_index(struct recorder *recorder, optrace_tensor scalar);
 /* Runs what is recorded, or drops it if an error is set. */
 bool ot_recorder_flush(struct recorder *recorder, const char *trace_name);
 /* Plans what is recorded for a target, and drops it. The caller frees the plan. */

@@ -1,7 +1,7 @@
 /* The one mechanism by which ambient state changes. */
 #include "trace/context.h"
 
-#include "core/settings.h"
+#include "core/annotation.h"
 #include "runtime/profile.h"
 
 #include <string.h>
@@ -64,12 +64,12 @@ static void finish_trace(struct context *context, struct scope *scope)
     ot_recorder_flush(&context->recorder, context->trace_name);
 }
 
-struct scope *ot_scope_enter_trace(struct context *context, const char *name)
+struct scope *ot_scope_enter_trace(struct context *context, const char *name, bool owns_handles)
 {
-    struct scope *scope = ot_scope_enter(context, true);
-    if (scope)
-        context->ambient.annotation = ot_profile_annotation(context->ambient.annotation, name);
-    if (scope && context->ambient.handler == &ot_eager_handler && !ot_settings()->eager) {
+    struct scope *scope = ot_scope_enter(context, owns_handles);
+    if (scope && ot_profiling)
+        context->ambient.label = ot_label(context->ambient.label, name, false);
+    if (scope && context->ambient.handler == &ot_eager_handler && !context->ambient.never_traces) {
         size_t length = strnlen(name, sizeof context->trace_name - 1);
         memcpy(context->trace_name, name, length);
         context->trace_name[length] = '\0';

@@ -85,7 +85,7 @@ static bool find_large(uint64_t index, int64_t *value)
     return exists;
 }
 
-static inline bool find_value(optrace_sym size, int64_t *value)
+bool ot_sym_find(optrace_sym size, int64_t *value)
 {
     uint64_t payload = size.id & PAYLOAD;
     switch (handle_kind_of(size.id)) {
@@ -107,7 +107,7 @@ static inline bool find_value(optrace_sym size, int64_t *value)
 bool ot_check_sym(optrace_sym size, const char *parameter)
 {
     int64_t value;
-    if (find_value(size, &value))
+    if (ot_sym_find(size, &value))
         return true;
     if (handle_kind_of(size.id) == HANDLE_TRACED_SIZE)
         return ot_fail_with_hint(FAIL_STALE_HANDLE, "let a size leave a body as one of its results",
@@ -123,7 +123,7 @@ bool ot_check_syms(int rank, const optrace_sym *sizes, const char *parameter)
         return false;
     for (int axis = 0; axis < rank; axis++) {
         int64_t value;
-        if (find_value(sizes[axis], &value))
+        if (ot_sym_find(sizes[axis], &value))
             continue;
         char name[64];
         snprintf(name, sizeof name, "%s[%d]", parameter, axis);
@@ -135,7 +135,7 @@ bool ot_check_syms(int rank, const optrace_sym *sizes, const char *parameter)
 int64_t ot_sym_concrete(optrace_sym size)
 {
     int64_t value = 0;
-    find_value(size, &value);
+    ot_sym_find(size, &value);
     return value;
 }
 

@@ -20,6 +20,8 @@ void ot_begin_traced_syms(void);
 void ot_end_traced_syms(void);
 void ot_sym_leave_thread(void);
 
+/* False, with no error, if it is no size that can be used here. */
+bool ot_sym_find(optrace_sym size, int64_t *value);
 bool ot_check_sym(optrace_sym size, const char *parameter);
 bool ot_check_syms(int rank, const optrace_sym *sizes, const char *parameter);
 

@@ -17,6 +17,7 @@ static struct tensor *new_tensor(struct context *context, optrace_dtype dtype)
     }
     tensor->dtype = dtype;
     tensor->view = NO_INDEX;
+    tensor->dynamic_axes = 0;
     tensor->storage = NULL;
     return tensor;
 }
@@ -37,15 +38,24 @@ struct tensor *ot_tensor_new(struct context *context, optrace_dtype dtype, int r
     return tensor;
 }
 
+struct tensor *ot_tensor_new_on(struct context *context, struct storage *storage,
+                                optrace_dtype dtype, const struct geometry *geometry)
+{
+    struct tensor *tensor = new_tensor(context, dtype);
+    if (!tensor)
+        return NULL;
+    tensor->storage = storage_retain(storage);
+    tensor->geometry = *geometry;
+    return tensor;
+}
+
 struct tensor *ot_tensor_new_view(struct context *context, const struct tensor *base,
                                   const struct geometry *geometry)
 {
-    struct tensor *tensor = new_tensor(context, base->dtype);
-    if (!tensor)
-        return NULL;
-    tensor->storage = storage_retain(base->storage);
-    tensor->geometry = *geometry;
-    return tensor;
+    /* The recorder may meet only the view. */
+    if (base->dynamic_axes && context->ambient.handler == &ot_trace_handler)
+        ot_key_hint_free_axes(&context->recorder.key, &base->geometry, base->dynamic_axes);
+    return ot_tensor_new_on(context, base->storage, base->dtype, geometry);
 }
 
 struct tensor *ot_tensor_new_scalar(struct context *context, optrace_dtype dtype,

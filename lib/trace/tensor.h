@@ -12,6 +12,7 @@ struct tensor {
     optrace_tensor handle;
     optrace_dtype dtype;
     uint32_t view;           /* its index in its storage's recorder, or NO_INDEX */
+    uint8_t dynamic_axes;    /* a bit for each that optrace_mark_dynamic has named */
     struct storage *storage; /* null for a scalar, which is f64, i64 or bool */
     union number value;
     struct geometry geometry;
@@ -22,6 +23,8 @@ struct tensor *ot_tensor_new(struct context *context, optrace_dtype dtype, int r
                              const int64_t *shape);
 struct tensor *ot_tensor_new_view(struct context *context, const struct tensor *base,
                                   const struct geometry *geometry);
+struct tensor *ot_tensor_new_on(struct context *context, struct storage *storage,
+                                optrace_dtype dtype, const struct geometry *geometry);
 struct tensor *ot_tensor_new_scalar(struct context *context, optrace_dtype dtype,
                                     union number value);
 /* Frees its handle too. Takes null. */
@@ -35,6 +38,14 @@ static inline optrace_tensor handle_of(const struct tensor *tensor)
 static inline bool tensor_is_empty(const struct tensor *tensor)
 {
     return geometry_elements(&tensor->geometry) == 0;
+}
+
+/* A view of all of a storage cannot move, so its kernels need no offset argument. */
+static inline bool tensor_is_whole(const struct tensor *tensor)
+{
+    return geometry_elements(&tensor->geometry) * dtype_bytes(tensor->dtype) ==
+               tensor->storage->bytes &&
+           !ot_geometry_repeats(&tensor->geometry);
 }
 
 /* A Python float counts as the default float dtype, however exactly it is held. */

@@ -57,7 +57,9 @@ my %ARGUMENTS = (
     function => { c => ['optrace_function NAME'], handle => 'function' },
     body     => { c => ['optrace_body *NAME'],    check  => '(NAME || ot_check_pointer(NULL, "NAME"))' },
 
-    # What these may be depends on other arguments, so the implementation checks them.
+    # The implementation checks these, since it has results to make null when one is bad.
+    branch     => { c => ['optrace_body *NAME'] },
+    predicate  => { c => ['optrace_tensor NAME'] },
     values_in  => { c => ['const optrace_value *NAME'] },
     values_out => { c => ['optrace_value *NAME'] },
     pointer    => { c => ['const void *NAME'] },

@@ -1,0 +1,440 @@
+/* optrace_cond and optrace_while. Their bodies are traced into two routines, and the host chooses
+ * which runs next by reading the one byte of the predicate: OpenCL has no way to queue a choice. */
+#include "function/function.h"
+
+#include "function/replay.h"
+#include "function/subgraph.h"
+
+/* Of optrace_cond, the parts are the branches. Of optrace_while, the first gives the values to
+ * start from and the second does one round; each gives the predicate after the values. */
+struct control {
+    struct script_step step; /* takes the inputs, each part's outside handles, then any predicate */
+    bool loops;
+    uint32_t inputs;
+    struct routine parts[2];
+    pthread_mutex_t lock;
+};
+
+struct bodies {
+    optrace_body *compute, *condition; /* either may be null */
+    const void *config;
+    uint32_t outputs;
+};
+
+static const char *name_of(const struct control *control)
+{
+    return control->loops ? "optrace_while" : "optrace_cond";
+}
+
+static bool check_tensors(const optrace_value *values, uint32_t count, const char *list)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t id = values[i].tensor.id;
+        if (!ot_check_value(values[i], list, (int)i))
+            return false;
+        if (handle_kind_of(id) != HANDLE_TENSOR)
+            return ot_fail_with_hint(
+                FAIL_WRONG_HANDLE, "a body can use other values without passing them on",
+                "'%s[%u]' is %s, not a tensor", list, i, ot_handle_kind_name(handle_kind_of(id)));
+    }
+    return true;
+}
+
+/* What follows a body counts as made where the op was called. */
+static bool check_results(struct context *context, const optrace_value *values, uint32_t count)
+{
+    struct origin origin = capture_of(context)->origin;
+    context->forced_site = site_without_label(origin.site);
+    ot_call_begin(origin.op, 0);
+    if (!ot_failed())
+        check_tensors(values, count, "out");
+    return ot_call_end(context);
+}
+
+/* Runs as a body. What it gives is row-major and no scalar, whichever way the program goes. */
+static void run_bodies(const optrace_value *in, optrace_value *out, const void *config)
+{
+    const struct bodies *bodies = config;
+    struct context *context = current_context();
+    const optrace_value *values = bodies->compute ? out : in;
+    if (bodies->compute)
+        bodies->compute(in, out, bodies->config);
+    check_results(context, values, bodies->outputs);
+    for (uint32_t i = 0; i < bodies->outputs; i++)
+        out[i].tensor = ot_as_row_major(values[i].tensor);
+    context->forced_site = 0;
+    if (!bodies->condition || ot_failed())
+        return;
+    optrace_value *predicate = &out[bodies->outputs];
+    bodies->condition(out, predicate, bodies->config);
+    check_results(context, predicate, 1);
+    predicate->tensor = optrace_cast(predicate->tensor, OPTRACE_BOOL);
+    context->forced_site = 0;
+}
+
+static uint32_t result_count(const struct control *control)
+{
+    return control->step.outputs + control->loops;
+}
+
+static bool bind_part(struct arguments *arguments, const struct context *context,
+                      const struct control *control, int part, const optrace_value *given,
+                      const optrace_value *in)
+{
+    const optrace_value *outside =
+        given + control->inputs + (part ? control->parts[0].script.outside.count : 0);
+    return ot_arguments_bind(arguments, context, &control->parts[part].script, in, outside) ||
+           ot_fail(FAIL_STALE_HANDLE, "a handle that its body uses has been freed");
+}
+
+static bool check_predicate(optrace_value predicate)
+{
+    const struct geometry *geometry = &tensor_of(predicate.tensor)->geometry;
+    return geometry_elements(geometry) == 1 ||
+           ot_fail_with_hint(FAIL_SHAPE, "reduce it with optrace_any or optrace_all",
+                             "the predicate has the shape %s, not one element",
+                             SHAPE_OF(*geometry));
+}
+
+static bool check_agreement(const struct control *control, const optrace_value *first,
+                            const optrace_value *second)
+{
+    for (uint32_t i = 0; i < control->step.outputs; i++) {
+        const struct tensor *a = tensor_of(first[i].tensor), *b = tensor_of(second[i].tensor);
+        if (a->dtype == b->dtype && ot_shapes_equal(&a->geometry, &b->geometry) &&
+            a->storage->runtime == b->storage->runtime)
+            continue;
+        return ot_fail_with_hint(
+            a->dtype == b->dtype ? FAIL_SHAPE : FAIL_DTYPE,
+            "a value's dtype, shape and device cannot depend on the predicate",
+            control->loops ? "value %u goes into the body as %s%s, but comes out as %s%s%s"
+                           : "result %u is %s%s if the predicate is true, but %s%s%s if not",
+            i, ot_dtype_name(a->dtype), SHAPE_OF(a->geometry), ot_dtype_name(b->dtype),
+            SHAPE_OF(b->geometry),
+            a->storage->runtime == b->storage->runtime ? "" : " on another device");
+    }
+    if (control->loops)
+        return check_predicate(first[control->step.outputs]) &&
+               check_predicate(second[control->step.outputs]);
+    return true;
+}
+
+struct result_shape {
+    optrace_dtype dtype;
+    struct geometry geometry;
+    struct runtime *runtime;
+};
+
+/* Tries both parts, since either may run. */
+static bool try_parts(struct context *context, struct control *control, const optrace_value *given,
+                      struct mismatch *mismatch, struct result_shape *shapes)
+{
+    uint32_t count = result_count(control);
+    optrace_value *results = ot_alloc_zeroed(2 * (size_t)count + 1, sizeof *results);
+    struct trial trial;
+    if (!results || !ot_trial_begin(context, &trial)) {
+        ot_free(results);
+        return false;
+    }
+    bool ok = control->loops || check_predicate(given[control->step.inputs - 1]);
+    for (int part = 0; ok && part < 2; part++) {
+        struct arguments arguments;
+        ok = bind_part(&arguments, context, control, part, given,
+                       part && control->loops ? results : given);
+        if (!ok)
+            break;
+        ok = ot_script_replay(context, &control->parts[part].script, &arguments,
+                              results + (part ? count : 0), mismatch);
+        arguments_release(&arguments);
+    }
+    ok = ok && check_agreement(control, results, results + count);
+    for (uint32_t i = 0; ok && i < control->step.outputs; i++) {
+        const struct tensor *result = tensor_of(results[i].tensor);
+        shapes[i] =
+            (struct result_shape){result->dtype, result->geometry, result->storage->runtime};
+    }
+    ot_trial_end(context, &trial);
+    ot_free(results);
+    return ok;
+}
+
+static bool give_fake_results(struct context *context, struct control *control,
+                              const optrace_value *given, optrace_value *out,
+                              struct mismatch *mismatch)
+{
+    struct result_shape *shapes =
+        ot_alloc_zeroed((size_t)control->step.outputs + 1, sizeof *shapes);
+    bool ok = shapes && try_parts(context, control, given, mismatch, shapes);
+    for (uint32_t i = 0; ok && i < control->step.outputs; i++) {
+        struct tensor *result = ot_tensor_new(context, shapes[i].dtype, shapes[i].geometry.rank,
+                                              shapes[i].geometry.shape);
+        out[i].tensor = handle_of(result);
+        if (result)
+            result->storage->runtime = shapes[i].runtime;
+        ok = result;
+    }
+    ot_free(shapes);
+    return ok;
+}
+
+static void run_part(struct context *context, struct control *control, int part,
+                     const optrace_value *given, const optrace_value *in, optrace_value *out)
+{
+    struct arguments arguments;
+    if (ot_failed() || !bind_part(&arguments, context, control, part, given, in))
+        return;
+    ot_routine_run(context, &control->parts[part], &arguments, name_of(control), out);
+    arguments_release(&arguments);
+}
+
+/* Runs what is recorded. Until the scope that this gives ends, calls run at once. */
+static uint64_t leave_trace(struct context *context)
+{
+    const char *name = context->ambient.handler->runs_each_call ? NULL : context->trace_name;
+    const struct scope *scope =
+        ot_recorder_flush(&context->recorder, name) ? ot_scope_enter(context, false) : NULL;
+    if (!scope)
+        return 0;
+    context->ambient.handler = &ot_eager_handler;
+    return scope->id;
+}
+
+static bool is_true(struct context *context, optrace_tensor predicate)
+{
+    uint8_t answer = 0;
+    if (context->dumps) {
+        /* A file cannot hold the read, but needs the order that it gives. */
+        struct outer_call outer = step_out_of_call(context, context->origin.site);
+        optrace_stream_synchronize((optrace_stream){0});
+        step_back_into_call(context, outer);
+    }
+    optrace_read(predicate, &answer, sizeof answer);
+    return answer && !ot_failed();
+}
+
+static void run_branch(struct context *context, struct control *control, const optrace_value *given,
+                       optrace_value *out)
+{
+    optrace_tensor predicate = given[control->step.inputs - 1].tensor;
+    const struct tensor *tensor = tensor_of(predicate);
+    bool takes_first = ot_number_convert(tensor->value, tensor->dtype, OPTRACE_BOOL).whole;
+    if (tensor->storage) {
+        optrace_tensor truth = tensor->dtype == OPTRACE_BOOL
+                                   ? optrace_alias(predicate)
+                                   : optrace_cast(predicate, OPTRACE_BOOL);
+        uint64_t scope = leave_trace(context);
+        takes_first = is_true(context, truth);
+        ot_scope_exit(context, scope);
+        optrace_free(truth);
+    }
+    run_part(context, control, !takes_first, given, given, out);
+}
+
+static void run_loop(struct context *context, struct control *control, const optrace_value *given,
+                     optrace_value *out)
+{
+    uint32_t count = result_count(control);
+    optrace_value *both = ot_alloc_zeroed(2 * (size_t)count, sizeof *both);
+    if (!both)
+        return;
+    optrace_value *values = both, *next = both + count;
+    char outer_name[sizeof context->trace_name];
+    memcpy(outer_name, context->trace_name, sizeof outer_name);
+    run_part(context, control, 0, given, given, values);
+    uint64_t scope = leave_trace(context);
+    while (!ot_failed() && is_true(context, values[count - 1].tensor)) {
+        run_part(context, control, 1, given, values, next);
+        ot_drop_values(values, count);
+        optrace_value *spare = values;
+        values = next;
+        next = spare;
+    }
+    ot_scope_exit(context, scope);
+    memcpy(context->trace_name, outer_name, sizeof outer_name);
+    for (uint32_t i = 0; i + 1 < count; i++)
+        out[i] = values[i];
+    ot_drop_values(&values[count - 1], 1);
+    ot_free(both);
+}
+
+/* Whether a result shares its memory would otherwise depend on the predicate. */
+static void copy_shared_results(struct context *context, const struct control *control,
+                                optrace_value *out)
+{
+    struct outer_call outer = step_out_of_call(context, context->origin.site);
+    for (uint32_t i = 0; i < control->step.outputs && !ot_failed(); i++) {
+        const struct storage *storage = tensor_of(out[i].tensor)->storage;
+        /* The recorder holds what it is yet to compute. */
+        if (storage->references == (storage->state == STORAGE_PENDING ? 2U : 1U))
+            continue;
+        optrace_tensor shared = out[i].tensor;
+        out[i].tensor = optrace_clone(shared);
+        optrace_free(shared);
+    }
+    step_back_into_call(context, outer);
+}
+
+static bool run_control(struct context *context, struct control *control,
+                        const optrace_value *given, optrace_value *out, struct mismatch *mismatch)
+{
+    const struct script_step *step = &control->step;
+    for (uint32_t i = 0; i < step->outputs; i++)
+        out[i].tensor.id = 0;
+    bool ok = true;
+    if (context->ambient.handler->has_device) {
+        struct observer *observer = context->observer;
+        context->observer = NULL;
+        (control->loops ? run_loop : run_branch)(context, control, given, out);
+        copy_shared_results(context, control, out);
+        context->observer = observer;
+    } else {
+        ok = give_fake_results(context, control, given, out, mismatch);
+    }
+    if (ot_failed())
+        ot_drop_values(out, step->outputs);
+    return ok && !ot_failed();
+}
+
+static bool replay_control(struct context *context, struct script_step *step,
+                           const optrace_value *given, optrace_value *out,
+                           struct mismatch *mismatch)
+{
+    struct control *control = (struct control *)step;
+    ot_call_begin(control->loops ? OP_WHILE : OP_COND, 0);
+    bool ok = run_control(context, control, given, out, mismatch);
+    return ot_call_end(context) && ok;
+}
+
+static bool controls_equal(const struct script_step *earlier, const struct script_step *later,
+                           struct text *why)
+{
+    const struct control *a = (const struct control *)earlier, *b = (const struct control *)later;
+    return ot_scripts_equal(&a->parts[0].script, &b->parts[0].script, why) &&
+           ot_scripts_equal(&a->parts[1].script, &b->parts[1].script, why);
+}
+
+static void release_control(struct script_step *step)
+{
+    struct control *control = (struct control *)step;
+    ot_routine_release(&control->parts[0]);
+    ot_routine_release(&control->parts[1]);
+    pthread_mutex_destroy(&control->lock);
+    ot_free(control);
+}
+
+static struct control *new_control(bool loops, int inputs, int outputs)
+{
+    struct control *control = ot_alloc_zeroed(1, sizeof *control);
+    if (!control)
+        return NULL;
+    control->step = (struct script_step){.run = replay_control,
+                                         .equals = controls_equal,
+                                         .release = release_control,
+                                         .outputs = (uint32_t)outputs,
+                                         .needs_host = true};
+    control->loops = loops;
+    control->inputs = (uint32_t)inputs;
+    pthread_mutex_init(&control->lock, NULL);
+    control->parts[0].lock = control->parts[1].lock = &control->lock;
+    return control;
+}
+
+static bool trace_parts(struct context *context, struct control *control,
+                        const struct bodies bodies[2], const optrace_value *in)
+{
+    uint32_t count = result_count(control);
+    optrace_value *results = ot_alloc_zeroed(2 * (size_t)count + 1, sizeof *results);
+    struct trial trial;
+    bool ok = results && ot_trial_begin(context, &trial);
+    if (ok) {
+        /* Guards that the bodies name go to the enclosing function. */
+        context->observer = trial.observer;
+        for (int part = 0; ok && part < 2; part++) {
+            struct subgraph subgraph = {name_of(control), run_bodies, &bodies[part],
+                                        control->inputs, count};
+            ok = ot_trace_subgraph(context, &subgraph, part && control->loops ? results : in,
+                                   results + (part ? count : 0), &control->parts[part].script);
+        }
+        ok = ok && check_agreement(control, results, results + count);
+        ot_trial_end(context, &trial);
+    }
+    ot_free(results);
+    return ok;
+}
+
+/* Null when memory has run out. */
+static optrace_value *list_given(struct control *control, const optrace_value *in,
+                                 optrace_tensor predicate)
+{
+    const struct script *scripts[2] = {&control->parts[0].script, &control->parts[1].script};
+    control->step.inputs =
+        control->inputs + scripts[0]->outside.count + scripts[1]->outside.count + !control->loops;
+    optrace_value *given = ot_alloc_zeroed((size_t)control->step.inputs + 1, sizeof *given);
+    if (!given)
+        return NULL;
+    optrace_value *at = given;
+    for (uint32_t i = 0; i < control->inputs; i++)
+        *at++ = in[i];
+    for (int part = 0; part < 2; part++) {
+        for (uint32_t i = 0; i < scripts[part]->outside.count; i++)
+            (at++)->tensor.id = scripts[part]->outside.items[i].id;
+        control->step.asks_state |= scripts[part]->asks_state;
+    }
+    at->tensor = predicate;
+    return given;
+}
+
+static bool check_lists(int inputs, const optrace_value *in, int outputs, const optrace_value *out)
+{
+    return !ot_failed() && ot_check_value_count(inputs, "inputs") &&
+           ot_check_value_count(outputs, "outputs") && (!inputs || ot_check_pointer(in, "in")) &&
+           (!outputs || ot_check_pointer(out, "out")) && ot_check_values(in, (uint32_t)inputs);
+}
+
+/* `control` is null after an error. */
+static void trace_and_run(struct context *context, struct control *control,
+                          const struct bodies bodies[2], optrace_tensor predicate,
+                          const optrace_value *in, int outputs, optrace_value *out)
+{
+    optrace_value *given = control && trace_parts(context, control, bodies, in)
+                               ? list_given(control, in, predicate)
+                               : NULL;
+    if (given)
+        run_control(context, control, given, out, &(struct mismatch){0});
+    for (int i = 0; !given && out && i < outputs && outputs <= MOST_VALUES; i++)
+        out[i].tensor.id = 0;
+    if (control)
+        ot_capture_step(context, &control->step, given, out);
+    ot_free(given);
+}
+
+static bool check_body(optrace_body *body, const char *parameter)
+{
+    return body || ot_check_pointer(NULL, parameter);
+}
+
+void ot_op_cond(struct context *context, optrace_tensor predicate, optrace_body *if_true,
+                optrace_body *if_false, int inputs, const optrace_value *in, int outputs,
+                optrace_value *out, const void *config)
+{
+    bool ok = !ot_failed() && ot_handle_get(predicate.id, HANDLE_TENSOR, "predicate") &&
+              check_predicate((optrace_value){.tensor = predicate}) &&
+              check_body(if_true, "if_true") && check_body(if_false, "if_false") &&
+              check_lists(inputs, in, outputs, out);
+    struct bodies bodies[2] = {{if_true, NULL, config, (uint32_t)outputs},
+                               {if_false, NULL, config, (uint32_t)outputs}};
+    trace_and_run(context, ok ? new_control(false, inputs, outputs) : NULL, bodies, predicate, in,
+                  outputs, out);
+}
+
+void ot_op_while(struct context *context, optrace_body *condition, optrace_body *body, int count,
+                 const optrace_value *in, optrace_value *out, const void *config)
+{
+    bool ok = !ot_failed() && check_body(condition, "condition") && check_body(body, "body") &&
+              ot_check_value_count(count, "count") && check_lists(count, in, count, out) &&
+              check_tensors(in, (uint32_t)count, "in");
+    struct bodies bodies[2] = {{NULL, condition, config, (uint32_t)count},
+                               {body, condition, config, (uint32_t)count}};
+    trace_and_run(context, ok ? new_control(true, count, count) : NULL, bodies, (optrace_tensor){0},
+                  in, count, out);
+}

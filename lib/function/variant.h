@@ -1,0 +1,75 @@
+/* One trace of a compiled function, and the guards under which it stands for the body. */
+#ifndef OT_FUNCTION_VARIANT_H
+#define OT_FUNCTION_VARIANT_H
+
+#include "function/capture.h"
+#include "function/routine.h"
+
+#include <string.h>
+
+/* What has been seen to change about an input, or was marked ahead, is not guarded. */
+struct freedom {
+    uint8_t axes; /* a bit for each */
+    bool strides;
+};
+
+struct argument_guard {
+    enum handle_kind kind;
+    uint32_t first;
+    bool is_scalar;
+    optrace_dtype dtype;
+    const struct runtime *runtime;
+    struct geometry geometry;
+    struct freedom freedom;
+};
+
+struct variant {
+    atomic_uint references;
+    struct routine routine;
+    void *config;
+    size_t config_bytes;
+    struct memory_guards memory;
+    struct argument_guard *guards; /* one for each argument */
+};
+
+/* Takes the capture's script and memory guards. `freedoms` has an entry for each input. */
+struct variant *ot_variant_new(struct capture *capture, const struct arguments *arguments,
+                               const struct freedom *freedoms, pthread_mutex_t *lock);
+void ot_variant_release(struct variant *variant);
+
+static inline struct variant *variant_retain(struct variant *variant)
+{
+    atomic_fetch_add_explicit(&variant->references, 1, memory_order_relaxed);
+    return variant;
+}
+
+static inline bool variant_host_values_hold(const struct variant *variant, const void *config,
+                                            size_t config_bytes)
+{
+    if (variant->config_bytes != config_bytes ||
+        (config_bytes && memcmp(variant->config, config, config_bytes) != 0))
+        return false;
+    for (uint32_t i = 0; i < variant->memory.list.count; i++) {
+        const struct memory_guard *guard = &variant->memory.list.items[i];
+        if (memcmp(guard->host, guard->copy, guard->bytes) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* Unless `why` is null, it is told the first guard that fails. */
+bool ot_variant_arguments_hold(const struct variant *variant, const struct arguments *arguments,
+                               struct text *why);
+/* Frees what differs between an input and the one that the variant was traced with. */
+void ot_variant_loosen(const struct variant *variant, uint32_t input, const struct tensor *tensor,
+                       struct freedom *freedom);
+
+/* In variant_text.c. */
+void ot_describe_host_change(const struct variant *variant, const void *config, size_t config_bytes,
+                             struct text *why);
+/* "in[2]", "the current stream" */
+void ot_describe_argument(const struct variant *variant, uint32_t index, struct text *out);
+/* Each guard ends with a NUL. It gives their number. */
+int ot_describe_guards(const struct variant *variant, struct text *out);
+
+#endif
