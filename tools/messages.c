@@ -24,7 +24,7 @@ void print_message(struct text *text)
 static enum exit_status take_status(void)
 {
     optrace_status status = ot_call.status;
-    bool is_device_memory = ot_error() && strcmp(ot_error()->kind, "out_of_device_memory") == 0;
+    bool is_device_memory = ot_take_error(FAIL_DEVICE_MEMORY);
     ot_clear_error();
     if (status == OPTRACE_ERROR_RACE || status == OPTRACE_ERROR_INDEX)
         return EXIT_FAULTY_PROGRAM;

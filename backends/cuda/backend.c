@@ -31,11 +31,13 @@ bool ot_cuda_fail(CUresult result, const char *call)
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
         return ot_fail(FAIL_DEVICE_MEMORY, "%s found no room (%s)", call, name);
     if (is_sticky(result))
-        return ot_fail_with_hint(FAIL_DEVICE,
-                                 "CUDA cannot go on after this: start the process again. "
-                                 "compute-sanitizer finds the kernel",
-                                 "%s found that earlier work failed on the device: %s (%s)", call,
-                                 meaning, name);
+        return ot_fail_with_hint(
+            FAIL_DEVICE,
+            "CUDA cannot go on after this: start the process again. "
+            "compute-sanitizer finds the kernel",
+            "the device is lost: %s found that earlier work failed on the device: "
+            "%s (%s)",
+            call, meaning, name);
     return ot_fail(FAIL_DEVICE, "%s failed: %s (%s)", call, meaning, name);
 }
 

@@ -1,6 +1,8 @@
 /* The OpenCL vtable, with the parts that are a single call. */
 #include "opencl.h"
 
+#include <time.h>
+
 bool ot_opencl_fail(cl_int status, const char *call)
 {
     switch (status) {
@@ -14,7 +16,9 @@ bool ot_opencl_fail(cl_int status, const char *call)
         return ot_fail(FAIL_DEVICE,
                        "%s failed: the device is out of resources, or a kernel crashed", call);
     case CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST:
-        return ot_fail(FAIL_DEVICE, "%s found that earlier work failed on the device", call);
+        return ot_fail_with_hint(FAIL_DEVICE,
+                                 "if this comes again, the device is lost: start the process again",
+                                 "%s found that earlier work failed on the device", call);
     default:
         return ot_fail(FAIL_DEVICE, "%s failed with OpenCL error %d", call, status);
     }
@@ -30,10 +34,16 @@ static bool fence_poll(struct backend_fence *fence, bool *reached)
     return state >= 0 || ot_opencl_fail(state, "a queued command");
 }
 
-static bool fence_await(struct backend_fence *fence)
+/* The wait itself may fail, for lack of memory. The command may still use the host's memory then,
+ * which the caller is about to free. */
+bool ot_opencl_await(struct backend_fence *fence)
 {
     cl_event event = (cl_event)fence;
-    return OPENCL(clWaitForEvents, 1, &event);
+    if (OPENCL(clWaitForEvents, 1, &event))
+        return true;
+    for (bool reached = false; fence_poll(fence, &reached) && !reached;)
+        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    return false;
 }
 
 static bool ms_between(struct backend_fence *start, cl_profiling_info moment,
@@ -111,7 +121,7 @@ const struct backend ot_opencl_backend = {
     .record = ot_opencl_record,
     .wait = ot_opencl_wait,
     .fence_poll = fence_poll,
-    .fence_await = fence_await,
+    .fence_await = ot_opencl_await,
     .fence_elapsed = fence_elapsed,
     .command_ms = command_ms,
     .fence_retain = fence_retain,

@@ -22,6 +22,7 @@ static inline struct opencl_device *opencl_device(struct device *device)
 }
 
 bool ot_opencl_fail(cl_int status, const char *call);
+bool ot_opencl_await(struct backend_fence *fence);
 
 static inline bool opencl_ok(cl_int status, const char *call)
 {

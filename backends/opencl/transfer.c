@@ -58,7 +58,7 @@ bool ot_opencl_upload(struct backend_queue *queue, struct backend_buffer *buffer
     bool is_crowded = atomic_fetch_add(&staged_bytes, bytes) > MOST_STAGED_BYTES;
     if (!is_crowded && clSetEventCallback(event, CL_COMPLETE, free_staged, staged) == CL_SUCCESS)
         return true;
-    bool ok = OPENCL(clWaitForEvents, 1, &event);
+    bool ok = ot_opencl_await((struct backend_fence *)event);
     free_staged(event, CL_COMPLETE, staged);
     return ok;
 }

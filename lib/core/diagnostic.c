@@ -81,6 +81,14 @@ static bool catch_warning(struct caught_warnings *caught, const char *warning)
     return copy;
 }
 
+bool ot_take_error(enum failure failure)
+{
+    bool matches = ot_failed() && error.diagnostic.kind == failures[failure].kind;
+    if (matches)
+        ot_clear_error();
+    return matches;
+}
+
 void ot_warn(const char *format, ...)
 {
     char warning[MESSAGE_BYTES];

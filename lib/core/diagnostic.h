@@ -87,6 +87,8 @@ const optrace_diagnostic *ot_error(void);
 /* The cause alone, without the call and its place. */
 const char *ot_error_cause(void);
 void ot_clear_error(void);
+/* Clears the error if it is that one. */
+bool ot_take_error(enum failure failure);
 
 struct caught_warnings {
     ARRAY(char *) texts;

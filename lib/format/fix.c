@@ -23,8 +23,9 @@ const char *ot_stream_argument(const struct survey *survey, const struct action 
 {
     const struct program *program = survey->program;
     uint32_t name = statement_of(survey, access)->stream;
-    if (name == NO_INDEX)
-        name = survey->lanes.items[access->lane];
+    if (name != NO_INDEX)
+        return name_text(program, name);
+    name = survey->lanes.items[access->lane];
     /* A stream stays current after its name is freed. */
     return program->names.items[name].freed_by > access->statement ? name_text(program, name)
                                                                    : "null";

@@ -146,8 +146,8 @@ static struct backend_buffer *try_buffer(struct runtime *runtime, int64_t bytes)
     if (bytes > device->info.memory_bytes - runtime->held_bytes)
         return NULL;
     struct backend_buffer *buffer = runtime->backend->buffer_new(device, (size_t)bytes);
-    if (!buffer && ot_call.status == OPTRACE_ERROR_MEMORY)
-        ot_clear_error();
+    if (!buffer)
+        ot_take_error(FAIL_DEVICE_MEMORY);
     return buffer;
 }
 

@@ -5,6 +5,7 @@
 #include "runtime/call.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/profile.h"
+#include "runtime/recovery.h"
 #include "runtime/replay.h"
 #include "runtime/workspace.h"
 
@@ -111,8 +112,7 @@ static bool run_step(const struct plan *plan, const struct plan_step *step,
     switch (step->kind) {
     case STEP_LAUNCH: {
         struct launch launch;
-        return ot_bind_launch(plan, step, bindings, &launch) &&
-               lane->runtime->backend->launch(lane->queue, &launch);
+        return ot_bind_launch(plan, step, bindings, &launch) && ot_launch_with_room(lane, &launch);
     }
     case STEP_CALL:
         return ot_run_call(&plan->calls.items[step->subject], step, bindings);
@@ -196,10 +196,12 @@ static bool run_and_submit(const struct plan *plan, struct bindings *bindings)
 bool ot_run_bound(const struct plan *plan, struct bindings *bindings)
 {
     struct race_list races = {0};
-    bool ok = ot_begin_run(plan, bindings, &races);
+    bool ok = ot_settle_failed_runs() && ot_begin_run(plan, bindings, &races);
     if (ok) {
         ok = run_and_submit(plan, bindings);
         ot_end_run(plan, bindings, ok);
     }
+    if (!ok && ot_failed())
+        ot_note_failed_run();
     return (!races.list.items || ot_deliver_races(&races)) && ok;
 }

@@ -2,6 +2,7 @@
 
 #include "runtime/bridge.h"
 #include "runtime/profile.h"
+#include "runtime/recovery.h"
 
 /* A fence, and all that comes before it. */
 struct milestone {
@@ -55,7 +56,7 @@ static bool reach(const struct milestone *milestone, bool blocks)
     if (!blocks && !backend->fence_poll(milestone->fence, &reached))
         return false;
     /* After a poll too: a status that says "complete" need not make the memory visible. */
-    if (!reached || !backend->fence_await(milestone->fence))
+    if (!reached || !backend->fence_await(milestone->fence) || !ot_settle_failed_runs())
         return false;
     ot_note_seen(&milestone->clock);
     ot_check_bridges();
@@ -178,6 +179,6 @@ static bool read_in_order(const struct read_request *request, void *host, struct
 bool ot_read_storage(const struct read_request *request, void *host)
 {
     struct race_list races = {0};
-    bool ok = read_in_order(request, host, &races);
+    bool ok = ot_settle_failed_runs() && read_in_order(request, host, &races);
     return ot_deliver_races(&races) && ok;
 }

@@ -296,7 +296,7 @@ static void test_sticky_error(void)
     optrace_tensor t = vector(1);
     break_context();
     optrace_read(t, host, sizeof host);
-    expect_error("device_failed", "earlier work failed on the device", "a fault is a diagnostic");
+    expect_error("device_failed", "the device is lost", "a fault is a diagnostic");
     optrace_device_synchronize();
     expect_error("device_failed", "CUDA_ERROR_ILLEGAL_ADDRESS", "it comes again after clearing");
     optrace_free(t);
