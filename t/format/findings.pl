@@ -45,6 +45,9 @@ finds( 'a wait that the next implies', 'fill(x, 1); wait_stream(s, main); fill(x
 finds( 'a half is not the whole', 'b = empty(f32, [4]); h = slice(b, 0, 0, 4, 2); fill(h, 1); neg(h); neg(b)', 'uninitialized_read 9' );
 finds( 'nor is it in a huge buffer', 'b = empty(u8, [1000000000000]); h = narrow(b, 0, 0, 9); fill(h, 1); neg(h); neg(b)', 'uninitialized_read 9' );
 
+finds( 'a freed stream still races', 'free_stream(s); y = neg(x) @s; neg(y)', 'use_after_free 6 5, race 7 6' );
+like( optrace(qw(fix p.optrace))->{out}, qr/record_event[(]fix1,[ ]s[)]/x, '... and is mended on that stream' );
+
 my $HALVES = 'a = narrow(x, 0, 0, n); b = narrow(x, 0, 4, 4); fill(a, 1) @s; fill(b, 2)';
 finds( 'a range with an unknown symbol', $HALVES, 'possible_race 8 7' );
 like( optrace(qw(fix p.optrace))->{out}, qr/wait_event/x, '... is mended by fix' );

@@ -73,6 +73,11 @@ repairs_every_race() {
         ! grep '"repaired": false' f.json
 }
 
+lets_a_context_end() {
+    timeout 60 "$optrace" check --repair --timeline t.json -- "$scenario" context_destructor right
+    case $? in 0) test "$(grep -o '"name": *"clEnqueueWriteBuffer"' t.json | wc -l)" -ge 2 ;; 77) ;; *) false ;; esac
+}
+
 admits_no_repair() {
     exits_with 1 "$optrace" check --repair -- "$scenario" user_event wrong &&
         contains stderr 'not repaired: '
@@ -147,6 +152,7 @@ check 'a timeline has device times, lanes and arrows' writes_a_timeline
 check 'a missing program is refused' refuses "cannot run './absent'" check -- ./absent
 check 'record needs a file' refuses 'needs -o FILE' record -- true
 check 'a bad path is refused before the run' refuses 'no/f: error' record -o no/f -- true
+check 'a context still ends under --repair and --timeline' lets_a_context_end
 check 'a file takes no --repair' refuses 'does not take --repair' check f.optrace --repair
 if grep -qx 'libdir = .{exec_prefix}/lib' "$top_builddir/Makefile"; then
     check 'an installed command finds its layer' works_installed

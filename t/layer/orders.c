@@ -243,6 +243,7 @@ static void context_destructor(bool right)
     MUST(clGetDeviceInfo(device, CL_DEVICE_VERSION, sizeof version, version, NULL));
     need(strstr(version, "OpenCL 3.") != NULL);
     sem_init(&called, 0, 0);
+    MUST(clEnqueueWriteBuffer(queue, staging, CL_FALSE, 0, BYTES, host[0], ALONE));
     if (right)
         MUST(clSetContextDestructorCallback(own, post_when_closed, NULL));
     MUST(clEnqueueWriteBuffer(queue, staging, CL_FALSE, 0, BYTES, host[0], ALONE));

@@ -46,11 +46,10 @@ void ot_command_drop(struct command *command)
     if (!command || --command->references)
         return;
     ot_command_forget_inputs(command);
+    ot_return_event(command);
     ot_queue_drop(command->queue);
     if (ot_layer.repairs)
         ot_vclock_release(&command->repaired);
-    if (command->event)
-        (void)ARRAY_PUSH(ot_layer.spent_events, command->event);
     if (spare_count < COUNT_OF(spares)) {
         spares[spare_count++] = command;
         return;

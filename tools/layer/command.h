@@ -142,7 +142,10 @@ struct command {
     const char *kernel;
     uint64_t position;         /* in its queue, from 1 */
     uint64_t first_tick, tick; /* ticks count over all lanes, and each access has its own */
-    cl_event event;            /* the layer's own reference, for --repair and --timeline */
+    cl_event event;            /* these are for kept_events.c */
+    struct command *prev, *next;
+    uint32_t event_users;
+    bool has_ended;
     enum call call;
     uint32_t lane;
     timeline_mark mark;
@@ -194,9 +197,19 @@ static inline bool command_follows(const struct command *command, const struct c
     return other->tick <= vclock_get(&command->clocks[VIEW_PLAIN], other->lane);
 }
 
+/* In kept_events.c. These two may add to `ending`, for ot_let_go_when_ended. */
+void ot_keep_event(struct command *command, cl_event event, command_list *ending);
+void ot_watch_context(cl_context context, command_list *ending);
+void ot_forget_context(cl_context context);
+/* Without the lock. Takes the list. */
+void ot_let_go_when_ended(command_list *ending);
+/* The event stays valid, with or without the lock, until it is returned. Null if it has gone. */
+cl_event ot_borrow_event(struct command *command);
+void ot_return_event(struct command *command);
+
 /* In conflicts.c. */
 void ot_check_uses(struct command *command);
-/* Lists commands that, once waited for, leave this one no rival. */
+/* Lists commands that, once waited for, leave this one no rival, and borrows their events. */
 void ot_list_rivals(struct command *command, command_list *rivals);
 
 /* In moments.c. What came before an access is needed long after it, to mend a race with it. */
@@ -240,6 +253,8 @@ void ot_record_start(const struct command *command);
 /* In timing.c. Likewise, for a timeline. */
 void ot_timing_add_queue(struct queue *queue);
 void ot_timing_add_command(struct command *command);
+/* Without the lock. False if the command has not finished. */
+bool ot_timing_take(const struct command *command, cl_event event);
 /* Without the lock. Takes the times of finished commands, if many have gathered. */
 void ot_timing_collect(void);
 

@@ -90,10 +90,11 @@ void ot_list_rivals(struct command *command, command_list *rivals)
         while (ot_history_find_rival(use->storage->histories[VIEW_ALL], &use->region, use->writes,
                                      now, &rival)) {
             struct command *last = ot_order_last_of_lane(rival.access.lane);
-            if (!last->event || last->is_cancelled ||
+            if (!(last->event || last->has_ended) || last->is_cancelled ||
                 !ot_vclock_merge(clock, &last->clocks[VIEW_ALL]))
                 break;
-            ot_commands_add(rivals, last);
+            if (ARRAY_RESERVE(*rivals, 1) && ot_borrow_event(last))
+                ot_commands_add(rivals, last);
         }
     }
 }

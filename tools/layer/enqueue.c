@@ -57,6 +57,8 @@ static void add_missing_waits(struct enqueue *enqueue)
         enqueue->waits = enqueue->longer_waits.items;
     }
     ot_layer_lock();
+    for (uint32_t i = 0; i < rivals.count; i++)
+        ot_return_event(rivals.items[i]);
     ot_commands_clear(&rivals);
     ARRAY_RELEASE(rivals);
     ot_layer_unlock();
@@ -78,14 +80,13 @@ void ot_enqueue_ready(struct enqueue *enqueue, cl_bool blocks)
         ot_layer_unlock();
 }
 
-static void submit(struct enqueue *enqueue, cl_event event, cl_event kept, command_list *awaited)
+static void submit(struct enqueue *enqueue, cl_event event, command_list *awaited)
 {
     struct command *command = enqueue->command;
     if (enqueue->has_unknown_handle)
         ot_layer_doubt("used a queue or an event that the layer did not see it make");
     if (!command)
         return;
-    command->event = kept;
     ot_order_submit(command);
     if (command->has_event)
         ot_handles_add(&ot_events, event, ot_command_hold(command));
@@ -103,12 +104,15 @@ cl_int ot_enqueue_end(struct enqueue *enqueue, cl_int status)
     /* A later repair may wait for this command from another queue. */
     if (is_queued && ot_layer.repairs)
         ot_layer.next.clFlush(enqueue->queue);
-    command_list awaited = {0};
+    command_list awaited = {0}, ending = {0};
     ot_layer_lock();
+    if (kept)
+        ot_keep_event(enqueue->command, kept, &ending);
     if (is_queued)
-        submit(enqueue, event, kept, &awaited);
+        submit(enqueue, event, &awaited);
     ot_command_drop(enqueue->command);
     ot_layer_unlock();
+    ot_let_go_when_ended(&ending);
     if (is_queued && enqueue->blocks)
         status = ot_wait_for_commands(&awaited, 1, &event);
     if (event && enqueue->event == &enqueue->own_event)

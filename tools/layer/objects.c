@@ -328,6 +328,7 @@ static void CL_CALLBACK call_context_destructor(cl_context context, void *data)
     ot_free(data);
     ot_layer_lock();
     ot_order_see_context_end(context);
+    ot_forget_context(context);
     ot_layer_unlock();
     destructor.function(context, destructor.user);
 }
@@ -343,8 +344,15 @@ static cl_int CL_API_CALL set_context_destructor(cl_context context, context_fun
     *destructor = (struct context_destructor){function, user};
     cl_int status =
         ot_layer.next.clSetContextDestructorCallback(context, call_context_destructor, destructor);
-    if (status != CL_SUCCESS)
+    if (status != CL_SUCCESS) {
         ot_free(destructor);
+        return status;
+    }
+    command_list ending = {0};
+    ot_layer_lock();
+    ot_watch_context(context, &ending);
+    ot_layer_unlock();
+    ot_let_go_when_ended(&ending);
     return status;
 }
 

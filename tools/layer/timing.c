@@ -15,15 +15,21 @@ static pid_t owner;
 static command_list untimed;
 static uint32_t next_collection = BATCH;
 
-static bool take_times(const struct command *command)
+static bool has_own_mark(const struct command *command)
+{
+    return !call_is_marker(command->call) || !command->queue->is_in_order;
+}
+
+bool ot_timing_take(const struct command *command, cl_event event)
 {
     cl_ulong start = 0, end = 0;
     cl_api_clGetEventProfilingInfo ask = ot_layer.next.clGetEventProfilingInfo;
-    if (ask(command->event, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL) ||
-        ask(command->event, CL_PROFILING_COMMAND_START, sizeof start, &start, NULL))
+    if (ask(event, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL) ||
+        ask(event, CL_PROFILING_COMMAND_START, sizeof start, &start, NULL))
         return false;
     ot_layer_lock();
-    ot_timeline_set_times(timeline, command->mark, (int64_t)start, (int64_t)end);
+    if (command->mark && has_own_mark(command))
+        ot_timeline_set_times(timeline, command->mark, (int64_t)start, (int64_t)end);
     ot_layer_unlock();
     return true;
 }
@@ -36,8 +42,12 @@ static void collect(bool is_last)
         ARRAY_MOVE(batch, untimed);
     ot_layer_unlock();
     for (uint32_t i = 0; i < batch.count; i++) {
-        bool is_timed = take_times(batch.items[i]);
         ot_layer_lock();
+        cl_event event = ot_borrow_event(batch.items[i]);
+        ot_layer_unlock();
+        bool is_timed = !event || ot_timing_take(batch.items[i], event);
+        ot_layer_lock();
+        ot_return_event(batch.items[i]);
         if (!is_timed)
             ot_commands_add(&untimed, batch.items[i]);
         next_collection = 2 * untimed.count + BATCH;
@@ -99,7 +109,7 @@ void ot_timing_add_command(struct command *command)
         if (awaited->mark && (awaited->queue != queue || !queue->is_in_order))
             ot_timeline_add_wait(timeline, queue->timeline_lane, awaited->mark, command->site);
     }
-    if (call_is_marker(command->call) && queue->is_in_order) {
+    if (!has_own_mark(command)) {
         command->mark = ot_timeline_end_of(timeline, queue->timeline_lane);
         return;
     }
