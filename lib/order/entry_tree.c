@@ -221,6 +221,28 @@ const struct entry *ot_entry_tree_find(const struct entry_tree *tree, struct tre
     return find_below(tree, search, latest);
 }
 
+static lane_set lanes_below(const struct entry_tree *tree, struct tree_search *search,
+                            int *patience)
+{
+    if (!footprint_may_meet(&tree->summary.box, search->probe.region, &search->shadow))
+        return 0;
+    if (--*patience < 0)
+        return ALL_LANES;
+    lane_set lanes = 0;
+    for (const struct entry *entry = entry_at(&tree->entries, 0); entry;
+         entry = entry_after(&tree->entries, entry))
+        if (!(lanes & lane_set_of(entry->lane)) && entry_overlaps(entry, &search->probe))
+            lanes |= lane_set_of(entry->lane);
+    for (uint32_t i = 0; i < tree->children.count && lanes != ALL_LANES; i++)
+        lanes |= lanes_below(&tree->children.items[i], search, patience);
+    return lanes;
+}
+
+lane_set ot_entry_tree_lanes_near(const struct entry_tree *tree, struct tree_search *search)
+{
+    return lanes_below(tree, search, &(int){FIRST_PATIENCE});
+}
+
 struct purge {
     entry_test *should_go;      /* its context is this struct */
     uint64_t through_tick;      /* later entries stay */

@@ -37,6 +37,19 @@ bool ot_entry_tree_insert(struct entry_tree *tree, const struct entry *entry);
 const struct entry *ot_entry_tree_find(const struct entry_tree *tree, struct tree_search *search,
                                        const struct entry *latest);
 
+/* A set of lanes that may stand for more of them. */
+typedef uint64_t lane_set;
+#define ALL_LANES UINT64_MAX
+
+static inline lane_set lane_set_of(uint32_t lane)
+{
+    return UINT64_C(1) << lane % 64;
+}
+
+/* The lanes of the entries that overlap the probe, in a tree of any lanes; all if those are many.
+ */
+lane_set ot_entry_tree_lanes_near(const struct entry_tree *tree, struct tree_search *search);
+
 /* Drops known entries that the probe hides, except the one numbered `spared_serial`. It gives up
  * where it meets many that the probe only partly covers. */
 void ot_entry_tree_drop_hidden(struct entry_tree *tree, struct tree_search *search,

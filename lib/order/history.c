@@ -1,5 +1,6 @@
 /* A small history is one list. A large one has an index for each lane's reads and for its writes,
- * so that a search passes over whatever is ordered, and a read over other reads, at no cost. */
+ * so that a search passes over whatever is ordered, and a read over other reads, at no cost.
+ * With many such tracks, a directory says which of them have anything near an access. */
 #include "order/history.h"
 
 #include "order/compact.h"
@@ -8,6 +9,8 @@ enum {
     LIST_LIMIT = 32,        /* a longer list turns into tracks */
     TRACKS_MINIMUM = 8,     /* tracks with fewer entries turn back */
     FIRST_COMPACTION = 256, /* later ones come each time a track has doubled */
+    DIRECTORY_TRACKS = 6,   /* with fewer tracks or entries, a directory does not pay */
+    DIRECTORY_ENTRIES = 256,
 };
 
 struct track {
@@ -21,6 +24,7 @@ struct track {
 struct history {
     struct entry_list list;
     ARRAY(struct track) tracks;
+    struct entry_tree directory; /* empty, or it covers every entry, and some that have gone */
     uint64_t serial;
 };
 
@@ -61,16 +65,23 @@ static void begin_search(struct tree_search *search, const struct probe *probe)
     ot_footprint_of(&search->shadow, probe->region);
 }
 
+static lane_set lanes_near(const struct history *history, struct tree_search *search)
+{
+    return history->directory.summary.count ? ot_entry_tree_lanes_near(&history->directory, search)
+                                            : ALL_LANES;
+}
+
 static const struct entry *find_in_tracks(const struct history *history, const struct probe *probe,
                                           struct viewpoint now)
 {
     struct tree_search search;
     begin_search(&search, probe);
     const struct entry *latest = NULL;
-    for (uint32_t i = 0; i < history->tracks.count; i++) {
+    lane_set near = lanes_near(history, &search);
+    for (uint32_t i = 0; near && i < history->tracks.count; i++) {
         const struct track *track = &history->tracks.items[i];
         search.known_tick = known_tick(now, track->lane);
-        if (probe->writes || track->writes)
+        if ((probe->writes || track->writes) && near & lane_set_of(track->lane))
             latest = ot_entry_tree_find(&track->tree, &search, latest);
     }
     return latest;
@@ -168,6 +179,7 @@ static void release_tracks(struct history *history)
     for (uint32_t i = 0; i < history->tracks.count; i++)
         ot_entry_tree_release(&history->tracks.items[i].tree);
     ARRAY_RELEASE(history->tracks);
+    ot_entry_tree_release(&history->directory);
 }
 
 static bool move_list_to_tracks(struct history *history)
@@ -204,11 +216,12 @@ static void drop_obsolete_from_tracks(struct history *history, const struct arri
 {
     struct tree_search search;
     begin_search(&search, &arrival->probe);
+    lane_set near = lanes_near(history, &search);
     for (uint32_t i = history->tracks.count; i-- > 0;) {
         struct track *track = &history->tracks.items[i];
         ot_entry_tree_drop_through(&track->tree, vclock_get(arrival->now.seen, track->lane));
         search.known_tick = tick_before(arrival, track->lane);
-        if (arrival->probe.writes || !track->writes)
+        if ((arrival->probe.writes || !track->writes) && near & lane_set_of(track->lane))
             ot_entry_tree_drop_hidden(&track->tree, &search, history->serial);
         if (track->tree.summary.count == 0) {
             ot_entry_tree_release(&track->tree);
@@ -217,10 +230,12 @@ static void drop_obsolete_from_tracks(struct history *history, const struct arri
     }
 }
 
-static bool compact_when_due(struct track *track)
+static bool compact_when_due(struct history *history, struct track *track)
 {
     uint32_t count = track->tree.summary.count;
     if (count >= FIRST_COMPACTION && count / 2 >= track->compacted_count) {
+        if (count > HISTORY_EXACT_ENTRIES) /* folded entries may cover new bytes */
+            ot_entry_tree_release(&history->directory);
         if (!ot_compact_entries(&track->tree))
             return false;
         track->compacted_count = track->tree.summary.count;
@@ -230,19 +245,42 @@ static bool compact_when_due(struct track *track)
     return true;
 }
 
+static bool add_to_directory(struct entry *entry, void *directory)
+{
+    return ot_entry_tree_insert(directory, entry);
+}
+
+/* It is made anew once half of it has gone. */
+static bool update_directory(struct history *history, const struct entry *added, uint32_t size)
+{
+    struct entry_tree *directory = &history->directory;
+    if (directory->summary.count > 2 * size)
+        ot_entry_tree_release(directory);
+    if (directory->summary.count)
+        return ot_entry_tree_insert(directory, added);
+    if (history->tracks.count < DIRECTORY_TRACKS || size < DIRECTORY_ENTRIES)
+        return true;
+    for (uint32_t i = 0; i < history->tracks.count; i++)
+        if (!ot_entry_tree_visit(&history->tracks.items[i].tree, add_to_directory, directory))
+            return false;
+    return true;
+}
+
 static bool add_to_tracks(struct history *history, const struct arrival *arrival)
 {
     /* The idle list is where the entry is put together. */
-    bool inserted =
+    bool ok =
         append_arrival(history, arrival) && insert_in_track(history, entry_at(&history->list, 0));
+    if (ok)
+        drop_obsolete_from_tracks(history, arrival);
+    for (uint32_t i = 0; ok && i < history->tracks.count; i++)
+        ok = compact_when_due(history, &history->tracks.items[i]);
+    uint32_t size = ot_history_size(history) - history->list.count;
+    ok = ok && update_directory(history, entry_at(&history->list, 0), size);
     entry_list_clear(&history->list);
-    if (!inserted)
-        return false;
-    drop_obsolete_from_tracks(history, arrival);
-    for (uint32_t i = 0; i < history->tracks.count; i++)
-        if (!compact_when_due(&history->tracks.items[i]))
-            return false;
-    return ot_history_size(history) >= TRACKS_MINIMUM || move_tracks_to_list(history);
+    if (!ok)
+        ot_entry_tree_release(&history->directory);
+    return ok && (size >= TRACKS_MINIMUM || move_tracks_to_list(history));
 }
 
 bool ot_history_add(struct history **history, const struct region *region,
