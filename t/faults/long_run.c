@@ -1,0 +1,106 @@
+/* Steps with ever-changing shapes, streams and events keep the host's and the device's memory flat,
+ * once the caches are full. With OPTRACE_TEST_ALL=1 there are a million of them. */
+#include "conformance/support.h"
+#include "core/memory.h"
+#include "support/random.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    TOTALS = 1 << 14,
+    STEPS_TO_FILL_CACHES = 6000,
+    MEASURES = 4,
+    SLACK_BYTES = 256 << 10, /* which plans the cache holds is a matter of chance */
+};
+
+static struct {
+    optrace_tensor totals;
+    int32_t expected[TOTALS];
+    uint64_t seed;
+} run = {.seed = 1};
+
+static int64_t draw(int64_t low, int64_t high)
+{
+    return random_between(&run.seed, low, high);
+}
+
+/* Adds a number to a random range of the totals, on a new stream. One step in four leaves the
+ * order with earlier steps to the race checker. */
+static void take_step(void)
+{
+    int64_t length = draw(100, 2000), start = draw(1, TOTALS - length), amount = draw(-9, 9);
+    optrace_scope arena = optrace_enter_arena();
+    optrace_stream outer = CURRENT, own = optrace_new_priority_stream((int)draw(-1, 0));
+    optrace_event done = draw(0, 1) ? optrace_new_event() : optrace_new_timing_event();
+    bool is_ordered = draw(0, 3);
+    if (is_ordered)
+        optrace_wait_stream(own, outer);
+    optrace_scope stream = optrace_enter_stream(own), trace = optrace_enter_trace("step");
+    optrace_empty(OPTRACE_U8, SHAPE(draw(1, 1 << 20)));
+    optrace_tensor part = optrace_narrow(run.totals, 0, start, length);
+    optrace_tensor sum = optrace_keep(optrace_add(part, optrace_scalar_int(amount)));
+    optrace_copy(part, sum);
+    optrace_record_event(done, own);
+    optrace_exit(trace);
+    optrace_exit(stream);
+    if (is_ordered)
+        optrace_sync_dealloc(done, outer, sum);
+    optrace_exit(arena);
+    for (int64_t i = start; i < start + length; i++)
+        run.expected[i] += (int32_t)amount;
+}
+
+static bool take_steps(int64_t count)
+{
+    static int32_t totals[TOTALS];
+    for (int64_t step = 0; step < count && !optrace_error(); step++)
+        take_step();
+    optrace_device_synchronize();
+    return optrace_read(run.totals, totals, sizeof totals) == OPTRACE_OK &&
+           memcmp(totals, run.expected, sizeof totals) == 0;
+}
+
+/* The driver's are counted too. It is 0 where that cannot be known. */
+static int64_t host_bytes(void)
+{
+    optrace_empty_cache();
+#if defined __GLIBC__ && !defined HAS_ADDRESS_SANITIZER && __GLIBC_MINOR__ >= 33
+    struct mallinfo2 heap = mallinfo2();
+    return (int64_t)(heap.uordblks + heap.hblkhd);
+#else
+    return 0;
+#endif
+}
+
+int main(void)
+{
+    int64_t steps = getenv("OPTRACE_TEST_ALL") ? 1000000 : 8000;
+    unsetenv("OPTRACE_VERIFY");
+    start_on_device();
+    optrace_set_race_handler(ignore_race, NULL);
+    run.totals = optrace_empty(OPTRACE_I32, SHAPE(TOTALS));
+    optrace_write(run.totals, run.expected, sizeof run.expected);
+    bool is_right = take_steps(STEPS_TO_FILL_CACHES);
+    int64_t first_bytes = host_bytes(), first_held = optrace_counter("held_bytes"), growth = 0;
+    struct counts before = counts_now();
+    for (int i = 0; i < MEASURES; i++) {
+        is_right = take_steps(steps / MEASURES) && is_right;
+        int64_t bytes = host_bytes();
+        tap_note("the heap has grown from %d KiB by %d KiB", (int)(first_bytes >> 10),
+                 (int)((bytes - first_bytes) >> 10));
+        growth = bytes - first_bytes > growth ? bytes - first_bytes : growth;
+    }
+    struct counts counts = counts_since(before);
+    expect(is_right && counts.traces > steps / 2 && counts.races > 0,
+           "%d steps, with new traces and with races, give right totals", (int)steps);
+    expect(counts.built == 0, "they build no more kernels");
+    expect(optrace_counter("held_bytes") == first_held && optrace_counter("peak_bytes") < 300 << 20,
+           "the device's memory stays flat");
+    if (first_bytes)
+        expect(growth < SLACK_BYTES, "and so does the host's");
+    else
+        tap_skip("this allocator does not tell its size");
+    return tap_done();
+}
