@@ -27,6 +27,7 @@ OPTRACE_REQUIRE_HEADER([uthash.h], [uthash-dev])
 OPTRACE_REQUIRE_MODULE([JANSSON], [jansson], [libjansson-dev])
 OPTRACE_OPTIONAL_MODULE([LIBDW], [libdw], [libdw], [source lines in errors and race reports])
 OPTRACE_OPTIONAL_MODULE([ZLIB], [zlib], [zlib], [the training example])
+OPTRACE_OPTIONAL_HEADER([DLPACK], [dlpack/dlpack.h], [dlpack], [DLPack import and export])
 OPTRACE_OPENCL
 OPTRACE_LAYER
 OPTRACE_CUDA
@@ -48,5 +49,6 @@ AC_MSG_NOTICE([liboptrace $PACKAGE_VERSION will be built with
     OpenCL back end:          $with_opencl
     OpenCL layer:             $with_layer
     CUDA back end:            $with_cuda
+    DLPack:                   $with_dlpack
     source lines (libdw):     $with_libdw
     training example (zlib):  $with_zlib])

@@ -22,6 +22,20 @@ AC_DEFUN([OPTRACE_OPTIONAL_MODULE], [
   AM_CONDITIONAL([HAVE_$1], [test "$with_$3" = yes])
 ])
 
+# OPTRACE_OPTIONAL_HEADER(PREFIX, HEADER, OPTION, PURPOSE)
+# The same, for a library that is only a header.
+AC_DEFUN([OPTRACE_OPTIONAL_HEADER], [
+  AC_ARG_WITH([$3], [AS_HELP_STRING([--without-$3], [do without $4])])
+  AS_IF([test "$with_$3" != no], [
+    AC_CHECK_HEADER([$2], [with_$3=yes], [
+      AS_IF([test "$with_$3" = yes], [AC_MSG_ERROR([--with-$3 was given, but $2 is missing])])
+      with_$3=no
+    ])
+  ])
+  AS_IF([test "$with_$3" = yes], [AC_DEFINE([HAVE_$1], [1], [Define to have $4.])])
+  AM_CONDITIONAL([HAVE_$1], [test "$with_$3" = yes])
+])
+
 # OPTRACE_OPENCL
 # The back end is left out only on request: a silent fallback would build a library with no device.
 AC_DEFUN([OPTRACE_OPENCL], [

@@ -52,6 +52,7 @@ __attribute__((cold)) void ot_observe_call(struct context *context, enum op op,
 bool ot_composite_begin(struct context *context);
 optrace_tensor ot_composite_end(struct context *context, optrace_tensor result);
 
+bool ot_check_access(optrace_access access);
 bool ot_check_dtype(optrace_dtype dtype);
 bool ot_check_pointer(const void *pointer, const char *parameter);
 bool ot_check_race_policy(optrace_race_policy policy);

@@ -1,6 +1,7 @@
 /* Making tensors, and moving data into, between and out of them. */
 #include "api/call.h"
 
+#include "api/shared.h"
 #include "runtime/synchronize.h"
 #include "trace/scalar_log.h"
 
@@ -97,6 +98,8 @@ void ot_op_copy(struct context *context, struct tensor *dst, struct tensor *src)
             return;
         }
     }
+    if (ot_copy_by_transfer(context, dst, src))
+        return;
     if (src->storage && src->storage->runtime != dst->storage->runtime) {
         ot_copy_across(context, dst, src);
         return;
@@ -125,8 +128,17 @@ void ot_op_write(struct context *context, struct tensor *dst, const void *host, 
 {
     if (!check_writable(dst) || !check_byte_count(dst, bytes))
         return;
-    struct request request = {
-        .op = OP_WRITE, .dtype = dst->dtype, .host = host, .result_count = 1, .results = &dst};
+    if (bytes && storage_is_host(dst->storage)) {
+        ot_write_on_host(context, dst, host);
+        return;
+    }
+    struct request request = {.op = OP_WRITE,
+                              .dtype = dst->dtype,
+                              .host = host,
+                              .host_outlasts_run = context->ambient.handler->runs_each_call &&
+                                                   context->call_depth == 1,
+                              .result_count = 1,
+                              .results = &dst};
     if (ot_geometry_is_row_major(&dst->geometry)) {
         context_take(context, &request);
         return;
@@ -143,12 +155,7 @@ static void read_row_major(struct context *context, const struct tensor *src, vo
 {
     if (!ot_check_storage(&context->recorder, src->storage) || !ot_reach_device(context))
         return;
-    struct read_request request = {.storage = src->storage,
-                                   .offset = src->geometry.offset * dtype_bytes(src->dtype),
-                                   .bytes = (int64_t)bytes,
-                                   .stream = context->ambient.stream,
-                                   .policy = context->ambient.race_policy,
-                                   .origin = context->origin};
+    struct lone_access request = ot_access_to(context, src, false);
     if (bytes)
         ot_read_storage(&request, host);
     else
@@ -165,6 +172,8 @@ void ot_op_read(struct context *context, struct tensor *src, void *host, size_t 
         /* A body that may not read has a better message. */
         ot_reach_device(context);
         ot_fail(FAIL_FAKE, "nothing can be read inside a fake scope");
+    } else if (bytes && storage_is_host(src->storage)) {
+        ot_read_on_host(context, src, host);
     } else if (!bytes || ot_geometry_is_row_major(&src->geometry)) {
         read_row_major(context, src, host, bytes);
     } else {

@@ -2,6 +2,7 @@
 #include "api/call.h"
 
 #include "core/counter.h"
+#include "runtime/host_pool.h"
 
 #include <string.h>
 
@@ -81,6 +82,7 @@ void ot_op_set_race_handler(optrace_race_handler *handler, void *user)
 
 void ot_op_empty_cache(void)
 {
+    ot_release_cached_host_blocks();
     for (uint32_t i = 0; ot_runtime_at(i); i++)
         ot_release_cached_blocks(ot_runtime_at(i));
 }

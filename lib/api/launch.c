@@ -73,6 +73,23 @@ static bool check_argument(const struct signature *signature, uint32_t index,
            check_sizes(signature, parameter, by_parameter, &argument->geometry);
 }
 
+/* A packed copy would be on the device. A fake tensor may stand for one on the host. */
+static bool check_on_host(const struct kernel_parameter *parameter, const struct tensor *argument,
+                          const char *kernel)
+{
+    const struct storage *storage = argument->storage;
+    if (!storage || tensor_is_empty(argument))
+        return true;
+    if (!storage_is_host(storage) && storage->state != STORAGE_FAKE)
+        return ot_fail_with_hint(FAIL_HOST_TENSOR, "copy it to a tensor from optrace_empty_host",
+                                 "'%s' of the host function '%s' is no host tensor",
+                                 parameter->name.string, kernel);
+    return parameter->is_strided || ot_geometry_is_row_major(&argument->geometry) ||
+           ot_fail_with_hint(FAIL_HOST_TENSOR, "declare its sizes, and use its strides",
+                             "'%s' of the host function '%s' is not row-major",
+                             parameter->name.string, kernel);
+}
+
 static bool check_launch(const struct context *context, const struct user_kernel *kernel, int rank,
                          const int64_t *grid)
 {
@@ -135,6 +152,7 @@ static bool record_launch(struct context *context, struct user_kernel *kernel, i
     struct recording recording;
     recording.request = (struct request){.op = OP_LAUNCH,
                                          .is_opaque = true,
+                                         .takes_any_host = kernel->host_use != HOST_USE_NONE,
                                          .operands = recording.operands,
                                          .results = recording.results,
                                          .constants = &recording.constants,
@@ -154,7 +172,7 @@ static bool record_launch(struct context *context, struct user_kernel *kernel, i
     ok = ok && context_take(context, &recording.request);
     for (uint32_t i = 0; i < added; i++) {
         struct tensor *substitute = recording.substitutes[i];
-        if (ok && parameters[i].role & ROLE_OUT) {
+        if (ok && parameters[i].role & ROLE_OUT && kernel->host_use != HOST_USE_TRANSFER) {
             if (substitute && !tensor_is_empty(by_parameter[i]))
                 ot_op_copy(context, by_parameter[i], substitute);
             count_write(context, by_parameter[i]);
@@ -174,6 +192,9 @@ bool ot_launch(struct context *context, struct user_kernel *kernel, int rank, co
     for (uint32_t i = 0; i < signature->parameters.count; i++) {
         by_parameter[i] = signature->parameters.items[i].role == ROLE_LOCAL ? NULL : *arguments++;
         if (by_parameter[i] && !check_argument(signature, i, by_parameter))
+            return false;
+        if (by_parameter[i] && kernel->host_use == HOST_USE_ONLY &&
+            !check_on_host(&signature->parameters.items[i], by_parameter[i], kernel->callee.name))
             return false;
     }
     return grid_is_empty((size_t)rank, grid) ||

@@ -120,7 +120,7 @@ struct backend {
     /* These two fill in what starts zeroed; for wrapping, the address is given. */
     bool (*host_new)(struct device *device, size_t bytes, struct host_memory *memory);
     bool (*host_wrap)(struct device *device, size_t bytes, struct host_memory *memory);
-    /* No queued command uses it. */
+    /* No queued command uses memory from host_new. */
     void (*host_release)(struct device *device, struct host_memory *memory);
 
     /* The program's own objects. This one fills in what follows the kind and the handle. */

@@ -30,6 +30,8 @@
     X(PENDING_TENSOR, "pending_tensor", HANDLE, "share a tensor after its trace scope has ended")  \
     X(SHAPE, "shape_mismatch", SHAPE, "the op's man page says which shapes it accepts")            \
     X(MIXED_DEVICES, "mixed_devices", ARGUMENT, "move one with optrace_to_device or optrace_copy") \
+    X(HOST_TENSOR, "host_tensor", ARGUMENT, "optrace_copy a row-major host tensor to the device")  \
+    X(OVERLAP, "overlapping_wraps", ARGUMENT, "use the two in different traces, or wrap once")     \
     X(DTYPE, "bad_dtype", DTYPE, "convert the tensor with optrace_cast")                           \
     X(SCOPE_ORDER, "scope_order", SCOPE, "exit each scope once, innermost first, on its thread")   \
     X(NOT_CURRENT, "stream_not_current", SCOPE, "pass optrace_current_stream() as 'from'")         \

@@ -98,7 +98,8 @@ static inline uint64_t *sign_tensor(const struct argument *list, const struct ar
     if (!storage)
         return at;
     uint64_t state = atomic_load_explicit(&storage->state, memory_order_acquire);
-    *head |= (state + 1) << 16 | (uint64_t)tensor_is_whole(tensor) << 20;
+    *head |= (state + 1) << 16 | (uint64_t)tensor_is_whole(tensor) << 20 |
+             (uint64_t)storage_is_host(storage) << 21;
     *at++ = (uintptr_t)storage->runtime;
     *at++ = (uint64_t)(geometry->offset - list[argument->first].tensor->geometry.offset);
     for (int axis = 0; axis < geometry->rank; axis++) {

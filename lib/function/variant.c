@@ -11,6 +11,7 @@ static struct argument_guard guard_for(const struct argument *argument)
         return guard;
     const struct tensor *tensor = argument->tensor;
     guard.is_scalar = !tensor->storage;
+    guard.is_on_host = tensor->storage && storage_is_host(tensor->storage);
     guard.dtype = tensor->dtype;
     guard.runtime = tensor->storage ? tensor->storage->runtime : NULL;
     guard.geometry = tensor->geometry;
@@ -100,6 +101,8 @@ static bool geometry_holds(const struct check *check, const struct argument_guar
 
 static const char *kind_name(const struct argument_guard *guard)
 {
+    if (guard->is_on_host)
+        return "a host tensor";
     return guard->is_scalar ? "a scalar" : ot_handle_kind_name(guard->kind);
 }
 
@@ -123,7 +126,8 @@ static bool argument_holds(const struct check *check, const struct argument *arg
 {
     const struct argument_guard *was = &check->variant->guards[check->index];
     struct argument_guard now = guard_for(argument);
-    if (was->kind != now.kind || was->is_scalar != now.is_scalar)
+    if (was->kind != now.kind || was->is_scalar != now.is_scalar ||
+        was->is_on_host != now.is_on_host)
         return miss(check, "", " was %s and is now %s", kind_name(was), kind_name(&now));
     if (was->dtype != now.dtype)
         return miss(check, "the dtype of ", " was %s and is now %s", ot_dtype_name(was->dtype),

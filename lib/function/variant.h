@@ -16,7 +16,7 @@ struct freedom {
 struct argument_guard {
     enum handle_kind kind;
     uint32_t first;
-    bool is_scalar;
+    bool is_scalar, is_on_host;
     optrace_dtype dtype;
     const struct runtime *runtime;
     struct geometry geometry;

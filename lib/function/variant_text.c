@@ -128,7 +128,8 @@ static void describe_argument_guard(const struct variant *variant, uint32_t inde
     else
         ot_text_add(out, ot_handle_kind_name(guard->kind));
     if (guard->runtime)
-        ot_text_printf(out, ", on %s", runtime_label(guard->runtime));
+        ot_text_printf(out, ", %s %s", guard->is_on_host ? "in host memory of" : "on",
+                       runtime_label(guard->runtime));
     if (guard->first != index) {
         ot_text_add(out, guard->kind == HANDLE_TENSOR ? ", and aliases " : ", and equals ");
         ot_describe_argument(variant, guard->first, out);

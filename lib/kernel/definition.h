@@ -11,6 +11,13 @@ enum { DIALECT_COUNT = DIALECT_CUDA + 1 };
 
 struct bound_call;
 
+/* Which tensors a call uses by their address on the host. */
+enum host_use {
+    HOST_USE_NONE,
+    HOST_USE_ONLY,     /* all: it is a host function */
+    HOST_USE_TRANSFER, /* one of two */
+};
+
 struct user_kernel {
     struct callee callee;
     struct signature signature;
@@ -24,6 +31,7 @@ struct user_kernel {
     bool (*run)(const struct bound_call *call);
     optrace_callback *callback;
     void *user;
+    enum host_use host_use;
 };
 
 /* The constants of a launch's node. The node's operands are the arguments that are not `out`, and

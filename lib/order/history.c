@@ -25,7 +25,7 @@ struct history {
     struct entry_list list;
     ARRAY(struct track) tracks;
     struct entry_tree directory; /* empty, or it covers every entry, and some that have gone */
-    uint64_t serial;
+    uint64_t serial, muted_through;
 };
 
 /* An access that is being added. */
@@ -104,7 +104,7 @@ bool ot_history_find_rival(const struct history *history, const struct region *r
                                     .op = entry->op,
                                     .writes = entry->writes,
                                     .epoch = entry->epoch};
-    rival->approximate = entry->approximate;
+    rival->approximate = entry->approximate || entry->serial <= history->muted_through;
     entry_region(entry, &rival->region);
     return true;
 }
@@ -297,6 +297,12 @@ bool ot_history_add(struct history **history, const struct region *region,
         return add_to_tracks(*history, &arrival);
     return add_to_list(*history, &arrival) &&
            ((*history)->list.count <= LIST_LIMIT || move_list_to_tracks(*history));
+}
+
+void ot_history_mute(struct history *history)
+{
+    if (history)
+        history->muted_through = history->serial;
 }
 
 uint32_t ot_history_size(const struct history *history)

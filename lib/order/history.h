@@ -49,6 +49,9 @@ bool ot_history_find_rival(const struct history *history, const struct region *r
 bool ot_history_add(struct history **history, const struct region *region,
                     const struct access *access, struct viewpoint now);
 
+/* Makes all the accesses so far `approximate` as rivals. Takes null. */
+void ot_history_mute(struct history *history);
+
 /* The number of accesses held. */
 uint32_t ot_history_size(const struct history *history);
 /* Forgets every access, and keeps only the memory of a short list. */

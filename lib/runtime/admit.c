@@ -1,4 +1,5 @@
 /* Lets a plan in: locks what it uses, finds it memory, checks it, and puts it in the order. */
+#include "runtime/shared_memory.h"
 #include "runtime/synchronize.h"
 #include "runtime/workspace.h"
 
@@ -142,7 +143,9 @@ static bool reclaim(struct reclaimed *reclaimed, struct runtime *runtime)
 bool ot_begin_run(const struct plan *plan, const struct bindings *bindings, struct race_list *races)
 {
     struct workspace *work = &ot_workspace;
-    if (!ot_list_lanes(bindings) || !ot_list_plan_races(plan, bindings, races) || plan->refused)
+    if (!ot_list_lanes(bindings) ||
+        (ot_blocks_have_limits && !ot_check_block_limits(plan, bindings)) ||
+        !ot_list_plan_races(plan, bindings, races) || plan->refused)
         return false;
     uint32_t own_races = races->list.count;
     struct reclaimed reclaimed = {0};

@@ -48,6 +48,17 @@ static bool is_free_for(const struct block *block, const struct lane *lane, bool
     return true;
 }
 
+bool ot_block_is_idle(const struct block *block, bool poll)
+{
+    return is_free_for(block, NULL, poll);
+}
+
+int64_t ot_block_bytes(const struct runtime *runtime, int64_t bytes)
+{
+    size_class(bytes, &bytes);
+    return min_i64(bytes, runtime->device->target.largest_buffer);
+}
+
 static struct block *find_cached(struct block *newest, const struct lane *user, bool poll)
 {
     /* The oldest are the likeliest to have finished, and the newest to be in a cache. */

@@ -56,14 +56,14 @@ bool ot_check_bridges(void)
 /* The gate opens after a failure too, so that nothing hangs. */
 static void cross(const struct bridge *bridge, struct crossing *crossing)
 {
-    const struct backend *source = crossing->source->backend;
-    if (crossing->fence && !source->fence_await(crossing->fence))
+    const struct backend *source = crossing->fence ? crossing->source->backend : NULL;
+    if (source && !source->fence_await(crossing->fence))
         pass_error_on(crossing->source);
     if (crossing->gate)
         bridge->backend->let_go(crossing->gate);
-    else
+    else if (crossing->release)
         crossing->release(crossing->data, crossing->bytes);
-    if (crossing->fence)
+    if (source)
         source->fence_release(crossing->fence);
     ot_free(crossing);
 }
@@ -113,6 +113,11 @@ static void hand_over(struct bridge *bridge, struct crossing *crossing)
         cross(bridge, crossing);
 }
 
+struct crossing *ot_crossing_new(void)
+{
+    return ot_alloc(sizeof(struct crossing));
+}
+
 struct crossing *ot_bridge_reserve(struct lane *lane)
 {
     if (!lane->bridge && (lane->bridge = ot_alloc_zeroed(1, sizeof *lane->bridge))) {
@@ -120,7 +125,7 @@ struct crossing *ot_bridge_reserve(struct lane *lane)
         pthread_mutex_init(&lane->bridge->lock, NULL);
         pthread_cond_init(&lane->bridge->has_work, NULL);
     }
-    return lane->bridge ? ot_alloc(sizeof(struct crossing)) : NULL;
+    return lane->bridge ? ot_crossing_new() : NULL;
 }
 
 void ot_bridge_free_after(struct lane *lane, struct crossing *room, struct backend_fence *fence,
@@ -148,4 +153,29 @@ bool ot_bridge_wait(struct lane *lane, struct runtime *source, struct backend_fe
     *crossing = (struct crossing){.source = source, .fence = fence, .gate = gate};
     hand_over(lane->bridge, crossing);
     return true;
+}
+
+static struct bridge aside = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                              .has_work = PTHREAD_COND_INITIALIZER};
+
+bool ot_await_aside(struct lane *lane)
+{
+    struct crossing *crossing = ot_crossing_new();
+    lane_lock(lane);
+    struct backend_fence *end =
+        crossing ? lane->runtime->backend->record(lane->queue, false) : NULL;
+    lane_unlock(lane);
+    if (!end) {
+        ot_free(crossing);
+        return false;
+    }
+    *crossing = (struct crossing){.source = lane->runtime, .fence = end};
+    hand_over(&aside, crossing);
+    return true;
+}
+
+void ot_release_aside(struct crossing *room, memory_releaser *release, void *data)
+{
+    *room = (struct crossing){.release = release, .data = data};
+    hand_over(&aside, room);
 }

@@ -16,6 +16,11 @@ struct crossing *ot_bridge_reserve(struct lane *lane);
 void ot_bridge_free_after(struct lane *lane, struct crossing *room, struct backend_fence *fence,
                           memory_releaser *release, void *data, size_t bytes);
 
+/* One further thread, for which no lane waits, does these in the order in which it gets them. */
+bool ot_await_aside(struct lane *lane);
+struct crossing *ot_crossing_new(void);
+void ot_release_aside(struct crossing *room, memory_releaser *release, void *data);
+
 /* Fails, once, if one of those threads has found that a device failed. */
 bool ot_check_bridges(void);
 

@@ -89,30 +89,33 @@ bool ot_list_plan_races(const struct plan *plan, const struct bindings *bindings
                             .policy = found->policy};
         race.shared.first += bound->offset * found->element_bytes;
         race.shared.last += bound->offset * found->element_bytes;
-        latch_take(&bound->storage->latch);
+        latch_take(&storage_root(bound->storage)->latch);
         bool listed = list_race(races, race, bound->storage);
-        latch_drop(&bound->storage->latch);
+        latch_drop(&storage_root(bound->storage)->latch);
         if (!listed)
             return false;
     }
     return true;
 }
 
+struct race_party ot_party_of_access(const struct access *access)
+{
+    struct race_party party = {.origin = {.site = access->site, .op = access->op},
+                               .writes = access->writes};
+    if (!ot_lane_stream_name(ot_lanes[access->lane], access->stream, party.stream))
+        snprintf(party.stream, sizeof party.stream, "stream %u (since freed)", access->stream);
+    return party;
+}
+
 static struct race race_with(const struct rival *rival, const struct outline_entry *entry,
                              const struct outline_access *access, const struct bindings *bindings)
 {
     uint32_t call = rival->access.writes ? access->first_call : access->first_write;
-    struct race race = {
-        .earlier = {.origin = {.site = rival->access.site, .op = rival->access.op},
-                    .writes = rival->access.writes},
+    return (struct race){
+        .earlier = ot_party_of_access(&rival->access),
         .later = party_of(bindings,
                           (struct race_side){call, entry->stream, call == access->first_write}),
         .policy = access->policy};
-    if (!ot_lane_stream_name(ot_lanes[rival->access.lane], rival->access.stream,
-                             race.earlier.stream))
-        snprintf(race.earlier.stream, sizeof race.earlier.stream, "stream %u (since freed)",
-                 rival->access.stream);
-    return race;
 }
 
 /* A new storage may have a block that its first lane was still using. Making the tensor ordered
@@ -140,7 +143,8 @@ static bool check_access(const struct walk *walk, const struct outline_entry *en
     const struct region *region = bound_region(access, bindings, &moved);
     struct rival rival;
     while (access->policy != OPTRACE_RACES_OFF &&
-           ot_history_find_rival(storage->history, region, access->first_write != NO_INDEX,
+           ot_history_find_rival(storage_root(storage)->history, region,
+                                 access->first_write != NO_INDEX,
                                  (struct viewpoint){clock, &ot_workspace.seen}, &rival)) {
         struct lane *other = ot_lanes[rival.access.lane];
         bool repairs = access->policy == OPTRACE_RACES_REPAIR ||
@@ -160,7 +164,7 @@ static bool check_access(const struct walk *walk, const struct outline_entry *en
             !ot_vclock_merge(&lane->clock, &other->clock) || !ot_vclock_merge(clock, &other->clock))
             return false;
     }
-    return wait_for_last_owner(storage, lane, clock);
+    return wait_for_last_owner(storage_root(storage), lane, clock);
 }
 
 bool ot_check_outline(const struct plan *plan, const struct bindings *bindings,
@@ -195,7 +199,7 @@ static bool commit_access(const struct outline_access *access, const struct bind
                            .op = origin.op,
                            .writes = writes};
     struct region moved;
-    return ot_history_add(&bindings->storages.items[access->storage].storage->history,
+    return ot_history_add(&storage_root(bindings->storages.items[access->storage].storage)->history,
                           bound_region(access, bindings, &moved), &noted,
                           (struct viewpoint){&lane->clock, &ot_workspace.seen});
 }

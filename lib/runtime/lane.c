@@ -58,13 +58,15 @@ static struct lane *add_lane(struct runtime *runtime, int priority)
     return lane;
 }
 
-/* Only a lane's own stream changes its clock, so a free lane's is read without its lock. */
-static bool is_seen_to_be_idle(const struct lane *lane)
+static bool is_seen_to_be_idle(struct lane *lane)
 {
+    if (!lane_try_lock(lane))
+        return false;
+    bool is_idle = true;
     for (uint32_t i = 0; i < lane->clock.ticks.count; i++)
-        if (lane->clock.ticks.items[i] > (uint64_t)ot_lanes[i]->seen)
-            return false;
-    return true;
+        is_idle &= lane->clock.ticks.items[i] <= (uint64_t)ot_lanes[i]->seen;
+    lane_unlock(lane);
+    return is_idle;
 }
 
 /* A lane orders its next stream after its last one. That is safe, but hides a race between the two,

@@ -35,6 +35,9 @@ struct lane {
     struct backend_fence *probe;
     uint64_t probe_tick;
     struct bridge *bridge;
+    void *_Atomic shared_queue,
+        *_Atomic former_queue;       /* the driver's, if the program uses it too */
+    struct backend_fence *unreached; /* what the last query of a shared queue gave up on */
 
     /* Kernels report a bad index here. The ticks span the launches that no one has looked after. */
     struct backend_buffer *fault;

@@ -58,8 +58,12 @@ static void write_report(const struct race *race, struct report *report)
              places[1], later->writes ? "writes" : "reads", race->shared.count, race->shared.first,
              race->shared.last, earlier->op, earlier->stream, places[0],
              earlier->writes ? "writes" : "reads", *indices ? "; they share " : "", indices);
-    snprintf(report->hint, sizeof report->hint, "call optrace_wait_stream(%s, %s) before %s",
-             later->stream, earlier->stream, places[1]);
+    if (race->is_on_host)
+        snprintf(report->hint, sizeof report->hint, "call optrace_stream_synchronize(%s) before %s",
+                 earlier->stream, places[1]);
+    else
+        snprintf(report->hint, sizeof report->hint, "call optrace_wait_stream(%s, %s) before %s",
+                 later->stream, earlier->stream, places[1]);
     report->race = (optrace_race){earlier,
                                   later,
                                   *race->tensor ? race->tensor : NULL,

@@ -19,6 +19,7 @@ struct race {
     struct compact_shape shape;
     struct shared_bytes shared;
     optrace_race_policy policy;
+    bool is_on_host; /* the later access is the host's own */
 };
 
 struct race_list {

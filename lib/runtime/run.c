@@ -89,6 +89,10 @@ static bool run_upload(const struct plan_step *step, struct bindings *bindings, 
 {
     void *data = bindings->uploads.items[step->subject];
     bindings->uploads.items[step->subject] = NULL;
+    if (!data)
+        return lane->runtime->backend->upload_lent(lane->queue, buffer_of(step->buffer),
+                                                   copy_offset(step, bindings),
+                                                   bindings->lent_upload, (size_t)step->bytes);
     return lane->runtime->backend->upload(lane->queue, buffer_of(step->buffer),
                                           copy_offset(step, bindings), data, (size_t)step->bytes);
 }

@@ -17,7 +17,8 @@ struct bindings {
     ARRAY(union number) scalars;
     ARRAY(struct stream *) streams;
     ARRAY(struct event *) events;
-    ARRAY(void *) uploads; /* a run takes those that it uses, and leaves null */
+    ARRAY(void *) uploads;   /* a run takes those that it uses, and leaves null */
+    const void *lent_upload; /* stands for a null one: an eager write's data, still the caller's */
     ARRAY(struct origin) calls;
 };
 
@@ -61,6 +62,7 @@ bool ot_check_outline(const struct plan *plan, const struct bindings *bindings,
 bool ot_commit_outline(const struct plan *plan, const struct bindings *bindings);
 bool ot_list_plan_races(const struct plan *plan, const struct bindings *bindings,
                         struct race_list *races);
+struct race_party ot_party_of_access(const struct access *access);
 
 /* In fault.c. */
 struct backend_buffer *ot_fault_buffer(struct lane *lane, struct origin origin);

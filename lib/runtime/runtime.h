@@ -63,6 +63,15 @@ static inline const char *runtime_label(const struct runtime *runtime)
     return *runtime->id ? runtime->id : "the default device";
 }
 
+/* For an object that a table finds, but holds no reference to. */
+static inline bool retain_unless_released(atomic_uint *references)
+{
+    unsigned count = *references;
+    while (count && !atomic_compare_exchange_weak(references, &count, count + 1))
+        continue;
+    return count;
+}
+
 static inline void atomic_raise(_Atomic int64_t *value, int64_t least)
 {
     int64_t old = atomic_load(value);

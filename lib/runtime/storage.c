@@ -1,6 +1,9 @@
 #include "runtime/storage.h"
 
 #include "core/recycler.h"
+#include "runtime/host_pool.h"
+#include "runtime/shared_memory.h"
+#include "runtime/synchronize.h"
 
 _Static_assert(sizeof(struct storage) <= RECYCLED_BYTES, "a storage fits in a recycled block");
 
@@ -14,42 +17,59 @@ struct storage *ot_storage_new(struct runtime *runtime, int64_t bytes, enum stor
     return storage;
 }
 
-static void give_block_back(struct storage *storage)
+/* Work that the library did not queue has no tick of its own. */
+static void note_unseen_uses(struct storage *storage)
 {
-    bool is_safe = true;
+    struct storage *root = storage_root(storage);
     for (uint32_t i = 0; i < storage->unseen_users.count; i++) {
-        struct lane *lane = storage->unseen_users.items[i]->lane;
-        if (!lane)
-            continue;
-        /* Work that the library did not queue has no tick of its own. */
+        struct lane *lane = storage->unseen_users.items[i];
         lane_lock(lane);
         lane_advance(lane);
-        is_safe = ot_block_use(storage->block, lane) && is_safe;
+        latch_take(&root->latch);
+        bool is_noted = ot_block_use(storage->block, lane);
+        latch_drop(&root->latch);
         lane_unlock(lane);
+        if (!is_noted)
+            ot_drain_lane(lane);
     }
-    if (storage->history && !storage->block->spare_history) {
-        ot_history_clear(storage->history);
-        storage->block->spare_history = storage->history;
-        storage->history = NULL;
-    }
-    if (is_safe)
-        ot_block_give_back(storage->block);
-    else
-        ot_block_discard(storage->block);
 }
 
+static void give_block_back(struct storage *storage)
+{
+    struct block *block = storage->block;
+    if (block->kind == BLOCK_HOST) {
+        ot_host_block_give_back(block);
+    } else if (block->kind == BLOCK_FOREIGN) {
+        ARRAY_RELEASE(block->uses);
+        ot_free(block);
+    } else {
+        if (storage->history && !block->spare_history) {
+            ot_history_clear(storage->history);
+            block->spare_history = storage->history;
+            storage->history = NULL;
+        }
+        ot_block_give_back(block);
+    }
+}
+
+/* One with an alias can be found again until its count is 0. */
 void ot_storage_release(struct storage *storage)
 {
-    if (atomic_load_explicit(&storage->references, memory_order_acquire) > 1 &&
+    if ((atomic_load_explicit(&storage->references, memory_order_acquire) > 1 || storage->alias) &&
         atomic_fetch_sub(&storage->references, 1) > 1)
         return;
-    if (storage->block)
-        give_block_back(storage);
+    if (storage->block) {
+        note_unseen_uses(storage);
+        if (storage->alias)
+            ot_end_alias(storage);
+        if (storage->root)
+            ot_storage_release(storage->root);
+        else
+            give_block_back(storage);
+    }
     if (storage->history)
         ot_history_free(storage->history);
     if (storage->name || storage->unseen_users.items) {
-        for (uint32_t i = 0; i < storage->unseen_users.count; i++)
-            ot_stream_release(storage->unseen_users.items[i]);
         ARRAY_RELEASE(storage->unseen_users);
         ot_free(storage->name);
     }
@@ -61,20 +81,24 @@ bool ot_storage_set_name(struct storage *storage, const char *name)
     char *copy = ot_duplicate_string(name);
     if (!copy)
         return false;
-    latch_take(&storage->latch);
+    latch_take(&storage_root(storage)->latch);
     ot_free(storage->name);
     storage->name = copy;
-    latch_drop(&storage->latch);
+    latch_drop(&storage_root(storage)->latch);
     return true;
 }
 
+/* It keeps the lane and not the stream, whose queue the program may want back before then. */
 bool ot_storage_add_unseen_user(struct storage *storage, struct stream *stream)
 {
-    latch_take(&storage->latch);
+    struct lane *lane = stream_lane(stream);
+    if (!lane)
+        return false;
+    latch_take(&storage_root(storage)->latch);
     bool ok = false;
     for (uint32_t i = 0; i < storage->unseen_users.count; i++)
-        ok |= storage->unseen_users.items[i] == stream;
-    ok = ok || ARRAY_PUSH(storage->unseen_users, stream_retain(stream));
-    latch_drop(&storage->latch);
+        ok |= storage->unseen_users.items[i] == lane;
+    ok = ok || ARRAY_PUSH(storage->unseen_users, lane);
+    latch_drop(&storage_root(storage)->latch);
     return ok;
 }

@@ -25,12 +25,15 @@ struct storage {
     struct compact_shape shape;
     _Atomic int64_t version; /* counts the calls that have written it */
 
+    struct storage *root;        /* unless null, it holds the block, the history and the latch */
+    struct alias *_Atomic alias; /* set if the program knows the memory; see shared_memory.h */
+
     struct latch latch;          /* guards the rest */
     struct block *_Atomic block; /* set once, so it may be read without the latch */
     struct block_use birth; /* work that does not come after this may meet the block's last owner */
     struct history *history;
     char *name;
-    ARRAY(struct stream *) unseen_users;
+    ARRAY(struct lane *) unseen_users;
 };
 
 struct storage *ot_storage_new(struct runtime *runtime, int64_t bytes, enum storage_state state,
@@ -43,6 +46,17 @@ static inline struct storage *storage_retain(struct storage *storage)
 {
     atomic_fetch_add_explicit(&storage->references, 1, memory_order_relaxed);
     return storage;
+}
+
+static inline struct storage *storage_root(struct storage *storage)
+{
+    return storage->root ? storage->root : storage;
+}
+
+static inline bool storage_is_host(const struct storage *storage)
+{
+    const struct block *block = storage->block;
+    return block && block->host.address;
 }
 
 static inline void storage_set_state(struct storage *storage, enum storage_state state)

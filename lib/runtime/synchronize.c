@@ -1,8 +1,12 @@
 #include "runtime/synchronize.h"
 
 #include "runtime/bridge.h"
+#include "runtime/host_call.h"
 #include "runtime/profile.h"
 #include "runtime/recovery.h"
+
+/* Polls of a fresh fence, with ot_back_off between them: about a millisecond. */
+enum { PATIENCE = 48 };
 
 /* A fence, and all that comes before it. */
 struct milestone {
@@ -60,6 +64,7 @@ static bool reach(const struct milestone *milestone, bool blocks)
         return false;
     ot_note_seen(&milestone->clock);
     ot_check_bridges();
+    ot_check_host_functions(&milestone->clock);
     return ot_check_faults(&milestone->clock);
 }
 
@@ -70,8 +75,49 @@ static bool await(struct milestone milestone, bool blocks)
     return reached;
 }
 
+bool ot_await_lane(struct lane *lane)
+{
+    return await(end_of_lane(lane), true);
+}
+
+static bool is_known_to_be_busy(struct lane *lane)
+{
+    const struct backend *backend = lane->runtime->backend;
+    bool reached = false;
+    lane_lock(lane);
+    if (lane->unreached && backend->fence_poll(lane->unreached, &reached) && reached) {
+        backend->fence_release(lane->unreached);
+        lane->unreached = NULL;
+    }
+    bool is_busy = lane->unreached;
+    lane_unlock(lane);
+    return is_busy;
+}
+
+/* Only a fresh fence tells what the program has queued, and even an idle queue takes a moment to
+ * reach one. So it gets that moment, and a busy queue gets no more fences until it has. */
+static bool query_shared_lane(struct lane *lane)
+{
+    if (is_known_to_be_busy(lane))
+        return false;
+    struct milestone end = end_of_lane(lane);
+    bool reached = false;
+    for (unsigned i = 0; i < PATIENCE && !(reached = reach(&end, false)) && !ot_failed(); i++)
+        ot_back_off(i);
+    lane_lock(lane);
+    if (!reached && !lane->unreached) {
+        lane->unreached = end.fence;
+        end.fence = NULL;
+    }
+    lane_unlock(lane);
+    release(&end);
+    return reached;
+}
+
 bool ot_await_stream(struct stream *stream, bool blocks)
 {
+    if (!blocks && stream->lane && stream->lane->shared_queue)
+        return query_shared_lane(stream->lane);
     return !stream->lane || await(end_of_lane(stream->lane), blocks);
 }
 
@@ -85,19 +131,34 @@ bool ot_await_device(void)
 {
     bool finished = true;
     for (uint32_t i = 0; i < ot_lane_count; i++)
-        finished = await(end_of_lane(ot_lanes[i]), true) && finished;
+        finished = ot_await_lane(ot_lanes[i]) && finished;
     return finished;
+}
+
+bool ot_drain_lane(struct lane *lane)
+{
+    struct milestone end = end_of_lane(lane);
+    bool ok = end.fence && lane->runtime->backend->fence_await(end.fence);
+    if (ok)
+        atomic_raise(&lane->finished, (int64_t)vclock_get(&end.clock, lane->index));
+    release(&end);
+    return ok;
 }
 
 bool ot_drain(const struct runtime *runtime)
 {
     bool ok = true;
-    for (uint32_t i = 0; ok && i < ot_lane_count; i++) {
-        if (ot_lanes[i]->runtime != runtime)
-            continue;
-        struct milestone end = end_of_lane(ot_lanes[i]);
-        ok = end.fence && runtime->backend->fence_await(end.fence) && !ot_failed();
-        release(&end);
+    for (uint32_t i = 0; ok && i < ot_lane_count; i++)
+        ok = ot_lanes[i]->runtime != runtime || (ot_drain_lane(ot_lanes[i]) && !ot_failed());
+    return ok;
+}
+
+bool ot_block_await(const struct block *block)
+{
+    bool ok = true;
+    for (uint32_t i = 0; i < block->uses.count; i++) {
+        struct block_use use = block->uses.items[i];
+        ok = (ot_lane_has_finished(use.lane, use.tick, false) || ot_drain_lane(use.lane)) && ok;
     }
     return ok;
 }
@@ -126,20 +187,15 @@ bool ot_elapsed_ms(struct event *start, struct event *end, double *ms)
     return ok;
 }
 
-#define ONE(type, ...)              \
-    {                               \
-        (type[]){__VA_ARGS__}, 1, 1 \
-    }
-
-static struct milestone download(const struct read_request *request, void *host)
+static struct milestone download(const struct lone_access *request, void *host)
 {
     struct lane *lane = request->stream->lane;
     lane->epoch++;
     struct backend_fence *fence = NULL;
     if (!ot_profiling || ot_profile_before(lane))
-        fence =
-            lane->runtime->backend->download(lane->queue, request->storage->block->buffer,
-                                             (size_t)request->offset, host, (size_t)request->bytes);
+        fence = lane->runtime->backend->download(lane->queue, request->storage->block->buffer,
+                                                 (size_t)request->region.offset, host,
+                                                 (size_t)request->region.run);
     if (fence && ot_profiling)
         ot_profile_after(lane, "read", "copy", request->origin);
     return milestone_at(lane->runtime, fence, &lane->clock);
@@ -148,35 +204,24 @@ static struct milestone download(const struct read_request *request, void *host)
 /* A plan with one access and no step gives the read its race check and its memory.
  * A bad index must be found first, since an error leaves the host's memory alone. That wait lets
  * other threads in, so the read then takes its place in the order again. */
-static bool read_in_order(const struct read_request *request, void *host, struct race_list *races)
+static bool read_in_order(const struct lone_access *request, void *host, struct race_list *races)
 {
-    struct outline_access access = {.first_write = NO_INDEX,
-                                    .last_write = NO_INDEX,
-                                    .policy = request->policy,
-                                    .region = {.offset = request->offset, .run = request->bytes}};
-    struct outline_entry outline[] = {{.kind = OUTLINE_TICK}, {.kind = OUTLINE_ACCESS}};
-    struct plan plan = {.buffers = ONE(struct plan_buffer, {0}),
-                        .uses = ONE(struct buffer_use, {0}),
-                        .outline = {outline, COUNT_OF(outline), COUNT_OF(outline)},
-                        .accesses = {&access, 1, 1}};
-    struct bindings bindings = {.storages =
-                                    ONE(struct bound_storage, {.storage = request->storage}),
-                                .streams = ONE(struct stream *, request->stream),
-                                .calls = ONE(struct origin, request->origin)};
+    struct lone_plan lone;
+    ot_plan_lone_access(&lone, request);
     for (bool is_first = true;; is_first = false) {
-        if (!ot_begin_run(&plan, &bindings, races))
+        if (!ot_begin_run(&lone.plan, &lone.bindings, races))
             return false;
         struct lane *lane = request->stream->lane;
         bool looks_for_faults = is_first && ot_faults_may_precede(lane);
         struct milestone end = looks_for_faults ? end_of_lane(lane) : download(request, host);
-        ot_end_run(&plan, &bindings, true);
+        ot_end_run(&lone.plan, &lone.bindings, true);
         bool ok = await(end, true);
         if (!ok || !looks_for_faults)
             return ok;
     }
 }
 
-bool ot_read_storage(const struct read_request *request, void *host)
+bool ot_read_storage(const struct lone_access *request, void *host)
 {
     struct race_list races = {0};
     bool ok = ot_settle_failed_runs() && read_in_order(request, host, &races);

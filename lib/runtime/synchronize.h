@@ -2,26 +2,22 @@
 #ifndef OT_RUNTIME_SYNCHRONIZE_H
 #define OT_RUNTIME_SYNCHRONIZE_H
 
-#include "runtime/run.h"
+#include "runtime/lone_access.h"
 
 /* These give whether the work has finished. Unless `blocks`, they only ask. */
 bool ot_await_stream(struct stream *stream, bool blocks);
 bool ot_await_event(struct event *event, bool blocks);
+bool ot_await_lane(struct lane *lane);
 /* Waits for every lane of every device. */
 bool ot_await_device(void);
-/* Waits for one device, but the program has seen nothing finish. */
+/* These wait for a device, a lane or a block's uses, but the program has seen nothing finish. */
 bool ot_drain(const struct runtime *runtime);
+bool ot_drain_lane(struct lane *lane);
+bool ot_block_await(const struct block *block);
 
 bool ot_elapsed_ms(struct event *start, struct event *end, double *ms);
 
-struct read_request {
-    struct storage *storage;
-    int64_t offset, bytes;
-    struct stream *stream;
-    optrace_race_policy policy;
-    struct origin origin;
-};
-
-bool ot_read_storage(const struct read_request *request, void *host);
+/* The region is one run of bytes. */
+bool ot_read_storage(const struct lone_access *request, void *host);
 
 #endif

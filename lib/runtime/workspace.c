@@ -66,7 +66,8 @@ bool ot_lock_further_lane(struct lane *lane)
 static struct latch *storage_latch(const struct plan *plan, const struct bindings *bindings,
                                    uint32_t access)
 {
-    return &bindings->storages.items[plan->accesses.items[access].storage].storage->latch;
+    return &storage_root(bindings->storages.items[plan->accesses.items[access].storage].storage)
+                ->latch;
 }
 
 static bool try_objects(const struct plan *plan, const struct bindings *bindings)

@@ -153,16 +153,20 @@ static bool bind_other(struct recorder *recorder, const struct request *request,
     const struct tensor *written = request->results[0];
     int64_t bytes = geometry_elements(&written->geometry) * dtype_bytes(written->dtype);
     *other = bindings->uploads.count;
+    if (request->host_outlasts_run)
+        bindings->lent_upload = request->host;
     /* With no data, a write can only be planned. */
-    return ARRAY_PUSH(bindings->uploads,
-                      request->host ? ot_duplicate(request->host, (size_t)bytes) : NULL) &&
+    return ARRAY_PUSH(bindings->uploads, request->host && !request->host_outlasts_run
+                                             ? ot_duplicate(request->host, (size_t)bytes)
+                                             : NULL) &&
            !ot_failed();
 }
 
 static inline bool is_usable(const struct recorder *recorder, const struct tensor *tensor,
-                             const struct stream *stream)
+                             const struct stream *stream, const struct request *request)
 {
-    if (tensor->storage && tensor->storage->runtime != stream->runtime)
+    if (tensor->storage && tensor->storage->runtime != stream->runtime &&
+        !(request->takes_any_host && storage_is_host(tensor->storage)))
         return ot_fail(FAIL_MIXED_DEVICES, "it runs on %s, but a tensor is on %s",
                        runtime_label(stream->runtime), runtime_label(tensor->storage->runtime));
     return !tensor->storage ||
@@ -178,10 +182,10 @@ bool ot_recorder_add(struct recorder *recorder, const struct request *request,
         return ot_fail(FAIL_LIMIT, "its %d operands and results pass the limit of %d",
                        operand_count + result_count, MOST_NODE_ARGUMENTS);
     for (int i = 0; i < operand_count; i++)
-        if (!is_usable(recorder, request->operands[i], stream))
+        if (!is_usable(recorder, request->operands[i], stream, request))
             return false;
     for (int i = 0; i < result_count; i++)
-        if (!is_usable(recorder, request->results[i], stream))
+        if (!is_usable(recorder, request->results[i], stream, request))
             return false;
     struct node node = {.op = (uint16_t)request->op,
                         .dtype = (uint8_t)request->dtype,

@@ -20,8 +20,10 @@ struct request {
     struct stream *stream; /* null: the current one */
     struct stream *waited_on;
     struct event *event;
-    const void *host;      /* what a write copies */
-    const void *constants; /* these go in the key, so they have no padding */
+    const void *host;       /* what a write copies */
+    bool host_outlasts_run; /* so it needs no copy of its own */
+    bool takes_any_host;    /* host tensors of other devices too */
+    const void *constants;  /* these go in the key, so they have no padding */
     struct callee *callee;
 };
 

@@ -13,7 +13,7 @@ if test "${OPTRACE_TEST_GPU-}" != required; then
     reason=$("$top_builddir/t/conformance/handles.test" | sed -n 's/^1\.\.0 # SKIP //p')
     test -z "$reason" || skip_all "$reason"
 fi
-for program in t/cuda/backend.test $(programs_in conformance programs); do
+for program in t/cuda/backend.test $(programs_in conformance interop programs); do
     check "$program" passes "$program"
 done
 done_testing

@@ -10,7 +10,7 @@ check 'the stand-in refuses misuse' passes t/cuda/strictness.test
 rm -f sources
 
 for program in t/cuda/backend.test t/faults/fork.test t/faults/sweep.test \
-    $(programs_in conformance programs); do
+    $(programs_in conformance interop programs); do
     check "$program" passes "$program"
 done
 

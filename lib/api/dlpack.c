@@ -1,0 +1,190 @@
+/* The functions of optrace_dlpack.h. They exist in every build. */
+#include "api/shared.h"
+
+#include "api/call.h"
+
+#ifdef HAVE_DLPACK
+#include <dlpack/dlpack.h>
+#include <inttypes.h>
+#include <string.h>
+
+/* DLPack has had this code since 0.8, which is newer than some headers. */
+enum { CODE_BOOL = 6 };
+
+static const uint8_t type_codes[DTYPE_COUNT] = {
+    [OPTRACE_F32] = kDLFloat,  [OPTRACE_F64] = kDLFloat, [OPTRACE_F16] = kDLFloat,
+    [OPTRACE_I32] = kDLInt,    [OPTRACE_I64] = kDLInt,   [OPTRACE_U8] = kDLUInt,
+    [OPTRACE_BOOL] = CODE_BOOL};
+
+struct loan {
+    DLManagedTensor managed;
+    struct storage *storage;
+    optrace_dtype dtype;
+    struct geometry geometry;
+};
+
+static void end_loan(DLManagedTensor *managed)
+{
+    struct loan *loan = managed->manager_ctx;
+    ot_storage_release(loan->storage);
+    ot_free(loan);
+}
+
+static DLDataType type_of(optrace_dtype dtype)
+{
+    return (DLDataType){type_codes[dtype], (uint8_t)(8 * dtype_bytes(dtype)), 1};
+}
+
+DLManagedTensor *ot_op_to_dlpack(struct context *context, struct tensor *t)
+{
+    struct memory_name memory;
+    struct loan *loan = ot_lend_tensor(context, t, false, &memory) ? ot_alloc(sizeof *loan) : NULL;
+    if (!loan)
+        return NULL;
+    DLDevice device = {kDLCPU, 0};
+    if (memory.backend)
+        device = (DLDevice){strcmp(memory.backend, "cuda") == 0 ? kDLCUDA : kDLOpenCL,
+                            t->storage->runtime->device->home.ordinal};
+    *loan = (struct loan){.managed = {.dl_tensor = {.data = memory.handle,
+                                                    .device = device,
+                                                    .ndim = t->geometry.rank,
+                                                    .dtype = type_of(t->dtype),
+                                                    .shape = loan->geometry.shape,
+                                                    .strides = loan->geometry.strides,
+                                                    .byte_offset = memory.offset},
+                                      .manager_ctx = loan,
+                                      .deleter = end_loan},
+                          .storage = storage_retain(t->storage),
+                          .dtype = t->dtype,
+                          .geometry = t->geometry};
+    return &loan->managed;
+}
+
+static bool read_dtype(DLDataType given, optrace_dtype *dtype)
+{
+    for (int i = 0; i < DTYPE_COUNT; i++) {
+        DLDataType known = type_of(*dtype = (optrace_dtype)i);
+        if (known.code == given.code && known.bits == given.bits && known.lanes == given.lanes)
+            return true;
+    }
+    return ot_fail_with_hint(FAIL_DTYPE, "convert it to f32, f64, f16, i32, i64, u8 or bool first",
+                             "no dtype has DLPack's code %d, with %d bits and %d lanes", given.code,
+                             given.bits, given.lanes);
+}
+
+static bool read_device(const DLTensor *given, struct memory_name *memory)
+{
+    *memory = (struct memory_name){NULL, given->data, (size_t)given->byte_offset};
+    switch ((int)given->device.device_type) {
+    case kDLCPU:
+    case kDLCUDAHost:
+        return true;
+    case kDLCUDA:
+    case kDLCUDAManaged:
+        memory->backend = "cuda";
+        return true;
+    case kDLOpenCL:
+        memory->backend = "opencl";
+        return true;
+    default:
+        return ot_fail_with_hint(FAIL_ARGUMENT, "pass CUDA, OpenCL or host memory",
+                                 "there is no back end for DLPack's device type %d",
+                                 (int)given->device.device_type);
+    }
+}
+
+/* As in every view of ours, an axis repeats one element or steps past all that lies within it. */
+static bool check_strides(const struct geometry *geometry)
+{
+    static const char hint[] = "make the tensor contiguous first";
+    int64_t reach = 0;
+    for (int axis = 0; axis < geometry->rank; axis++) {
+        int64_t steps = geometry->shape[axis] - 1, stride = geometry->strides[axis];
+        if (stride < 0 || (steps && stride > (MAX_ELEMENTS - reach) / steps))
+            return ot_fail_with_hint(FAIL_ARGUMENT, hint,
+                                     "the stride of axis %d, %" PRId64 ", is negative or too large",
+                                     axis, stride);
+        reach += steps * stride;
+    }
+    for (int axis = 0; axis < geometry->rank; axis++) {
+        int64_t stride = geometry->strides[axis], inner = 0;
+        for (int other = 0; other < geometry->rank; other++)
+            if (other != axis && geometry->strides[other] <= stride)
+                inner += (geometry->shape[other] - 1) * geometry->strides[other];
+        if (stride && inner >= stride)
+            return ot_fail_with_hint(FAIL_ARGUMENT, hint,
+                                     "the steps of axis %d overlap those of another", axis);
+    }
+    return true;
+}
+
+static bool read_geometry(const DLTensor *given, struct geometry *geometry)
+{
+    if (!ot_check_list(given->ndim, given->shape, "shape") ||
+        !ot_check_shape(given->ndim, given->shape))
+        return false;
+    ot_geometry_row_major(geometry, given->ndim, given->shape);
+    if (!given->strides || !geometry_elements(geometry))
+        return true;
+    /* The stride of an axis of length 1 means nothing, and producers put anything there. */
+    struct geometry stepping = *geometry;
+    for (int axis = 0; axis < given->ndim; axis++) {
+        stepping.strides[axis] = given->shape[axis] > 1 ? given->strides[axis] : 0;
+        if (given->shape[axis] > 1)
+            geometry->strides[axis] = given->strides[axis];
+    }
+    return check_strides(&stepping);
+}
+
+static void call_deleter(void *managed)
+{
+    ((DLManagedTensor *)managed)->deleter(managed);
+}
+
+static struct tensor *take_back(struct context *context, struct loan *loan)
+{
+    struct tensor lent = {.dtype = loan->dtype, .storage = loan->storage};
+    struct tensor *tensor = ot_tensor_new_view(context, &lent, &loan->geometry);
+    if (tensor && context->ambient.handler->has_device)
+        end_loan(&loan->managed);
+    return tensor;
+}
+
+optrace_tensor ot_op_from_dlpack(struct context *context, DLManagedTensor *managed)
+{
+    if (managed->deleter == end_loan)
+        return handle_of(take_back(context, managed->manager_ctx));
+    const DLTensor *given = &managed->dl_tensor;
+    optrace_dtype dtype;
+    struct memory_name memory;
+    struct geometry geometry;
+    if (!read_dtype(given->dtype, &dtype) || !read_device(given, &memory) ||
+        !read_geometry(given, &geometry))
+        return (optrace_tensor){0};
+    struct memory_owner owner = {managed->deleter ? call_deleter : NULL, managed};
+    return handle_of(ot_wrap_tensor(context, memory, dtype, &geometry, owner));
+}
+
+#else
+
+static void refuse(void)
+{
+    ot_fail_with_hint(FAIL_ARGUMENT, "build liboptrace with DLPack (Debian: libdlpack-dev)",
+                      "this build has no DLPack");
+}
+
+DLManagedTensor *ot_op_to_dlpack(struct context *context, struct tensor *t)
+{
+    (void)context, (void)t;
+    refuse();
+    return NULL;
+}
+
+optrace_tensor ot_op_from_dlpack(struct context *context, DLManagedTensor *managed)
+{
+    (void)context, (void)managed;
+    refuse();
+    return (optrace_tensor){0};
+}
+
+#endif

@@ -1,0 +1,158 @@
+/* Host tensors: making them, the host's own use of them, and transfers. */
+#include "api/shared.h"
+
+#include "api/call.h"
+#include "api/launch.h"
+#include "runtime/host_call.h"
+#include "runtime/host_pool.h"
+#include "runtime/synchronize.h"
+
+#include <string.h>
+
+optrace_tensor ot_op_empty_host(struct context *context, optrace_dtype dtype, int rank,
+                                const int64_t *shape)
+{
+    if (!ot_check_shape(rank, shape))
+        return (optrace_tensor){0};
+    struct tensor whole = {.dtype = dtype};
+    ot_geometry_row_major(&whole.geometry, rank, shape);
+    if (!context->ambient.handler->has_device || tensor_is_empty(&whole))
+        return handle_of(ot_tensor_new(context, dtype, rank, shape));
+    struct runtime *runtime = current_runtime(context);
+    if (runtime_ready(runtime))
+        whole.storage =
+            ot_host_storage_new(runtime, geometry_elements(&whole.geometry) * dtype_bytes(dtype));
+    if (!whole.storage)
+        return (optrace_tensor){0};
+    whole.storage->made = context->origin;
+    whole.storage->shape = compact_shape_of(dtype, rank, shape);
+    struct tensor *tensor = ot_tensor_new_view(context, &whole, &whole.geometry);
+    ot_storage_release(whole.storage);
+    return handle_of(tensor);
+}
+
+unsigned char *ot_lend_host_tensor(struct context *context, const struct tensor *t, bool writes,
+                                   bool follows_stream)
+{
+    struct lone_access access = ot_access_to(context, t, writes);
+    if (!follows_stream)
+        access.stream = NULL;
+    return ot_lend_to_host(&access)
+               ? t->storage->block->host.address + t->geometry.offset * dtype_bytes(t->dtype)
+               : NULL;
+}
+
+void *ot_op_host_data(struct context *context, struct tensor *t, optrace_access access)
+{
+    struct memory_name memory = {0};
+    if (context->ambient.handler->has_device && t->storage && t->storage->state != STORAGE_FAKE &&
+        !storage_is_host(t->storage) && !tensor_is_empty(t))
+        ot_fail_with_hint(FAIL_HOST_TENSOR, "copy it to a tensor from optrace_empty_host",
+                          "'t' is no host tensor");
+    else
+        ot_lend_tensor(context, t, access == OPTRACE_ACCESS_WRITE, &memory);
+    return memory.handle;
+}
+
+/* Copies the view's elements from or to their row-major order, a run at a time. */
+static void repack(const struct tensor *t, unsigned char *view, unsigned char *packed, bool unpacks)
+{
+    const struct geometry *geometry = &t->geometry;
+    int64_t element_bytes = dtype_bytes(t->dtype), run = 1;
+    int outer = geometry->rank;
+    while (outer && (geometry->strides[outer - 1] == run || geometry->shape[outer - 1] == 1))
+        run *= geometry->shape[--outer];
+    size_t run_bytes = (size_t)(run * element_bytes);
+    for (int64_t i = 0, runs = geometry_elements(geometry) / run; i < runs; i++) {
+        int64_t offset = 0, rest = i;
+        for (int axis = outer; axis-- > 0; rest /= geometry->shape[axis])
+            offset += rest % geometry->shape[axis] * geometry->strides[axis];
+        unsigned char *there = view + offset * element_bytes,
+                      *here = packed + (size_t)i * run_bytes;
+        memmove(unpacks ? there : here, unpacks ? here : there, run_bytes);
+    }
+}
+
+void ot_write_on_host(struct context *context, const struct tensor *dst, const void *packed)
+{
+    unsigned char *view =
+        ot_reach_device(context) ? ot_lend_host_tensor(context, dst, true, true) : NULL;
+    if (view)
+        repack(dst, view, (unsigned char *)packed, true);
+}
+
+void ot_read_on_host(struct context *context, const struct tensor *src, void *packed)
+{
+    unsigned char *view = ot_reach_device(context) && ot_await_stream(context->ambient.stream, true)
+                              ? ot_lend_host_tensor(context, src, false, true)
+                              : NULL;
+    if (view)
+        repack(src, view, packed, false);
+}
+
+optrace_kernel ot_op_define_host_function(const char *signature, optrace_callback *callback,
+                                          void *user)
+{
+    optrace_kernel handle = ot_define_call(signature, ot_run_host_function, callback, user);
+    struct user_kernel *kernel = handle.id ? handle_slot_at(handle.id)->object : NULL;
+    if (kernel)
+        kernel->host_use = HOST_USE_ONLY;
+    return handle;
+}
+
+static struct user_kernel *transfer_kernel(void)
+{
+    static struct user_kernel *_Atomic made;
+    struct user_kernel *none = NULL;
+    struct user_kernel *kernel = made ? NULL : ot_kernel_new("copy(out dst, in src) deterministic");
+    if (kernel) {
+        kernel->run = ot_run_host_transfer;
+        kernel->host_use = HOST_USE_TRANSFER;
+        if (!atomic_compare_exchange_strong(&made, &none, kernel))
+            ot_callee_release(&kernel->callee);
+    }
+    return made;
+}
+
+static void take_transfer(struct context *context, struct tensor *dst, struct tensor *src)
+{
+    struct user_kernel *kernel = transfer_kernel();
+    if (kernel)
+        ot_launch(context, kernel, 0, NULL, (struct tensor *[]){dst, src});
+}
+
+static bool is_laid_out_as(const struct tensor *t, const struct tensor *host)
+{
+    return t->dtype == host->dtype && ot_geometry_is_row_major(&t->geometry) &&
+           geometry_elements(&t->geometry) == geometry_elements(&host->geometry);
+}
+
+/* Where the device shares the host's memory, the copy is an op like any other, and can fuse away.
+ */
+bool ot_copy_by_transfer(struct context *context, struct tensor *dst, struct tensor *src)
+{
+    if (!src->storage || storage_is_host(dst->storage) == storage_is_host(src->storage) ||
+        tensor_is_empty(dst))
+        return false;
+    bool is_upload = storage_is_host(src->storage);
+    struct tensor *host = is_upload ? src : dst, *other = is_upload ? dst : src;
+    struct runtime *runtime = other->storage->runtime;
+    if (!ot_geometry_is_row_major(&host->geometry) ||
+        (host->storage->runtime == runtime && runtime->device->shares_host_memory))
+        return false;
+    if (!ot_move_call(context, runtime))
+        return true;
+    if (is_laid_out_as(other, host)) {
+        take_transfer(context, dst, src);
+        return true;
+    }
+    struct tensor *between =
+        is_upload ? ot_tensor_new(context, host->dtype, host->geometry.rank, host->geometry.shape)
+                  : ot_converted(context, src, host->dtype, &host->geometry);
+    if (between)
+        take_transfer(context, is_upload ? between : dst, is_upload ? src : between);
+    if (between && is_upload && !ot_failed())
+        ot_op_copy(context, dst, between);
+    ot_tensor_free(between);
+    return true;
+}

@@ -1,0 +1,38 @@
+/* Tensors whose memory the program reaches too: wrapped ones, lent ones, and those on the host. */
+#ifndef OT_API_SHARED_H
+#define OT_API_SHARED_H
+
+#include "runtime/lone_access.h"
+#include "runtime/shared_memory.h"
+#include "trace/context.h"
+
+/* In native.c. Memory of a back end, by its name, or with none the host's. */
+struct memory_name {
+    const char *backend;
+    void *handle;
+    size_t offset;
+};
+
+/* The geometry has been checked, and its offset is 0. The owner may be zeroed. */
+struct tensor *ot_wrap_tensor(struct context *context, struct memory_name memory,
+                              optrace_dtype dtype, const struct geometry *geometry,
+                              struct memory_owner owner);
+/* Makes the view ready for the program's own work on the current stream, and gives its name.
+ * The handle is null if it has no elements. */
+bool ot_lend_tensor(struct context *context, struct tensor *t, bool writes,
+                    struct memory_name *memory);
+
+/* The call's access to a view, on the current stream. */
+struct lone_access ot_access_to(const struct context *context, const struct tensor *t, bool writes);
+
+/* In host_memory.c. Makes a host tensor with elements ready for the host, and gives its address.
+ * With `follows_stream`, the host's use is an op of the current stream. */
+unsigned char *ot_lend_host_tensor(struct context *context, const struct tensor *t, bool writes,
+                                   bool follows_stream);
+/* Both take host tensors with elements. */
+void ot_write_on_host(struct context *context, const struct tensor *dst, const void *packed);
+void ot_read_on_host(struct context *context, const struct tensor *src, void *packed);
+/* Gives false, having done nothing, unless the copy is a transfer between host and device. */
+bool ot_copy_by_transfer(struct context *context, struct tensor *dst, struct tensor *src);
+
+#endif

@@ -1,0 +1,15 @@
+/* The calls that take host tensors: the user's host functions, and transfers. */
+#ifndef OT_RUNTIME_HOST_CALL_H
+#define OT_RUNTIME_HOST_CALL_H
+
+#include "runtime/call.h"
+
+/* A gate holds the lane while the lane's own thread runs the function, so that may block. */
+bool ot_run_host_function(const struct bound_call *call);
+/* Copies the second argument to the first. Both are row-major, and one is on the host. */
+bool ot_run_host_transfer(const struct bound_call *call);
+
+/* Fails, once, if a host function among the finished work has. */
+bool ot_check_host_functions(const struct vclock *finished);
+
+#endif
