@@ -6,7 +6,8 @@ use warnings;
 
 use Exporter       qw(import);
 use File::Basename qw(basename);
-our @EXPORT_OK = qw(argument_type result_type parameters parameter_names function_name prototype_of header_of section_of);
+use List::Util     qw(min);
+our @EXPORT_OK = qw(argument_type result_type parameters parameter_names function_name prototype_of declaration_of header_of section_of);
 
 # Other libraries' handles. Each points to a struct, so the library needs no header of theirs.
 my %NATIVE_STRUCTS = (
@@ -149,6 +150,18 @@ sub prototype_of {
     my ($op) = @_;
     my $list = join ', ', map { parameters($_) } @{ $op->{args} };
     return $RESULTS{ $op->{returns} }{c} . function_name($op) . '(' . ( $list || 'void' ) . ')';
+}
+
+# A line that would pass the width breaks after a comma, and goes on under the first parameter.
+sub declaration_of {
+    my ( $op, $width ) = @_;
+    my ( $head, $first, @rest ) = split /(?<=[(])|(?<=,)[ ]/x, prototype_of($op) . q{;};
+    my @lines = "$head$first";
+    for my $parameter (@rest) {
+        push @lines, q{ } x min( length($head) - 1, $width / 2 ) if length("$lines[-1] $parameter") > $width;
+        $lines[-1] .= " $parameter";
+    }
+    return join "\n", @lines;
 }
 
 1;

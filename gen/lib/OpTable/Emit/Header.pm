@@ -8,13 +8,13 @@ use File::Basename qw(dirname);
 use Text::Wrap     qw(wrap);
 
 use OpTable::Files qw(slurp);
-use OpTable::Types qw(prototype_of header_of section_of);
+use OpTable::Types qw(declaration_of header_of section_of);
 
 sub folded {
-    my ( $indent, $text ) = @_;
+    my ($text) = @_;
     local $Text::Wrap::columns  = 98;    ## no critic (ProhibitPackageVars)
     local $Text::Wrap::unexpand = 0;     ## no critic (ProhibitPackageVars)
-    return wrap( q{}, $indent, $text );
+    return wrap( q{}, q{ * }, $text );
 }
 
 sub header {
@@ -25,7 +25,7 @@ sub header {
           if $op->{file} ne $section && !$op->{header};
         $section = $op->{file};
         my $comment = join q{ }, ucfirst "$op->{summary}.", $op->{doc} // ();
-        $text .= folded( q{ * }, "/* $comment" ) . " */\n" . folded( q{ } x 4, prototype_of($op) ) . ";\n\n";
+        $text .= folded("/* $comment") . " */\n" . declaration_of( $op, 100 ) . "\n\n";
     }
     return slurp($template) =~ s/\@PROTOTYPES\@\n/$text/xr;
 }

@@ -4,13 +4,10 @@ package OpTable::Emit::Manual;
 use 5.014;
 use warnings;
 
-use List::Util qw(min);
 use Pod::Man;
 
 use OpTable::Files qw(slurp);
-use OpTable::Types qw(prototype_of header_of section_of result_type);
-
-my $WIDTH = 70;
+use OpTable::Types qw(declaration_of header_of section_of result_type);
 
 my %KIND_NOTES = (
     pointwise => 'The arguments broadcast against each other. The result is a new row-major tensor.',
@@ -45,18 +42,6 @@ sub result_note {
       . 'On an error it gives the null handle.';
 }
 
-# A line breaks after a comma, and goes on under the first parameter.
-sub synopsis {
-    my ($op) = @_;
-    my ( $head, $first, @rest ) = split /(?<=[(])|(?<=,)[ ]/x, prototype_of($op) . q{;};
-    my @lines = " $head$first";
-    for my $parameter (@rest) {
-        push @lines, q{ } x min( length $head, $WIDTH / 2 ) if length("$lines[-1] $parameter") > $WIDTH;
-        $lines[-1] .= " $parameter";
-    }
-    return join "\n", @lines;
-}
-
 sub pod {
     my ( $op, $ops ) = @_;
     my @notes = ( $KIND_NOTES{ $op->{kind} } // (), $RULE_NOTES{ $op->{rule} // q{} } // () );
@@ -67,7 +52,7 @@ sub pod {
     my @result = result_note($op);
     return join "\n\n",
       '=head1 NAME',        escaped("optrace_$op->{op} - $op->{summary}"),
-      '=head1 SYNOPSIS',    ' #include <' . header_of($op) . '>', synopsis($op),
+      '=head1 SYNOPSIS',    ' #include <' . header_of($op) . '>', declaration_of( $op, 69 ) =~ s/^/ /gmrx,
       '=head1 DESCRIPTION', ( map { escaped($_) } @text ),
       ( @result ? ( '=head1 RETURN VALUE', @result ) : () ),
       '=head1 ERRORS',
