@@ -129,7 +129,8 @@ sub check_page {
     return;
 }
 
-# The pages' cc and optrace are this build's.
+# The pages' cc and optrace are this build's, with a reader's settings.
+delete $ENV{OPTRACE_VERIFY};
 mkdir 'bin' or croak $!;
 chmod 0755, spew( 'bin/cc', qq{#!/bin/sh\nPATH='$ENV{PATH}'\nexec $ENV{CC} $ENV{CFLAGS} -O0 $ENV{LDFLAGS} "\$@"\n} );
 local $ENV{PATH}            = "$SCRATCH/bin:$BUILD/tools:$ENV{PATH}";
