@@ -31,8 +31,8 @@ OPTRACE_OPTIONAL_HEADER([DLPACK], [dlpack/dlpack.h], [dlpack], [DLPack import an
 OPTRACE_OPENCL
 OPTRACE_LAYER
 OPTRACE_CUDA
-OPTRACE_CUDA_LIBRARY([CUBLAS], [cublas], [cublas_v2.h], [cublasCreate(0)])
-OPTRACE_CUDA_LIBRARY([NCCL], [nccl], [nccl.h], [ncclGetVersion(0)])
+OPTRACE_CUDA_LIBRARY([CUBLAS], [cublas], [cublas_v2.h], [cublasCreate(0)], [cuBLAS for matrix products])
+OPTRACE_CUDA_LIBRARY([NCCL], [nccl], [nccl.h], [ncclGetVersion(0)], [the example of a call into NCCL])
 OPTRACE_OPTIONAL_MODULE([CLBLAST], [clblast], [clblast], [the example of a call into CLBlast])
 
 # What a program that links the archive needs too: any program, if there is only the archive.

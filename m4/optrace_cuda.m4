@@ -28,7 +28,7 @@ AC_DEFUN([OPTRACE_CUDA], [
 #include <nvrtc.h>], [CUDA_MAJOR=0])
     AS_IF([test "$CUDA_MAJOR" -ge 12], [optrace_have_cuda=yes])
     AC_MSG_RESULT([$optrace_have_cuda])
-    AS_IF([test $optrace_have_cuda = yes],
+    AS_IF([test $optrace_have_cuda = yes && test "$with_cublas" != no],
       [AC_CHECK_HEADER([cublas_v2.h], [optrace_have_cublas=yes])])
     CPPFLAGS=$optrace_saved_CPPFLAGS
   ])
@@ -57,11 +57,13 @@ AC_DEFUN([OPTRACE_CUDA], [
   AM_CONDITIONAL([HAVE_CUBLAS], [test $optrace_have_cublas = yes])
 ])
 
-# OPTRACE_CUDA_LIBRARY(PREFIX, LIBRARY, HEADER, CALL)
-# Only examples link the toolkit's libraries. Sets the conditional CAN_LINK_PREFIX.
+# OPTRACE_CUDA_LIBRARY(PREFIX, LIBRARY, HEADER, CALL, PURPOSE)
+# Only examples link the toolkit's libraries. Adds --without-LIBRARY, and sets with_LIBRARY and the
+# conditional CAN_LINK_PREFIX.
 AC_DEFUN([OPTRACE_CUDA_LIBRARY], [
+  AC_ARG_WITH([$2], [AS_HELP_STRING([--without-$2], [do without $5])])
   optrace_links=no
-  AS_IF([test -n "$CUDA_HOME"], [
+  AS_IF([test -n "$CUDA_HOME" && test "$with_$2" != no], [
     AC_MSG_CHECKING([for lib$2])
     optrace_saved_CPPFLAGS=$CPPFLAGS optrace_saved_LIBS=$LIBS
     CPPFLAGS="$CPPFLAGS $CUDA_CFLAGS" LIBS="-L$CUDA_LIBDIR -l$2 $LIBS"
@@ -69,5 +71,8 @@ AC_DEFUN([OPTRACE_CUDA_LIBRARY], [
     CPPFLAGS=$optrace_saved_CPPFLAGS LIBS=$optrace_saved_LIBS
     AC_MSG_RESULT([$optrace_links])
   ])
+  AS_IF([test "$with_$2:$optrace_links" = yes:no],
+    [AC_MSG_ERROR([--with-$2 was given, but no CUDA toolkit with lib$2 was found])])
+  with_$2=$optrace_links
   AM_CONDITIONAL([CAN_LINK_$1], [test $optrace_links = yes])
 ])
