@@ -31,7 +31,7 @@ optrace_tensor ot_op_alias(struct context *context, struct tensor *a)
                                 : ot_scalar_copied(context, a));
 }
 
-optrace_tensor ot_op_as_row_major(struct context *context, struct tensor *a)
+optrace_tensor ot_op_contiguous(struct context *context, struct tensor *a)
 {
     struct geometry row_major;
     ot_geometry_row_major(&row_major, a->geometry.rank, a->geometry.shape);

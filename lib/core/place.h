@@ -20,6 +20,13 @@ struct place {
     const char *label;           /* or null */
 };
 
+/* Where a call came from, for messages. */
+struct origin {
+    call_site site;
+    uint16_t op;
+    bool catches_warnings;
+};
+
 static inline call_site text_site(int line)
 {
     return TEXT_SITE_BIT | (uint32_t)line;

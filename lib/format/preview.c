@@ -32,7 +32,7 @@ static void add_kernels(struct preview *preview, const struct plan *plan)
     }
 }
 
-/* Planning releases the streams, so their names are copied first. */
+/* Planning empties the recorder, so the streams' names and the calls are copied first. */
 static bool add_plan(struct preview *preview)
 {
     struct recorder *recorder = &preview->interpreter.context->recorder;
@@ -42,6 +42,8 @@ static bool add_plan(struct preview *preview)
     char **names = ot_alloc_zeroed(count, sizeof *names);
     for (uint32_t i = 0; names && i < count; i++)
         names[i] = ot_duplicate_string(recorder->bindings.streams.items[i]->name);
+    struct origin *calls = ot_duplicate(recorder->bindings.calls.items,
+                                        recorder->bindings.calls.count * sizeof *calls);
     struct plan *plan = ot_recorder_plan(recorder, &preview->target);
     if (plan && plan->refused)
         ot_text_printf(preview->out, "%s a race under the policy 'error' stops this part\n",
@@ -49,10 +51,11 @@ static bool add_plan(struct preview *preview)
     else if (plan && preview->shows_kernels)
         add_kernels(preview, plan);
     else if (plan)
-        ot_plan_print(plan, (const char *const *)names, preview->out);
+        ot_plan_print(plan, (const char *const *)names, calls, preview->out);
     for (uint32_t i = 0; names && i < count; i++)
         ot_free(names[i]);
     ot_free((void *)names);
+    ot_free(calls);
     ot_plan_free(plan);
     return !ot_failed();
 }

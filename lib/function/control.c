@@ -61,7 +61,7 @@ static void run_bodies(const optrace_value *in, optrace_value *out, const void *
         bodies->compute(in, out, bodies->config);
     check_results(context, values, bodies->outputs);
     for (uint32_t i = 0; i < bodies->outputs; i++)
-        out[i].tensor = ot_as_row_major(values[i].tensor);
+        out[i].tensor = optrace_contiguous(values[i].tensor);
     context->forced_site = 0;
     if (!bodies->condition || ot_failed())
         return;

@@ -1,5 +1,6 @@
 #include "plan/plan.h"
 
+#include "core/annotation.h"
 #include "core/op.h"
 
 #include <inttypes.h>
@@ -62,7 +63,8 @@ static void print_product(const struct plan_product *product, struct text *out)
                    shape->columns);
 }
 
-void ot_plan_print(const struct plan *plan, const char *const *stream_names, struct text *out)
+void ot_plan_print(const struct plan *plan, const char *const *stream_names,
+                   const struct origin *calls, struct text *out)
 {
     for (uint32_t i = 0; i < plan->buffers.count; i++) {
         const struct plan_buffer *buffer = &plan->buffers.items[i];
@@ -106,6 +108,9 @@ void ot_plan_print(const struct plan *plan, const char *const *stream_names, str
             print_stream(step->subject, stream_names, out);
             break;
         }
+        const char *label = ot_label_for_messages(site_label(calls[step->call].site));
+        if (label)
+            ot_text_printf(out, ", in '%s'", label);
         ot_text_add(out, "\n");
     }
 }

@@ -8,6 +8,7 @@
 #include "core/geometry.h"
 #include "core/grid.h"
 #include "core/index_map.h"
+#include "core/place.h"
 #include "core/product.h"
 #include "core/region.h"
 #include "core/text.h"
@@ -172,8 +173,10 @@ struct plan {
     bool refused;        /* it has a race under the policy `error`, and no steps */
 };
 
-/* Streams are printed by these names if given, else by number. */
-void ot_plan_print(const struct plan *plan, const char *const *stream_names, struct text *out);
+/* Streams are printed by these names if given, else by number. A step shows the annotation of its
+ * first call. */
+void ot_plan_print(const struct plan *plan, const char *const *stream_names,
+                   const struct origin *calls, struct text *out);
 /* Roughly the host memory that it holds. */
 size_t ot_plan_bytes(const struct plan *plan);
 void ot_plan_free(struct plan *plan);

@@ -8,13 +8,6 @@
 
 enum { MOST_LANES = 4096, STREAM_NAME_BYTES = 64 };
 
-/* Where a call came from, for messages. */
-struct origin {
-    call_site site;
-    uint16_t op;
-    bool catches_warnings;
-};
-
 struct lane {
     struct runtime *runtime;
     struct backend_queue *queue;

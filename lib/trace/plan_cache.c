@@ -96,7 +96,7 @@ static void log_plan(const struct plan *plan, const struct lookup *lookup, bool 
     if (!log_enabled(LOG_PLANS))
         return;
     struct text text = {0};
-    ot_plan_print(plan, NULL, &text);
+    ot_plan_print(plan, NULL, lookup->bindings->calls.items, &text);
     ot_log("the plan for %s '%s':\n%s", trace_name ? "the trace" : "the call",
            trace_name ? trace_name : ot_call.op, ot_text_string(&text));
     ot_text_release(&text);

@@ -250,6 +250,7 @@ static void test_cache_is_bounded(void)
 {
     enum { MANY = 6000 };
     static const uint8_t bytes[MANY];
+    int64_t plans = optrace_counter("plans");
     struct counts before = counts_now();
     for (int i = 0; i <= MANY; i++) {
         int64_t size = i % MANY + 1;
@@ -259,7 +260,8 @@ static void test_cache_is_bounded(void)
         optrace_exit(trace);
         optrace_free(t);
     }
-    expect(!counts_since(before).hits, "the oldest of %d plans has been dropped", MANY);
+    expect(optrace_counter("plans") - plans == MANY + 1, "the oldest of %d plans has been dropped",
+           MANY);
     optrace_tensor dst = vector(0);
     scale_and_add(dst, vector(2), 2, vector(2));
     expect(holds(dst, 6) && !counts_since(before).built, "a dropped plan finds its kernel again");

@@ -105,11 +105,27 @@ static void test_verify_and_eager(void)
                    "OPTRACE_EAGER runs the body op by op");
 }
 
+static int annotate(void)
+{
+    optrace_scope label = optrace_enter_annotation("encoder");
+    int answer = call_thrice();
+    optrace_exit(label);
+    return answer;
+}
+
+static void test_annotated_plans(void)
+{
+    struct outcome outcome = run_process("OPTRACE_LOG", "plans", annotate);
+    expect_outcome(&outcome, strstr(outcome.printed, "work-items, in 'encoder'"),
+                   "a plan shows the annotation");
+}
+
 int main(void)
 {
     unsetenv("OPTRACE_VERIFY");
     start_parent();
     test_log();
     test_verify_and_eager();
+    test_annotated_plans();
     return tap_done();
 }
