@@ -10,26 +10,47 @@ static bool values_equal(const struct value *a, const struct value *b)
            memcmp(a->operands, b->operands, sizeof a->operands) == 0;
 }
 
-/* After a failure an operand may not exist. */
-static struct value with_level(const struct body *body, struct value value)
+static uint32_t *bucket_of(struct body *body, const struct value *value)
 {
-    for (int k = 0; k < value.operand_count; k++)
-        if (value.operands[k] < body->values.count &&
-            body->values.items[value.operands[k]].level > value.level)
-            value.level = body->values.items[value.operands[k]].level;
-    value.level += value.kind == VALUE_REDUCE;
-    return value;
+    uint32_t hash = value->operands[0] + 3 * value->operands[1] + value->subject + value->code;
+    return &body->buckets[(hash + 7 * value->kind) % VALUE_BUCKETS];
 }
 
-/* A linear search, since fusion keeps bodies small. */
+/* After a failure an operand may not exist. */
+static int level_of(const struct body *body, const struct value *value)
+{
+    int level = 0;
+    for (int k = 0; k < value->operand_count; k++)
+        if (value->operands[k] < body->values.count &&
+            body->values.items[value->operands[k]].level > level)
+            level = body->values.items[value->operands[k]].level;
+    return level + (value->kind == VALUE_REDUCE);
+}
+
 struct scalar ot_body_add(struct body *body, const struct value *value)
 {
-    uint32_t index = 0;
-    while (index < body->values.count && !values_equal(&body->values.items[index], value))
-        index++;
-    if (index == body->values.count && !ARRAY_PUSH(body->values, with_level(body, *value)))
+    uint32_t *bucket = bucket_of(body, value), index = body->values.count;
+    for (uint32_t known = *bucket; known; known = body->values.items[known - 1].next_in_bucket)
+        if (values_equal(&body->values.items[known - 1], value))
+            return ot_body_scalar(body, known - 1);
+    if (ARRAY_PUSH(body->values, *value)) {
+        body->values.items[index].level = level_of(body, value);
+        body->values.items[index].next_in_bucket = *bucket;
+        *bucket = index + 1;
+    } else {
         body->failed = true;
+    }
     return (struct scalar){.type = value->type, .lanes = 1, .ref = index};
+}
+
+void ot_body_go_back(struct body *body, const struct body *copy)
+{
+    body->values.count = copy->values.count;
+    body->accesses.count = copy->accesses.count;
+    body->stores.count = copy->stores.count;
+    body->length = copy->length;
+    body->inner = copy->inner;
+    memcpy(body->buckets, copy->buckets, sizeof body->buckets);
 }
 
 struct scalar ot_body_scalar(const struct body *body, uint32_t value)
@@ -126,6 +147,7 @@ bool ot_body_prune(struct body *body)
     body->accesses.count = kept;
 
     kept = 0;
+    memset(body->buckets, 0, sizeof body->buckets);
     for (uint32_t i = 0; i < body->values.count; i++) {
         struct value value = body->values.items[i];
         if (!values[i])
@@ -136,8 +158,11 @@ bool ot_body_prune(struct body *body)
             value.subject = accesses[value.subject];
             body->accesses.items[value.subject].is_loaded = value.kind == VALUE_LOAD;
         }
+        uint32_t *bucket = bucket_of(body, &value);
+        value.next_in_bucket = *bucket;
         body->values.items[kept] = value;
-        values[i] = kept++;
+        values[i] = kept;
+        *bucket = ++kept;
     }
     body->values.count = kept;
     for (uint32_t i = 0; i < body->stores.count; i++) {

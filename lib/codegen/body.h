@@ -33,6 +33,7 @@ struct value {
     uint32_t operands[MOST_VALUE_OPERANDS];
     union number constant;
     int level; /* the longest chain of reductions that leads to it; set when it is added */
+    uint32_t next_in_bucket; /* plus 1 */
 };
 
 struct body_access {
@@ -47,6 +48,8 @@ struct body_store {
     uint32_t access, value;
 };
 
+enum { VALUE_BUCKETS = 32 };
+
 struct body {
     struct scalar_handler handler; /* adds values, and never the same one twice */
     int64_t elements;
@@ -55,7 +58,8 @@ struct body {
     ARRAY(struct value) values;
     ARRAY(struct body_access) accesses;
     ARRAY(struct body_store) stores;
-    bool failed; /* memory ran out */
+    uint32_t buckets[VALUE_BUCKETS]; /* the latest value with each hash, plus 1 */
+    bool failed;                     /* memory ran out */
 };
 
 void ot_body_init(struct body *body, int64_t elements);
@@ -63,6 +67,8 @@ struct scalar ot_body_add(struct body *body, const struct value *value);
 struct scalar ot_body_scalar(const struct body *body, uint32_t value);
 /* Finds or adds an access. */
 uint32_t ot_body_access(struct body *body, const struct body_access *access);
+/* Forgets what has been added since the body was copied. */
+void ot_body_go_back(struct body *body, const struct body *copy);
 /* Drops the values and accesses that no store needs. */
 bool ot_body_prune(struct body *body);
 void ot_body_release(struct body *body);

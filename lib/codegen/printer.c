@@ -147,7 +147,8 @@ struct phrase ot_print_pointer(struct printer *printer, uint32_t storage, int64_
         printer,
         (struct section_parameter){
             .kind = PARAMETER_BUFFER, .dtype = info->dtype, .source = storage, .written = written});
-    if (info->anchored && offset == 0)
+    /* A temporary gets its place in a buffer later. */
+    if (info->anchored && offset == 0 && !storage_is_temporary(info))
         return pointer;
     struct phrase shift =
         add_parameter(printer, (struct section_parameter){.kind = PARAMETER_OFFSET,
@@ -215,7 +216,8 @@ bool ot_printer_finish(struct printer *printer)
 {
     struct section *section = printer->section;
     struct text function = {0};
-    function.failed = !ARRAY_RESERVE(function.bytes, printer->code.bytes.count + USUAL_CODE_BYTES / 4);
+    function.failed =
+        !ARRAY_RESERVE(function.bytes, printer->code.bytes.count + USUAL_CODE_BYTES / 4);
     print_signature(printer, &function);
     ot_text_printf(&function, "%s}\n", ot_text_string(&printer->code));
     ot_name_by_hash(section->name, 's', &function);

@@ -16,11 +16,12 @@ struct graph_storage {
     bool escapes;  /* something can reach it after the graph has run */
     bool anchored; /* its views' offsets are the real ones, and not shifted on each run */
     int64_t elements;
-    int64_t origin; /* the offset that its first view has here */
+    /* The offset that its first view has here. Once a temporary has a place in a buffer, it is that
+     * of the buffer's start, so 0 or less. */
+    int64_t origin;
 
     /* Set by the order pass. */
     uint32_t first_stream;
-    bool many_streams;
     bool contested; /* some access does not come after the first one */
 };
 

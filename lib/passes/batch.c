@@ -115,16 +115,24 @@ bool ot_batch_launches(struct compilation *compilation)
     const struct graph *graph = &compilation->graph;
     struct storage_state *storages = ot_alloc_zeroed(graph->storages.count, sizeof *storages);
     struct batch batch = {0};
-    bool ok = storages;
+    uint32_t *firsts = ot_alloc(graph->stream_count * sizeof *firsts);
+    uint32_t *next_of_stream = ot_alloc(compilation->groups.count * sizeof *next_of_stream);
+    bool ok = storages && firsts && next_of_stream;
+    for (uint32_t i = 0; ok && i < graph->stream_count; i++)
+        firsts[i] = NO_INDEX;
+    for (uint32_t i = compilation->groups.count; ok && i-- > 0;) {
+        uint32_t *first = &firsts[group_node(compilation, &compilation->groups.items[i])->stream];
+        next_of_stream[i] = *first;
+        *first = compilation->groups.items[i].dead ? *first : i;
+    }
     /* A stream at a time, so that another stream's marks do not replace its own. */
     for (uint32_t stream = 0; ok && stream < graph->stream_count; stream++) {
         batch.first = NO_INDEX;
-        for (uint32_t i = 0; ok && i < compilation->groups.count; i++) {
-            const struct group *group = &compilation->groups.items[i];
-            if (!group->dead && group_node(compilation, group)->stream == stream)
-                ok = take_group(compilation, &batch, storages, i);
-        }
+        for (uint32_t i = firsts[stream]; ok && i != NO_INDEX; i = next_of_stream[i])
+            ok = take_group(compilation, &batch, storages, i);
     }
+    ot_free(firsts);
+    ot_free(next_of_stream);
     ot_kernel_sections_release(&batch.sections);
     ot_free(storages);
     return ok;

@@ -32,6 +32,7 @@ static void release(struct compilation *compilation)
         ot_section_release(&compilation->groups.items[i].section);
     }
     ARRAY_RELEASE(compilation->groups);
+    ot_free(compilation->uses);
     ot_free(compilation->inlined);
     ot_free(compilation->buffer_of);
     ot_graph_release(&compilation->graph);

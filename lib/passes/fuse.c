@@ -9,19 +9,15 @@ enum { MOST_CANDIDATES = 4 };
 /* Groups count from 1 here, so that 0 is none. */
 struct storage_state {
     uint32_t last_write, last_read;
+    uint32_t last_walk; /* that has been through the inlined node that makes it */
 };
 
 struct fuser {
     struct lowering lowering;
     struct compilation *compilation;
     struct storage_state *storages;
-};
-
-struct search {
-    int64_t elements;
-    uint32_t earliest;
-    uint32_t candidates[MOST_CANDIDATES];
-    int candidate_count;
+    ARRAY(const struct graph_view *) reads; /* of the node being placed */
+    uint32_t walk;
 };
 
 static uint32_t later_of(uint32_t a, uint32_t b)
@@ -29,68 +25,64 @@ static uint32_t later_of(uint32_t a, uint32_t b)
     return a > b ? a : b;
 }
 
-static void survey_reads(const struct fuser *fuser, const struct node *node, struct search *search)
+/* Lists the views in memory that a node reads, through the nodes inlined into it. */
+static bool list_reads(struct fuser *fuser, const struct node *node)
 {
     for (int position = 0; position < node->operand_count; position++) {
         const struct graph_view *view = operand_view(&fuser->compilation->graph, node, position);
-        if (!view || (position && node->operands[position] == node->operands[position - 1]))
-            continue;
         const struct node *producer = ot_inlined_producer(&fuser->lowering, view);
-        if (producer) {
-            survey_reads(fuser, producer, search);
+        if (view && !producer && !ARRAY_PUSH(fuser->reads, view))
+            return false;
+        if (!producer || fuser->storages[view->storage].last_walk == fuser->walk)
             continue;
-        }
-        const struct storage_state *storage = &fuser->storages[view->storage];
-        search->earliest = later_of(search->earliest, storage->last_write);
-        /* Two readers of one large tensor save a pass over it by sharing a loop. */
-        if (storage->last_read && search->candidate_count < MOST_CANDIDATES &&
-            geometry_elements(&view->geometry) == search->elements)
-            search->candidates[search->candidate_count++] = storage->last_read;
+        fuser->storages[view->storage].last_walk = fuser->walk;
+        if (!list_reads(fuser, producer))
+            return false;
     }
-}
-
-static void note_accesses(struct fuser *fuser, const struct node *node, uint32_t number)
-{
-    for (int position = 0; position < node->operand_count; position++) {
-        const struct graph_view *view = operand_view(&fuser->compilation->graph, node, position);
-        if (!view || (position && node->operands[position] == node->operands[position - 1]))
-            continue;
-        const struct node *producer = ot_inlined_producer(&fuser->lowering, view);
-        if (producer)
-            note_accesses(fuser, producer, number);
-        else
-            fuser->storages[view->storage].last_read =
-                later_of(fuser->storages[view->storage].last_read, number);
-    }
+    return true;
 }
 
 static bool placed(struct fuser *fuser, const struct node *node, uint32_t number)
 {
     const struct graph *graph = &fuser->compilation->graph;
-    note_accesses(fuser, node, number);
+    for (uint32_t i = 0; i < fuser->reads.count; i++) {
+        struct storage_state *storage = &fuser->storages[fuser->reads.items[i]->storage];
+        storage->last_read = later_of(storage->last_read, number);
+    }
     for (int position = 0; position < node->result_count; position++)
         fuser->storages[nth_result_view(graph, node, position)->storage].last_write = number;
     return true;
 }
 
-static bool join_group(struct fuser *fuser, const struct node *node)
+static bool try_group(struct fuser *fuser, const struct node *node, uint32_t number)
 {
     struct compilation *compilation = fuser->compilation;
-    const struct storage_state *result =
-        &fuser->storages[result_view(&compilation->graph, node)->storage];
-    struct search search = {.elements = ot_node_elements(&compilation->graph, node),
-                            .earliest = later_of(result->last_write, result->last_read),
-                            .candidate_count = 1};
-    survey_reads(fuser, node, &search);
-    search.candidates[0] = search.earliest;
-    for (int i = 0; i < search.candidate_count && !ot_failed(); i++) {
-        uint32_t number = search.candidates[i];
-        if (!number || (i && number <= search.earliest))
+    struct group *group = &compilation->groups.items[number - 1];
+    return group->is_fused && group_node(compilation, group)->segment == node->segment &&
+           ot_lower_into(&fuser->lowering, group, node) && placed(fuser, node, number);
+}
+
+static bool join_group(struct fuser *fuser, const struct node *node)
+{
+    const struct graph *graph = &fuser->compilation->graph;
+    const struct storage_state *result = &fuser->storages[result_view(graph, node)->storage];
+    uint32_t earliest = later_of(result->last_write, result->last_read);
+    for (uint32_t i = 0; i < fuser->reads.count; i++)
+        earliest = later_of(earliest, fuser->storages[fuser->reads.items[i]->storage].last_write);
+    if (earliest && try_group(fuser, node, earliest))
+        return true;
+    /* Two readers of one large tensor save a pass over it by sharing a loop. */
+    int64_t elements = ot_node_elements(graph, node);
+    uint32_t tried = 0, tries = 1;
+    for (uint32_t i = 0; i < fuser->reads.count && tries < MOST_CANDIDATES && !ot_failed(); i++) {
+        const struct graph_view *view = fuser->reads.items[i];
+        uint32_t number = fuser->storages[view->storage].last_read;
+        if (number <= earliest || number == tried || geometry_elements(&view->geometry) != elements)
             continue;
-        struct group *group = &compilation->groups.items[number - 1];
-        if (group->is_fused && group_node(compilation, group)->segment == node->segment &&
-            ot_lower_into(&fuser->lowering, group, node))
-            return placed(fuser, node, number);
+        if (try_group(fuser, node, number))
+            return true;
+        tried = number;
+        tries++;
     }
     return false;
 }
@@ -118,6 +110,10 @@ static bool place(struct fuser *fuser, uint32_t index)
 {
     struct compilation *compilation = fuser->compilation;
     const struct node *node = &compilation->graph.nodes.items[index];
+    fuser->reads.count = 0;
+    fuser->walk++;
+    if (!list_reads(fuser, node))
+        return false;
     if (!node_is_elementwise(node) && !node_reduces(node))
         return start_group(fuser, index, false);
     if (join_group(fuser, node) || (!ot_failed() && start_group(fuser, index, true)))
@@ -139,14 +135,15 @@ static bool place(struct fuser *fuser, uint32_t index)
 bool ot_fuse(struct compilation *compilation)
 {
     const struct graph *graph = &compilation->graph;
-    struct storage_use *uses = ot_graph_storage_uses(graph);
-    struct fuser fuser = {{compilation, uses},
-                          compilation,
-                          ot_alloc_zeroed(graph->storages.count, sizeof *fuser.storages)};
-    bool ok = uses && fuser.storages;
+    struct fuser fuser = {.lowering.compilation = compilation,
+                          .compilation = compilation,
+                          .storages =
+                              ot_alloc_zeroed(graph->storages.count, sizeof *fuser.storages)};
+    bool ok = fuser.storages;
     for (uint32_t i = 0; ok && i < graph->nodes.count; i++)
         ok = graph->nodes.items[i].dead || compilation->inlined[i] || place(&fuser, i);
-    ot_free(uses);
+    ARRAY_RELEASE(fuser.lowering.shared);
+    ARRAY_RELEASE(fuser.reads);
     ot_free(fuser.storages);
     return ok;
 }

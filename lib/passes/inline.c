@@ -1,104 +1,190 @@
 /* Chooses the elementwise nodes that are computed wherever they are read, through any view, instead
- * of being stored. A value that is read more often than it has elements is inlined only if cheap.
- */
+ * of being stored.
+ *
+ * A walk backwards finds the values whose readers all want the same element in the same loop. Those
+ * cost nothing to inline, and belong to that loop's node, their root. A walk forwards then weighs
+ * each root, with all that belongs to it: to compute it again for each reader, or to store it. */
 #include "passes/passes.h"
 
-/* Bounds on the expression that an inlined node stands for. */
-enum { MOST_NODES = 48, MOST_LEAVES = 24, CHEAP_COST = 6 };
+#include "core/hash_table.h"
+
+/* Bounds on what belongs to one root, and on what is computed more than once. */
+enum { MOST_NODES = 48, MOST_LEAVES = 24 };
+
+/* In simple instructions for each element. So little work hides behind one load from memory. */
+enum { CHEAP_COST = 6, INDEXING_COST = 24 };
+
+struct memory_costs {
+    int64_t cache_bytes;
+    double cached, uncached; /* to load or store an element */
+    double launch;           /* for all elements together */
+};
+
+/* A CPU runs small kernels one after another in a single launch. */
+static const struct memory_costs cpu_costs = {1 << 20, 2, 24, 0},
+                                 gpu_costs = {16 << 20, 12, 40, 1 << 20};
 
 struct node_state {
-    double evaluations; /* elements that its readers ask for */
-    bool must_store;
-    int nodes, leaves, full_loads, cost;
-    uint32_t last_evaluation; /* the latest node at which it would run */
+    /* How it is read. A site stands for a loop, and a map from its positions to the value's. */
+    int reads, loops;
+    uint64_t site;
+    bool has_many_sites, must_store;
+    double evaluations; /* elements that the sites ask for */
+    uint32_t root;
+
+    int own_nodes, own_leaves;          /* of a root and what belongs to it */
+    int nodes, loads, full_loads, cost; /* likewise, with the roots inlined into them */
+    uint32_t last_full_load;            /* its storage plus 1 */
+    uint32_t last_evaluation;           /* the latest node at which it would run */
 };
 
 struct chooser {
+    const struct compilation *compilation;
     const struct graph *graph;
-    const struct storage_use *uses;
     struct node_state *states;
     bool *inlined;
 };
 
-/* Null for a scalar, and for an operand that repeats an earlier one. A gather's source and a
- * condition are read apart from the other operands. */
-static const struct graph_view *distinct_operand(const struct graph *graph, const struct node *node,
-                                                 int position)
-{
-    int first = node_indexes(node) || ot_ops[node->op].rule == RULE_SELECT;
-    for (int earlier = first; earlier < position; earlier++)
-        if (node->operands[earlier] == node->operands[position])
-            return NULL;
-    return operand_view(graph, node, position);
-}
-
 static struct node_state *producer_of(const struct chooser *chooser, const struct graph_view *view)
 {
-    const struct storage_use *use = view ? &chooser->uses[view->storage] : NULL;
+    const struct storage_use *use = view ? &chooser->compilation->uses[view->storage] : NULL;
     return use && use->is_value ? &chooser->states[use->writer] : NULL;
 }
 
-/* Repeats along the last axes are free: that work leaves the innermost loop. */
-static double evaluations_by(const struct graph *graph, const struct node *reader,
-                             struct geometry operand)
+static int64_t result_elements(const struct graph *graph, const struct node *node)
 {
-    const struct geometry *result = &result_view(graph, reader)->geometry;
-    if (!node_reduces(reader))
-        ot_geometry_expand(&operand, result->rank, result->shape);
+    return geometry_elements(&result_view(graph, node)->geometry);
+}
+
+static bool may_inline(const struct chooser *chooser, uint32_t index)
+{
+    const struct node *node = &chooser->graph->nodes.items[index];
+    if (!node_is_elementwise(node) || chooser->states[index].must_store)
+        return false;
+    uint32_t storage = result_view(chooser->graph, node)->storage;
+    const struct storage_use *use = &chooser->compilation->uses[storage];
+    return use->is_value && use->segment != NO_INDEX &&
+           !chooser->graph->storages.items[storage].escapes;
+}
+
+/* Repeats along the last axes are free: that work leaves the innermost loop. */
+static double evaluations_of(struct geometry operand)
+{
     while (operand.rank &&
            (operand.shape[operand.rank - 1] == 1 || operand.strides[operand.rank - 1] == 0))
         operand.rank--;
     return (double)geometry_elements(&operand);
 }
 
-static void count_reads(struct chooser *chooser, const struct node *node)
+static void note_read(struct chooser *chooser, uint32_t reader, int position)
 {
-    for (int position = 0; position < node->operand_count; position++) {
-        const struct graph_view *view = distinct_operand(chooser->graph, node, position);
-        struct node_state *producer = producer_of(chooser, view);
-        if (!producer)
-            continue;
-        if (node->is_opaque || node->op == OP_BATCHED_PRODUCT ||
-            (node_indexes(node) && position == 0))
-            producer->must_store = true;
-        else
-            producer->evaluations += evaluations_by(chooser->graph, node, view->geometry);
+    const struct graph *graph = chooser->graph;
+    const struct node *node = &graph->nodes.items[reader];
+    const struct graph_view *view = operand_view(graph, node, position);
+    struct node_state *producer = producer_of(chooser, view), *state = &chooser->states[reader];
+    if (!producer)
+        return;
+    if ((!node_is_elementwise(node) && !node_reduces(node)) ||
+        (node_indexes(node) && position == 0)) {
+        producer->must_store = true;
+        return;
     }
+    uint64_t site = state->site;
+    int64_t elements = geometry_elements(&view->geometry);
+    double evaluations = (double)elements;
+    bool broadcasts = !node_reduces(node) && elements != result_elements(graph, node);
+    if (broadcasts ||
+        node->operands[position] != graph->nodes.items[producer - chooser->states].results[0]) {
+        struct graph_view seen = *view;
+        const struct geometry *space = &result_view(graph, node)->geometry;
+        if (broadcasts)
+            ot_geometry_expand(&seen.geometry, space->rank, space->shape);
+        site = XXH3_64bits_withSeed(&site, sizeof site, ot_view_hash(&seen));
+        evaluations = evaluations_of(seen.geometry);
+    }
+    if (producer->reads++ && producer->site == site)
+        return;
+    producer->has_many_sites = producer->reads > 1;
+    producer->loops += producer->reads == 1 || producer->root != state->root;
+    producer->evaluations += evaluations;
+    producer->site = site;
+    producer->root = state->root;
 }
 
-static void weigh(struct chooser *chooser, uint32_t index)
+/* Its readers have been placed. */
+static void find_root(struct chooser *chooser, uint32_t index)
+{
+    const struct node *node = &chooser->graph->nodes.items[index];
+    struct node_state *state = &chooser->states[index], *root = &chooser->states[state->root];
+    if (may_inline(chooser, index) && state->reads && !state->has_many_sites &&
+        state->evaluations <= (double)result_elements(chooser->graph, node)) {
+        int leaves = root->own_leaves + node->operand_count - state->reads;
+        chooser->inlined[index] =
+            !node->operand_count || (root->own_nodes < MOST_NODES && leaves <= MOST_LEAVES);
+        state->must_store = !chooser->inlined[index];
+        if (chooser->inlined[index]) {
+            root->own_nodes++;
+            root->own_leaves = leaves;
+            return;
+        }
+    }
+    state->site = state->root = index;
+    state->own_nodes = 1;
+    state->own_leaves = node->operand_count;
+}
+
+static void add_to_root(struct chooser *chooser, uint32_t index)
 {
     const struct graph *graph = chooser->graph;
     const struct node *node = &graph->nodes.items[index];
-    if (!node_is_elementwise(node))
-        return;
-    const struct graph_view *result = result_view(graph, node);
-    const struct storage_use *use = &chooser->uses[result->storage];
-    struct node_state *state = &chooser->states[index];
-    if (!use->is_value || use->segment == NO_INDEX ||
-        graph->storages.items[result->storage].escapes || state->must_store)
-        return;
-    int64_t elements = geometry_elements(&result->geometry);
-    state->nodes = 1;
-    state->cost = node_indexes(node) ? 4 * CHEAP_COST
-                                     : ot_formula_cost(node->op, dtype_computed(node->dtype));
+    uint32_t root_index = chooser->states[index].root;
+    struct node_state *root = &chooser->states[root_index];
+    int64_t elements = result_elements(graph, &graph->nodes.items[root_index]);
+    root->nodes++;
+    root->cost +=
+        node_indexes(node) ? INDEXING_COST : ot_formula_cost(node->op, dtype_computed(node->dtype));
     for (int position = 0; position < node->operand_count; position++) {
-        const struct graph_view *view = distinct_operand(graph, node, position);
+        const struct graph_view *view = operand_view(graph, node, position);
         const struct node_state *producer = producer_of(chooser, view);
-        bool is_full = view && geometry_elements(&view->geometry) == elements;
+        if (!view || (producer && producer->root == root_index))
+            continue;
+        bool is_full =
+            geometry_elements(&view->geometry) == elements && !ot_geometry_repeats(&view->geometry);
         if (producer && chooser->inlined[producer - chooser->states]) {
-            state->nodes += producer->nodes;
-            state->leaves += producer->leaves;
-            state->cost += producer->cost;
-            state->full_loads += is_full ? producer->full_loads : 0;
+            root->nodes += producer->nodes;
+            root->loads += producer->loads;
+            root->cost += producer->cost;
+            root->full_loads += is_full ? producer->full_loads : 0;
         } else {
-            state->leaves++;
-            state->full_loads += is_full;
+            root->loads++;
+            root->full_loads += is_full && root->last_full_load != view->storage + 1;
+            root->last_full_load = is_full ? view->storage + 1 : root->last_full_load;
         }
     }
-    bool is_cheap = state->cost <= CHEAP_COST && state->full_loads <= 1;
-    chooser->inlined[index] = state->nodes <= MOST_NODES && state->leaves <= MOST_LEAVES &&
-                              (is_cheap || state->evaluations <= (double)elements);
+}
+
+/* Either way it is computed once, and each reader gets it somehow; these are the costs beyond that.
+ * A second loop fetches again all that the value is made from. A stored value is written once and
+ * read by each later loop, and if only one loop reads it, that cannot be the loop that makes it. */
+static bool is_cheaper_again(const struct chooser *chooser, uint32_t index)
+{
+    const struct node *node = &chooser->graph->nodes.items[index];
+    const struct node_state *state = &chooser->states[index];
+    if (state->nodes > MOST_NODES || state->loads > MOST_LEAVES)
+        return false;
+    if (state->cost <= CHEAP_COST && state->full_loads <= 1)
+        return true;
+    const struct memory_costs *costs =
+        target_of(chooser->compilation, node)->is_cpu ? &cpu_costs : &gpu_costs;
+    int64_t elements = result_elements(chooser->graph, node);
+    double pass =
+        elements * dtype_bytes(node->dtype) > costs->cache_bytes ? costs->uncached : costs->cached;
+    double repeats = state->evaluations / (double)elements - 1;
+    double again =
+        repeats * (state->cost + state->loads) + (state->loops - 1) * state->full_loads * pass;
+    double stored = repeats + (state->loops > 1 ? state->loops * pass
+                                                : 2 * pass + costs->launch / (double)elements);
+    return repeats <= 0 || again < stored;
 }
 
 /* Inlining moves a node's reads down to its readers, and they must not pass a write. */
@@ -135,20 +221,28 @@ static bool respect_writes(struct chooser *chooser)
 bool ot_choose_inlining(struct compilation *compilation)
 {
     const struct graph *graph = &compilation->graph;
-    struct storage_use *uses = ot_graph_storage_uses(graph);
+    const struct node *nodes = graph->nodes.items;
+    compilation->uses = ot_graph_storage_uses(graph);
     compilation->inlined = ot_alloc_zeroed(graph->nodes.count, sizeof(bool));
-    struct chooser chooser = {graph, uses,
+    struct chooser chooser = {compilation, graph,
                               ot_alloc_zeroed(graph->nodes.count, sizeof *chooser.states),
                               compilation->inlined};
-    bool ok = uses && chooser.states && chooser.inlined;
-    for (uint32_t i = 0; ok && i < graph->nodes.count; i++)
-        if (node_computes(&graph->nodes.items[i]))
-            count_reads(&chooser, &graph->nodes.items[i]);
-    for (uint32_t i = 0; ok && i < graph->nodes.count; i++)
-        if (node_computes(&graph->nodes.items[i]))
-            weigh(&chooser, i);
+    bool ok = compilation->uses && chooser.states && chooser.inlined;
+    for (uint32_t i = graph->nodes.count; ok && i-- > 0;) {
+        if (!node_computes(&nodes[i]))
+            continue;
+        find_root(&chooser, i);
+        for (int position = 0; position < nodes[i].operand_count; position++)
+            note_read(&chooser, i, position);
+    }
+    for (uint32_t i = 0; ok && i < graph->nodes.count; i++) {
+        if (!node_computes(&nodes[i]) || !may_inline(&chooser, chooser.states[i].root))
+            continue;
+        add_to_root(&chooser, i);
+        if (chooser.states[i].root == i)
+            chooser.inlined[i] = is_cheaper_again(&chooser, i);
+    }
     ok = ok && respect_writes(&chooser);
-    ot_free(uses);
     ot_free(chooser.states);
     return ok;
 }

@@ -9,7 +9,7 @@ enum { MOST_VALUES = 640 };
 enum { MOST_CHAINED_REDUCTIONS = 6 };
 
 struct attempt {
-    const struct lowering *lowering;
+    struct lowering *lowering;
     const struct graph *graph;
     struct group *group;
     struct body *body;
@@ -19,7 +19,7 @@ struct attempt {
 const struct node *ot_inlined_producer(const struct lowering *lowering,
                                        const struct graph_view *view)
 {
-    const struct storage_use *use = view ? &lowering->uses[view->storage] : NULL;
+    const struct storage_use *use = view ? &lowering->compilation->uses[view->storage] : NULL;
     if (!use || !use->is_value || !lowering->compilation->inlined[use->writer])
         return NULL;
     return &lowering->compilation->graph.nodes.items[use->writer];
@@ -43,7 +43,11 @@ static bool locate(struct layout *layout, const struct layout *where,
                    const struct geometry *geometry)
 {
     struct layout own = ot_layout_of(geometry);
-    return ot_layout_compose(layout, where, &own);
+    bool is_identity = where->rank == 1 && where->strides[0] == 1 &&
+                       where->sizes[0] == geometry_elements(geometry);
+    if (is_identity)
+        *layout = own;
+    return is_identity || ot_layout_compose(layout, where, &own);
 }
 
 static bool overlap(const struct graph *graph, const struct body_access *a,
@@ -97,6 +101,23 @@ static struct scalar position(struct attempt *attempt, const struct layout *layo
 static struct scalar evaluate(struct attempt *attempt, const struct node *node,
                               const struct layout *where);
 
+static struct scalar evaluate_once(struct attempt *attempt, const struct node *node,
+                                   const struct layout *where)
+{
+    struct lowering *lowering = attempt->lowering;
+    if (lowering->compilation->uses[result_view(attempt->graph, node)->storage].accesses <= 2)
+        return evaluate(attempt, node, where);
+    for (uint32_t i = lowering->shared.count; i-- > 0;) {
+        const struct shared_value *known = &lowering->shared.items[i];
+        if (known->node == node && ot_layouts_equal(&known->where, where))
+            return known->value;
+    }
+    struct scalar value = evaluate(attempt, node, where);
+    return ARRAY_PUSH(lowering->shared, (struct shared_value){node, *where, value})
+               ? value
+               : give_up(attempt);
+}
+
 static struct scalar read_view(struct attempt *attempt, const struct graph_view *view,
                                const struct geometry *space, const struct layout *where)
 {
@@ -106,7 +127,7 @@ static struct scalar read_view(struct attempt *attempt, const struct graph_view 
         !locate(&access.layout, where, &geometry))
         return give_up(attempt);
     const struct node *producer = ot_inlined_producer(attempt->lowering, view);
-    return producer ? evaluate(attempt, producer, &access.layout)
+    return producer ? evaluate_once(attempt, producer, &access.layout)
                     : load(attempt, &access, (struct value){0});
 }
 
@@ -199,12 +220,8 @@ static struct scalar compute(struct attempt *attempt, const struct node *node,
     if (node_indexes(node))
         return pick(attempt, node, space, where);
     struct scalar operands[MAX_OPERANDS] = {0};
-    for (int at = 0; at < node->operand_count; at++) {
-        int twin = ot_ops[node->op].rule == RULE_SELECT && at > 0;
-        while (node->operands[twin] != node->operands[at])
-            twin++;
-        operands[at] = twin < at ? operands[twin] : operand(attempt, node, at, space, where);
-    }
+    for (int at = 0; at < node->operand_count; at++)
+        operands[at] = operand(attempt, node, at, space, where);
     if (!attempt->ok || node->op == OP_COPY)
         return operands[0];
     return ot_formulas[node->op](&attempt->body->handler, dtype_computed(node->dtype), operands);
@@ -321,18 +338,15 @@ static bool lower(struct attempt *attempt, const struct node *node)
     return true;
 }
 
-bool ot_lower_into(const struct lowering *lowering, struct group *group, const struct node *node)
+bool ot_lower_into(struct lowering *lowering, struct group *group, const struct node *node)
 {
     struct group before = *group;
     struct body *body = &group->body;
     struct attempt attempt = {lowering, &lowering->compilation->graph, group, body, true};
+    lowering->shared.count = 0;
     if (lower(&attempt, node))
         return true;
-    body->values.count = before.body.values.count;
-    body->accesses.count = before.body.accesses.count;
-    body->stores.count = before.body.stores.count;
-    body->length = before.body.length;
-    body->inner = before.body.inner;
+    ot_body_go_back(body, &before.body);
     before.body = *body;
     *group = before;
     return false;

@@ -4,9 +4,16 @@
 
 #include "passes/passes.h"
 
+/* An inlined node that has several readers, as it was computed for one of them. */
+struct shared_value {
+    const struct node *node;
+    struct layout where;
+    struct scalar value;
+};
+
 struct lowering {
     struct compilation *compilation;
-    const struct storage_use *uses;
+    ARRAY(struct shared_value) shared; /* of the node being lowered; the caller releases it */
 };
 
 /* The inlined node that computes a view's storage, or null. */
@@ -18,6 +25,6 @@ int64_t ot_node_elements(const struct graph *graph, const struct node *node);
 
 /* False, with the group unchanged, if the node cannot run in it: the loops differ, an access would
  * conflict, or the kernel would grow too large. If memory runs out, the body is marked failed. */
-bool ot_lower_into(const struct lowering *lowering, struct group *group, const struct node *node);
+bool ot_lower_into(struct lowering *lowering, struct group *group, const struct node *node);
 
 #endif

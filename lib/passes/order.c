@@ -78,7 +78,6 @@ static bool note_access(struct walk *walk, const struct node *node, const struct
         state->first_tick = access.tick;
         storage->first_stream = node->stream;
     }
-    storage->many_streams |= node->stream != storage->first_stream;
     storage->contested |= vclock_get(now.stream, storage->first_stream) < state->first_tick;
     struct region region = ot_region_of_graph_view(graph, view);
     return ot_history_add(&state->history, &region, &access, now);

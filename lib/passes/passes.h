@@ -35,7 +35,8 @@ struct group_access {
 struct compilation {
     const struct target *default_target; /* see target_of */
     struct graph graph;
-    bool *inlined; /* for each node: it is computed where it is used, and never stored */
+    struct storage_use *uses; /* from inlining on, when the nodes no longer change */
+    bool *inlined;            /* for each node: it is computed where it is used, and never stored */
     ARRAY(struct group) groups;
     uint32_t *buffer_of; /* for each storage */
     bool has_standing_race;

@@ -95,7 +95,6 @@ static bool take_node(struct sharer *sharer, uint32_t index)
         return true;
     }
     uint32_t kept = result_view(graph, &graph->nodes.items[*twin])->storage;
-    graph->storages.items[kept].many_streams |= graph->storages.items[storage].many_streams;
     sharer->storages[storage].replacement = kept;
     node->dead = true;
     return true;

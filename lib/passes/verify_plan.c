@@ -20,6 +20,9 @@ static bool check_group(struct verifier *verifier, const struct group *group, ui
     for (uint32_t i = 0; ot_group_access(&compilation->graph, group, i, &touched); i++) {
         uint32_t buffer = compilation->buffer_of[touched.storage];
         struct history **history = &verifier->histories[buffer];
+        const struct graph_storage *storage = &compilation->graph.storages.items[touched.storage];
+        touched.region.offset -=
+            storage->external ? 0 : storage->origin * dtype_bytes(storage->dtype);
         struct rival rival;
         if (ot_history_find_rival(*history, &touched.region, touched.writes, now, &rival))
             return ot_fail(FAIL_INTERNAL,

@@ -118,6 +118,14 @@ static bool is_planned_as(const char *program, const char *wanted, enum dialect_
     return equal;
 }
 
+static int64_t own_bytes(const struct plan *plan)
+{
+    int64_t bytes = 0;
+    for (uint32_t i = 0; plan && i < plan->buffers.count; i++)
+        bytes += plan->buffers.items[i].bytes;
+    return bytes;
+}
+
 /* Matrix products do not fuse with each other, so each needs memory for its result. */
 static void test_memory(enum dialect_id dialect)
 {
@@ -141,10 +149,110 @@ static void test_memory(enum dialect_id dialect)
         scratch += plan->buffers.items[i].storage == NO_INDEX;
     for (uint32_t i = 0; plan && i < plan->uses.count; i++)
         scratch_uses += plan->buffers.items[plan->uses.items[i].buffer].storage == NO_INDEX;
-    expect(scratch >= 4 && scratch <= 6, "two chains of %d products take turns in %d buffers",
-           PRODUCTS, scratch);
-    expect(scratch_uses == scratch, "unordered streams share none of them");
+    expect(own_bytes(plan) == sizeof(float[4][SIDE][SIDE]),
+           "two chains of %d products take the memory of four", PRODUCTS);
+    expect(scratch_uses == scratch, "unordered streams share no buffer");
     ot_plan_free(plan);
+}
+
+/* A product of each width in turn, each on the next stream, which waits for the one before. */
+static void test_widths(enum dialect_id dialect, int stream_count)
+{
+    static const int64_t widths[] = {256, 2048, 256, 512, 1536, 768, 1024, 256, 1280, 16};
+    enum { ROWS = 512, LAYERS = LIST_LENGTH(widths) - 1 };
+    optrace_tensor t = fake_tensor(ROWS, widths[0]), weights[LAYERS];
+    optrace_stream streams[] = {optrace_new_stream(), optrace_new_stream(), optrace_new_stream()};
+    for (int i = 0; i < LAYERS; i++)
+        weights[i] = fake_tensor(widths[i], widths[i + 1]);
+    optrace_scope planning = enter_planning(), arena = optrace_enter_arena();
+    int64_t most_live = 0;
+    for (int i = 0; i < LAYERS; i++) {
+        optrace_wait_stream(streams[i % stream_count], CURRENT);
+        optrace_fork(CURRENT, streams[i % stream_count]);
+        t = optrace_matmul(t, weights[i]);
+        int64_t live = ROWS * (widths[i + 1] + (i ? widths[i] : 0)) * (int64_t)sizeof(float);
+        most_live = live > most_live ? live : most_live;
+    }
+    optrace_keep(t);
+    optrace_exit(arena);
+    struct plan *plan = exit_planning(planning, dialect);
+    double overhead = (double)own_bytes(plan) / (double)most_live;
+    expect(overhead >= 1 && overhead <= 1.1,
+           "layers of many widths on %d streams take %.2f times the most that is live",
+           stream_count, overhead);
+    ot_plan_free(plan);
+}
+
+static optrace_tensor square_of(optrace_tensor t)
+{
+    return optrace_mul(t, t);
+}
+
+static optrace_tensor two_shared_values(optrace_tensor a, optrace_tensor b)
+{
+    optrace_tensor first = optrace_exp(a), second = optrace_log(b);
+    return optrace_div(optrace_add(first, second), optrace_sub(first, second));
+}
+
+static optrace_tensor differences(optrace_tensor t)
+{
+    int64_t length = optrace_size(t, 1) - 1;
+    return optrace_sub(optrace_narrow(t, 1, 1, length), optrace_narrow(t, 1, 0, length));
+}
+
+static optrace_tensor shifted_product(optrace_tensor a, optrace_tensor b)
+{
+    return differences(optrace_mul(a, b));
+}
+
+static optrace_tensor shifted_power(optrace_tensor a, optrace_tensor b)
+{
+    return differences(optrace_pow(optrace_sin(a), optrace_cos(b)));
+}
+
+static optrace_tensor costly_row(optrace_tensor a, optrace_tensor b)
+{
+    return optrace_mul(a, optrace_exp(optrace_narrow(b, 0, 0, 1)));
+}
+
+static optrace_tensor costly_column(optrace_tensor a, optrace_tensor b)
+{
+    return optrace_mul(a, optrace_exp(optrace_narrow(b, 1, 0, 1)));
+}
+
+static optrace_tensor many_squarings(optrace_tensor a, optrace_tensor b)
+{
+    for (int i = 0; i < 100; i++)
+        a = square_of(optrace_add(a, square_of(a)));
+    return optrace_add(a, b);
+}
+
+/* Over tensors that no cache holds. */
+static const struct {
+    const char *name;
+    optrace_tensor (*compute)(optrace_tensor a, optrace_tensor b);
+    uint32_t launches;
+} storing_cases[] = {
+    {"unrelated values that are each read twice share one loop", two_shared_values, 1},
+    {"a product that is read at two shifts is computed twice", shifted_product, 1},
+    {"a costly value that is read so is stored", shifted_power, 2},
+    {"so is a costly row that every row reads", costly_row, 2},
+    {"a costly column is not, for it leaves the inner loop", costly_column, 1},
+    {"values that are read twice, 200 deep, are computed once each", many_squarings, 1},
+};
+
+static void test_storing(enum dialect_id dialect)
+{
+    optrace_tensor a = fake_tensor(4096, 4096), b = fake_tensor(4096, 4096);
+    for (int i = 0; i < LIST_LENGTH(storing_cases); i++) {
+        optrace_scope planning = enter_planning(), arena = optrace_enter_arena();
+        optrace_keep(storing_cases[i].compute(a, b));
+        optrace_exit(arena);
+        struct plan *plan = exit_planning(planning, dialect);
+        expect(plan && plan->launches.count == storing_cases[i].launches, "%s",
+               storing_cases[i].name);
+        ot_plan_free(plan);
+    }
 }
 
 /* Each sets y from x, which has the same shape. */
@@ -237,8 +345,12 @@ int main(void)
         expect(is_planned_as(cases[i].program, cases[i].plan, DIALECT_OPENCL) &&
                    is_planned_as(cases[i].program, cases[i].plan, DIALECT_CUDA),
                "%s", cases[i].name);
-    test_memory(DIALECT_OPENCL);
-    test_memory(DIALECT_CUDA);
+    for (enum dialect_id dialect = DIALECT_OPENCL; dialect <= DIALECT_CUDA; dialect++) {
+        test_memory(dialect);
+        test_widths(dialect, 1);
+        test_widths(dialect, 3);
+        test_storing(dialect);
+    }
     test_kernels(DIALECT_OPENCL);
     test_kernels(DIALECT_CUDA);
     optrace_exit(arena);
