@@ -22,6 +22,7 @@ optrace_scope ot_op_enter_autocast(struct context *context, bool enabled)
 static void set_race_policy(struct ambient *ambient, optrace_race_policy policy)
 {
     bool is_refused = ambient->is_deterministic && policy != OPTRACE_RACES_REPAIR;
+    ambient->chosen_race_policy = policy;
     ambient->race_policy = is_refused ? OPTRACE_RACES_ERROR : policy;
 }
 
@@ -33,21 +34,21 @@ optrace_scope ot_op_enter_race_policy(struct context *context, optrace_race_poli
     return handle_of_scope(scope);
 }
 
-optrace_scope ot_op_enter_deterministic(struct context *context)
+optrace_scope ot_op_enter_deterministic(struct context *context, bool enabled)
 {
     struct scope *scope = ot_scope_enter(context, false);
     if (scope) {
-        context->ambient.is_deterministic = true;
-        set_race_policy(&context->ambient, context->ambient.race_policy);
+        context->ambient.is_deterministic = enabled;
+        set_race_policy(&context->ambient, context->ambient.chosen_race_policy);
     }
     return handle_of_scope(scope);
 }
 
-optrace_scope ot_op_enter_inference(struct context *context)
+optrace_scope ot_op_enter_inference(struct context *context, bool enabled)
 {
     struct scope *scope = ot_scope_enter(context, false);
     if (scope)
-        context->ambient.is_inference = true;
+        context->ambient.is_inference = enabled;
     return handle_of_scope(scope);
 }
 
@@ -70,16 +71,16 @@ optrace_scope ot_op_enter_preserve_version(struct context *context, struct tenso
     return handle_of_scope(scope);
 }
 
-int64_t ot_op_version_of(struct tensor *t)
+int64_t ot_op_version_counter(struct tensor *t)
 {
     return t->storage ? t->storage->version : 0;
 }
 
-optrace_scope ot_op_enter_full_graph(struct context *context)
+optrace_scope ot_op_enter_full_graph(struct context *context, bool enabled)
 {
     struct scope *scope = ot_scope_enter(context, false);
     if (scope)
-        context->ambient.is_full_graph = true;
+        context->ambient.is_full_graph = enabled;
     return handle_of_scope(scope);
 }
 

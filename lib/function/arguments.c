@@ -135,7 +135,7 @@ static uint64_t *sign_ambient(const struct context *context, const struct script
 {
     const struct ambient *ambient = &context->ambient;
     *at++ = (uintptr_t)ambient->handler;
-    *at++ = ambient->race_policy | (uint64_t)ambient->autocasts << 8 |
+    *at++ = ambient->chosen_race_policy | (uint64_t)ambient->autocasts << 8 |
             (uint64_t)ambient->is_deterministic << 9 | (uint64_t)ambient->is_inference << 10 |
             (uint64_t)ambient->catches_warnings << 11 |
             (uint64_t)(script->switches_streams && ambient->parallel) << 12 |

@@ -105,7 +105,7 @@ static bool begin_learning(struct context *context, struct learner *learner,
         return false;
     for (uint32_t i = 0; i < arguments->count; i++)
         if (arguments->list[i].kind == HANDLE_TENSOR)
-            learner->versions[i] = ot_op_version_of(arguments->list[i].tensor);
+            learner->versions[i] = ot_op_version_counter(arguments->list[i].tensor);
     learner->outcome.versions = learner->versions;
     learner->outcome.log = &learner->log;
     learner->log.argument_count = arguments->count;

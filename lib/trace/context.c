@@ -51,6 +51,7 @@ void ot_context_start(struct context *context)
     context->ambient = (struct ambient){.handler = &ot_eager_handler,
                                         .stream = &ot_main_stream,
                                         .race_policy = ot_settings()->races,
+                                        .chosen_race_policy = ot_settings()->races,
                                         .never_traces = ot_settings()->eager};
     context->dumps = ot_settings()->dump != NULL;
     pthread_once(&once, start_process);

@@ -19,9 +19,9 @@ extern const struct handler ot_eager_handler, ot_trace_handler, ot_fake_handler,
 /* A scope's exit puts all of this back. */
 struct ambient {
     const struct handler *handler;
-    struct stream *stream; /* holds a reference */
-    optrace_race_policy race_policy;
-    uint32_t label; /* see core/annotation.h */
+    struct stream *stream;                               /* holds a reference */
+    optrace_race_policy race_policy, chosen_race_policy; /* they differ under deterministic */
+    uint32_t label;                                      /* see core/annotation.h */
     bool autocasts, is_deterministic, is_inference;
     bool is_full_graph, never_traces, catches_warnings;
     /* The places in the stack of the innermost scopes of some kinds, plus 1. */

@@ -212,7 +212,7 @@ static void test_breaks(void)
     expect(is_right && !optrace_state("autocast"), "nothing has run, and the scopes have ended");
     optrace_free_function(f);
 
-    optrace_scope full = optrace_enter_full_graph(), trace = optrace_enter_trace("whole");
+    optrace_scope full = optrace_enter_full_graph(true), trace = optrace_enter_trace("whole");
     optrace_device_synchronize();
     optrace_exit(trace);
     optrace_exit(full);
@@ -281,7 +281,7 @@ static void test_host_effects(void)
         optrace_call(f, NULL, &out, NULL, 0);
         is_right &= holds(state, (float)i + 1);
     }
-    expect(is_right && runs <= 2 && optrace_version_of(state) == 6,
+    expect(is_right && runs <= 2 && optrace_version_counter(state) == 6,
            "a body may make its state on its first call, and its writes are counted");
     optrace_free_function(f);
 

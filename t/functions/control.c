@@ -256,7 +256,7 @@ static void test_refusals(void)
         expect_error(cases[i].kind, cases[i].text, "and so in a loop");
     }
     expect(!y.tensor.id && !z.tensor.id && holds(x.tensor, 1) && holds(outer, 4) &&
-               !optrace_version_of(outer) == !optrace_version_of(x.tensor),
+               !optrace_version_counter(outer) == !optrace_version_counter(x.tensor),
            "a refusal gives null results and changes nothing");
     optrace_cond(x.tensor, unchanged, unchanged, 1, &x, 1, &y, NULL);
     expect_error("shape_mismatch", "one element", "a predicate has one element");

@@ -280,9 +280,9 @@ static void test_ambient_state(void)
     optrace_exit(scope);
     struct counts before = counts_now();
     optrace_scope scopes[] = {optrace_enter_level("depth"),    optrace_enter_state("phase", 1),
-                              optrace_enter_autocast(true),    optrace_enter_inference(),
+                              optrace_enter_autocast(true),    optrace_enter_inference(true),
                               optrace_enter_annotation("new"), optrace_enter_null(),
-                              optrace_enter_catch_warnings(),  optrace_enter_full_graph()};
+                              optrace_enter_catch_warnings(),  optrace_enter_full_graph(true)};
     bool is_right = gives(f, &x, NULL, 0, 2);
     for (int i = LIST_LENGTH(scopes); i-- > 0;)
         optrace_exit(scopes[i]);

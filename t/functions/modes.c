@@ -39,12 +39,16 @@ static void test_deterministic(void)
 {
     optrace_stream side = optrace_new_stream();
     optrace_scope off = optrace_enter_race_policy(OPTRACE_RACES_OFF),
-                  scope = optrace_enter_deterministic();
+                  scope = optrace_enter_deterministic(true);
     race(vector(0), side);
     expect_error("race", "race", "deterministic refuses a race that would stand");
     optrace_scope warn = optrace_enter_race_policy(OPTRACE_RACES_WARN);
     race(vector(0), side);
     expect_error("race", "race", "whichever scope comes first");
+    optrace_scope free_again = optrace_enter_deterministic(false);
+    expect(optrace_state("race_policy") == OPTRACE_RACES_WARN,
+           "turning it off brings the policy back");
+    optrace_exit(free_again);
     optrace_exit(warn);
     optrace_tensor noise = optrace_randn(OPTRACE_F32, SHAPE(1 << 20), optrace_scalar_int(1));
     float first, sum;
@@ -73,37 +77,37 @@ static void test_versions(void)
 {
     optrace_tensor t = optrace_zeros(OPTRACE_F32, SHAPE(LENGTH)),
                    part = optrace_narrow(t, 0, 0, 16);
-    bool is_right = optrace_version_of(t) == 0;
+    bool is_right = optrace_version_counter(t) == 0;
     put(part, 1);
     optrace_copy(t, optrace_add(t, t));
     optrace_copy(t, part);
-    expect(took_error("shape_mismatch") && is_right && optrace_version_of(t) == 2 &&
-               optrace_version_of(part) == 2,
+    expect(took_error("shape_mismatch") && is_right && optrace_version_counter(t) == 2 &&
+               optrace_version_counter(part) == 2,
            "each write through any view counts, and a failed one does not");
-    optrace_scope scopes[] = {optrace_enter_inference(), optrace_enter_null()};
+    optrace_scope scopes[] = {optrace_enter_inference(true), optrace_enter_null()};
     put(t, 3);
     optrace_exit(scopes[1]);
     optrace_exit(scopes[0]);
     optrace_scope scope = optrace_enter_fake();
     put(t, 4);
     optrace_exit(scope);
-    expect(holds(t, 3) && optrace_version_of(t) == 2, "inference and fake scopes count none");
+    expect(holds(t, 3) && optrace_version_counter(t) == 2, "inference and fake scopes count none");
     scope = optrace_enter_preserve_version(part);
     put(t, 5);
-    is_right = optrace_version_of(t) == 3;
+    is_right = optrace_version_counter(t) == 3;
     optrace_free(part);
     optrace_exit(scope);
-    expect(is_right && optrace_version_of(t) == 2, "preserve_version puts the counter back");
+    expect(is_right && optrace_version_counter(t) == 2, "preserve_version puts the counter back");
 
     optrace_function f = optrace_compile("scribble", scribble, 2, 1);
     optrace_value in[] = {TENSOR(t), TENSOR(vector(0))}, out;
     for (int i = 0; i < 4 * TIERS; i++) {
-        scope = i % 2 ? optrace_enter_inference() : optrace_enter_null();
+        scope = i % 2 ? optrace_enter_inference(true) : optrace_enter_null();
         optrace_call(f, in, &out, NULL, 0);
         optrace_exit(scope);
-        is_right &= optrace_version_of(t) == 4 + i / 2 * 2 &&
-                    optrace_version_of(in[1].tensor) == 1 &&
-                    optrace_version_of(out.tensor) == 1 - i % 2;
+        is_right &= optrace_version_counter(t) == 4 + i / 2 * 2 &&
+                    optrace_version_counter(in[1].tensor) == 1 &&
+                    optrace_version_counter(out.tensor) == 1 - i % 2;
     }
     expect(is_right, "a function counts as its body would");
     optrace_free_function(f);
@@ -214,7 +218,7 @@ static void test_restoring(void)
 {
     static const char *const names[] = {"autocast", "deterministic", "inference", "race_policy"};
     optrace_scope scopes[] = {optrace_enter_trace("all"), optrace_enter_autocast(true),
-                              optrace_enter_deterministic(), optrace_enter_inference(),
+                              optrace_enter_deterministic(true), optrace_enter_inference(true),
                               optrace_enter_race_policy(OPTRACE_RACES_ERROR)};
     bool is_right = holds(vector(1), 1);
     for (int i = 0; i < LIST_LENGTH(names); i++)

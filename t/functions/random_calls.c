@@ -124,10 +124,10 @@ static void make_call(const struct world *world, const struct call *call, int sh
         in[i].tensor = optrace_narrow(optrace_reshape(flat, SHAPE(call->rows, view.stride)), 1, 0,
                                       call->columns);
     }
-    optrace_scope scopes[] = {optrace_enter_state("phase", call->state),
-                              call->is_inference ? optrace_enter_inference() : optrace_enter_null(),
-                              f.id && call->is_traced ? optrace_enter_trace("around")
-                                                      : optrace_enter_arena()};
+    optrace_scope scopes[] = {
+        optrace_enter_state("phase", call->state),
+        call->is_inference ? optrace_enter_inference(true) : optrace_enter_null(),
+        f.id && call->is_traced ? optrace_enter_trace("around") : optrace_enter_arena()};
     if (f.id)
         optrace_call(f, in, &out, steps, STEPS * sizeof *steps);
     else
@@ -141,7 +141,7 @@ static void make_call(const struct world *world, const struct call *call, int sh
         optrace_read(optrace_select(out.tensor, 0, row), observed->result + row * call->columns,
                      (size_t)call->columns * sizeof(float));
     for (int i = 0; i < POOL; i++) {
-        observed->versions[i] = optrace_version_of(world->pool[i]);
+        observed->versions[i] = optrace_version_counter(world->pool[i]);
         optrace_read(world->pool[i], observed->pool[i], sizeof observed->pool[i]);
     }
     optrace_exit(arena);
