@@ -86,7 +86,8 @@ static void find_firsts_by_hashing(struct argument *list, uint32_t count, uint32
     }
 }
 
-/* Only a view's distance from the first of its storage counts, so a new offset is no new call. */
+/* Only a view's distance from the first of its storage counts, so a new offset is no new call.
+ * But a plan may have taken a view at offset 0 for all of its storage, which cannot move. */
 static inline uint64_t *sign_tensor(const struct argument *list, const struct argument *argument,
                                     uint64_t *at)
 {
@@ -98,7 +99,7 @@ static inline uint64_t *sign_tensor(const struct argument *list, const struct ar
     if (!storage)
         return at;
     uint64_t state = atomic_load_explicit(&storage->state, memory_order_acquire);
-    *head |= (state + 1) << 16 | (uint64_t)tensor_is_whole(tensor) << 20 |
+    *head |= (state + 1) << 16 | (uint64_t)(geometry->offset == 0) << 20 |
              (uint64_t)storage_is_host(storage) << 21;
     *at++ = (uintptr_t)storage->runtime;
     *at++ = (uint64_t)(geometry->offset - list[argument->first].tensor->geometry.offset);
@@ -138,8 +139,7 @@ static uint64_t *sign_ambient(const struct context *context, const struct script
     *at++ = ambient->chosen_race_policy | (uint64_t)ambient->autocasts << 8 |
             (uint64_t)ambient->is_deterministic << 9 | (uint64_t)ambient->is_inference << 10 |
             (uint64_t)ambient->catches_warnings << 11 |
-            (uint64_t)(script->switches_streams && ambient->parallel) << 12 |
-            (uint64_t)ambient->label << 32;
+            (uint64_t)may_add_branches(context, script) << 12 | (uint64_t)ambient->label << 32;
     for (const struct scope *scope = NULL;
          script->asks_state && (scope = outer_state_scope(context, scope));) {
         *at++ = (uintptr_t)scope->subject;

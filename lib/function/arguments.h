@@ -44,6 +44,12 @@ static inline void arguments_release(struct arguments *arguments)
     scratch_release(&arguments->scratch);
 }
 
+/* A parallel scope must see each stream that is made current, as a call on another device does. */
+static inline bool may_add_branches(const struct context *context, const struct script *script)
+{
+    return context->ambient.parallel && (script->switches_streams || ot_runtime_count > 1);
+}
+
 /* What arguments are told apart by. Null for a scalar and a size. */
 static inline const void *identity_of(const struct argument *argument)
 {

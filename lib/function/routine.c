@@ -87,14 +87,12 @@ static void learn_from_run(struct run_listener *listener, struct recorder *recor
     learner->has_flushed = true;
 }
 
-/* A parallel scope must see each stream that is made current, and a dump each call. */
 static bool may_have_shortcut(const struct context *context, const struct script *script)
 {
     const struct handler *handler = context->ambient.handler;
     return (handler == &ot_fake_handler ||
             (handler == &ot_eager_handler && !context->ambient.never_traces)) &&
-           !script->needs_host && !context->dumps &&
-           !(script->switches_streams && context->ambient.parallel);
+           !script->needs_host && !context->dumps && !may_add_branches(context, script);
 }
 
 static bool begin_learning(struct context *context, struct learner *learner,

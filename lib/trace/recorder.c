@@ -55,6 +55,14 @@ static bool is_pending(const struct storage *storage)
     return atomic_load_explicit(&storage->state, memory_order_relaxed) == STORAGE_PENDING;
 }
 
+/* A view of all of a storage cannot move, so its kernels need no offset argument. */
+static bool is_whole(const struct tensor *tensor)
+{
+    return geometry_elements(&tensor->geometry) * dtype_bytes(tensor->dtype) ==
+               tensor->storage->bytes &&
+           !ot_geometry_repeats(&tensor->geometry);
+}
+
 static uint32_t bind_storage(struct recorder *recorder, const struct tensor *tensor)
 {
     struct storage *storage = tensor->storage;
@@ -65,7 +73,7 @@ static uint32_t bind_storage(struct recorder *recorder, const struct tensor *ten
     if (!index || *index != NO_INDEX)
         return index ? *index : NO_INDEX;
     if (!ARRAY_RESERVE(bindings->storages, 1) ||
-        !ot_key_add_external(&recorder->key, tensor->dtype, tensor_is_whole(tensor)))
+        !ot_key_add_external(&recorder->key, tensor->dtype, is_whole(tensor)))
         return NO_INDEX;
     bindings->storages.items[bindings->storages.count] =
         (struct bound_storage){storage_retain(storage), tensor->geometry.offset};

@@ -40,14 +40,6 @@ static inline bool tensor_is_empty(const struct tensor *tensor)
     return geometry_elements(&tensor->geometry) == 0;
 }
 
-/* A view of all of a storage cannot move, so its kernels need no offset argument. */
-static inline bool tensor_is_whole(const struct tensor *tensor)
-{
-    return geometry_elements(&tensor->geometry) * dtype_bytes(tensor->dtype) ==
-               tensor->storage->bytes &&
-           !ot_geometry_repeats(&tensor->geometry);
-}
-
 /* A Python float counts as the default float dtype, however exactly it is held. */
 static inline optrace_dtype tensor_nominal_dtype(const struct tensor *tensor)
 {

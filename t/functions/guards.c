@@ -77,6 +77,24 @@ static void test_strides_and_offsets(void)
     optrace_free_function(f);
 }
 
+static void first_row(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)config;
+    out[0].tensor = optrace_clone(optrace_select(in[0].tensor, 0, 0));
+}
+
+static void test_repeated_rows(void)
+{
+    optrace_function f = optrace_compile("row", first_row, 1, 1);
+    optrace_tensor whole = optrace_clone(optrace_narrow(vector(1), 0, 0, 16)), longer = vector(2);
+    optrace_tensor part = optrace_narrow(longer, 0, 32, 16);
+    put(part, 3);
+    expect(gives(f, VALUES(TENSOR(optrace_expand(whole, SHAPE(4, 16)))), NULL, 0, 1) &&
+               gives(f, VALUES(TENSOR(optrace_expand(part, SHAPE(4, 16)))), NULL, 0, 3),
+           "an expanded view of all of a storage is told from one of a part");
+    optrace_free_function(f);
+}
+
 static void shift(const optrace_value *in, optrace_value *out, const void *config)
 {
     (void)out, (void)config;
@@ -370,6 +388,7 @@ int main(void)
     optrace_scope arena = optrace_enter_arena();
     test_tensors();
     test_strides_and_offsets();
+    test_repeated_rows();
     test_overlaps();
     test_scalar_arithmetic();
     test_host_memory();
