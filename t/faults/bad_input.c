@@ -32,24 +32,69 @@ static void set_an_error(void)
     optrace_neg((optrace_tensor){0});
 }
 
+struct attempt {
+    const struct public_call *op;
+    struct choice choice;
+    enum mode mode;
+    union slot result;
+    bool gave_failure;
+};
+
 /* The samples are made afresh, since a call may free them. */
-static struct reply try_call(enum op op, struct choice choice, enum mode mode)
+static void make_call(struct attempt *attempt)
 {
-    const struct op_info *info = &ot_ops[op];
-    optrace_scope arena = optrace_enter_arena(), scope = {0};
-    if (mode != EAGER)
-        scope = mode == IN_FAKE ? optrace_enter_fake() : optrace_enter_trace(NULL);
+    const struct public_call *op = attempt->op;
     const struct sample *chosen[MOST_OP_PARAMETERS];
-    for (int i = 0; i < info->parameter_count; i++) {
-        make_samples(&info->parameters[i], &samples[i]);
-        chosen[i] = &samples[i].items[choice.of[i]];
+    for (int i = 0; i < op->parameter_count; i++) {
+        make_samples(op->name, &op->parameters[i], &samples[i]);
+        chosen[i] = &samples[i].items[attempt->choice.of[i]];
     }
     if (optrace_error())
-        tap_ok(false, "samples can be made %s: %s", mode_names[mode], optrace_error()->message);
-    if (mode == AFTER_ERROR)
+        tap_ok(false, "samples can be made: %s", optrace_error()->message);
+    if (attempt->mode == AFTER_ERROR)
         set_an_error();
-    union slot result = {0};
-    struct reply reply = {.gave_failure = public_calls[op].call(chosen, &result)};
+    attempt->gave_failure = op->call(chosen, &attempt->result) || !optrace_error();
+    call_count++;
+}
+
+static optrace_expr call_in_handler(const optrace_expr_call *call, void *argument)
+{
+    struct attempt *attempt = argument;
+    formula_setting.call = call;
+    make_call(attempt);
+    return (optrace_expr){attempt->result.id};
+}
+
+static void call_in_formula(const optrace_expr *in, optrace_expr *out, const void *attempt)
+{
+    formula_setting = (struct formula_setting){in[0], in[1], in[2], formula_setting.real, NULL};
+    optrace_scope handler = optrace_enter_expr_handler(call_in_handler, (void *)attempt);
+    *out = optrace_expr_const(1);
+    optrace_exit(handler);
+}
+
+/* A scalar op's mistake may show only when its formula is applied. */
+static void make_scalar_call(struct attempt *attempt)
+{
+    optrace_tensor result, inputs[] = {optrace_empty(OPTRACE_F32, SHAPE(4, 4)),
+                                       optrace_empty(OPTRACE_I64, SHAPE(4, 4)),
+                                       optrace_empty(OPTRACE_BOOL, SHAPE(4, 4))};
+    optrace_pointwise(call_in_formula, attempt, LIST_LENGTH(inputs), inputs, 1, &result);
+}
+
+static struct reply try_call(const struct public_call *op, struct choice choice, enum mode mode)
+{
+    optrace_scope arena = optrace_enter_arena(), catcher = optrace_enter_catch_warnings();
+    optrace_scope scope = {0};
+    ot_warn("for optrace_warning to give");
+    if (mode != EAGER)
+        scope = mode == IN_FAKE ? optrace_enter_fake() : optrace_enter_trace(NULL);
+    struct attempt attempt = {.op = op, .choice = choice, .mode = mode};
+    if (op->returns == TYPE_EXPR)
+        make_scalar_call(&attempt);
+    else
+        make_call(&attempt);
+    struct reply reply = {.gave_failure = attempt.gave_failure};
     const optrace_diagnostic *error = optrace_error();
     if (error) {
         reply.status = error->status;
@@ -57,20 +102,24 @@ static struct reply try_call(enum op op, struct choice choice, enum mode mode)
         snprintf(reply.kind, sizeof reply.kind, "%s", error->kind);
         snprintf(reply.message, sizeof reply.message, "%s", error->message);
     }
-    call_count++;
     set_an_error();
-    if (info->returns == TYPE_SCOPE)
-        optrace_exit((optrace_scope){result.id});
+    if (op->returns == TYPE_SCOPE)
+        optrace_exit((optrace_scope){attempt.result.id});
+    else if (op->returns == TYPE_FUNCTION)
+        optrace_free_function((optrace_function){attempt.result.id});
+    else if (op->returns == TYPE_USER_KERNEL)
+        optrace_free_kernel((optrace_kernel){attempt.result.id});
     end_samples();
     optrace_exit(scope);
+    optrace_exit(catcher);
     optrace_exit(arena);
     optrace_clear_error();
     return reply;
 }
 
-static bool next_good_choice(const struct op_info *info, struct choice *choice)
+static bool next_good_choice(const struct public_call *op, struct choice *choice)
 {
-    for (int i = 0; i < info->parameter_count; i++) {
+    for (int i = 0; i < op->parameter_count; i++) {
         if (++choice->of[i] < samples[i].count && samples[i].items[choice->of[i]].verdict == GOOD)
             return true;
         choice->of[i] = 0;
@@ -78,11 +127,11 @@ static bool next_good_choice(const struct op_info *info, struct choice *choice)
     return false;
 }
 
-static bool find_good_choice(enum op op, struct choice *choice)
+static bool find_good_choice(const struct public_call *op, struct choice *choice)
 {
     struct reply reply;
     for (int guesses = 0; (reply = try_call(op, *choice, IN_TRACE)).status; guesses++) {
-        if (guesses == MOST_GUESSES || !next_good_choice(&ot_ops[op], choice)) {
+        if (guesses == MOST_GUESSES || !next_good_choice(op, choice)) {
             tap_note("it takes no mixture of good samples; the last gave %s", reply.message);
             return false;
         }
@@ -93,13 +142,13 @@ static bool find_good_choice(enum op op, struct choice *choice)
 static bool names_op(const struct reply *reply, const char *op)
 {
     char start[64];
-    return strncmp(reply->message, start, (size_t)snprintf(start, sizeof start, "optrace_%s:", op)) ==
-           0;
+    return strncmp(reply->message, start,
+                   (size_t)snprintf(start, sizeof start, "optrace_%s:", op)) == 0;
 }
 
 /* Null if nothing is wrong with it. */
-static const char *fault_of(const struct reply *reply, const struct sample *sample, enum op op,
-                            enum mode mode)
+static const char *fault_of(const struct reply *reply, const struct sample *sample,
+                            const struct public_call *op, enum mode mode)
 {
     if (!reply->status)
         return sample->verdict == BAD ? "is accepted" : NULL;
@@ -107,7 +156,7 @@ static const char *fault_of(const struct reply *reply, const struct sample *samp
         return "is not caught in time";
     if (!reply->gave_failure)
         return "gives a result and an error";
-    if (!names_op(reply, ot_ops[op].name) || !reply->has_hint)
+    if (!names_op(reply, op->name) || !reply->has_hint)
         return "gets a message without the function, or no hint";
     bool needs_device = mode == IN_FAKE && reply->status == OPTRACE_ERROR_SCOPE;
     if (sample->verdict == BAD && sample->kind && strcmp(reply->kind, sample->kind) != 0 &&
@@ -116,61 +165,60 @@ static const char *fault_of(const struct reply *reply, const struct sample *samp
     return NULL;
 }
 
-static bool try_sample(enum op op, struct choice choice, int position)
+static bool try_sample(const struct public_call *op, struct choice choice, int position)
 {
     struct sample sample = samples[position].items[choice.of[position]];
     for (enum mode mode = IN_TRACE; mode <= (sample.verdict == BAD ? EAGER : IN_FAKE); mode++) {
         struct reply reply = try_call(op, choice, mode);
         const char *fault = fault_of(&reply, &sample, op, mode);
         if (fault) {
-            tap_note("%s as '%s' %s %s: %s %s", sample.name, ot_ops[op].parameters[position].name,
-                     fault, mode_names[mode], reply.kind, reply.message);
+            tap_note("%s as '%s' %s %s: %s %s", sample.name, op->parameters[position].name, fault,
+                     mode_names[mode], reply.kind, reply.message);
             return false;
         }
     }
     return true;
 }
 
-static bool keeps_first_error(enum op op, struct choice good)
+static bool keeps_first_error(const struct public_call *op, struct choice good)
 {
-    if (op == OP_CLEAR_ERROR)
+    if (strcmp(op->name, "clear_error") == 0)
         return true;
     struct reply reply = try_call(op, good, AFTER_ERROR);
     bool passed = strcmp(reply.kind, "null_handle") == 0 && names_op(&reply, "neg") &&
-                  (reply.gave_failure || public_calls[op].runs_after_errors);
+                  (reply.gave_failure || op->runs_after_errors);
     if (!passed)
         tap_note("it works after an error, or loses that error: %s", reply.message);
     return passed;
 }
 
-static void test_op(enum op op)
+static void test_op(const struct public_call *op)
 {
-    const struct op_info *info = &ot_ops[op];
     struct choice good = {0};
     memset(samples, 0, sizeof samples);
     bool is_usable = find_good_choice(op, &good);
-    for (int i = 0; i < info->parameter_count; i++) {
+    for (int i = 0; i < op->parameter_count; i++) {
         if (samples[i].count == 0) {
-            tap_note("samples.c lacks the type of '%s' of optrace_%s", info->parameters[i].name,
-                     info->name);
+            tap_note("samples.c lacks the type of '%s' of optrace_%s", op->parameters[i].name,
+                     op->name);
             tap_skip("only null was tried for it");
             return;
         }
     }
     bool passed = is_usable && keeps_first_error(op, good);
-    for (int i = 0; is_usable && i < info->parameter_count; i++) {
+    for (int i = 0; is_usable && i < op->parameter_count; i++) {
         struct choice choice = good;
         for (choice.of[i] = 0; choice.of[i] < samples[i].count; choice.of[i]++)
             passed = try_sample(op, choice, i) && passed;
     }
-    tap_ok(passed, "optrace_%s", info->name);
+    tap_ok(passed, "optrace_%s", op->name);
 }
 
 int main(void)
 {
     start_on_device();
-    for (enum op op = 0; op < OP_COUNT; op++)
-        if (public_calls[op].call && op != OP_SET_ERROR) /* which cannot succeed */
+    for (const struct public_call *op = public_calls; op->name; op++)
+        if (strcmp(op->name, "set_error") != 0) /* which cannot succeed */
             test_op(op);
     optrace_tensor t = vector(1);
     bool works = holds(t, 1);

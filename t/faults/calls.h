@@ -10,13 +10,17 @@
 #include <string.h>
 
 struct public_call {
+    const char *name; /* without the prefix */
     /* Takes a sample for each parameter. True if the result is the one that stands for failure. */
     bool (*call)(const struct sample *const *samples, union slot *result);
+    enum op_type returns;
     bool runs_after_errors;
+    int parameter_count;
+    struct parameter parameters[MOST_OP_PARAMETERS];
 };
 
-/* Zero for an op that is not public. */
-extern const struct public_call public_calls[OP_COUNT];
+/* A null name ends it. */
+extern const struct public_call public_calls[];
 
 #define TAKE(name, position, part) memcpy(&(name), &samples[position]->slots[part], sizeof(name))
 #define GIVE(failure)                      \

@@ -7,6 +7,7 @@ use FindBin qw($RealBin);
 use lib "$RealBin/../../gen/lib";
 
 use OpTable::Check;
+use OpTable::Emit::Exprs;
 use OpTable::Files qw(banner);
 use OpTable::Formula;
 use OpTable::Reader;
@@ -28,12 +29,24 @@ sub caller_of {
       . join( q{}, map { "    $_\n" } '(void)samples;', @lines ) . "}\n\n";
 }
 
+sub entry_of {
+    my ($op) = @_;
+    my @fields = ( qq{.name = "$op->{op}"}, ".call = call_$op->{op}", ".returns = TYPE_\U$op->{returns}" );
+    push @fields, '.runs_after_errors = true' if $op->{when_failed};
+    push @fields, '.parameter_count = ' . @{ $op->{args} };
+    for my $position ( keys @{ $op->{args} } ) {
+        my $arg        = $op->{args}[$position];
+        my $takes_null = $arg->{optional} || $arg->{name} eq ( $op->{frees} // q{} ) ? 'true' : 'false';
+        push @fields, qq[.parameters\[$position\] = {"$arg->{name}", TYPE_\U$arg->{type}\E, $takes_null}];
+    }
+    return '    {' . join( ', ', @fields ) . "},\n";
+}
+
 my $primitives = OpTable::Formula::read_primitives("$RealBin/../../gen/primitives.def");
-my @stanzas    = map  { OpTable::Reader::read_stanzas($_) } @ARGV;
-my @ops        = grep { $_->{exported} } OpTable::Check::check_table( \@stanzas, $primitives );
-my @entries =
-  map { "    [OP_\U$_->{op}\E] = {call_$_->{op}, " . ( $_->{when_failed} ? 'true' : 'false' ) . "},\n" } @ops;
+my @stanzas    = map { OpTable::Reader::read_stanzas($_) } @ARGV;
+my @table      = OpTable::Check::check_table( \@stanzas, $primitives );
+my @ops        = grep { $_->{exported} } @table, OpTable::Emit::Exprs::twins( \@table );
 
 print banner(), qq{#include "faults/calls.h"\n\n}, ( map { caller_of($_) } @ops ),
-  "const struct public_call public_calls[OP_COUNT] = {\n", @entries, "};\n"
+  "const struct public_call public_calls[] = {\n", ( map { entry_of($_) } @ops ), "    {0},\n};\n"
   or die "list_calls.pl: $!\n";

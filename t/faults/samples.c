@@ -11,17 +11,15 @@
 static struct samples *list;
 static optrace_scope open_scope;
 
-#define ADD(verdict, name, kind, ...) \
-    (list->items[list->count++] = (struct sample){verdict, name, kind, {__VA_ARGS__}})
-#define ADD_GOOD(...) ADD(GOOD, "a good one", NULL, __VA_ARGS__)
-#define ADD_ODD(name, ...) ADD(ODD, name, NULL, __VA_ARGS__)
-#define ADD_BAD(name, kind, ...) ADD(BAD, name, kind, __VA_ARGS__)
+void add_sample(struct sample sample)
+{
+    list->items[list->count++] = sample;
+}
 
-/* Lists of handles last until end_samples. */
 static uint64_t ids[512];
 static int id_count;
 
-static const void *pair_of(uint64_t first, uint64_t second)
+const void *pair_of(uint64_t first, uint64_t second)
 {
     ids[id_count++] = first;
     ids[id_count++] = second;
@@ -40,8 +38,7 @@ static uint64_t freed_tensor(void)
     return t.id;
 }
 
-/* `live` is of the right kind. */
-static void add_false_handles(uint64_t live, uint64_t other_kind, bool takes_null)
+void add_false_handles(uint64_t live, uint64_t other_kind, bool takes_null)
 {
     ADD(takes_null ? ODD : BAD, "null", "null_handle", {.id = 0});
     ADD_BAD("a small number", "forged_handle", {.id = 12345});
@@ -91,25 +88,6 @@ static void add_events(bool takes_null)
     add_false_handles(live.id, CURRENT.id, takes_null);
 }
 
-static const char kernel_signature[] = "f(in f32 a, out f32 b)";
-static const char kernel_source[] = "kernel void f(global float *a, global float *b) {}";
-
-static int do_nothing(const optrace_invocation *invocation)
-{
-    (void)invocation;
-    return 0;
-}
-
-static void add_kernels(bool takes_null)
-{
-    optrace_kernel live = optrace_define_portable_kernel(kernel_signature, kernel_source);
-    optrace_kernel freed = optrace_define_native_call("g(in a)", do_nothing, NULL);
-    optrace_free_kernel(freed);
-    ADD_GOOD({.id = live.id});
-    ADD_BAD("a freed one", "stale_handle", {.id = freed.id});
-    add_false_handles(live.id, CURRENT.id, takes_null);
-}
-
 static void add_scopes(void)
 {
     optrace_scope exited = optrace_enter_arena();
@@ -136,9 +114,15 @@ static void add_int64s(bool is_count, bool is_sym)
     static const struct {
         int64_t value;
         const char *name;
-    } numbers[] = {{1, NULL},          {2, NULL},           {0, "0"},
-                   {-2, "-2"},         {LARGE(32), "2^32"}, {LARGE(58), "2^58"},
-                   {-LARGE(58), "-2^58"}, {INT64_MAX, "the largest"}, {INT64_MIN, "the smallest"}};
+    } numbers[] = {{1, NULL},
+                   {2, NULL},
+                   {0, "0"},
+                   {-2, "-2"},
+                   {LARGE(32), "2^32"},
+                   {LARGE(58), "2^58"},
+                   {-LARGE(58), "-2^58"},
+                   {INT64_MAX, "the largest"},
+                   {INT64_MIN, "the smallest"}};
     for (int i = 0; i < LIST_LENGTH(numbers); i++) {
         int64_t value = numbers[i].value;
         union slot slot = {.large = value};
@@ -170,7 +154,7 @@ static void add_doubles(void)
     ADD_ODD("1e-320", {.real = 1e-320});
 }
 
-static void add_choices(int first, int second)
+void add_choices(int first, int second)
 {
     ADD_GOOD({.small = first});
     ADD_GOOD({.small = second});
@@ -178,7 +162,7 @@ static void add_choices(int first, int second)
     ADD_BAD("one past all", NULL, {.small = 100});
 }
 
-static void add_false_lists(const void *items, bool is_rank)
+void add_false_lists(const void *items, bool is_rank)
 {
     ADD_BAD("a null list", "bad_argument", {.small = 2}, {.pointer = NULL});
     ADD_BAD("a negative length", "bad_argument", {.small = -1}, {.pointer = items});
@@ -250,33 +234,39 @@ static void add_strings(bool takes_null)
     static char long_name[100000];
     memset(long_name, 'n', sizeof long_name - 1);
     ADD_GOOD({.pointer = "races"});
-    ADD_GOOD({.pointer = optrace_device_name()});
+    ADD_GOOD({.pointer = optrace_current_device()});
+    ADD_GOOD({.pointer = "opencl"});
     ADD_ODD("an empty one", {.pointer = ""});
     ADD_ODD("a long one", {.pointer = long_name});
     ADD_ODD("a format and no UTF-8", {.pointer = "%s%n\"\n\xff"});
     ADD(takes_null ? ODD : BAD, "null", "bad_argument", {.pointer = NULL});
 }
 
-static void add_host_data(void)
+static void add_host_data(bool is_for_a_tensor)
 {
     static float host[4 * 4];
     ADD_GOOD({.pointer = host}, {.bytes = sizeof host});
     ADD_BAD("null", "bad_argument", {.pointer = NULL}, {.bytes = sizeof host});
+    if (!is_for_a_tensor)
+        return;
     ADD_BAD("too few bytes", "bad_byte_count", {.pointer = host}, {.bytes = sizeof host - 1});
     ADD_BAD("the most bytes", "bad_byte_count", {.pointer = host}, {.bytes = SIZE_MAX});
 }
 
-static bool is_named(const struct op_parameter *parameter, const char *start)
+static bool is_named(const struct parameter *parameter, const char *start)
 {
     return strncmp(parameter->name, start, strlen(start)) == 0;
 }
 
-void make_samples(const struct op_parameter *parameter, struct samples *samples)
+void make_samples(const char *op, const struct parameter *parameter, struct samples *samples)
 {
-    bool takes_null = parameter->optional || parameter->use == USE_FREE;
+    bool takes_null = parameter->takes_null;
     list = samples;
     list->count = 0;
+    if (add_code_samples(op, parameter))
+        return;
     switch (parameter->type) {
+    case TYPE_PREDICATE:
     case TYPE_TENSOR:
         add_tensors(takes_null);
         break;
@@ -316,32 +306,16 @@ void make_samples(const struct op_parameter *parameter, struct samples *samples)
     case TYPE_TENSORS:
         add_tensor_lists();
         break;
-    case TYPE_CALL_SITE:
-        ADD_GOOD({.pointer = __builtin_return_address(0)});
-        ADD_ODD("null", {.pointer = NULL});
-        break;
     case TYPE_STRING:
-        if (is_named(parameter, "signature"))
-            ADD_GOOD({.pointer = kernel_signature});
-        if (is_named(parameter, "source") || is_named(parameter, "opencl") ||
-            is_named(parameter, "cuda"))
-            ADD_GOOD({.pointer = kernel_source});
         add_strings(takes_null);
         break;
     case TYPE_BYTES_IN:
     case TYPE_BYTES_OUT:
-        add_host_data();
+        add_host_data(strcmp(op, "guard") != 0);
         break;
-    case TYPE_USER_KERNEL:
-        add_kernels(takes_null);
-        break;
-    case TYPE_CALLBACK:
-        ADD_GOOD({.function = (void (*)(void))do_nothing});
-        ADD_BAD("null", "bad_argument", {.function = NULL});
-        break;
-    case TYPE_RACE_HANDLER:
-        ADD_GOOD({.function = (void (*)(void))ignore_race});
-        ADD_ODD("null", {.function = NULL});
+    case TYPE_BOOL:
+        ADD_GOOD({.truth = true});
+        ADD_GOOD({.truth = false});
         break;
     default:
         break;
@@ -352,5 +326,6 @@ void end_samples(void)
 {
     optrace_exit(open_scope);
     open_scope.id = 0;
+    end_code_samples();
     id_count = 0;
 }

@@ -10,6 +10,7 @@
 union slot {
     uint64_t id;
     int small; /* enums too */
+    bool truth;
     int64_t large;
     size_t bytes;
     double real;
@@ -37,10 +38,45 @@ struct samples {
     struct sample items[MOST_SAMPLES];
 };
 
+struct parameter {
+    const char *name;
+    enum op_type type;
+    bool takes_null;
+};
+
 /* The handles in a sample belong to the current arena, and the good samples come first.
- * There are none for a type that this file does not know. */
-void make_samples(const struct op_parameter *parameter, struct samples *samples);
+ * There are none for a type that is not known here. */
+void make_samples(const char *op, const struct parameter *parameter, struct samples *samples);
 /* Frees what no arena owns, and exits the scopes that were opened as samples. */
 void end_samples(void);
+
+/* The formula that a scalar op is called in, and the call that its handler was given. */
+extern struct formula_setting {
+    optrace_expr real, whole, truth; /* its inputs, each 4 by 4 */
+    optrace_expr stale;              /* from an earlier formula */
+    const optrace_expr_call *call;
+} formula_setting;
+
+/* The rest is for the files that make samples. */
+#define ADD(verdict, name, kind, ...) \
+    add_sample((struct sample){verdict, name, kind, {__VA_ARGS__}})
+#define ADD_GOOD(...) ADD(GOOD, "a good one", NULL, __VA_ARGS__)
+#define ADD_ODD(name, ...) ADD(ODD, name, NULL, __VA_ARGS__)
+#define ADD_BAD(name, kind, ...) ADD(BAD, name, kind, __VA_ARGS__)
+#define FUNCTION(name)                     \
+    {                                      \
+        .function = (void (*)(void))(name) \
+    }
+
+void add_sample(struct sample sample);
+/* A list of two handles, which lasts until end_samples. */
+const void *pair_of(uint64_t first, uint64_t second);
+/* `live` is of the right kind. */
+void add_false_handles(uint64_t live, uint64_t other_kind, bool takes_null);
+void add_false_lists(const void *items, bool is_rank);
+void add_choices(int first, int second);
+/* In code_samples.c. False if the parameter needs the plain samples of its type too. */
+bool add_code_samples(const char *op, const struct parameter *parameter);
+void end_code_samples(void);
 
 #endif
