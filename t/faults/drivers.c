@@ -42,7 +42,7 @@ static bool can_fail(const char *name)
 #define CL_TARGET_OPENCL_VERSION 200
 #include <CL/cl.h>
 
-/* The name, and the place among its arguments of the status if it gives an object, or else of the
+/* The name, and the place among its arguments of the status if it gives a pointer, or else of the
  * event if it makes one. */
 #define OPENCL_CALLS(X)                      \
     X(clBuildProgram, 0)                     \
@@ -55,11 +55,15 @@ static bool can_fail(const char *name)
     X(clCreateProgramWithSource, 4)          \
     X(clCreateUserEvent, 1)                  \
     X(clEnqueueBarrierWithWaitList, 3)       \
+    X(clEnqueueMapBuffer, 9)                 \
+    X(clEnqueueMarkerWithWaitList, 3)        \
     X(clEnqueueNDRangeKernel, 8)             \
     X(clEnqueueReadBuffer, 8)                \
     X(clEnqueueWriteBuffer, 8)               \
     X(clFinish, 0)                           \
     X(clFlush, 0)                            \
+    X(clGetCommandQueueInfo, 0)              \
+    X(clGetContextInfo, 0)                   \
     X(clGetDeviceIDs, 0)                     \
     X(clGetDeviceInfo, 0)                    \
     X(clGetEventInfo, 0)                     \
@@ -67,11 +71,16 @@ static bool can_fail(const char *name)
     X(clGetPlatformIDs, 0)                   \
     X(clGetProgramBuildInfo, 0)              \
     X(clGetProgramInfo, 0)                   \
+    X(clReleaseCommandQueue, 0)              \
+    X(clReleaseContext, 0)                   \
     X(clReleaseEvent, 0)                     \
     X(clReleaseKernel, 0)                    \
     X(clReleaseMemObject, 0)                 \
     X(clReleaseProgram, 0)                   \
+    X(clRetainCommandQueue, 0)               \
+    X(clRetainContext, 0)                    \
     X(clRetainEvent, 0)                      \
+    X(clRetainMemObject, 0)                  \
     X(clSetEventCallback, 0)                 \
     X(clSetKernelArg, 0)                     \
     X(clSetMemObjectDestructorCallback, 0)   \
@@ -79,20 +88,20 @@ static bool can_fail(const char *name)
 
 static word call_opencl(const char *name, driver_call *real, const word *output, WORDS)
 {
-    bool gives_object = has(name, "Create");
+    bool gives_object = has(name, "Create"), gives_address = has(name, "Map");
     if (can_fail(name) && must_fail(DRIVER, name)) {
         /* A broken device does no more work, so it cannot write to the host after a wait. */
         if (fault_stays() && (has(name, "clWait") || has(name, "clFinish")))
             real(PASSED);
         cl_int status = fault_stays() ? CL_OUT_OF_RESOURCES : CL_MEM_OBJECT_ALLOCATION_FAILURE;
-        if (gives_object && *output)
+        if ((gives_object || gives_address) && *output)
             **(cl_int *const *)output = status;
-        return gives_object ? 0 : status;
+        return gives_object || gives_address ? 0 : status;
     }
     word result = real(PASSED);
     if (gives_object)
         object_count += result != 0;
-    else if ((cl_int)result == CL_SUCCESS)
+    else if (!gives_address && (cl_int)result == CL_SUCCESS)
         object_count +=
             has(name, "Retain") + (has(name, "Enqueue") && *output) - has(name, "Release");
     return result;

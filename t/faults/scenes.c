@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+bool has_second_device;
+
 /* A scratch tensor of a new size makes a trace's key new, so its plan is compiled afresh. */
 static void make_trace_new(void)
 {
@@ -84,6 +86,109 @@ static bool play_product(void)
     return holds(y, 2 * 2 * 8);
 }
 
+static void scale_and_add(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)config;
+    optrace_scope annotation = optrace_enter_annotation("scaled");
+    optrace_tensor factor = optrace_add(in[1].tensor, optrace_scalar(1));
+    out[0].tensor = optrace_add(optrace_mul(in[0].tensor, factor), in[0].tensor);
+    optrace_exit(annotation);
+    out[1].event = optrace_new_event();
+    optrace_record_event(out[1].event, CURRENT);
+}
+
+/* It is traced for one size and then for any, and then meets its guards. */
+static bool play_function(void)
+{
+    static const int64_t sizes[] = {48, 40, 56, 56};
+    optrace_function f = optrace_compile("scale", scale_and_add, 2, 2);
+    optrace_tensor x = vector(2);
+    bool right = true;
+    for (int i = 0; i < LIST_LENGTH(sizes); i++) {
+        optrace_value out[2],
+            in[] = {{.tensor = optrace_narrow(x, 0, 0, sizes[i])}, {.tensor = optrace_scalar(i)}};
+        optrace_call(f, in, out, NULL, 0);
+        right = holds(out[0].tensor, 2 * (float)(i + 1) + 2) && right;
+    }
+    right = optrace_explain(f) && right;
+    optrace_free_function(f);
+    return right;
+}
+
+static void is_small(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)config;
+    out->tensor = optrace_lt(in->tensor, optrace_scalar(5));
+}
+
+static void twice(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)config;
+    out->tensor = optrace_add(in->tensor, in->tensor);
+}
+
+static bool play_loop(void)
+{
+    optrace_value x = {.tensor = optrace_narrow(vector(2), 0, 0, 1)}, y;
+    optrace_while(is_small, twice, 1, &x, &y, NULL);
+    return holds(y.tensor, 8);
+}
+
+static void add_next(const optrace_expr *in, optrace_expr *out, const void *config)
+{
+    (void)config;
+    *out = optrace_expr_add(*in, optrace_expr_load_shifted(*in, 1, (int64_t[]){1}, *in));
+}
+
+static void add_pair(const optrace_expr *in, optrace_expr *out, const void *config)
+{
+    (void)config;
+    *out = optrace_expr_add(in[0], in[1]);
+}
+
+static bool play_formulas(void)
+{
+    optrace_tensor x = vector(2), y, total;
+    optrace_scope trace = optrace_enter_trace("formulas");
+    make_trace_new();
+    optrace_pointwise(add_next, NULL, 1, &x, 1, &y);
+    optrace_reduce(NULL, add_pair, NULL, 0, 1, &y, 1, &total);
+    optrace_keep(total);
+    optrace_exit(trace);
+    return holds(total, 4 * LENGTH);
+}
+
+static int count_call(const optrace_invocation *invocation)
+{
+    ++*(int *)invocation->user;
+    return 0;
+}
+
+static bool play_own_kernel(void)
+{
+    int calls = 0;
+    optrace_kernel kernel = optrace_define_portable_kernel(
+        "shift(f32 a, inout f32 x)",
+        "kernel void shift(float a, global float *x) { x[get_global_id(0)] += a; }");
+    optrace_kernel call = optrace_define_native_call("look(in x)", count_call, &calls);
+    optrace_tensor x = vector(2);
+    optrace_scope trace = optrace_enter_trace("own kernel");
+    optrace_launch(kernel, SHAPE(LENGTH), 2, (optrace_tensor[]){optrace_scalar(3), x});
+    optrace_launch(call, 0, NULL, 1, &x);
+    optrace_exit(trace);
+    optrace_free_kernel(kernel);
+    optrace_free_kernel(call);
+    return holds(x, 5) && calls == 1;
+}
+
+static bool play_two_devices(void)
+{
+    const char *own = optrace_current_device();
+    const char *other = own && *own == 'c' ? "cuda:1" : "opencl:1";
+    optrace_tensor there = optrace_to_device(vector(3), has_second_device ? other : own);
+    return holds(optrace_to_device(there, own), 3);
+}
+
 /* These outlive the arena. */
 static struct {
     optrace_stream writer, reader;
@@ -155,6 +260,11 @@ const struct scene scenes[] = {{"one op", play_one_op, NULL},
                                {"a new trace", play_trace, NULL},
                                {"a replay", play_replay, NULL},
                                {"a product of indexed rows", play_product, NULL},
+                               {"a compiled function", play_function, NULL},
+                               {"a loop", play_loop, NULL},
+                               {"formulas", play_formulas, NULL},
+                               {"a kernel and a native call", play_own_kernel, NULL},
+                               {"two devices", play_two_devices, NULL},
                                {"tensors that last", play_lasting, lasting_is_right},
                                {"a text program", play_text, NULL},
                                {NULL, NULL, NULL}};

@@ -16,4 +16,7 @@ struct scene {
 /* A null name ends it. The first is the least that a new process can do. */
 extern const struct scene scenes[];
 
+/* Of the current back end. It is set before the scenes. */
+extern bool has_second_device;
+
 #endif

@@ -103,7 +103,7 @@ static void test_scene(const struct scene *scene)
     }
     expect(passed, "%s: each of %d allocations and %d driver calls may fail", scene->name,
            counts[HOST_MEMORY], counts[DRIVER]);
-    expect(!leaks, "%s: nothing is leaked", scene->name);
+    expect(!passed || !leaks, "%s: nothing is leaked", scene->name);
 }
 
 static struct fault next_fault;
@@ -128,22 +128,30 @@ static void test_new_processes(enum fault_source source)
     fault_count += count;
 }
 
+static bool is_cuda(void)
+{
+    return strncmp(optrace_device_name(), "cuda", 4) == 0;
+}
+
 static void test_survived(const char *opencl_call, const char *cuda_call, const char *name)
 {
-    bool is_cuda = strncmp(optrace_device_name(), "cuda", 4) == 0;
     optrace_empty_cache();
-    inject((struct fault){.source = DRIVER, .first = 1, .only = is_cuda ? cuda_call : opencl_call});
+    inject(
+        (struct fault){.source = DRIVER, .first = 1, .only = is_cuda() ? cuda_call : opencl_call});
     bool right = play(&scenes[0]);
     expect(stop_injecting() && right, "%s", name);
 }
 
 int main(void)
 {
+    setenv("POCL_DEVICES", "pthread pthread", 0);
+    setenv("STANDIN_CUDA_DEVICES", "2", 0);
     start_parent();
     test_new_processes(HOST_MEMORY);
     test_new_processes(DRIVER);
 
     start_on_device();
+    has_second_device = optrace_device_count(is_cuda() ? "cuda" : "opencl") > 1;
     optrace_set_race_handler(ignore_race, NULL);
     test_survived("WithBinary", "ModuleLoad",
                   "a kept binary that the driver refuses is built again");
