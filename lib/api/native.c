@@ -98,6 +98,8 @@ static bool locate_memory(struct context *context, struct memory_name memory,
 {
     if (!memory.handle)
         return ot_fail(FAIL_ARGUMENT, "the memory is NULL");
+    if (!memory.backend && memory.offset > (size_t)PTRDIFF_MAX)
+        return ot_fail(FAIL_BYTE_COUNT, "the offset, %zu, is past all memory", memory.offset);
     if (!memory.backend) {
         request->host = memory.handle;
         request->runtime = current_runtime(context);

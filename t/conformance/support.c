@@ -27,6 +27,12 @@ void start_on_device(void)
     exit(!is_absent);
 }
 
+bool is_on_cuda(void)
+{
+    const char *device = optrace_current_device();
+    return device && strncmp(device, "cuda", strlen("cuda")) == 0;
+}
+
 static void note_and_clear_error(void)
 {
     if (optrace_error())

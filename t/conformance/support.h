@@ -18,6 +18,9 @@ void prepare_process(void);
 /* The same; then it opens the device, or ends the process with a skip. */
 void start_on_device(void);
 
+/* False while an error is set. */
+bool is_on_cuda(void);
+
 /* This also fails if an error is set. Both print and clear the error. */
 bool expect(bool passed, const char *name, ...) __attribute__((format(printf, 2, 3)));
 /* The error must have that kind, and that text in its message. */

@@ -9,7 +9,7 @@ use_standin
 check 'the stand-in refuses misuse' passes t/cuda/strictness.test
 rm -f sources
 
-for program in t/cuda/backend.test t/faults/fork.test t/faults/sweep.test \
+for program in t/cuda/backend.test t/faults/bad_input.test t/faults/fork.test t/faults/sweep.test \
     $(programs_in conformance interop programs); do
     check "$program" passes "$program"
 done

@@ -109,6 +109,8 @@ static struct reply try_call(const struct public_call *op, struct choice choice,
         optrace_free_function((optrace_function){attempt.result.id});
     else if (op->returns == TYPE_USER_KERNEL)
         optrace_free_kernel((optrace_kernel){attempt.result.id});
+    else if (op->returns == TYPE_DLPACK)
+        delete_dlpack(attempt.result.pointer);
     end_samples();
     optrace_exit(scope);
     optrace_exit(catcher);
@@ -150,8 +152,9 @@ static bool names_op(const struct reply *reply, const char *op)
 static const char *fault_of(const struct reply *reply, const struct sample *sample,
                             const struct public_call *op, enum mode mode)
 {
+    bool is_bad = sample->verdict == BAD || (sample->verdict == BAD_IF_REAL && mode != IN_FAKE);
     if (!reply->status)
-        return sample->verdict == BAD ? "is accepted" : NULL;
+        return is_bad ? "is accepted" : NULL;
     if (reply->status == OPTRACE_ERROR_INTERNAL || reply->status == OPTRACE_ERROR_DEVICE)
         return "is not caught in time";
     if (!reply->gave_failure)
@@ -159,8 +162,7 @@ static const char *fault_of(const struct reply *reply, const struct sample *samp
     if (!names_op(reply, op->name) || !reply->has_hint)
         return "gets a message without the function, or no hint";
     bool needs_device = mode == IN_FAKE && reply->status == OPTRACE_ERROR_SCOPE;
-    if (sample->verdict == BAD && sample->kind && strcmp(reply->kind, sample->kind) != 0 &&
-        !needs_device)
+    if (is_bad && sample->kind && strcmp(reply->kind, sample->kind) != 0 && !needs_device)
         return "gets another kind of error";
     return NULL;
 }
@@ -168,7 +170,7 @@ static const char *fault_of(const struct reply *reply, const struct sample *samp
 static bool try_sample(const struct public_call *op, struct choice choice, int position)
 {
     struct sample sample = samples[position].items[choice.of[position]];
-    for (enum mode mode = IN_TRACE; mode <= (sample.verdict == BAD ? EAGER : IN_FAKE); mode++) {
+    for (enum mode mode = IN_TRACE; mode <= (sample.verdict >= BAD ? EAGER : IN_FAKE); mode++) {
         struct reply reply = try_call(op, choice, mode);
         const char *fault = fault_of(&reply, &sample, op, mode);
         if (fault) {
@@ -214,15 +216,28 @@ static void test_op(const struct public_call *op)
     tap_ok(passed, "optrace_%s", op->name);
 }
 
+static bool is_in_this_build(const struct public_call *op)
+{
+#ifndef HAVE_DLPACK
+    if (strstr(op->name, "dlpack"))
+        return false;
+#endif
+    return is_for_this_back_end(op->name);
+}
+
 int main(void)
 {
     start_on_device();
+    optrace_set_race_handler(ignore_race, NULL);
+    start_native_samples();
     for (const struct public_call *op = public_calls; op->name; op++)
-        if (strcmp(op->name, "set_error") != 0) /* which cannot succeed */
+        if (is_in_this_build(op) && strcmp(op->name, "set_error") != 0) /* which cannot succeed */
             test_op(op);
+    stop_native_samples();
     optrace_tensor t = vector(1);
     bool works = holds(t, 1);
     optrace_free(t);
+    optrace_device_synchronize();
     optrace_empty_cache();
     expect(works && optrace_counter("held_bytes") == 0,
            "after %d calls the library works, and holds no memory", (int)call_count);

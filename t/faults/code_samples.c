@@ -201,6 +201,8 @@ bool add_code_samples(const char *op, const struct parameter *parameter)
         ADD_BAD("null", "bad_argument", {.pointer = NULL}, {.bytes = 1});
         return true;
     case TYPE_RACE_HANDLER:
+        ADD_GOOD(FUNCTION(ignore_race));
+        return true;
     case TYPE_STATE_CALLBACK:
     case TYPE_POINTER:
     case TYPE_CALL_SITE:
@@ -208,7 +210,7 @@ bool add_code_samples(const char *op, const struct parameter *parameter)
         return true;
     case TYPE_BYTE_COUNT:
         ADD_GOOD({.bytes = 0});
-        ADD_BAD("the most bytes", NULL, {.bytes = SIZE_MAX});
+        ADD(BAD_IF_REAL, "the most bytes", NULL, {.bytes = SIZE_MAX});
         return true;
     default:
         return add_by_name(op, parameter);

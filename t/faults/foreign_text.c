@@ -17,6 +17,19 @@ static const char hostile_name[] = "*/ \"\n#error injected\n%n\\";
 
 static const char *name = "plain", *locale = "C";
 
+static void halve(const optrace_expr *in, optrace_expr *out, const void *config)
+{
+    (void)config;
+    *out = optrace_expr_mul(*in, optrace_expr_const(0.5));
+}
+
+static void halve_and_bend(const optrace_value *in, optrace_value *out, const void *config)
+{
+    optrace_tensor half;
+    optrace_pointwise(halve, config, 1, &in->tensor, 1, &half);
+    out->tensor = optrace_gelu(half);
+}
+
 /* The kernel holds fractions as literals. All that the library prints goes to the file `log`. */
 static int compute(void)
 {
@@ -25,13 +38,16 @@ static int compute(void)
     setenv("OPTRACE_DUMP", "dump", 1);
     if (!setlocale(LC_ALL, locale) || !freopen("log", "w", stderr))
         return false;
-    optrace_tensor x = vector(0.5F);
-    optrace_set_name(x, name);
+    optrace_function f = optrace_compile(name, halve_and_bend, 1, 1);
+    optrace_value x = {.tensor = vector(1)}, bent;
+    optrace_set_name(x.tensor, name);
     optrace_set_stream_name(CURRENT, name);
     optrace_scope trace = optrace_enter_trace(name), annotation = optrace_enter_annotation(name);
-    optrace_tensor y = optrace_keep(optrace_add(optrace_gelu(x), optrace_scalar(0.25)));
+    optrace_call(f, &x, &bent, NULL, 0);
+    optrace_tensor y = optrace_keep(optrace_add(bent.tensor, optrace_scalar(0.25)));
     optrace_exit(annotation);
     optrace_exit(trace);
+    optrace_free_function(f);
     float values[LENGTH] = {0};
     optrace_read(y, values, sizeof values);
     return fabs(values[0] - (0.25 * (1 + erf(0.5 / sqrt(2))) + 0.25)) < 1e-6;
@@ -73,6 +89,20 @@ static bool has_source(const char *wanted)
     return outcome.answer && read_file("log", source) && strcmp(source, wanted) == 0;
 }
 
+/* The names in a signature do go into the source, so they must be identifiers. */
+static int refuses_code_as_names(void)
+{
+    static const char *const signatures[] = {"f{(in f32 x)",     "f(in f32 x;y)",
+                                             "f(in f32 x[n+1])", "f(in f32 x[n\n#error])",
+                                             "f(in f32 x\")",    "f\xff(in f32 x)"};
+    int refused = 0;
+    for (int i = 0; i < LIST_LENGTH(signatures); i++) {
+        optrace_define_portable_kernel(signatures[i], "kernel void f(global float *x) {}");
+        refused += took_error("bad_signature");
+    }
+    return refused == LIST_LENGTH(signatures);
+}
+
 static bool make_turkish(void)
 {
     char *words[] = {"localedef", "-i", "tr_TR", "-f", "ISO-8859-9", "./tr_TR", NULL};
@@ -98,10 +128,13 @@ int main(void)
     static char source[TEXT_BYTES];
     start_parent();
     bool has_run = chdir(scratch_folder()) == 0 &&
-                   run_process("OPTRACE_LOG", "kernels", compute).answer && read_file("log", source);
+                   run_process("OPTRACE_LOG", "kernels", compute).answer &&
+                   read_file("log", source);
     tap_ok(has_run && strstr(source, "0.70710"), "a kernel's source holds a fraction");
     name = hostile_name;
     tap_ok(has_source(source), "no name changes that source");
+    tap_ok(run_process(NULL, NULL, refuses_code_as_names).answer,
+           "a signature takes no code as a name");
     if (make_turkish())
         test_locale(source);
     else

@@ -10,13 +10,14 @@
 
 enum {
     TOTALS = 1 << 14,
-    STEPS_TO_FILL_CACHES = 6000,
+    STEPS_TO_FILL_CACHES = 7000,
     MEASURES = 4,
     SLACK_BYTES = 256 << 10, /* which plans the cache holds is a matter of chance */
 };
 
 static struct {
     optrace_tensor totals;
+    optrace_function add_to;
     int32_t expected[TOTALS];
     uint64_t seed;
 } run = {.seed = 1};
@@ -26,6 +27,53 @@ static int64_t draw(int64_t low, int64_t high)
     return random_between(&run.seed, low, high);
 }
 
+static void add_constant(const optrace_expr *in, optrace_expr *out, const void *amount)
+{
+    *out = optrace_expr_add(*in, optrace_expr_const_int(*(const int64_t *)amount));
+}
+
+/* Takes a part and an amount. Gives the sum, and an event for its end. */
+static void add_to(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)config;
+    out[0].tensor = optrace_add(in[0].tensor, in[1].tensor);
+    optrace_copy(in[0].tensor, out[0].tensor);
+    out[1].event = optrace_new_event();
+    optrace_record_event(out[1].event, CURRENT);
+}
+
+/* The scratch tensor makes each trace a new one. */
+static void add_in_trace(optrace_tensor part, int64_t amount, optrace_value out[2])
+{
+    optrace_scope trace = optrace_enter_trace("step");
+    optrace_empty(OPTRACE_U8, SHAPE(draw(1, 1 << 20)));
+    optrace_pointwise(add_constant, &amount, 1, &part, 1, &out[0].tensor);
+    optrace_copy(part, optrace_keep(out[0].tensor));
+    out[1].event =
+        optrace_keep_event(draw(0, 1) ? optrace_new_event() : optrace_new_timing_event());
+    optrace_record_event(out[1].event, CURRENT);
+    optrace_exit(trace);
+}
+
+/* Now and then the function is compiled anew, and the amount comes from host memory. */
+static void add_in_function(optrace_tensor part, int64_t amount, optrace_value out[2])
+{
+    if (draw(0, 99) == 0) {
+        optrace_free_function(run.add_to);
+        run.add_to = optrace_compile("add_to", add_to, 2, 2);
+    }
+    optrace_value in[] = {{.tensor = part}, {.tensor = optrace_scalar_int(amount)}};
+    if (draw(0, 9) == 0) {
+        optrace_tensor staged = optrace_empty_host(OPTRACE_I32, SHAPE(draw(1, 5000)));
+        int32_t *first = optrace_host_data(staged, OPTRACE_ACCESS_WRITE);
+        if (first)
+            *first = (int32_t)amount;
+        in[1].tensor = optrace_empty(OPTRACE_I32, SHAPE(1));
+        optrace_copy(in[1].tensor, optrace_narrow(staged, 0, 0, 1));
+    }
+    optrace_call(run.add_to, in, out, NULL, 0);
+}
+
 /* Adds a number to a random range of the totals, on a new stream. One step in four leaves the
  * order with earlier steps to the race checker. */
 static void take_step(void)
@@ -33,20 +81,16 @@ static void take_step(void)
     int64_t length = draw(100, 2000), start = draw(1, TOTALS - length), amount = draw(-9, 9);
     optrace_scope arena = optrace_enter_arena();
     optrace_stream outer = CURRENT, own = optrace_new_priority_stream((int)draw(-1, 0));
-    optrace_event done = draw(0, 1) ? optrace_new_event() : optrace_new_timing_event();
     bool is_ordered = draw(0, 3);
     if (is_ordered)
         optrace_wait_stream(own, outer);
-    optrace_scope stream = optrace_enter_stream(own), trace = optrace_enter_trace("step");
-    optrace_empty(OPTRACE_U8, SHAPE(draw(1, 1 << 20)));
-    optrace_tensor part = optrace_narrow(run.totals, 0, start, length);
-    optrace_tensor sum = optrace_keep(optrace_add(part, optrace_scalar_int(amount)));
-    optrace_copy(part, sum);
-    optrace_record_event(done, own);
-    optrace_exit(trace);
+    optrace_scope stream = optrace_enter_stream(own);
+    optrace_value out[2];
+    (draw(0, 2) ? add_in_trace : add_in_function)(optrace_narrow(run.totals, 0, start, length),
+                                                  amount, out);
     optrace_exit(stream);
     if (is_ordered)
-        optrace_sync_dealloc(done, outer, sum);
+        optrace_sync_dealloc(out[1].event, outer, out[0].tensor);
     optrace_exit(arena);
     for (int64_t i = start; i < start + length; i++)
         run.expected[i] += (int32_t)amount;
@@ -76,10 +120,11 @@ static int64_t host_bytes(void)
 
 int main(void)
 {
-    int64_t steps = getenv("OPTRACE_TEST_ALL") ? 1000000 : 8000;
+    int64_t steps = getenv("OPTRACE_TEST_ALL") ? 1000000 : 6000;
     unsetenv("OPTRACE_VERIFY");
     start_on_device();
     optrace_set_race_handler(ignore_race, NULL);
+    run.add_to = optrace_compile("add_to", add_to, 2, 2);
     run.totals = optrace_empty(OPTRACE_I32, SHAPE(TOTALS));
     optrace_write(run.totals, run.expected, sizeof run.expected);
     bool is_right = take_steps(STEPS_TO_FILL_CACHES);

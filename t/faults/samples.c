@@ -263,7 +263,7 @@ void make_samples(const char *op, const struct parameter *parameter, struct samp
     bool takes_null = parameter->takes_null;
     list = samples;
     list->count = 0;
-    if (add_code_samples(op, parameter))
+    if (add_code_samples(op, parameter) || add_native_samples(op, parameter))
         return;
     switch (parameter->type) {
     case TYPE_PREDICATE:

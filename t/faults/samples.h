@@ -19,9 +19,10 @@ union slot {
 };
 
 enum verdict {
-    GOOD, /* some op takes it */
-    ODD,  /* it may be taken or refused */
-    BAD   /* it must be refused */
+    GOOD,       /* some op takes it */
+    ODD,        /* it may be taken or refused */
+    BAD,        /* it must be refused */
+    BAD_IF_REAL /* likewise, except in a fake scope, which never looks at it */
 };
 
 struct sample {
@@ -50,6 +51,13 @@ void make_samples(const char *op, const struct parameter *parameter, struct samp
 /* Frees what no arena owns, and exits the scopes that were opened as samples. */
 void end_samples(void);
 
+/* In native_samples.c. The driver's objects are made once, between these two. */
+void start_native_samples(void);
+void stop_native_samples(void);
+/* False for an op that takes or gives another back end's objects. */
+bool is_for_this_back_end(const char *op);
+void delete_dlpack(const void *managed);
+
 /* The formula that a scalar op is called in, and the call that its handler was given. */
 extern struct formula_setting {
     optrace_expr real, whole, truth; /* its inputs, each 4 by 4 */
@@ -75,8 +83,9 @@ const void *pair_of(uint64_t first, uint64_t second);
 void add_false_handles(uint64_t live, uint64_t other_kind, bool takes_null);
 void add_false_lists(const void *items, bool is_rank);
 void add_choices(int first, int second);
-/* In code_samples.c. False if the parameter needs the plain samples of its type too. */
+/* These give false if the parameter needs the plain samples of its type too. */
 bool add_code_samples(const char *op, const struct parameter *parameter);
+bool add_native_samples(const char *op, const struct parameter *parameter);
 void end_code_samples(void);
 
 #endif

@@ -183,8 +183,7 @@ static bool play_own_kernel(void)
 
 static bool play_two_devices(void)
 {
-    const char *own = optrace_current_device();
-    const char *other = own && *own == 'c' ? "cuda:1" : "opencl:1";
+    const char *own = optrace_current_device(), *other = is_on_cuda() ? "cuda:1" : "opencl:1";
     optrace_tensor there = optrace_to_device(vector(3), has_second_device ? other : own);
     return holds(optrace_to_device(there, own), 3);
 }

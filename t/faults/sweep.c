@@ -128,16 +128,11 @@ static void test_new_processes(enum fault_source source)
     fault_count += count;
 }
 
-static bool is_cuda(void)
-{
-    return strncmp(optrace_device_name(), "cuda", 4) == 0;
-}
-
 static void test_survived(const char *opencl_call, const char *cuda_call, const char *name)
 {
     optrace_empty_cache();
-    inject(
-        (struct fault){.source = DRIVER, .first = 1, .only = is_cuda() ? cuda_call : opencl_call});
+    inject((struct fault){
+        .source = DRIVER, .first = 1, .only = is_on_cuda() ? cuda_call : opencl_call});
     bool right = play(&scenes[0]);
     expect(stop_injecting() && right, "%s", name);
 }
@@ -151,7 +146,7 @@ int main(void)
     test_new_processes(DRIVER);
 
     start_on_device();
-    has_second_device = optrace_device_count(is_cuda() ? "cuda" : "opencl") > 1;
+    has_second_device = optrace_device_count(is_on_cuda() ? "cuda" : "opencl") > 1;
     optrace_set_race_handler(ignore_race, NULL);
     test_survived("WithBinary", "ModuleLoad",
                   "a kept binary that the driver refuses is built again");
