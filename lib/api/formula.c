@@ -128,6 +128,30 @@ static bool compute_results(struct context *context, const struct formula *formu
     return !ot_failed();
 }
 
+/* A file cannot hold a formula, so it gets empty results, and a call that writes them. */
+static void dump_accesses(struct context *context, const struct expression *element,
+                          const optrace_tensor *inputs, optrace_tensor *results)
+{
+    struct input_use uses[MOST_FORMULA_ARGUMENTS];
+    optrace_tensor reads[MOST_FORMULA_ARGUMENTS];
+    size_t read_count = 0;
+    ot_find_input_uses(element, uses);
+    for (uint32_t i = 0; i < element->input_count; i++)
+        if ((uses[i].in_place || uses[i].by_index) && tensor_of(inputs[i])->storage)
+            reads[read_count++] = inputs[i];
+    for (uint32_t i = 0; i < element->outputs.count; i++) {
+        struct geometry shape = tensor_of(results[i])->geometry;
+        union op_value empty[] = {{.whole = tensor_of(results[i])->dtype},
+                                  {.list = {shape.shape, (size_t)shape.rank}}};
+        ot_dump_call(context, OP_EMPTY, empty, (union op_value){.handle = results[i].id});
+    }
+    union op_value call[] = {{.string = ot_ops[context->origin.op].name},
+                             {.list = {reads, read_count}},
+                             {.list = {results, element->outputs.count}},
+                             {.list = {NULL, 0}}};
+    ot_dump_call(context, OP_OPAQUE_CALL, call, (union op_value){0});
+}
+
 optrace_status ot_formula_apply(const struct formula *formula, call_site site,
                                 const optrace_tensor *inputs, optrace_tensor *results)
 {
@@ -142,8 +166,8 @@ optrace_status ot_formula_apply(const struct formula *formula, call_site site,
                 ot_keep(context, made[kept].id);
         ot_owner_end(context);
     }
-    if (context->dumps && context->call_depth == 1)
-        ot_dump_call(context, op, NULL, (union op_value){0});
+    if (context->dumps && context->call_depth == 1 && !ot_failed())
+        dump_accesses(context, &formula->element, inputs, made);
     if (context->observer && context->call_depth == 1)
         context->observer->see_formula(context, formula, inputs, made);
     bool ok = ot_call_end(context);

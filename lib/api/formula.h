@@ -83,7 +83,13 @@ void ot_formula_release(const struct formula *formula);
 optrace_status ot_formula_apply(const struct formula *formula, call_site site,
                                 const optrace_tensor *inputs, optrace_tensor *results);
 
-/* In formula_expansion.c. Gives the formula's shape, and tensors that broadcast to it. The
+struct input_use {
+    bool in_place, by_index; /* a shifted load counts as in place */
+};
+
+/* In formula_expansion.c. Fills in an entry for each input. */
+void ot_find_input_uses(const struct expression *expression, struct input_use *uses);
+/* Gives the formula's shape, and tensors that broadcast to it. The
  * innermost owner holds all that it makes. */
 bool ot_expand_expression(struct context *context, const struct expression *expression,
                           const optrace_tensor *inputs, struct geometry *shape,

@@ -16,24 +16,28 @@ struct expansion {
     ARRAY(struct shifted_index) indices;
 };
 
-/* A table: only indexed loads read it, so its shape is its own affair. */
-static void find_tables(const struct expression *expression, bool *is_table)
+void ot_find_input_uses(const struct expression *expression, struct input_use *uses)
 {
-    bool is_read_in_place[MOST_FORMULA_ARGUMENTS] = {true};
+    for (uint32_t i = 0; i < expression->input_count; i++)
+        uses[i] = (struct input_use){0};
     for (uint32_t i = 0; i < expression->steps.count; i++) {
         const struct formula_step *step = &expression->steps.items[i];
         bool is_indexed = step->op == OP_EXPR_LOAD || step->op == OP_EXPR_LOAD_MASKED;
         if (is_indexed)
-            is_table[step->operands[0]] = true;
+            uses[step->operands[0]].by_index = true;
         for (int k = is_indexed || step->op == OP_EXPR_SIZE; k < step->operand_count; k++)
             if (step->operands[k] < expression->input_count)
-                is_read_in_place[step->operands[k]] = true;
+                uses[step->operands[k]].in_place = true;
     }
     for (uint32_t i = 0; i < expression->outputs.count; i++)
         if (expression->outputs.items[i] < expression->input_count)
-            is_read_in_place[expression->outputs.items[i]] = true;
-    for (uint32_t i = 0; i < expression->input_count; i++)
-        is_table[i] &= !is_read_in_place[i];
+            uses[expression->outputs.items[i]].in_place = true;
+}
+
+/* Only indexed loads read a table, so its shape is its own affair. */
+static bool is_table(const struct input_use *uses, uint32_t input)
+{
+    return input > 0 && uses[input].by_index && !uses[input].in_place;
 }
 
 static optrace_tensor with_whole_shape(const struct expansion *expansion, optrace_tensor value)
@@ -46,14 +50,14 @@ static optrace_tensor with_whole_shape(const struct expansion *expansion, optrac
 
 static bool take_inputs(struct expansion *expansion, const struct expression *expression)
 {
-    bool is_table[MOST_FORMULA_ARGUMENTS] = {false};
-    find_tables(expression, is_table);
+    struct input_use uses[MOST_FORMULA_ARGUMENTS];
+    ot_find_input_uses(expression, uses);
     struct geometry *shape = expansion->shape;
     *shape = (struct geometry){0};
     for (uint32_t i = 0; i < expression->input_count; i++) {
         const struct geometry *own = &tensor_of(expansion->inputs[i])->geometry;
         struct geometry before = *shape;
-        if (!is_table[i] && !ot_broadcast_shape(&shape->rank, shape->shape, own))
+        if (!is_table(uses, i) && !ot_broadcast_shape(&shape->rank, shape->shape, own))
             return ot_fail_with_hint(
                 FAIL_SHAPE, "counted from the last axis, sizes must be equal or 1",
                 "inputs[%u] has the shape %s, which does not broadcast with %s", i, SHAPE_OF(*own),
@@ -63,7 +67,7 @@ static bool take_inputs(struct expansion *expansion, const struct expression *ex
         return false;
     for (uint32_t i = 0; i < expression->input_count; i++) {
         optrace_tensor input = expansion->inputs[i];
-        bool keeps_its_shape = is_table[i] || tensor_of(input)->geometry.rank == 0;
+        bool keeps_its_shape = is_table(uses, i) || tensor_of(input)->geometry.rank == 0;
         expansion->values.items[expansion->values.count++] =
             keeps_its_shape ? input : with_whole_shape(expansion, input);
     }

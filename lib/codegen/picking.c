@@ -2,6 +2,8 @@
  * the tensor, as nearly all of a stencil's are, it is one ordinary load. */
 #include "codegen/nest.h"
 
+#include <string.h>
+
 struct pick {
     struct nest *nest;
     struct printer *printer;
@@ -70,24 +72,41 @@ struct destination {
     struct scalar offset, is_inside;
 };
 
-/* The index on `run_axis` is the first of `run` neighbours. */
+/* `run` is null, or the number of neighbours of which the index is the first. */
+static struct scalar is_in_range(struct printer *printer, struct scalar index, struct phrase size,
+                                 const char *run)
+{
+    struct scalar_handler *handler = &printer->handler;
+    if (run)
+        return ot_print_value(printer, OPTRACE_BOOL, 1,
+                              "-((ulong)t%u < (ulong)(%s < %s ? 0 : %s - %s + 1))", index.ref,
+                              size.string, run, size.string, run);
+    if (!prints_vectors(printer, index.lanes))
+        return ot_print_value(printer, OPTRACE_BOOL, index.lanes, "-((ulong)%s < (ulong)%s)",
+                              ot_print_operand(printer, index, index.lanes).string, size.string);
+    struct scalar from_start =
+        APPLY(handler, LE, ot_scalar_literal(handler, OPTRACE_I64, 0), index);
+    return APPLY(handler, AND, from_start, APPLY(handler, LT, index, named(printer, size)));
+}
+
+/* The index on `run_axis`, if that is not -1, is the first of a lane each. */
 static struct destination locate(const struct pick *pick, const struct scalar *indices,
-                                 int run_axis, struct phrase run)
+                                 int run_axis)
 {
     struct printer *printer = pick->printer;
     struct scalar_handler *handler = &printer->handler;
-    struct scalar zero = ot_scalar_literal(handler, OPTRACE_I64, 0);
-    struct destination to = {zero, ot_scalar_literal(handler, OPTRACE_BOOL, 1)};
+    struct phrase lanes = ot_phrase("%d", pick->nest->lanes);
+    const char *run = pick->nest->lane_count ? pick->nest->lane_count : lanes.string;
+    struct destination to = {0};
     for (int axis = 0; axis < pick->rank; axis++) {
-        struct scalar last = ot_print_value(printer, OPTRACE_I64, 1, "%s - %s",
-                                            pick->access->picked[axis].size.string,
-                                            axis == run_axis ? run.string : "1");
-        struct scalar from_start = APPLY(handler, LE, zero, indices[axis]);
-        struct scalar fits =
-            APPLY(handler, AND, from_start, APPLY(handler, LE, indices[axis], last));
-        to.is_inside = APPLY(handler, AND, to.is_inside, fits);
-        struct scalar stride = named(printer, pick->access->picked[axis].stride);
-        to.offset = APPLY(handler, ADD, to.offset, APPLY(handler, MUL, indices[axis], stride));
+        struct phrase stride = pick->access->picked[axis].stride;
+        struct scalar step = indices[axis];
+        struct scalar fits = is_in_range(printer, step, pick->access->picked[axis].size,
+                                         axis == run_axis ? run : NULL);
+        if (strcmp(stride.string, "1") != 0)
+            step = APPLY(handler, MUL, step, named(printer, stride));
+        to.is_inside = axis ? APPLY(handler, AND, to.is_inside, fits) : fits;
+        to.offset = axis ? APPLY(handler, ADD, to.offset, step) : step;
     }
     return to;
 }
@@ -130,7 +149,7 @@ static struct scalar pick_each_lane(const struct pick *pick)
     struct scalar indices[OPTRACE_MAX_RANK];
     for (int axis = 0; axis < pick->rank; axis++)
         indices[axis] = ot_nest_value(pick->nest, pick->indices[axis]);
-    struct destination to = locate(pick, indices, -1, (struct phrase){""});
+    struct destination to = locate(pick, indices, -1);
     if (pick->value->code == OP_PICK)
         report_bad_indices(pick, indices, to.is_inside);
     struct scalar zero = ot_scalar_literal(handler, OPTRACE_I64, 0);
@@ -163,20 +182,18 @@ static struct scalar pick_run_if_possible(const struct pick *pick, int axis, boo
     for (int other = 0; other < pick->rank; other++)
         firsts[other] = is_known_run ? first_lane(nest, pick->indices[other])
                                      : ot_nest_value(nest, pick->indices[other]);
-    struct scalar is_run = ot_scalar_literal(handler, OPTRACE_BOOL, 1);
-    if (!is_known_run) {
-        struct scalar index = firsts[axis];
+    struct scalar index = firsts[axis];
+    if (!is_known_run)
         firsts[axis] = ot_print_value(printer, OPTRACE_I64, 1, "t%u.s0", index.ref);
+    struct destination to = locate(pick, firsts, axis);
+    if (!is_known_run) {
         struct scalar lane = ot_print_lane_numbers(printer, OPTRACE_I64, nest->lanes);
-        is_run = in_all_lanes(printer,
-                              APPLY(handler, EQ, index, APPLY(handler, ADD, firsts[axis], lane)));
+        struct scalar follows = APPLY(handler, EQ, index, APPLY(handler, ADD, firsts[axis], lane));
+        to.is_inside = APPLY(handler, AND, to.is_inside, in_all_lanes(printer, follows));
     }
-    struct phrase length =
-        nest->lane_count ? ot_phrase("%s", nest->lane_count) : ot_phrase("%d", nest->lanes);
-    struct destination to = locate(pick, firsts, axis, length);
     struct scalar result =
         ot_print_widened(printer, ot_scalar_literal(handler, pick->value->type, 0), nest->lanes);
-    ot_print_open(printer, "if (LIKELY(t%u & t%u))", is_run.ref, to.is_inside.ref);
+    ot_print_open(printer, "if (LIKELY(t%u))", to.is_inside.ref);
     ot_print_assign(printer, result, load_run(pick, to.offset, axis));
     ot_nest_close(nest);
     ot_print_open(printer, "else");

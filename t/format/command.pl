@@ -110,12 +110,13 @@ sub test_dump {
     my $dump     = slurp('dump.optrace');
     my @places   = ( undef, map { /[#][ ].*:(\d+)\z/x ? $1 : 0 } split /\n/x, $dump );
     my $result   = findings($dump);
-    is( scalar @reported, 4, 'the C program has its races' );
+    is( scalar @reported, 5, 'the C program has its races' );
     is_deeply( [ map { "$_->{kind} $places[ $_->{line} ] $places[ $_->{other_line} ] $_->{buffer}" } grep { $_->{severity} ne 'note' } @{ $result->{findings} } ],
         \@reported, 'check finds the same ones in its dump' ) or diag $dump;
     like( $dump, qr/^t\d+[ ]=[ ]softmax[(]/mx, 'a composite op is one statement' );
     unlike( $dump, qr/exp[(]|tanh[(]/x, 'with no inner calls, and none from a fake scope' );
     like( $dump, qr/^opaque_call[(]"change",[ ]\[\],[ ]\[t\d+\][)]/mx, 'a launch gives its accesses' );
+    like( $dump, qr/^(t\d+)[ ]=[ ]empty.*\nopaque_call[(]"pointwise",[ ]\[t\d+\],[ ]\[\1\][)]/mx, 'so does a formula' );
     is( slurp('dump.optrace'), $dump, 'the command itself does not dump' );
     local $ENV{OPTRACE_DUMP} = 'no/dump.optrace';
     like( command('t/format/dumped')->{err}, qr/\A[^\n]*cannot[ ]write[ ]OPTRACE_DUMP[^\n]*\n\z/x, 'a bad path is one warning' );

@@ -1,4 +1,4 @@
-/* A program for OPTRACE_DUMP, with four races among calls that are ordered in every other way. */
+/* A program for OPTRACE_DUMP, with five races among calls that are ordered in every other way. */
 #include <optrace.h>
 
 #include <pthread.h>
@@ -89,6 +89,24 @@ static void race_between_launches(optrace_stream side)
     optrace_free_kernel(change);
 }
 
+static void negated(const optrace_expr *in, optrace_expr *out, const void *config)
+{
+    (void)config;
+    out[0] = optrace_expr_neg(in[1]);
+}
+
+/* The first input gives only its shape, so it is in no race. */
+static void race_with_a_formula(optrace_stream side)
+{
+    optrace_tensor inputs[] = {named_row("unread"), named_row("negated")}, result;
+    optrace_fill(inputs[0], 1);
+    optrace_fill(inputs[1], 1);
+    optrace_scope on_side = optrace_enter_stream(side);
+    optrace_pointwise(negated, NULL, 2, inputs, 1, &result);
+    optrace_fill(result, 0);
+    optrace_exit(on_side);
+}
+
 int main(void)
 {
     optrace_set_race_handler(print_race, NULL);
@@ -98,6 +116,7 @@ int main(void)
     race_out_of_a_trace(side);
     race_between_threads();
     race_between_launches(side);
+    race_with_a_formula(side);
     optrace_exit(arena);
     return optrace_device_synchronize() != OPTRACE_OK;
 }
