@@ -42,11 +42,13 @@ static void add_to(const optrace_value *in, optrace_value *out, const void *conf
     optrace_record_event(out[1].event, CURRENT);
 }
 
-/* The scratch tensor makes each trace a new one. */
+/* Scratch tensors of any dtype and rank make nearly every trace a new one. */
 static void add_in_trace(optrace_tensor part, int64_t amount, optrace_value out[2])
 {
     optrace_scope trace = optrace_enter_trace("step");
-    optrace_empty(OPTRACE_U8, SHAPE(draw(1, 1 << 20)));
+    for (int i = 0; i < 4; i++)
+        optrace_empty((optrace_dtype)draw(OPTRACE_F32, OPTRACE_BOOL), (int)draw(0, 3),
+                      (int64_t[]){draw(1, 99), draw(1, 99), draw(1, 99)});
     optrace_pointwise(add_constant, &amount, 1, &part, 1, &out[0].tensor);
     optrace_copy(part, optrace_keep(out[0].tensor));
     out[1].event =
@@ -138,8 +140,9 @@ int main(void)
         growth = bytes - first_bytes > growth ? bytes - first_bytes : growth;
     }
     struct counts counts = counts_since(before);
-    expect(is_right && counts.traces > steps / 2 && counts.races > 0,
-           "%d steps, with new traces and with races, give right totals", (int)steps);
+    expect(is_right, "%d steps give right totals", (int)steps);
+    expect(counts.traces > steps / 2 && counts.races > 0, "they have %d new traces and %d races",
+           (int)counts.traces, (int)counts.races);
     expect(counts.built == 0, "they build no more kernels");
     expect(optrace_counter("held_bytes") == first_held && optrace_counter("peak_bytes") < 300 << 20,
            "the device's memory stays flat");
