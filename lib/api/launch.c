@@ -172,7 +172,8 @@ static bool record_launch(struct context *context, struct user_kernel *kernel, i
     ok = ok && context_take(context, &recording.request);
     for (uint32_t i = 0; i < added; i++) {
         struct tensor *substitute = recording.substitutes[i];
-        if (ok && parameters[i].role & ROLE_OUT && kernel->host_use != HOST_USE_TRANSFER) {
+        if (ok && by_parameter[i] && parameters[i].role & ROLE_OUT &&
+            kernel->host_use != HOST_USE_TRANSFER) {
             if (substitute && !tensor_is_empty(by_parameter[i]))
                 ot_op_copy(context, by_parameter[i], substitute);
             count_write(context, by_parameter[i]);
@@ -204,7 +205,7 @@ bool ot_launch(struct context *context, struct user_kernel *kernel, int rank, co
 void ot_op_launch(struct context *context, struct user_kernel *kernel, int rank,
                   const int64_t *grid, int count, const optrace_tensor *arguments)
 {
-    struct tensor *objects[MOST_KERNEL_PARAMETERS];
+    struct tensor *objects[MOST_KERNEL_PARAMETERS] = {NULL};
     if (count != kernel->signature.argument_count) {
         ot_fail_with_hint(FAIL_ARGUMENT, kernel_hint, "'%s' takes %d arguments, but count is %d",
                           kernel->callee.name, kernel->signature.argument_count, count);

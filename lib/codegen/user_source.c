@@ -252,7 +252,7 @@ static struct token rewrite_head(struct rewriter *rewriter, struct token name)
 static bool size_shared_array(struct rewriter *rewriter, struct token first)
 {
     const struct signature *signature = rewriter->signature;
-    struct token shared = ot_code_after(first), name = shared, bracket = shared;
+    struct token shared = ot_code_after(first), name = shared, bracket;
     while ((bracket = ot_code_after(name)).kind == TOKEN_WORD)
         name = bracket;
     for (uint32_t i = 0; i < signature->parameters.count; i++) {

@@ -179,6 +179,30 @@ static void test_replay(void)
            "launches replay with new offsets and scalars");
 }
 
+static void add_twice(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)config;
+    optrace_tensor y = out[0].tensor = optrace_add(in[0].tensor, in[0].tensor);
+    optrace_sym n = optrace_size_sym(y, 0);
+    optrace_launch_sym(saxpy, 1, &n,
+                       ARGUMENTS(optrace_scalar_sym(n), in[1].tensor, in[0].tensor, y));
+}
+
+static void test_compiled_function(void)
+{
+    optrace_function function = optrace_compile("add_twice", add_twice, 2, 1);
+    optrace_tensor x = vector(2);
+    struct counts before = counts_now();
+    bool ok = true;
+    for (int i = 0; i < 12; i++) {
+        optrace_value in[] = {{optrace_narrow(x, 0, i, 2 + i / 3)}, {optrace_scalar(i)}}, out;
+        optrace_call(function, in, &out, NULL, 0);
+        ok &= holds(out.tensor, (float)(4 + 2 * i));
+    }
+    expect(ok && counts_since(before).traces <= 3, "a compiled function replays a launch with new sizes");
+    optrace_free_function(function);
+}
+
 static void test_among_fused_ops(void)
 {
     optrace_tensor x = vector(3);
@@ -329,6 +353,7 @@ int main(void)
     test_strided_views();
     test_plain_pointers();
     test_replay();
+    test_compiled_function();
     test_among_fused_ops();
     test_races();
     test_groups();

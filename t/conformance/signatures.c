@@ -123,6 +123,15 @@ static void test_arguments(void)
     optrace_launch(g, SHAPE(1), 2, (optrace_tensor[]){row, row});
     expect_error("bad_argument", "has no grid", "a call has none");
 
+    int64_t version = optrace_version_of(y);
+    optrace_scope deterministic = optrace_enter_deterministic();
+    launch_pair(g, row, row);
+    expect(optrace_version_of(y) == version + 1,
+           "a deterministic call runs, and counts as a write");
+    launch_pair(f, y, one);
+    expect_error("not_deterministic", "'f'", "a deterministic scope refuses the others");
+    optrace_exit(deterministic);
+
     optrace_free_kernel(f);
     optrace_free_kernel(g);
     launch_pair(f, y, one);

@@ -13,6 +13,7 @@ solves() {
         test "$(grep -c 'from plain C' stdout)" = "$bands"
 }
 
+# shellcheck disable=SC2086 # CC may be several words
 build_without_wait() {
     sed '/optrace_wait_event(band->halo_done, band->interior)/d' examples/heat.c >forgetful.c
     test "$(diff examples/heat.c forgetful.c | grep -c '^<')" = 1 &&

@@ -9,6 +9,12 @@ typedef unsigned long ulong;
 #ifndef NAN
 #define NAN __int_as_float(0x7fc00000)
 #endif
+#define FLT_MAX 0x1.fffffep127f
+#define FLT_MIN 0x1p-126f
+#define FLT_EPSILON 0x1p-23f
+#define INT_MAX 2147483647
+#define INT_MIN (-2147483647 - 1)
+#define M_PI_F 3.14159274f
 #define CLK_LOCAL_MEM_FENCE 1
 #define CLK_GLOBAL_MEM_FENCE 2
 #define barrier(fence) __syncthreads()
