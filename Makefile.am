@@ -2,13 +2,15 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -Igenerated -I$(srcdir)/lib -I$(srcdir)/t \
-	$(OPENCL_CFLAGS) $(CUDA_CFLAGS) $(JANSSON_CFLAGS) $(LIBDW_CFLAGS) $(ZLIB_CFLAGS)
+	$(OPENCL_CFLAGS) $(CUDA_CFLAGS) $(JANSSON_CFLAGS) $(LIBDW_CFLAGS) $(ZLIB_CFLAGS) \
+	-I$(srcdir)/include $(MPI_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(WARNING_CFLAGS) $(SPEED_CFLAGS)
 # Libtool would compile each file a second time, for objects that no archive here takes. A library
 # that is installed sets its own LIBTOOLFLAGS, to have its archive made of the first objects.
 AM_LIBTOOLFLAGS = --tag=disable-static
 
 bin_PROGRAMS =
+include_HEADERS =
 noinst_PROGRAMS =
 check_PROGRAMS =
 check_LTLIBRARIES =

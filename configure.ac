@@ -33,6 +33,7 @@ OPTRACE_LAYER
 OPTRACE_CUDA
 OPTRACE_CUDA_LIBRARY([CUBLAS], [cublas], [cublas_v2.h], [cublasCreate(0)], [cuBLAS for matrix products])
 OPTRACE_CUDA_LIBRARY([NCCL], [nccl], [nccl.h], [ncclGetVersion(0)], [the example of a call into NCCL])
+OPTRACE_OPTIONAL_MODULE([MPI], [mpi-c], [mpi], [liboptrace-mpi])
 OPTRACE_OPTIONAL_MODULE([CLBLAST], [clblast], [clblast], [the example of a call into CLBlast])
 
 # What a program that links the archive needs too: any program, if there is only the archive.
@@ -41,7 +42,7 @@ AS_IF([test "$enable_shared" = no], [AC_SUBST([PUBLIC_LIBS], [$PRIVATE_LIBS])])
 AC_SUBST([enable_shared])
 AC_SUBST([enable_static])
 
-AC_CONFIG_FILES([Makefile optrace.pc optrace-uninstalled.pc
+AC_CONFIG_FILES([Makefile optrace.pc optrace-uninstalled.pc optrace-mpi.pc
   cmake/optrace-config.cmake cmake/optrace-config-version.cmake])
 AC_OUTPUT
 
@@ -49,6 +50,7 @@ AC_MSG_NOTICE([liboptrace $PACKAGE_VERSION will be built with
     OpenCL back end:          $with_opencl
     OpenCL layer:             $with_layer
     CUDA back end:            $with_cuda
+    MPI library:              $with_mpi
     DLPack:                   $with_dlpack
     source lines (libdw):     $with_libdw
     training example (zlib):  $with_zlib])

@@ -7,6 +7,7 @@
 #ifdef HAVE_MPI
 #include <optrace_mpi.h>
 
+#include <stdio.h>
 #include <stdlib.h>
 #endif
 
@@ -39,10 +40,15 @@ static inline int leave_ranks(const struct ranks *ranks, int status)
 #ifdef HAVE_MPI
     int has_begun;
     MPI_Initialized(&has_begun);
-    if (has_begun && (status || optrace_mpi_free_communicator(ranks->all) != OPTRACE_OK))
-        MPI_Abort(MPI_COMM_WORLD, status ? status : EXIT_FAILURE);
-    if (has_begun)
-        MPI_Finalize();
+    if (!has_begun)
+        return status;
+    if (!status && optrace_mpi_free_communicator(ranks->all) != OPTRACE_OK) {
+        fprintf(stderr, "%s\n", optrace_error()->message);
+        status = EXIT_FAILURE;
+    }
+    if (status)
+        MPI_Abort(MPI_COMM_WORLD, status);
+    MPI_Finalize();
 #endif
     (void)ranks;
     return status;

@@ -1,8 +1,11 @@
 /* Softmax regression on Fashion-MNIST, trained with Adam.
  *
  * Each step is plain calls in a trace scope: the library fuses them into a few kernels once, and
- * replays those from then on. Meanwhile a second stream uploads the next batch. */
+ * replays those from then on. Meanwhile a second stream uploads the next batch.
+ *
+ * Under mpirun each rank takes its share of every batch, and the ranks sum their gradients. */
 #include "fashion_mnist.h"
+#include "ranks.h"
 
 #include <optrace.h>
 
@@ -26,12 +29,14 @@ struct parameter {
 struct model {
     struct parameter weight, bias;
     int steps;
+    const struct ranks *ranks; /* each has a copy of the model */
 };
 
 /* Device memory for a batch, which the two streams hand back and forth by events. */
 struct slot {
     optrace_tensor pixels, labels;
-    int64_t rows; /* how many are in use */
+    int64_t rows;       /* how many are in use */
+    int64_t batch_rows; /* in all the ranks together */
     optrace_event filled, consumed;
 };
 
@@ -56,12 +61,15 @@ static optrace_tensor rows_in_use(optrace_tensor t, const struct slot *slot)
     return optrace_narrow(t, 0, 0, slot->rows);
 }
 
-/* Fills a slot with the images from first on, as many as fit. The host does not wait. */
+/* Fills a slot with this rank's share of the batch that starts at first. The host does not wait. */
 static void upload(struct slot *slot, const struct images *images, int64_t first,
-                   optrace_stream copier)
+                   const struct ranks *ranks, optrace_stream copier)
 {
     int64_t room = optrace_size(slot->labels, 0), left = images->count - first;
-    slot->rows = left < room ? left : room;
+    slot->batch_rows = left < room ? left : room;
+    int64_t others_before = slot->batch_rows * ranks->own / ranks->count;
+    slot->rows = slot->batch_rows * (ranks->own + 1) / ranks->count - others_before;
+    first += others_before;
     size_t rows = (size_t)slot->rows;
 
     optrace_scope arena = optrace_enter_arena(); /* frees the two views */
@@ -113,11 +121,20 @@ static void train_step(struct model *model, const struct slot *slot)
 
     /* The gradient of the mean cross-entropy with respect to the logits. */
     optrace_tensor miss = optrace_sub(optrace_softmax(predict(model, x), 1), truth);
-    optrace_tensor gradient = scaled(miss, 1 / (double)slot->rows);
+    optrace_tensor gradient = scaled(miss, 1 / (double)slot->batch_rows);
+
+    optrace_tensor of_weight = optrace_matmul(optrace_transpose(x, 0, 1), gradient);
+    optrace_tensor of_bias = optrace_sum(gradient, 0);
+#ifdef HAVE_MPI
+    if (model->ranks->count > 1) {
+        optrace_mpi_all_reduce(model->ranks->all, of_weight, MPI_SUM);
+        optrace_mpi_all_reduce(model->ranks->all, of_bias, MPI_SUM);
+    }
+#endif
 
     model->steps++;
-    adam_update(&model->weight, optrace_matmul(optrace_transpose(x, 0, 1), gradient), model->steps);
-    adam_update(&model->bias, optrace_sum(gradient, 0), model->steps);
+    adam_update(&model->weight, of_weight, model->steps);
+    adam_update(&model->bias, of_bias, model->steps);
     optrace_record_event(slot->consumed, optrace_current_stream());
     optrace_exit(trace);
 }
@@ -125,14 +142,14 @@ static void train_step(struct model *model, const struct slot *slot)
 static void train_epoch(struct model *model, const struct images *images, struct slot slots[2],
                         optrace_stream copier)
 {
-    const bool show_progress = isatty(STDERR_FILENO);
+    const bool show_progress = model->ranks->own == 0 && isatty(STDERR_FILENO);
     const int64_t batches = (images->count + BATCH_ROWS - 1) / BATCH_ROWS;
-    upload(&slots[0], images, 0, copier);
+    upload(&slots[0], images, 0, model->ranks, copier);
     for (int64_t batch = 0; batch < batches && !optrace_error(); batch++) {
         if (show_progress && batch % 16 == 0)
             fprintf(stderr, "batch %" PRId64 " of %" PRId64 "\r", batch + 1, batches);
         if (batch + 1 < batches)
-            upload(&slots[(batch + 1) % 2], images, (batch + 1) * BATCH_ROWS, copier);
+            upload(&slots[(batch + 1) % 2], images, (batch + 1) * BATCH_ROWS, model->ranks, copier);
         train_step(model, &slots[batch % 2]);
     }
 }
@@ -167,20 +184,24 @@ static double seconds_now(void)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-static void train(const struct fashion_mnist *data)
+static void train(const struct fashion_mnist *data, const struct ranks *ranks)
 {
     optrace_scope arena = optrace_enter_arena(); /* owns everything that is made below */
-    struct model model = {.weight = new_parameter(PIXELS), .bias = new_parameter(1)};
+    struct model model = {
+        .weight = new_parameter(PIXELS), .bias = new_parameter(1), .ranks = ranks};
     struct slot slots[] = {new_slot(BATCH_ROWS), new_slot(BATCH_ROWS)};
     struct slot test = new_slot(data->test.count);
     optrace_stream copier = optrace_new_stream();
     optrace_set_stream_name(copier, "copier");
-    upload(&test, &data->test, 0, copier);
+    upload(&test, &data->test, 0, &(struct ranks){.count = 1}, copier);
 
-    puts("epoch  test loss  accuracy  seconds  kernels built  peak bytes  races");
+    if (ranks->own == 0)
+        puts("epoch  test loss  accuracy  seconds  kernels built  peak bytes  races");
     for (int epoch = 1; epoch <= EPOCHS; epoch++) {
         double start = seconds_now();
         train_epoch(&model, &data->train, slots, copier);
+        if (ranks->own != 0)
+            continue;
         struct score score = evaluate(&model, &test);
         if (optrace_error())
             break;
@@ -206,16 +227,21 @@ int main(int argc, char **argv)
         return EXIT_BAD_INPUT;
 
     setvbuf(stdout, NULL, _IOLBF, 0); /* so that a pipe, too, gets each epoch as it ends */
+    struct ranks ranks = join_ranks();
     const char *device = optrace_device_name();
-    if (device) {
-        printf("Training on %" PRId64 " images, on %s\n", data.train.count, device);
-        train(&data);
+    if (device && ranks.own == 0) {
+        printf("Training on %" PRId64 " images, on %s", data.train.count, device);
+        if (ranks.count > 1)
+            printf(", in %d ranks", ranks.count);
+        putchar('\n');
     }
+    if (device)
+        train(&data, &ranks);
     fashion_mnist_free(&data);
 
     /* The first error sticks, so one look covers every call above. */
     const optrace_diagnostic *error = optrace_error();
     if (error)
         fprintf(stderr, "train: %s: %s\nhint: %s\n", error->kind, error->message, error->hint);
-    return error ? EXIT_LIBRARY_ERROR : 0;
+    return leave_ranks(&ranks, error ? EXIT_LIBRARY_ERROR : 0);
 }

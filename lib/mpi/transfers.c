@@ -1,0 +1,174 @@
+/* The host functions that call MPI. Each runs on its stream's own thread, on host tensors. */
+#include "communicator.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <utlist.h>
+
+/* With more than this on its way, a send waits for earlier ones. */
+#define MOST_PARCEL_BYTES ((size_t)1 << 30)
+
+enum { BUSY_POLLS = 200, NAP_NANOSECONDS = 50000 };
+
+static const struct {
+    size_t bytes;
+    const char *name;
+} dtypes[] = {[OPTRACE_F32] = {4, "f32"},  [OPTRACE_F64] = {8, "f64"}, [OPTRACE_F16] = {2, "f16"},
+              [OPTRACE_I32] = {4, "i32"},  [OPTRACE_I64] = {8, "i64"}, [OPTRACE_U8] = {1, "u8"},
+              [OPTRACE_BOOL] = {1, "bool"}};
+
+static MPI_Datatype type_of(const optrace_argument *tensor)
+{
+    const MPI_Datatype types[] = {
+        [OPTRACE_F32] = MPI_FLOAT,   [OPTRACE_F64] = MPI_DOUBLE,  [OPTRACE_F16] = MPI_UINT16_T,
+        [OPTRACE_I32] = MPI_INT32_T, [OPTRACE_I64] = MPI_INT64_T, [OPTRACE_U8] = MPI_UINT8_T,
+        [OPTRACE_BOOL] = MPI_C_BOOL};
+    return types[tensor->dtype];
+}
+
+#define BUFFER(tensor) (tensor)->data, (int)(tensor)->elements, type_of(tensor)
+
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): MPI_Test ends these requests */
+
+/* MPI_Wait would spin on a core that the compute it overlaps with may need. */
+static int await(MPI_Request *request, MPI_Status *status)
+{
+    for (uint64_t polls = 0;; polls++) {
+        int is_done, code = MPI_Test(request, &is_done, status);
+        if (code != MPI_SUCCESS || is_done)
+            return code;
+        if (polls < BUSY_POLLS)
+            sched_yield();
+        else
+            nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+    }
+}
+
+static int explain(const optrace_invocation *call, int code)
+{
+    char meaning[MPI_MAX_ERROR_STRING];
+    int length;
+    if (code != MPI_SUCCESS && MPI_Error_string(code, meaning, &length) == MPI_SUCCESS)
+        snprintf(call->reason, call->reason_bytes, "%s", meaning);
+    return code;
+}
+
+static int finish(const optrace_invocation *call, int code, MPI_Request *request)
+{
+    return explain(call, code == MPI_SUCCESS ? await(request, MPI_STATUS_IGNORE) : code);
+}
+
+static MPI_Comm comm_of(const optrace_invocation *call)
+{
+    return ((const struct communicator *)call->user)->comm;
+}
+
+static int all_reduce(const optrace_invocation *call)
+{
+    MPI_Op op = MPI_Op_f2c((MPI_Fint)call->arguments[1].whole);
+    MPI_Request request;
+    return finish(
+        call, MPI_Iallreduce(MPI_IN_PLACE, BUFFER(call->arguments), op, comm_of(call), &request),
+        &request);
+}
+
+static int broadcast(const optrace_invocation *call)
+{
+    int root = (int)call->arguments[1].whole;
+    MPI_Request request;
+    return finish(call, MPI_Ibcast(BUFFER(call->arguments), root, comm_of(call), &request),
+                  &request);
+}
+
+static int all_gather(const optrace_invocation *call)
+{
+    const optrace_argument *dst = &call->arguments[0], *src = &call->arguments[1];
+    MPI_Request request;
+    return finish(call,
+                  MPI_Iallgather(BUFFER(src), dst->data, (int)src->elements, type_of(src),
+                                 comm_of(call), &request),
+                  &request);
+}
+
+int ot_mpi_free_parcels(struct communicator *communicator, size_t most_bytes)
+{
+    while (communicator->parcels) {
+        struct parcel *oldest = communicator->parcels;
+        int has_gone = true;
+        int code = communicator->parcel_bytes > most_bytes
+                       ? await(&oldest->request, MPI_STATUS_IGNORE)
+                       : MPI_Test(&oldest->request, &has_gone, MPI_STATUS_IGNORE);
+        if (code != MPI_SUCCESS || !has_gone)
+            return code;
+        DL_DELETE(communicator->parcels, oldest);
+        communicator->parcel_bytes -= oldest->bytes;
+        free(oldest);
+    }
+    return MPI_SUCCESS;
+}
+
+/* The tag is the dtype, so that the receiver can check it. */
+static int send_copy(const optrace_invocation *call)
+{
+    struct communicator *communicator = call->user;
+    const optrace_argument *src = call->arguments;
+    int code = ot_mpi_free_parcels(communicator, MOST_PARCEL_BYTES);
+    size_t bytes = (size_t)src->elements * dtypes[src->dtype].bytes;
+    struct parcel *parcel = code == MPI_SUCCESS ? malloc(sizeof *parcel + bytes) : NULL;
+    if (!parcel)
+        return explain(call, code == MPI_SUCCESS ? MPI_ERR_NO_MEM : code);
+    parcel->bytes = sizeof *parcel + bytes;
+    memcpy(parcel->data, src->data, bytes);
+    code = MPI_Isend(parcel->data, (int)src->elements, type_of(src), (int)call->arguments[1].whole,
+                     (int)src->dtype, communicator->comm, &parcel->request);
+    if (code != MPI_SUCCESS) {
+        free(parcel);
+        return explain(call, code);
+    }
+    DL_APPEND(communicator->parcels, parcel);
+    communicator->parcel_bytes += parcel->bytes;
+    return MPI_SUCCESS;
+}
+
+static int receive(const optrace_invocation *call)
+{
+    const optrace_argument *dst = call->arguments;
+    int from = (int)call->arguments[1].whole, count;
+    MPI_Request request;
+    MPI_Status status;
+    int code = MPI_Irecv(BUFFER(dst), from, MPI_ANY_TAG, comm_of(call), &request);
+    if (code == MPI_SUCCESS)
+        code = await(&request, &status);
+    if (code == MPI_SUCCESS)
+        code = MPI_Get_count(&status, type_of(dst), &count);
+    if (code != MPI_SUCCESS || (status.MPI_TAG == (int)dst->dtype && count == dst->elements))
+        return explain(call, code);
+    MPI_Get_count(&status, MPI_BYTE, &count);
+    snprintf(call->reason, call->reason_bytes, "rank %d sent %d bytes of %s, for %d elements of %s",
+             from, count, dtypes[status.MPI_TAG].name, (int)dst->elements, dtypes[dst->dtype].name);
+    return MPI_ERR_COUNT;
+}
+
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
+
+/* MPI does not promise to reduce in the same order each time. */
+void ot_mpi_define_transfers(struct communicator *communicator)
+{
+    static const struct {
+        const char *signature;
+        optrace_callback *callback;
+    } transfers[TRANSFER_COUNT] = {
+        [TRANSFER_ALL_REDUCE] = {"mpi_all_reduce(inout t, i32 op)", all_reduce},
+        [TRANSFER_BROADCAST_FROM_HERE] = {"mpi_broadcast(in t, i32 root) deterministic", broadcast},
+        [TRANSFER_BROADCAST_TO_HERE] = {"mpi_broadcast(out t, i32 root) deterministic", broadcast},
+        [TRANSFER_ALL_GATHER] = {"mpi_all_gather(out dst, in src) deterministic", all_gather},
+        [TRANSFER_SEND] = {"mpi_send(in src, i32 to) deterministic", send_copy},
+        [TRANSFER_RECEIVE] = {"mpi_receive(out dst, i32 from) deterministic", receive},
+    };
+    for (int i = 0; i < TRANSFER_COUNT; i++)
+        communicator->transfers[i] = optrace_define_host_function(
+            transfers[i].signature, transfers[i].callback, communicator);
+}
