@@ -72,9 +72,9 @@ union op_value ot_script_read(enum op_type type, const uint64_t **at);
 void ot_script_release(struct script *script);
 
 /* In script_text.c. `optrace_size(..., 0) at FILE:LINE` */
-void ot_script_describe_call(const struct script *script, uint32_t call, struct text *out);
+void ot_script_describe_call(const struct script *script, uint32_t index, struct text *out);
 /* For a call that has one. */
-union op_value ot_script_answer(const struct script *script, uint32_t call);
+union op_value ot_script_answer(const struct script *script, uint32_t index);
 void ot_describe_answer(enum op op, union op_value answer, struct text *out);
 /* If they differ it names the first call that does. */
 bool ot_scripts_equal(const struct script *earlier, const struct script *later, struct text *why);

@@ -189,7 +189,7 @@ static bool fill(struct maker *maker)
               COPY_ARRAY(shortcut->steps, outcome->log->steps) && take_written_arguments(maker);
     for (uint32_t i = 0; ok && i < outcome->outputs; i++)
         ok = take_result(maker, outcome->out[i]);
-    for (uint32_t i = 0; ok && i < shortcut->objects.count; i++)
+    for (uint32_t i = 0; ok && i < maker->holders.count; i++)
         ok = shortcut->objects.items[i].argument != NO_INDEX || is_new(maker, i);
     return ok && !ot_failed();
 }

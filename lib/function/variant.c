@@ -132,7 +132,7 @@ static bool argument_holds(const struct check *check, const struct argument *arg
     if (was->dtype != now.dtype)
         return miss(check, "the dtype of ", " was %s and is now %s", ot_dtype_name(was->dtype),
                     ot_dtype_name(now.dtype));
-    if (was->runtime != now.runtime)
+    if (was->runtime && now.runtime && was->runtime != now.runtime)
         return miss(check, "the device of ", " was %s and is now %s", runtime_label(was->runtime),
                     runtime_label(now.runtime));
     if (was->first != now.first)

@@ -195,7 +195,7 @@ static void test_breaks(void)
     is_right &= gives(f, &large, NULL, 0, 112);
     struct counts used = counts_since(before);
     expect(is_right && runs == TIERS && used.breaks == TIERS && !used.traces &&
-               used.hits == 2 * TIERS,
+               used.hits == 2L * TIERS,
            "a body with a break runs each time, its scopes stay open, and its segments hit");
     const optrace_explanation *explained = optrace_explain(f);
     const optrace_break *found = explained->breaks[0];
@@ -366,7 +366,7 @@ static void *call_often(void *argument)
     bool is_right = true;
     for (int i = 0; i < 40; i++) {
         int config = i % 4;
-        optrace_value x = TENSOR(optrace_narrow(vector((float)i), 0, 0, 16 * (1 + i % 3)));
+        optrace_value x = TENSOR(optrace_narrow(vector((float)i), 0, 0, 16L * (1 + i % 3)));
         is_right &= gives(inner, &x, &config, sizeof config, (float)(i + config));
     }
     *(bool *)argument = is_right && !optrace_error();

@@ -106,7 +106,7 @@ static void test_while(void)
     bool is_right = true;
     runs = 0;
     for (int n = 1; n < 20; n++) {
-        optrace_value in[] = {TENSOR(optrace_narrow(vector((float)n), 0, 0, 16 * (1 + n % 4))),
+        optrace_value in[] = {TENSOR(optrace_narrow(vector((float)n), 0, 0, 16L * (1 + n % 4))),
                               NUMBER(2 + n % 3)};
         is_right &= gives(f, in, NULL, 0, steps_in_c(n, 2 + n % 3));
     }

@@ -350,7 +350,7 @@ static void test_race_policy(void)
         optrace_call(f, in, &out, NULL, 0);
         is_right &= holds(out.tensor, (float)i + 1);
     }
-    expect(is_right && counts_since(before).races == 2 * TIERS,
+    expect(is_right && counts_since(before).races == 2L * TIERS,
            "a race at a function's border is found and repaired on every call");
     optrace_scope strict = optrace_enter_race_policy(OPTRACE_RACES_ERROR);
     for (int i = 0; i < 2 * TIERS; i++) {
