@@ -127,7 +127,7 @@ struct result_shape {
 
 /* Tries both parts, since either may run. */
 static bool try_parts(struct context *context, struct control *control, const optrace_value *given,
-                      struct mismatch *mismatch, struct result_shape *shapes)
+                      struct text *why, struct result_shape *shapes)
 {
     uint32_t count = result_count(control);
     optrace_value *results = ot_alloc_zeroed(2 * (size_t)count + 1, sizeof *results);
@@ -144,7 +144,7 @@ static bool try_parts(struct context *context, struct control *control, const op
         if (!ok)
             break;
         ok = ot_script_replay(context, &control->parts[part].script, &arguments,
-                              results + (part ? count : 0), mismatch);
+                              results + (part ? count : 0), why);
         arguments_release(&arguments);
     }
     ok = ok && check_agreement(control, results, results + count);
@@ -159,12 +159,11 @@ static bool try_parts(struct context *context, struct control *control, const op
 }
 
 static bool give_fake_results(struct context *context, struct control *control,
-                              const optrace_value *given, optrace_value *out,
-                              struct mismatch *mismatch)
+                              const optrace_value *given, optrace_value *out, struct text *why)
 {
     struct result_shape *shapes =
         ot_alloc_zeroed((size_t)control->step.outputs + 1, sizeof *shapes);
-    bool ok = shapes && try_parts(context, control, given, mismatch, shapes);
+    bool ok = shapes && try_parts(context, control, given, why, shapes);
     for (uint32_t i = 0; ok && i < control->step.outputs; i++) {
         struct tensor *result = ot_tensor_new(context, shapes[i].dtype, shapes[i].geometry.rank,
                                               shapes[i].geometry.shape);
@@ -275,7 +274,7 @@ static void copy_shared_results(struct context *context, const struct control *c
 }
 
 static bool run_control(struct context *context, struct control *control,
-                        const optrace_value *given, optrace_value *out, struct mismatch *mismatch)
+                        const optrace_value *given, optrace_value *out, struct text *why)
 {
     const struct script_step *step = &control->step;
     for (uint32_t i = 0; i < step->outputs; i++)
@@ -288,7 +287,7 @@ static bool run_control(struct context *context, struct control *control,
         copy_shared_results(context, control, out);
         context->observer = observer;
     } else {
-        ok = give_fake_results(context, control, given, out, mismatch);
+        ok = give_fake_results(context, control, given, out, why);
     }
     if (ot_failed())
         ot_drop_values(out, step->outputs);
@@ -296,12 +295,11 @@ static bool run_control(struct context *context, struct control *control,
 }
 
 static bool replay_control(struct context *context, struct script_step *step,
-                           const optrace_value *given, optrace_value *out,
-                           struct mismatch *mismatch)
+                           const optrace_value *given, optrace_value *out, struct text *why)
 {
     struct control *control = (struct control *)step;
     ot_call_begin(control->loops ? OP_WHILE : OP_COND, 0);
-    bool ok = run_control(context, control, given, out, mismatch);
+    bool ok = run_control(context, control, given, out, why);
     return ot_call_end(context) && ok;
 }
 
@@ -400,7 +398,7 @@ static void trace_and_run(struct context *context, struct control *control,
                                ? list_given(control, in, predicate)
                                : NULL;
     if (given)
-        run_control(context, control, given, out, &(struct mismatch){0});
+        run_control(context, control, given, out, NULL);
     for (int i = 0; !given && out && i < outputs && outputs <= MOST_VALUES; i++)
         out[i].tensor.id = 0;
     if (control)

@@ -14,9 +14,9 @@ static const struct formula *formula_of(const struct script_step *step)
 }
 
 static bool apply(struct context *context, struct script_step *step, const optrace_value *in,
-                  optrace_value *out, struct mismatch *mismatch)
+                  optrace_value *out, struct text *why)
 {
-    (void)mismatch;
+    (void)why;
     return ot_formula_apply(formula_of(step), context->forced_site, &in->tensor, &out->tensor) ==
            OPTRACE_OK;
 }

@@ -10,7 +10,7 @@ struct replayer {
     const struct script *script;
     optrace_value *slots, *lists;
     uint32_t scope_count;
-    struct mismatch *mismatch;
+    struct text *why;
 };
 
 static optrace_value value_of(const struct replayer *replayer, uint64_t word)
@@ -28,15 +28,14 @@ static bool answers_equal(enum op_type type, union op_value a, union op_value b)
 static bool note_mismatch(const struct replayer *replayer, uint32_t index, union op_value was,
                           union op_value now)
 {
-    struct mismatch *mismatch = replayer->mismatch;
+    struct text *why = replayer->why;
     enum op op = replayer->script->calls.items[index].op;
-    mismatch->was_found = true;
-    if (mismatch->why) {
-        ot_script_describe_call(replayer->script, index, mismatch->why);
-        ot_text_add(mismatch->why, " was ");
-        ot_describe_answer(op, was, mismatch->why);
-        ot_text_add(mismatch->why, " and is now ");
-        ot_describe_answer(op, now, mismatch->why);
+    if (why) {
+        ot_script_describe_call(replayer->script, index, why);
+        ot_text_add(why, " was ");
+        ot_describe_answer(op, was, why);
+        ot_text_add(why, " and is now ");
+        ot_describe_answer(op, now, why);
     }
     return false;
 }
@@ -78,7 +77,7 @@ static bool take_step(const struct replayer *replayer, const struct script_call 
         replayer->lists[i] =
             value_of(replayer, replayer->script->words.items[call->first_word + i]);
     return call->step->run(replayer->context, call->step, replayer->lists,
-                           replayer->slots + call->first_result, replayer->mismatch);
+                           replayer->slots + call->first_result, replayer->why);
 }
 
 /* A name or the like is set for real, in whatever scope. */
@@ -125,13 +124,12 @@ static void fill_slots(const struct replayer *replayer, const struct frame *fram
 }
 
 bool ot_script_replay(struct context *context, const struct script *script,
-                      const struct arguments *arguments, optrace_value *out,
-                      struct mismatch *mismatch)
+                      const struct arguments *arguments, optrace_value *out, struct text *why)
 {
     uint32_t outputs = script->outputs.count;
     if (outputs)
         memset(out, 0, outputs * sizeof *out);
-    struct replayer replayer = {.context = context, .script = script, .mismatch = mismatch};
+    struct replayer replayer = {.context = context, .script = script, .why = why};
     replayer.slots =
         ot_alloc(((size_t)script->slot_count + script->longest_list + 1) * sizeof(optrace_value));
     if (!replayer.slots)
@@ -185,7 +183,7 @@ bool ot_script_fits(struct context *context, const struct script *script,
     struct trial trial;
     bool fits = out && ot_trial_begin(context, &trial);
     if (fits) {
-        fits = ot_script_replay(context, script, arguments, out, &(struct mismatch){.why = why});
+        fits = ot_script_replay(context, script, arguments, out, why);
         ot_trial_end(context, &trial);
     }
     ot_free(out);

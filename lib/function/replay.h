@@ -4,10 +4,10 @@
 
 #include "function/arguments.h"
 
-/* False after an error, or at an answer that is not the script's; then `out` is null. */
+/* False after an error, or at an answer that is not the script's; then `out` is null.
+ * Unless `why` is null, it is told of that answer. */
 bool ot_script_replay(struct context *context, const struct script *script,
-                      const struct arguments *arguments, optrace_value *out,
-                      struct mismatch *mismatch);
+                      const struct arguments *arguments, optrace_value *out, struct text *why);
 
 /* A trial is a fake scope that owns its handles, and that no dump or enclosing trace sees. */
 struct trial {

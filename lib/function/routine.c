@@ -137,8 +137,7 @@ void ot_routine_replay(struct context *context, const struct routine *routine,
     const struct scope *trace = ot_failed() ? NULL : ot_scope_enter_trace(context, name, false);
     if (trace) {
         uint64_t scope = trace->id;
-        struct mismatch mismatch = {0};
-        if (!ot_script_replay(context, script, arguments, out, &mismatch) && !ot_failed())
+        if (!ot_script_replay(context, script, arguments, out, NULL) && !ot_failed())
             ot_fail(FAIL_INTERNAL, "a replay of '%s' has met an answer that its trial did not",
                     name);
         learner.has_ended = true;

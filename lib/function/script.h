@@ -6,17 +6,11 @@
 
 #include "api/call.h"
 
-/* Tells of an answer that was not the script's. */
-struct mismatch {
-    bool was_found;
-    struct text *why; /* unless null, it is told */
-};
-
 /* Stands for a call whose arguments are no plain data. */
 struct script_step {
-    /* Makes a whole outermost call. False after an error or a mismatch. */
+    /* Makes a whole outermost call. False as ot_script_replay is. */
     bool (*run)(struct context *context, struct script_step *step, const optrace_value *in,
-                optrace_value *out, struct mismatch *mismatch);
+                optrace_value *out, struct text *why);
     /* Both are of one op. If they differ it says how. */
     bool (*equals)(const struct script_step *earlier, const struct script_step *later,
                    struct text *why);
