@@ -293,7 +293,8 @@ static struct backend_kernel *kernel_new(struct backend_program *program, const 
 {
     CUfunction function = NULL;
     bool ok = enter(program->device) &&
-              leave(program->device, CUDA(cuModuleGetFunction, &function, program->module, name));
+              leave(program->device, CUDA_UNLOCKED(program->device, cuModuleGetFunction, &function,
+                                                   program->module, name));
     return ok ? (struct backend_kernel *)function : NULL;
 }
 

@@ -51,7 +51,7 @@ static cublasOperation_t operation_of(const struct matrix_layout *layout)
          &(type){0}, pointer_to(product, PRODUCT_C), c->line_stride, c->batch_stride,      \
          shape->batches)
 
-bool ot_cuda_multiply(struct backend_queue *queue, const struct library_product *product)
+static bool queue_product(struct backend_queue *queue, const struct library_product *product)
 {
     if (!make_handle(queue->device))
         return false;
@@ -59,8 +59,21 @@ bool ot_cuda_multiply(struct backend_queue *queue, const struct library_product 
     const struct product_shape *shape = product->shape;
     const struct matrix_layout *a = &shape->layouts[PRODUCT_A], *b = &shape->layouts[PRODUCT_B],
                                *c = &shape->layouts[PRODUCT_C];
-    if (!BLAS(cublasSetStream, handle, queue->stream) || !ot_cuda_begin_command(queue))
+    if (!BLAS(cublasSetStream, handle, queue->stream))
         return false;
     return shape->dtype == OPTRACE_F32 ? GEMM(cublasSgemmStridedBatched, float)
                                        : GEMM(cublasDgemmStridedBatched, double);
+}
+
+bool ot_cuda_multiply(struct backend_queue *queue, const struct library_product *product)
+{
+    struct cuda_device *device = queue->device;
+    if (!ot_cuda_begin_command(queue))
+        return false;
+    cuda_unlock(device);
+    pthread_mutex_lock(&device->blas_lock);
+    bool ok = queue_product(queue, product);
+    pthread_mutex_unlock(&device->blas_lock);
+    cuda_lock(device);
+    return ot_cuda_begin_command(queue) && ok;
 }

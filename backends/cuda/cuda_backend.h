@@ -59,6 +59,8 @@ struct cuda_device {
     size_t slab_bytes;
 
     struct backend_program *retired;
+
+    pthread_mutex_t blas_lock; /* guards the handle; it is taken without the other */
     void *blas;
 };
 
@@ -124,7 +126,8 @@ static inline bool cuda_lock_again(struct cuda_device *device, bool result)
     return result;
 }
 
-/* For work that may take long: waits, the compiler, and launches, which block on a full stream. */
+/* For work that may take long: waits, the compiler, and launches, which block on a full stream.
+ * Loading code and pinning memory may wait for a gate, whose opener needs the lock. */
 #define UNLOCKED(device, work) (cuda_unlock(device), cuda_lock_again(device, work))
 #define CUDA_UNLOCKED(device, function, ...) \
     UNLOCKED(device, cuda_ok(ot_cuda.function(__VA_ARGS__), #function))

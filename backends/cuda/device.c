@@ -109,6 +109,7 @@ struct device *ot_cuda_open_native(const struct native_home *home)
     device->context = home->context;
     device->outside.device = device;
     pthread_mutex_init(&device->lock, NULL);
+    pthread_mutex_init(&device->blas_lock, NULL);
     if (!ok || !open_context(device)) {
         ot_free(device);
         return NULL;

@@ -38,7 +38,7 @@ struct backend_buffer *ot_cuda_buffer_new(struct cuda_device *device, size_t byt
     /* The pool counts a release only once the host has seen it happen. */
     if (result == CUDA_ERROR_OUT_OF_MEMORY &&
         CUDA_UNLOCKED(device, cuStreamSynchronize, device->releases->stream) &&
-        CUDA(cuMemPoolTrimTo, device->pool, 0))
+        CUDA_UNLOCKED(device, cuMemPoolTrimTo, device->pool, 0))
         result = allocate(device, bytes, &buffer->address);
     /* That stream holds no work, and after this every stream may use the memory. */
     if (cuda_ok(result, "cuMemAllocFromPoolAsync") &&

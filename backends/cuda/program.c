@@ -58,7 +58,8 @@ static void unload_finished(struct cuda_device *device)
             continue;
         }
         *place = program->next;
-        ot_cuda.cuModuleUnload(program->module);
+        UNLOCKED(device, TRY_CUDA(cuModuleUnload, program->module));
+        place = &device->retired; /* the list may have changed meanwhile */
         ot_cuda_fence_release(program->last_use);
         free_program(program);
     }

@@ -52,7 +52,8 @@ static void *pin(struct cuda_device *device, size_t bytes)
 {
     if (bytes > device->slab_bytes) {
         void *slab;
-        if (!CUDA(cuMemHostAlloc, &slab, LARGEST_STAGING, CU_MEMHOSTALLOC_DEVICEMAP))
+        if (!CUDA_UNLOCKED(device, cuMemHostAlloc, &slab, LARGEST_STAGING,
+                           CU_MEMHOSTALLOC_DEVICEMAP))
             return NULL;
         device->staging_bytes += LARGEST_STAGING;
         if (bytes == LARGEST_STAGING)
@@ -252,7 +253,7 @@ struct backend_fence *ot_cuda_download(struct backend_queue *queue, CUdeviceptr 
     bool has_pieces = bytes > LARGEST_STAGING;
     if (download->staging[0] && has_pieces && hire_courier(queue))
         download->staging[1] = take_staging(device, LARGEST_STAGING);
-    if (download->staging[has_pieces])
+    if (download->staging[0] && (!has_pieces || download->staging[1]))
         download->end = record_or_drain(queue, ot_cuda_begin_command(queue) &&
                                                    queue_pieces(queue, download, from));
     if (!download->end) {

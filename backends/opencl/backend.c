@@ -49,13 +49,10 @@ bool ot_opencl_await(struct backend_fence *fence)
 static bool ms_between(struct backend_fence *start, cl_profiling_info moment,
                        struct backend_fence *end, double *ms)
 {
-    cl_ulong first = 0, second = 0;
-    cl_int status = clGetEventProfilingInfo((cl_event)start, moment, sizeof first, &first, NULL);
-    if (status == CL_SUCCESS)
-        status = clGetEventProfilingInfo((cl_event)end, CL_PROFILING_COMMAND_END, sizeof second,
-                                         &second, NULL);
-    /* The program's own queue need not keep times. A timed fence is never of such a queue. */
-    if (status == CL_PROFILING_INFO_NOT_AVAILABLE || !opencl_ok(status, "clGetEventProfilingInfo"))
+    cl_ulong first, second;
+    if (!OPENCL(clGetEventProfilingInfo, (cl_event)start, moment, sizeof first, &first, NULL) ||
+        !OPENCL(clGetEventProfilingInfo, (cl_event)end, CL_PROFILING_COMMAND_END, sizeof second,
+                &second, NULL))
         return false;
     *ms = (double)(cl_long)(second - first) * 1e-6;
     return true;
@@ -87,6 +84,7 @@ static void let_go(struct backend_gate *gate)
     clReleaseEvent((cl_event)gate);
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): the vtable gives the type */
 static void *native_buffer(struct backend_buffer *buffer, size_t *offset)
 {
     (void)offset;

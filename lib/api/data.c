@@ -132,6 +132,8 @@ void ot_op_write(struct context *context, struct tensor *dst, const void *host, 
         ot_write_on_host(context, dst, host);
         return;
     }
+    if (ot_write_by_host_tensor(context, dst, host, bytes))
+        return;
     struct request request = {.op = OP_WRITE,
                               .dtype = dst->dtype,
                               .host = host,

@@ -143,8 +143,7 @@ static void call_deleter(void *managed)
 
 static struct tensor *take_back(struct context *context, struct loan *loan)
 {
-    struct tensor lent = {.dtype = loan->dtype, .storage = loan->storage};
-    struct tensor *tensor = ot_tensor_new_view(context, &lent, &loan->geometry);
+    struct tensor *tensor = ot_tensor_new_on(context, loan->storage, loan->dtype, &loan->geometry);
     if (tensor && context->ambient.handler->has_device)
         end_loan(&loan->managed);
     return tensor;

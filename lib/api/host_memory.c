@@ -9,26 +9,33 @@
 
 #include <string.h>
 
+/* A smaller write gains too little from a host tensor, and a larger one would pin too much. */
+enum { FEWEST_STAGED_BYTES = 256 << 10, MOST_STAGED_BYTES = 64 << 20 };
+
+static struct tensor *new_host_tensor(struct context *context, optrace_dtype dtype, int rank,
+                                      const int64_t *shape)
+{
+    struct geometry geometry;
+    ot_geometry_row_major(&geometry, rank, shape);
+    int64_t bytes = geometry_elements(&geometry) * dtype_bytes(dtype);
+    if (!context->ambient.handler->has_device || !bytes)
+        return ot_tensor_new(context, dtype, rank, shape);
+    struct runtime *runtime = current_runtime(context);
+    struct storage *storage = runtime_ready(runtime) ? ot_host_storage_new(runtime, bytes) : NULL;
+    if (!storage)
+        return NULL;
+    storage->made = context->origin;
+    storage->shape = compact_shape_of(dtype, rank, shape);
+    struct tensor *tensor = ot_tensor_new_on(context, storage, dtype, &geometry);
+    ot_storage_release(storage);
+    return tensor;
+}
+
 optrace_tensor ot_op_empty_host(struct context *context, optrace_dtype dtype, int rank,
                                 const int64_t *shape)
 {
-    if (!ot_check_shape(rank, shape))
-        return (optrace_tensor){0};
-    struct tensor whole = {.dtype = dtype};
-    ot_geometry_row_major(&whole.geometry, rank, shape);
-    if (!context->ambient.handler->has_device || tensor_is_empty(&whole))
-        return handle_of(ot_tensor_new(context, dtype, rank, shape));
-    struct runtime *runtime = current_runtime(context);
-    if (runtime_ready(runtime))
-        whole.storage =
-            ot_host_storage_new(runtime, geometry_elements(&whole.geometry) * dtype_bytes(dtype));
-    if (!whole.storage)
-        return (optrace_tensor){0};
-    whole.storage->made = context->origin;
-    whole.storage->shape = compact_shape_of(dtype, rank, shape);
-    struct tensor *tensor = ot_tensor_new_view(context, &whole, &whole.geometry);
-    ot_storage_release(whole.storage);
-    return handle_of(tensor);
+    return handle_of(ot_check_shape(rank, shape) ? new_host_tensor(context, dtype, rank, shape)
+                                                 : NULL);
 }
 
 unsigned char *ot_lend_host_tensor(struct context *context, const struct tensor *t, bool writes,
@@ -154,5 +161,29 @@ bool ot_copy_by_transfer(struct context *context, struct tensor *dst, struct ten
     if (between && is_upload && !ot_failed())
         ot_op_copy(context, dst, between);
     ot_tensor_free(between);
+    return true;
+}
+
+/* A trace must copy the data at once. If it copies it to a host tensor, a GPU fetches it from
+ * there, and a CPU's kernels read it there in place of a tensor that the trace has made. */
+bool ot_write_by_host_tensor(struct context *context, struct tensor *dst, const void *host,
+                             size_t bytes)
+{
+    const struct handler *handler = context->ambient.handler;
+    if (bytes < FEWEST_STAGED_BYTES || bytes > MOST_STAGED_BYTES || handler->runs_each_call ||
+        !handler->has_device || !ot_check_storage(&context->recorder, dst->storage))
+        return ot_failed();
+    if (dst->storage->runtime->device->shares_host_memory && dst->storage->state != STORAGE_PENDING)
+        return false;
+    struct tensor *staged =
+        new_host_tensor(context, dst->dtype, dst->geometry.rank, dst->geometry.shape);
+    if (!staged) {
+        if (ot_call.status == OPTRACE_ERROR_MEMORY)
+            ot_clear_error();
+        return ot_failed();
+    }
+    memcpy(staged->storage->block->host.address, host, bytes);
+    ot_op_copy(context, dst, staged);
+    ot_tensor_free(staged);
     return true;
 }

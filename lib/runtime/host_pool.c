@@ -104,11 +104,13 @@ struct storage *ot_host_storage_new(struct runtime *runtime, int64_t bytes)
     if (!ot_check_buffer_size(runtime, bytes))
         return NULL;
     struct storage *storage = ot_storage_new(runtime, bytes, STORAGE_READY, 1);
-    if (storage && !(storage->block = take_block(runtime, ot_block_bytes(runtime, bytes)))) {
-        ot_storage_release(storage);
+    if (!storage)
         return NULL;
-    }
-    return storage;
+    storage->block = take_block(runtime, ot_block_bytes(runtime, bytes));
+    if (storage->block)
+        return storage;
+    ot_storage_release(storage);
+    return NULL;
 }
 
 void ot_host_block_give_back(struct block *block)

@@ -129,12 +129,18 @@ static void collect(struct lane_profile *lane, bool blocks)
     }
 }
 
+/* On a shared queue a fence is a command of its own. */
+static bool commands_tell_times(const struct lane *lane)
+{
+    return lane->runtime->backend->command_ms && !lane->shared_queue;
+}
+
 bool ot_profile_before(struct lane *lane)
 {
     const struct backend *backend = lane->runtime->backend;
     pthread_mutex_lock(&lock);
     struct lane_profile *own = take_origin(lane->runtime) ? profile_of(lane) : NULL;
-    if (own && !backend->command_ms) {
+    if (own && !commands_tell_times(lane)) {
         if (own->before)
             backend->fence_release(own->before);
         own->before = backend->record(lane->queue, true);
@@ -151,7 +157,7 @@ static void add_command(struct lane *lane, struct lane_profile *own,
     collect(own, false);
     struct pending *pending = ot_alloc_zeroed(1, sizeof *pending);
     if (pending)
-        pending->after = backend->record(lane->queue, !backend->command_ms);
+        pending->after = backend->record(lane->queue, own->before);
     if (!pending || !pending->after) {
         ot_free(pending);
         return;

@@ -242,10 +242,13 @@ static struct alias *add_alias(struct allocation *allocation, struct storage *st
     if (!alias)
         return NULL;
     *alias = (struct alias){allocation, storage, dtype, first, end, {0}, NULL, NULL};
-    if (allocation->aliases)
-        ot_blocks_have_limits = allocation->root->block->has_several_storages = true;
+    if (allocation->aliases) {
+        allocation->root->block->has_several_storages = true;
+        ot_blocks_have_limits = true;
+    }
     DL_APPEND(allocation->aliases, alias);
-    return storage->alias = alias;
+    storage->alias = alias;
+    return alias;
 }
 
 /* Tensors share a storage where they can, since only then are they ordered within one plan. But an

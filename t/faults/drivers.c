@@ -68,6 +68,7 @@ static bool can_fail(const char *name)
     X(clGetDeviceInfo, 0)                    \
     X(clGetEventInfo, 0)                     \
     X(clGetEventProfilingInfo, 0)            \
+    X(clGetMemObjectInfo, 0)                 \
     X(clGetPlatformIDs, 0)                   \
     X(clGetProgramBuildInfo, 0)              \
     X(clGetProgramInfo, 0)                   \

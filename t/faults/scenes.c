@@ -3,6 +3,7 @@
 #include "conformance/support.h"
 #include "format/analysis.h"
 #include "format/show.h"
+#include "interop/driver.h"
 
 #include <string.h>
 
@@ -188,6 +189,51 @@ static bool play_two_devices(void)
     return holds(optrace_to_device(there, own), 3);
 }
 
+static int negate_on_host(const optrace_invocation *call)
+{
+    for (int i = 0; i < LENGTH; i++)
+        ((float *)call->arguments[0].data)[i] *= -1;
+    return 0;
+}
+
+static bool play_host_memory(void)
+{
+    optrace_kernel negate = optrace_define_host_function("negate(inout x)", negate_on_host, NULL);
+    optrace_tensor staging = optrace_empty_host(OPTRACE_F32, SHAPE(LENGTH)), x = vector(2);
+    optrace_copy(staging, x);
+    optrace_launch(negate, 0, NULL, 1, &staging);
+    optrace_free_kernel(negate);
+    float *data = optrace_host_data(staging, OPTRACE_ACCESS_READ); /* a race */
+    optrace_copy(x, optrace_wrap_host(data, OPTRACE_F32, SHAPE(LENGTH)));
+    return holds(x, -2);
+}
+
+static struct {
+    void *queue, *buffer;
+    float value;
+} theirs;
+
+void prepare_scenes(void)
+{
+    start_with_driver();
+    driver->use_context(false);
+    theirs.queue = driver->queue_new();
+    theirs.buffer = driver->buffer_new(VECTOR_BYTES);
+}
+
+static bool play_wrapping(void)
+{
+    optrace_scope scope = optrace_enter_stream(driver->wrap_queue(theirs.queue));
+    optrace_tensor x = wrap_vector(theirs.buffer, 0);
+    optrace_event done = optrace_new_event();
+    put(x, ++theirs.value);
+    optrace_record_event(done, CURRENT);
+    optrace_exit(scope);
+    optrace_wait_event(driver->wrap_event(driver->lend_event(done)), CURRENT);
+    struct stretch lent = driver->lend(vector(1), OPTRACE_ACCESS_READ);
+    return holds(x, theirs.value) && holds(wrap_vector(lent.buffer, lent.offset), 1);
+}
+
 /* These outlive the arena. */
 static struct {
     optrace_stream writer, reader;
@@ -264,6 +310,8 @@ const struct scene scenes[] = {{"one op", play_one_op, NULL},
                                {"formulas", play_formulas, NULL},
                                {"a kernel and a native call", play_own_kernel, NULL},
                                {"two devices", play_two_devices, NULL},
+                               {"host memory", play_host_memory, NULL},
+                               {"wrapped objects", play_wrapping, NULL},
                                {"tensors that last", play_lasting, lasting_is_right},
                                {"a text program", play_text, NULL},
                                {NULL, NULL, NULL}};

@@ -15,6 +15,8 @@ struct scene {
 
 /* A null name ends it. The first is the least that a new process can do. */
 extern const struct scene scenes[];
+/* Opens the device, and makes what the scenes after the first need, with no faults. */
+void prepare_scenes(void);
 
 /* Of the current back end. It is set before the scenes. */
 extern bool has_second_device;

@@ -145,9 +145,8 @@ int main(void)
     test_new_processes(HOST_MEMORY);
     test_new_processes(DRIVER);
 
-    start_on_device();
+    prepare_scenes();
     has_second_device = optrace_device_count(is_on_cuda() ? "cuda" : "opencl") > 1;
-    optrace_set_race_handler(ignore_race, NULL);
     test_survived("WithBinary", "ModuleLoad",
                   "a kept binary that the driver refuses is built again");
     test_survived("CreateBuffer", "MemAlloc", "a buffer that finds no room is asked for again");

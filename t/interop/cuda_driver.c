@@ -1,24 +1,9 @@
-/* The driver is whichever the library has loaded, and so the stand-in where that is on the path. */
+#include "interop/cuda_call.h"
 #include "interop/driver.h"
 
-#include "../../backends/cuda/libraries.h"
-
-#include <dlfcn.h>
 #include <optrace_cuda.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
-
-/* A symbol's name is expanded before it is quoted, as in libraries.h. */
-#define FIND(name) find(QUOTED(name), &(void (*)(void)){0})
-#define CALL(name, ...) ((__typeof__(name) *)FIND(name))(__VA_ARGS__)
-
-static void (*find(const char *name, void (**function)(void)))(void)
-{
-    void *address = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), name);
-    memcpy((void *)function, (const void *)&address, sizeof address);
-    return *function;
-}
 
 static void *use_context(bool is_new)
 {

@@ -370,6 +370,34 @@ static void test_large_writes(void)
     free(data);
 }
 
+static void test_traced_writes(void)
+{
+    enum { COUNT = 1 << 16 };
+    static float data[COUNT];
+    optrace_tensor totals[3];
+    for (int i = 0; i < LIST_LENGTH(totals); i++)
+        totals[i] = optrace_zeros(OPTRACE_F32, SHAPE(COUNT));
+    optrace_empty_cache();
+    before = counts_now();
+    for (int i = 0; i < LIST_LENGTH(totals); i++) {
+        delay(CURRENT);
+        optrace_scope trace = optrace_enter_trace("batch");
+        optrace_tensor x = optrace_empty(OPTRACE_F32, SHAPE(COUNT));
+        data[COUNT - 1] = (float)i + 1;
+        optrace_write(x, data, sizeof data);
+        data[COUNT - 1] = -1;
+        optrace_copy(totals[i], optrace_add(x, x));
+        optrace_exit(trace);
+    }
+    struct counts counts = counts_since(before);
+    bool right = counts.launches == LIST_LENGTH(totals) && counts.hits >= counts.launches - 1 &&
+                 (counts.held == 0) == ot_default_runtime.device->shares_host_memory;
+    for (int i = 0; i < LIST_LENGTH(totals); i++)
+        right &= holds(optrace_narrow(totals[i], 0, -1, 1), 2 * ((float)i + 1));
+    expect(right,
+           "a large write in a trace keeps its own data, which a CPU's kernel reads in place");
+}
+
 static void run_all(void)
 {
     static void (*const tests[])(void) = {test_copies_do_not_wait,
@@ -384,7 +412,8 @@ static void run_all(void)
                                           test_blocking_and_failing,
                                           test_sharing,
                                           test_other_device,
-                                          test_large_writes};
+                                          test_large_writes,
+                                          test_traced_writes};
     for (int i = 0; i < LIST_LENGTH(tests); i++) {
         optrace_scope arena = optrace_enter_arena();
         before = counts_now();
