@@ -144,7 +144,7 @@ static void call_deleter(void *managed)
 static struct tensor *take_back(struct context *context, struct loan *loan)
 {
     struct tensor *tensor = ot_tensor_new_on(context, loan->storage, loan->dtype, &loan->geometry);
-    if (tensor && context->ambient.handler->has_device)
+    if (tensor && context_is_real(context))
         end_loan(&loan->managed);
     return tensor;
 }

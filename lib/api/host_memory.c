@@ -18,7 +18,7 @@ static struct tensor *new_host_tensor(struct context *context, optrace_dtype dty
     struct geometry geometry;
     ot_geometry_row_major(&geometry, rank, shape);
     int64_t bytes = geometry_elements(&geometry) * dtype_bytes(dtype);
-    if (!context->ambient.handler->has_device || !bytes)
+    if (!context_is_real(context) || !bytes)
         return ot_tensor_new(context, dtype, rank, shape);
     struct runtime *runtime = current_runtime(context);
     struct storage *storage = runtime_ready(runtime) ? ot_host_storage_new(runtime, bytes) : NULL;
@@ -52,7 +52,7 @@ unsigned char *ot_lend_host_tensor(struct context *context, const struct tensor 
 void *ot_op_host_data(struct context *context, struct tensor *t, optrace_access access)
 {
     struct memory_name memory = {0};
-    if (context->ambient.handler->has_device && t->storage && t->storage->state != STORAGE_FAKE &&
+    if (context_is_real(context) && t->storage && t->storage->state != STORAGE_FAKE &&
         !storage_is_host(t->storage) && !tensor_is_empty(t))
         ot_fail_with_hint(FAIL_HOST_TENSOR, "copy it to a tensor from optrace_empty_host",
                           "'t' is no host tensor");

@@ -6,7 +6,21 @@
 #include "runtime/shared_memory.h"
 #include "trace/context.h"
 
-/* In native.c. Memory of a back end, by its name, or with none the host's. */
+static inline bool context_is_real(const struct context *context)
+{
+    return context->ambient.handler->has_device;
+}
+
+/* Fails in a fake scope. */
+bool ot_check_real(const struct context *context);
+/* Completes an object of the back end of that name, and gives its device. */
+struct runtime *ot_locate(struct context *context, const char *backend,
+                          struct native_object *object);
+/* A dump cannot hold the program's objects, so there a wrapped one is a new one.
+ * `op` is OP_EMPTY, or takes no arguments. */
+void ot_dump_as_new(struct context *context, enum op op, uint64_t handle);
+
+/* Memory of a back end, by its name, or with none the host's. */
 struct memory_name {
     const char *backend;
     void *handle;
@@ -17,6 +31,8 @@ struct memory_name {
 struct tensor *ot_wrap_tensor(struct context *context, struct memory_name memory,
                               optrace_dtype dtype, const struct geometry *geometry,
                               struct memory_owner owner);
+optrace_tensor ot_wrap_row_major(struct context *context, struct memory_name memory,
+                                 optrace_dtype dtype, int rank, const int64_t *shape);
 /* Makes the view ready for the program's own work on the current stream, and gives its name.
  * The handle is null if it has no elements. */
 bool ot_lend_tensor(struct context *context, struct tensor *t, bool writes,

@@ -394,6 +394,8 @@ void ot_end_alias(struct storage *storage)
     struct allocation *allocation = alias->allocation;
     pthread_mutex_lock(&lock);
     DL_DELETE(allocation->aliases, alias);
+    if (!allocation->aliases || !allocation->aliases->next)
+        storage->block->has_several_storages = false;
     if (!allocation->aliases && is_foreign(allocation))
         park(allocation);
     else if (!allocation->aliases)
