@@ -123,10 +123,10 @@ static void test_arguments(void)
     optrace_launch(g, SHAPE(1), 2, (optrace_tensor[]){row, row});
     expect_error("bad_argument", "has no grid", "a call has none");
 
-    int64_t version = optrace_version_of(y);
-    optrace_scope deterministic = optrace_enter_deterministic();
+    int64_t version = optrace_version_counter(y);
+    optrace_scope deterministic = optrace_enter_deterministic(true);
     launch_pair(g, row, row);
-    expect(optrace_version_of(y) == version + 1,
+    expect(optrace_version_counter(y) == version + 1,
            "a deterministic call runs, and counts as a write");
     launch_pair(f, y, one);
     expect_error("not_deterministic", "'f'", "a deterministic scope refuses the others");
