@@ -37,23 +37,28 @@ static void word_race(const struct survey *survey, const struct finding *finding
 {
     const struct action *later = &survey->actions.items[finding->subject];
     const struct action *earlier = &survey->actions.items[finding->other_action];
+    const struct buffer *buffer = &survey->buffers.items[later->subject];
+    struct indices_text indices = {""};
     bool is_real = finding->kind == FINDING_RACE;
     ot_text_printf(&wording->message, "%srace on '%s': %s on %s %s ", is_real ? "" : "possible ",
                    ot_text_string(&wording->buffer), op_of(survey, later),
                    lane_name(survey, later->lane), verb_of(later));
-    if (is_real && !survey->buffers.items[later->subject].has_unknown_size) {
+    if (is_real && !buffer->has_unknown_size) {
         struct region regions[2];
         ot_action_region(survey, later, &regions[0]);
         ot_action_region(survey, earlier, &regions[1]);
         struct shared_bytes shared = ot_regions_shared(&regions[0], &regions[1]);
         ot_text_printf(&wording->message, "%" PRId64 " bytes (from %" PRId64 " to %" PRId64 ")",
                        shared.count, shared.first, shared.last);
+        indices = ot_indices_text(&buffer->shape, shared);
     } else {
         ot_text_add(&wording->message, is_real ? "bytes" : "what may be bytes");
     }
     ot_text_printf(&wording->message, " that %s on %s %s on line %u, and nothing orders the two",
                    op_of(survey, earlier), lane_name(survey, earlier->lane), verb_of(earlier),
                    wording->other_line);
+    if (*indices.string)
+        ot_text_printf(&wording->message, "; they share %s", indices.string);
     ot_text_printf(&wording->hint,
                    "%sadd record_event(e, %s) after line %u and wait_event(e, %s) before line %u, "
                    "for a new event e; 'optrace fix' adds them",

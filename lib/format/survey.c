@@ -122,7 +122,7 @@ static bool add_buffer(struct surveyor *surveyor, const struct statement *statem
     surveyor->subjects[statement->result] = survey->buffers.count;
     struct buffer buffer = {.label = surveyor->program->names.items[statement->result].spelling,
                             .bytes = tensor->storage->bytes,
-                            .element_bytes = (uint8_t)dtype_bytes(tensor->dtype),
+                            .shape = tensor->storage->shape,
                             .starts_unwritten = statement->form == FORM_CALL &&
                                                 ot_ops[statement->op].result == RESULT_UNWRITTEN,
                             .has_unknown_size =

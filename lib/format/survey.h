@@ -2,6 +2,7 @@
 #ifndef OT_FORMAT_SURVEY_H
 #define OT_FORMAT_SURVEY_H
 
+#include "core/indices.h"
 #include "format/program.h"
 #include "order/region.h"
 
@@ -32,7 +33,7 @@ struct buffer {
     uint32_t label; /* in the program's strings */
     uint32_t last_action, access_count;
     int64_t bytes;
-    uint8_t element_bytes;
+    struct compact_shape shape;
     bool starts_unwritten;
     bool has_unknown_size;
 };
