@@ -47,6 +47,14 @@ static void copy_up_to(struct rewriter *rewriter, const char *end)
     rewriter->copied = end;
 }
 
+/* Only the ends of lines are kept. */
+static void skip_up_to(struct rewriter *rewriter, const char *end)
+{
+    for (; rewriter->copied < end; rewriter->copied++)
+        if (*rewriter->copied == '\n')
+            ot_text_add(rewriter->out, "\n");
+}
+
 static void drop(struct rewriter *rewriter, struct token token)
 {
     copy_up_to(rewriter, token.start);
@@ -127,7 +135,7 @@ static bool read_declarations(struct rewriter *rewriter, struct token open)
         if (!check_declaration(rewriter, parameter, &rewriter->declarations[i]))
             return false;
     }
-    return ot_token_is(end, ")") ||
+    return end.start == closing(open).start ||
            ot_fail(FAIL_SIGNATURE, "the %s of '%s' has more parameters than its signature",
                    rewriter->language, signature->name.string);
 }
@@ -192,7 +200,7 @@ static void make_variable(struct rewriter *rewriter, uint32_t index)
     if (ot_token_is(bracket, "[")) {
         copy_up_to(rewriter, declaration->name.start);
         ot_text_printf(rewriter->out, "(*%.*s)", TOKEN_TEXT(declaration->name));
-        rewriter->copied = closing(bracket).end;
+        skip_up_to(rewriter, closing(bracket).end);
     }
     drop(rewriter, declaration->end);
     print_value(rewriter, index);
@@ -241,8 +249,7 @@ static struct token rewrite_head(struct rewriter *rewriter, struct token name)
     for (uint32_t i = 0; i < signature->parameters.count; i++)
         if (is_declared(rewriter, &signature->parameters.items[i]))
             make_variable(rewriter, i);
-    if (rewriter->copied < close.end)
-        rewriter->copied = close.end;
+    skip_up_to(rewriter, close.end);
     drop(rewriter, brace);
     print_geometry(rewriter);
     return brace;
@@ -262,8 +269,11 @@ static bool size_shared_array(struct rewriter *rewriter, struct token first)
             continue;
         drop(rewriter, first);
         copy_up_to(rewriter, bracket.end);
-        ot_text_printf(rewriter->out, "%" PRId64 " / sizeof(%.*s)", local_bytes(parameter),
-                       (int)(name.start - shared.end), shared.end);
+        ot_text_printf(rewriter->out, "%" PRId64 " / sizeof(", local_bytes(parameter));
+        for (struct token word = ot_code_after(shared); word.start < name.start;
+             word = ot_code_after(word))
+            ot_text_printf(rewriter->out, " %.*s", TOKEN_TEXT(word));
+        ot_text_add(rewriter->out, ")");
         return true;
     }
     return ot_fail_with_hint(FAIL_SIGNATURE, "declare it there, as in 'local f32 tile[256]'",
