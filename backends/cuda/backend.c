@@ -112,6 +112,11 @@ static struct backend_fence *upload_in_order(struct backend_queue *queue,
                : NULL;
 }
 
+static bool copy_across(struct backend_queue *queue, const struct peer_copy *copy)
+{
+    return enter(queue->device) && leave(queue->device, ot_cuda_copy_across(queue, copy));
+}
+
 static struct backend_fence *download(struct backend_queue *queue, struct backend_buffer *buffer,
                                       size_t offset, void *host, size_t bytes)
 {
@@ -372,6 +377,8 @@ const struct backend ot_cuda_backend = {
     .submit = submit,
     .record = record,
     .wait = wait_for,
+    .wait_across = wait_for,
+    .copy_across = copy_across,
     .fence_poll = fence_poll,
     .fence_await = fence_await,
     .fence_elapsed = fence_elapsed,

@@ -187,6 +187,7 @@ void ot_cuda_buffer_release(struct cuda_device *device, struct backend_buffer *b
 bool ot_cuda_upload(struct backend_queue *queue, CUdeviceptr to, const void *data, size_t bytes);
 struct backend_fence *ot_cuda_upload_in_order(struct backend_queue *queue, CUdeviceptr to,
                                               const void *data, size_t bytes);
+bool ot_cuda_copy_across(struct backend_queue *queue, const struct peer_copy *copy);
 struct backend_fence *ot_cuda_download(struct backend_queue *queue, CUdeviceptr from, void *host,
                                        size_t bytes);
 /* Once the download's fence is reached. */

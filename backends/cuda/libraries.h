@@ -47,6 +47,7 @@
     X(cuPointerGetAttributes)         \
     X(cuMemcpyHtoDAsync)              \
     X(cuMemcpyDtoHAsync)              \
+    X(cuMemcpyPeerAsync)              \
     X(cuLaunchHostFunc)               \
     X(cuModuleLoadData)               \
     X(cuModuleUnload)                 \

@@ -84,8 +84,9 @@ bool ot_cuda_wait(struct backend_queue *queue, struct backend_fence *fence)
 {
     if (fence->queue == queue)
         return true;
-    /* The program's events come in no order, so none can stand for another. */
-    if (fence->queue == &queue->device->outside)
+    /* The program's events come in no order, so none can stand for another; and the books of
+     * another device are not ours to keep. */
+    if (fence->queue == &queue->device->outside || fence->queue->device != queue->device)
         return ot_cuda_begin_command(queue) &&
                CUDA(cuStreamWaitEvent, queue->stream, fence->event, CU_EVENT_WAIT_DEFAULT);
     if (queue->owed && queue->owed->queue != fence->queue && !give_owed_wait(queue))

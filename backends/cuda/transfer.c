@@ -179,6 +179,16 @@ struct backend_fence *ot_cuda_upload_in_order(struct backend_queue *queue, CUdev
     return end;
 }
 
+/* The driver goes through the host itself where the devices cannot reach each other. */
+bool ot_cuda_copy_across(struct backend_queue *queue, const struct peer_copy *copy)
+{
+    return ot_cuda_begin_command(queue) &&
+           CUDA_UNLOCKED(queue->device, cuMemcpyPeerAsync, copy->to->address + copy->to_offset,
+                         queue->device->context, copy->from->address + copy->from_offset,
+                         cuda_device(copy->source)->context, copy->bytes, queue->stream) &&
+           ot_cuda_begin_command(queue);
+}
+
 static void CUDA_CB deliver_piece(void *argument)
 {
     struct download *download = argument;

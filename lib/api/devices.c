@@ -48,13 +48,14 @@ int ot_op_device_count(const char *backend)
     return count;
 }
 
-void ot_op_send_across(struct context *context, struct tensor *src)
+void ot_op_send_across(struct context *context, struct tensor *src, struct stream *receiver)
 {
     context_take(context, &(struct request){.op = OP_SEND_ACROSS,
                                             .dtype = src->dtype,
                                             .is_opaque = true,
                                             .operand_count = 1,
-                                            .operands = &src});
+                                            .operands = &src,
+                                            .waited_on = receiver});
 }
 
 void ot_op_receive_across(struct context *context, struct tensor *dst)
@@ -73,7 +74,7 @@ static void transfer(struct context *context, struct tensor *dst, struct tensor 
         return;
     struct stream *sender = context->ambient.stream;
     struct stream *receiver = ot_current_stream_on(context, dst->storage->runtime);
-    ot_op_send_across(context, src);
+    ot_op_send_across(context, src, receiver);
     if (ot_failed() || !ot_move_call(context, dst->storage->runtime))
         return;
     ot_op_wait_stream(context, receiver, sender);

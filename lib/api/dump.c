@@ -3,6 +3,7 @@
  * statements of their own. */
 #include "api/dump.h"
 
+#include "api/call.h"
 #include "api/launch.h"
 #include "api/spelling.h"
 #include "core/fork.h"
@@ -27,7 +28,8 @@ static struct {
     bool has_stopped;
     struct text lines;
     uint64_t name_count;
-    bool has_aliases;                   /* of a stream or an event, for which a file has one name */
+    bool has_aliases; /* of a stream or an event, for which a file has one name */
+    uint32_t device_count;
     ARRAY(struct named_handle) handles; /* by slot */
     struct index_map place_of_site;
     struct text places; /* each ends with a NUL */
@@ -177,6 +179,56 @@ static bool follow_aliases(enum op op, const union op_value *arguments, uint64_t
     return dump.has_aliases && (op == OP_FREE_EVENT || op == OP_FREE_STREAM);
 }
 
+/* A file knows one device, so each further one appears as its main stream. */
+static void add_new_devices(const struct context *context)
+{
+    for (const struct runtime *next; (next = ot_runtime_at(dump.device_count));
+         dump.device_count++) {
+        if (!next->number)
+            continue;
+        ot_text_printf(&dump.lines, "s%u = new_stream()", next->main_stream->number);
+        end_line(context);
+    }
+}
+
+/* The half of a copy that another device does. Gives the number of the tensor that stands for what
+ * is on its way, or 0 if there is no such half. */
+static uint64_t add_sending(const struct context *context, uint64_t source)
+{
+    const struct storage *storage = tensor_of((optrace_tensor){source})->storage;
+    if (!storage || storage->runtime == current_runtime(context))
+        return 0;
+    uint32_t sender = ot_current_stream_on(context, storage->runtime)->number;
+    ot_text_printf(&dump.lines, "t%" PRIu64 " = clone(", ++dump.name_count);
+    if (!add_handle(context, TYPE_TENSOR, source))
+        return 0;
+    ot_text_add(&dump.lines, ") @");
+    add_stream(sender);
+    end_line(context);
+    ot_text_add(&dump.lines, "wait_stream(");
+    add_stream(context->ambient.stream->number);
+    ot_text_add(&dump.lines, ", ");
+    add_stream(sender);
+    ot_text_add(&dump.lines, ")");
+    end_line(context);
+    return dump.name_count;
+}
+
+static bool add_copy(const struct context *context, enum op op, const union op_value *arguments,
+                     uint64_t result)
+{
+    uint64_t source = arguments[op == OP_COPY].handle, sent = add_sending(context, source);
+    if (!sent)
+        return add_call(context, op, arguments, result);
+    uint64_t number = dump.handles.items[slot_of(source)].number;
+    dump.handles.items[slot_of(source)].number = sent;
+    bool ok = add_call(context, op, arguments, result);
+    dump.handles.items[slot_of(source)].number = number;
+    ot_text_printf(&dump.lines, "free(t%" PRIu64 ")", sent);
+    end_line(context);
+    return ok;
+}
+
 static void begin_parallel(const struct context *context)
 {
     struct parallel parallel = {.depth = context->scopes.count,
@@ -192,18 +244,19 @@ static void begin_parallel(const struct context *context)
     end_line(context);
 }
 
-static void add_new_branch(const struct context *context, struct parallel *parallel)
+static bool add_new_branch(const struct context *context, struct parallel *parallel)
 {
     const struct scope *scope = &context->scopes.items[parallel->depth - 1];
     if (parallel->branches.count == scope->branches.count)
-        return;
+        return false;
     uint32_t stream = scope->branches.items[parallel->branches.count]->number;
     if (!ARRAY_PUSH(parallel->branches, stream))
-        return;
+        return false;
     ot_text_printf(&dump.lines, "wait_event(e%" PRIu64 ", ", parallel->start_event);
     add_stream(stream);
     ot_text_add(&dump.lines, ")");
     end_line(context);
+    return true;
 }
 
 static void end_parallel(const struct context *context, struct parallel *parallel)
@@ -225,8 +278,8 @@ static void follow_parallel_scopes(const struct context *context)
 {
     while (parallels.count && parallels.items[parallels.count - 1].depth > context->scopes.count)
         end_parallel(context, &parallels.items[parallels.count - 1]);
-    if (parallels.count)
-        add_new_branch(context, &parallels.items[parallels.count - 1]);
+    while (parallels.count && add_new_branch(context, &parallels.items[parallels.count - 1]))
+        continue;
 }
 
 /* What a fake scope makes for real: streams, events, scalars and views of real tensors. */
@@ -287,11 +340,22 @@ void ot_dump_call(struct context *context, enum op op, const union op_value *arg
         op = OP_OPAQUE_CALL;
         arguments = accesses.arguments;
     }
+    union op_value cast[2];
+    if (op == OP_TO_DEVICE && !ot_failed()) {
+        cast[0] = arguments[0];
+        cast[1].whole = tensor_of((optrace_tensor){result.handle})->dtype;
+        op = OP_CAST;
+        arguments = cast;
+    }
     pthread_mutex_lock(&lock);
     op = follow_aliases(op, arguments, result.handle) ? OP_COUNT : op_in_file(context, op, result);
     if (is_open()) {
+        add_new_devices(context);
+        if (context->displaced) /* the call itself may have made a stream a branch */
+            follow_parallel_scopes(context);
         uint32_t start = dump.lines.bytes.count;
-        if (op != OP_COUNT && !add_call_in_mode(context, op, arguments, result.handle))
+        if (op != OP_COUNT && !(op == OP_COPY || op == OP_CAST ? add_copy : add_call_in_mode)(
+                                  context, op, arguments, result.handle))
             dump.lines.bytes.count = start;
         if (op == OP_ENTER_PARALLEL)
             begin_parallel(context);

@@ -65,6 +65,12 @@ struct transfer {
     bool is_upload;
 };
 
+struct peer_copy {
+    struct device *source;
+    struct backend_buffer *from, *to;
+    size_t from_offset, to_offset, bytes;
+};
+
 struct backend {
     const char *name;
     bool buffers_are_addresses;
@@ -156,6 +162,10 @@ struct backend {
     bool (*graph_launch)(struct backend_queue *queue, struct backend_graph *graph);
     /* Queued launches still run. */
     void (*graph_release)(struct backend_graph *graph);
+
+    /* Optional, both or none: the fence or the source is of another device of this back end. */
+    bool (*wait_across)(struct backend_queue *queue, struct backend_fence *fence);
+    bool (*copy_across)(struct backend_queue *queue, const struct peer_copy *copy);
 
     /* Needed only if the target has_library_matmul. */
     bool (*multiply)(struct backend_queue *queue, const struct library_product *product);

@@ -49,6 +49,7 @@ enum { MOST_NODE_ARGUMENTS = 512 };
  * batched_product     a, b
  * write                                        the upload
  * record_, wait_event                          the event
+ * send_across         source                   the stream that receives
  * wait_stream                                  the stream waited on */
 struct node {
     uint16_t op;

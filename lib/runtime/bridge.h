@@ -1,4 +1,4 @@
-/* A driver cannot wait for another context's fence. So a gate holds the waiting lane back, and a
+/* Where a driver cannot wait for another device's fence, a gate holds the waiting lane back, and a
  * thread of that lane's own opens it once the fence is reached. The caller never waits. */
 #ifndef OT_RUNTIME_BRIDGE_H
 #define OT_RUNTIME_BRIDGE_H

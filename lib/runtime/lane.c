@@ -117,8 +117,10 @@ bool ot_lane_stream_name(const struct lane *lane, uint32_t number, char name[STR
 
 bool ot_lane_wait(struct lane *lane, struct runtime *source, struct backend_fence *fence)
 {
-    return source == lane->runtime ? source->backend->wait(lane->queue, fence)
-                                   : ot_bridge_wait(lane, source, fence);
+    if (source == lane->runtime)
+        return source->backend->wait(lane->queue, fence);
+    return are_peers(source, lane->runtime) ? source->backend->wait_across(lane->queue, fence)
+                                            : ot_bridge_wait(lane, source, fence);
 }
 
 bool ot_lane_queue_after(struct lane *lane, struct lane *other, call_site site)

@@ -123,8 +123,8 @@ static bool run_step(const struct plan *plan, const struct plan_step *step,
     case STEP_PRODUCT:
         return run_product(&plan->products.items[step->subject], bindings, lane);
     case STEP_SEND:
-        return ot_send(lane, buffer_of(step->buffer), copy_offset(step, bindings),
-                       (size_t)step->bytes);
+        return ot_send(lane, lane_of(bindings, step->subject), buffer_of(step->buffer),
+                       copy_offset(step, bindings), (size_t)step->bytes);
     case STEP_RECEIVE:
         return ot_receive(lane, buffer_of(step->buffer), copy_offset(step, bindings));
     case STEP_UPLOAD:

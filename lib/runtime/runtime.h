@@ -57,6 +57,12 @@ static inline bool runtime_ready(struct runtime *runtime)
     return runtime->device || ot_open_device(runtime);
 }
 
+/* Whether their driver itself waits and copies between them. */
+static inline bool are_peers(const struct runtime *a, const struct runtime *b)
+{
+    return a->backend == b->backend && a->backend->wait_across;
+}
+
 /* For messages. In a fake scope there may be no default device. */
 static inline const char *runtime_label(const struct runtime *runtime)
 {

@@ -19,15 +19,19 @@ void ot_drop_parcel(void)
     struct parcel *parcel = &ot_workspace.parcel;
     if (!parcel->data)
         return;
-    parcel->source->backend->fence_await(parcel->filled);
-    parcel->source->backend->fence_release(parcel->filled);
+    parcel->sender->runtime->backend->fence_await(parcel->filled);
+    parcel->sender->runtime->backend->fence_release(parcel->filled);
     free_parcel(parcel->data, parcel->bytes);
     parcel->data = NULL;
 }
 
-bool ot_send(struct lane *lane, struct backend_buffer *buffer, size_t offset, size_t bytes)
+bool ot_send(struct lane *lane, const struct lane *receiver, struct backend_buffer *buffer,
+             size_t offset, size_t bytes)
 {
     ot_drop_parcel();
+    ot_workspace.parcel = (struct parcel){lane, buffer, offset, bytes, NULL, NULL};
+    if (are_peers(lane->runtime, receiver->runtime))
+        return true;
     for (unsigned attempt = 0; bytes_in_transit > MOST_BYTES_IN_TRANSIT; attempt++)
         ot_back_off(attempt);
     void *data = ot_alloc(bytes);
@@ -38,21 +42,38 @@ bool ot_send(struct lane *lane, struct backend_buffer *buffer, size_t offset, si
         return false;
     }
     bytes_in_transit += bytes;
-    ot_workspace.parcel = (struct parcel){lane->runtime, filled, data, bytes};
+    ot_workspace.parcel.data = data;
+    ot_workspace.parcel.filled = filled;
     return true;
+}
+
+/* The receiver does the sender's reading too, so the sender's later work must come after it. */
+static bool receive_from_peer(struct lane *lane, const struct parcel *parcel,
+                              struct backend_buffer *buffer, size_t offset)
+{
+    struct peer_copy copy = {.source = parcel->sender->runtime->device,
+                             .from = parcel->buffer,
+                             .to = buffer,
+                             .from_offset = parcel->offset,
+                             .to_offset = offset,
+                             .bytes = parcel->bytes};
+    return lane->runtime->backend->copy_across(lane->queue, &copy) &&
+           ot_lane_queue_after(parcel->sender, lane, 0);
 }
 
 bool ot_receive(struct lane *lane, struct backend_buffer *buffer, size_t offset)
 {
     const struct backend *backend = lane->runtime->backend;
     struct parcel parcel = ot_workspace.parcel;
+    if (!parcel.data)
+        return receive_from_peer(lane, &parcel, buffer, offset);
     struct crossing *cleanup = ot_bridge_reserve(lane);
-    if (!cleanup || !ot_bridge_wait(lane, parcel.source, parcel.filled)) {
+    if (!cleanup || !ot_bridge_wait(lane, parcel.sender->runtime, parcel.filled)) {
         ot_free(cleanup);
         return false;
     }
     ot_workspace.parcel.data = NULL;
-    parcel.source->backend->fence_release(parcel.filled);
+    parcel.sender->runtime->backend->fence_release(parcel.filled);
     struct backend_fence *done =
         backend->upload_in_order(lane->queue, buffer, offset, parcel.data, parcel.bytes);
     /* The bridge does this after the wait, so the download is over even if the upload failed. */

@@ -1,5 +1,6 @@
-/* Copies between devices, through the host's memory and with no wait on the host. A send is
- * followed by its receive before the next send, and both are called with their lanes locked. */
+/* Copies between devices, with no wait on the host. Unless they are peers, the data passes through
+ * its memory. A send is followed by a wait for the sender and then by its receive, before the next
+ * send. Both lanes are locked. */
 #ifndef OT_RUNTIME_TRANSFER_H
 #define OT_RUNTIME_TRANSFER_H
 
@@ -7,13 +8,15 @@
 
 /* What a run has sent and not yet received. */
 struct parcel {
-    struct runtime *source;
+    struct lane *sender;
+    struct backend_buffer *buffer;
+    size_t offset, bytes;
+    void *data; /* null if nothing is on its way to the host */
     struct backend_fence *filled;
-    void *data; /* null if there is none */
-    size_t bytes;
 };
 
-bool ot_send(struct lane *lane, struct backend_buffer *buffer, size_t offset, size_t bytes);
+bool ot_send(struct lane *lane, const struct lane *receiver, struct backend_buffer *buffer,
+             size_t offset, size_t bytes);
 bool ot_receive(struct lane *lane, struct backend_buffer *buffer, size_t offset);
 /* For a send whose receive has failed. */
 void ot_drop_parcel(void);

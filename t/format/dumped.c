@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 static void print_race(const optrace_race *race, void *user)
 {
@@ -107,12 +108,29 @@ static void race_with_a_formula(optrace_stream side)
     optrace_exit(on_side);
 }
 
+static void order_across_devices(void)
+{
+    const char *home = optrace_current_device();
+    optrace_tensor row = named_row("travelling");
+    optrace_fill(row, 1);
+    optrace_tensor far =
+        optrace_to_device(row, optrace_device_count("opencl") > 1 ? "opencl:1" : home);
+    optrace_fill(row, 2);
+    optrace_scope parallel = optrace_enter_parallel();
+    optrace_fill(far, 3);
+    optrace_exit(parallel);
+    optrace_copy(row, far);
+    optrace_device_synchronize();
+}
+
 int main(void)
 {
+    setenv("POCL_DEVICES", "pthread pthread", 0);
     optrace_set_race_handler(print_race, NULL);
     optrace_scope arena = optrace_enter_arena();
     optrace_stream side = optrace_new_stream();
     order_by_scope_and_query(side);
+    order_across_devices();
     race_out_of_a_trace(side);
     race_between_threads();
     race_between_launches(side);

@@ -63,18 +63,23 @@ static struct allocation *allocate(size_t bytes, bool is_pinned)
     return allocation;
 }
 
-struct allocation *standin_hold(CUdeviceptr address, size_t bytes)
+static struct allocation *hold_in(CUcontext context, CUdeviceptr address, size_t bytes)
 {
     struct allocation *allocation = find(host_pointer(address), bytes, false);
     /* A pool belongs to its device, and other memory to its context. */
     if (!allocation)
         allocation = find(host_pointer(address), bytes, true);
-    else if (allocation->is_pooled ? allocation->context->device != standin_context()->device
-                                   : allocation->context != standin_context())
+    else if (allocation->is_pooled ? allocation->context->device != context->device
+                                   : allocation->context != context)
         allocation = NULL;
     if (allocation)
         allocation->references++;
     return allocation;
+}
+
+struct allocation *standin_hold(CUdeviceptr address, size_t bytes)
+{
+    return hold_in(standin_context(), address, bytes);
 }
 
 bool standin_may_use(const struct allocation *allocation)
@@ -347,13 +352,12 @@ CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCoun
 }
 
 /* The source is held in the place of a transfer's pinned memory. */
-CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount,
-                           CUstream hStream)
+static CUresult copy_between(CUdeviceptr dstDevice, CUcontext dstContext, CUdeviceptr srcDevice,
+                             CUcontext srcContext, size_t ByteCount, CUstream hStream)
 {
-    ENTER(NEED_CONTEXT);
     REQUIRE_STREAM(hStream);
-    struct allocation *to = standin_hold(dstDevice, ByteCount);
-    struct allocation *from = standin_hold(srcDevice, ByteCount);
+    struct allocation *to = hold_in(dstContext, dstDevice, ByteCount);
+    struct allocation *from = hold_in(srcContext, srcDevice, ByteCount);
     REQUIRE(to && from, INVALID_VALUE, "a range is not inside live device memory");
     enqueue(hStream, (struct memory_command){{.run = run_copy},
                                              to,
@@ -362,6 +366,22 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t 
                                              host_pointer(srcDevice),
                                              ByteCount});
     return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount,
+                           CUstream hStream)
+{
+    ENTER(NEED_CONTEXT);
+    return copy_between(dstDevice, standin_context(), srcDevice, standin_context(), ByteCount,
+                        hStream);
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr dstDevice, CUcontext dstContext, CUdeviceptr srcDevice,
+                           CUcontext srcContext, size_t ByteCount, CUstream hStream)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE(dstContext && srcContext, INVALID_CONTEXT, "a context is null");
+    return copy_between(dstDevice, dstContext, srcDevice, srcContext, ByteCount, hStream);
 }
 
 struct value_wait {
