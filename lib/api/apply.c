@@ -1,6 +1,7 @@
 /* The dtype and shape rules of the ops that the table gives as formulas. */
 #include "api/call.h"
 
+#include "trace/elementwise.h"
 #include "trace/scalar_log.h"
 
 /* As in PyTorch: tensors with axes outrank those without, and those outrank scalars. */
@@ -18,7 +19,7 @@ static optrace_dtype promoted(struct tensor *const *operands, int count)
 }
 
 /* Turns the operands' promoted dtype into the one that the op works in, and gives its result's. */
-static bool apply_rule(enum op_rule rule, optrace_dtype *work, optrace_dtype *result)
+static ALWAYS_INLINE bool apply_rule(enum op_rule rule, optrace_dtype *work, optrace_dtype *result)
 {
     bool is_float = dtype_is_float(*work), is_bool = *work == OPTRACE_BOOL;
     if ((is_bool && (rule == RULE_NUMBER || rule == RULE_INTEGER)) ||
@@ -63,30 +64,70 @@ bool ot_pointwise_dtypes(enum op op, struct tensor *const *operands, optrace_dty
     return find_dtypes(op, operands, work, result);
 }
 
-optrace_tensor ot_apply_pointwise(struct context *context, enum op op,
-                                  struct tensor *const *operands)
+static ALWAYS_INLINE optrace_tensor compute(struct context *context,
+                                            const struct pointwise_call *call)
 {
-    int count = ot_ops[op].parameter_count;
-    struct request request = {.op = op, .operand_count = count, .operands = operands};
-    optrace_dtype result;
-    if (!find_dtypes(op, operands, &request.dtype, &result))
-        return (optrace_tensor){0};
+    if (context->ambient.handler->has_device && current_runtime(context)->device)
+        return handle_of(ot_record_pointwise(context, call));
+    struct request request = {.op = call->op,
+                              .dtype = call->work,
+                              .operand_count = call->operand_count,
+                              .operands = call->operands};
+    return handle_of(ot_compute(context, &request, call->result, call->rank, call->shape));
+}
 
-    int rank = 0, with_axes = 0, with_storage = 0;
+static __attribute__((noinline)) optrace_tensor
+promote_and_broadcast(struct context *context, enum op op, struct tensor *const *operands)
+{
     int64_t shape[OPTRACE_MAX_RANK];
-    for (int i = 0; i < count; i++) {
+    struct pointwise_call call = {.op = op,
+                                  .operand_count = ot_ops[op].parameter_count,
+                                  .operands = operands,
+                                  .shape = shape};
+    if (!find_dtypes(op, operands, &call.work, &call.result))
+        return (optrace_tensor){0};
+    int with_axes = 0, with_storage = 0;
+    for (int i = 0; i < call.operand_count; i++) {
         with_storage += operands[i]->storage != NULL;
         if (operands[i]->geometry.rank == 0)
             continue;
         with_axes++;
-        if (!ot_broadcast_shape(&rank, shape, &operands[i]->geometry))
-            return refuse_shapes(operands, count);
+        if (!ot_broadcast_shape(&call.rank, shape, &operands[i]->geometry))
+            return refuse_shapes(operands, call.operand_count);
     }
     if (!with_storage)
-        return handle_of(ot_scalar_computed(context, op, request.dtype, operands));
-    if (with_axes > 1 && !ot_check_shape(rank, shape))
+        return handle_of(ot_scalar_computed(context, op, call.work, operands));
+    if (with_axes > 1 && !ot_check_shape(call.rank, shape))
         return (optrace_tensor){0};
-    return handle_of(ot_compute(context, &request, result, rank, shape));
+    return compute(context, &call);
+}
+
+/* Of one or two operands, the one whose dtype and shape the other plainly leaves as they are. */
+static inline const struct tensor *leading_operand(const struct tensor *a, const struct tensor *b)
+{
+    if (a->storage && b->storage)
+        return a->dtype == b->dtype && ot_shapes_equal(&a->geometry, &b->geometry) ? a : NULL;
+    const struct tensor *tensor = a->storage ? a : b;
+    return tensor->storage && dtype_is_float(tensor->dtype) ? tensor : NULL;
+}
+
+optrace_tensor ot_apply_pointwise(struct context *context, enum op op,
+                                  struct tensor *const *operands)
+{
+    const struct op_info *info = &ot_ops[op];
+    int count = info->parameter_count;
+    const struct tensor *lead =
+        count <= 2 ? leading_operand(operands[0], operands[count - 1]) : NULL;
+    if (!lead)
+        return promote_and_broadcast(context, op, operands);
+    struct pointwise_call call = {.op = op,
+                                  .work = lead->dtype,
+                                  .operand_count = count,
+                                  .rank = lead->geometry.rank,
+                                  .operands = operands,
+                                  .shape = lead->geometry.shape};
+    return apply_rule(info->rule, &call.work, &call.result) ? compute(context, &call)
+                                                            : (optrace_tensor){0};
 }
 
 optrace_tensor ot_apply_reduction(struct context *context, enum op op, struct tensor *a, int axis)

@@ -8,7 +8,7 @@
 #include "trace/placement.h"
 
 /* Errors and reports name the outermost call, which is the one that the user made. */
-static inline struct context *ot_call_begin(enum op op, call_site site)
+static ALWAYS_INLINE struct context *ot_call_begin(enum op op, call_site site)
 {
     struct context *context = current_context();
     if (context->call_depth++ == 0) {
@@ -16,26 +16,26 @@ static inline struct context *ot_call_begin(enum op op, call_site site)
         context->origin =
             (struct origin){site | (call_site)context->ambient.label << SITE_LABEL_SHIFT,
                             (uint16_t)op, context->ambient.catches_warnings};
-        ot_call.op = ot_ops[op].name;
-        ot_call.site = context->origin.site;
+        context->call->op = ot_ops[op].name;
+        context->call->site = context->origin.site;
     }
     return context;
 }
 
 /* An eager call runs here, so a composite op is one fused plan even outside a trace. */
-static inline bool ot_call_end(struct context *context)
+static ALWAYS_INLINE bool ot_call_end(struct context *context)
 {
     if (--context->call_depth == 0) {
         if (context->displaced)
             ot_end_moved_call(context);
         if (context->ambient.handler->runs_each_call && !recorder_is_empty(&context->recorder))
             ot_recorder_flush(&context->recorder, NULL);
-        ot_call.op = NULL;
+        context->call->op = NULL;
     }
-    return !ot_failed();
+    return context->call->status == OPTRACE_OK;
 }
 
-static inline uint64_t ot_call_end_with_handle(struct context *context, uint64_t id)
+static ALWAYS_INLINE uint64_t ot_call_end_with_handle(struct context *context, uint64_t id)
 {
     if (ot_call_end(context))
         return id;

@@ -3,6 +3,7 @@
 
 #include "api/shared.h"
 #include "runtime/synchronize.h"
+#include "trace/elementwise.h"
 #include "trace/scalar_log.h"
 
 #include <inttypes.h>
@@ -59,12 +60,15 @@ static bool check_writable(const struct tensor *dst)
 
 static void take_copy(struct context *context, struct tensor *dst, struct tensor *src)
 {
-    context_take(context, &(struct request){.op = OP_COPY,
-                                            .dtype = dst->dtype,
-                                            .operand_count = 1,
-                                            .result_count = 1,
-                                            .operands = &src,
-                                            .results = &dst});
+    if (context->ambient.handler->has_device)
+        ot_record_copy(context, dst, src);
+    else
+        context_take(context, &(struct request){.op = OP_COPY,
+                                                .dtype = dst->dtype,
+                                                .operand_count = 1,
+                                                .result_count = 1,
+                                                .operands = &src,
+                                                .results = &dst});
 }
 
 void ot_op_fill(struct context *context, struct tensor *dst, double value)

@@ -25,7 +25,7 @@ static struct tensor *new_host_tensor(struct context *context, optrace_dtype dty
     if (!storage)
         return NULL;
     storage->made = context->origin;
-    storage->shape = compact_shape_of(dtype, rank, shape);
+    compact_shape_set(&storage->shape, dtype, rank, shape);
     struct tensor *tensor = ot_tensor_new_on(context, storage, dtype, &geometry);
     ot_storage_release(storage);
     return tensor;

@@ -149,7 +149,7 @@ static bool infer_shape(const struct tensor *a, int rank, const int64_t *shape,
                         struct geometry *result)
 {
     int open = -1;
-    int64_t sizes[OPTRACE_MAX_RANK], elements = geometry_elements(&a->geometry);
+    int64_t sizes[OPTRACE_MAX_RANK] = {0}, elements = geometry_elements(&a->geometry);
     for (int axis = 0; axis < rank; axis++) {
         if (shape[axis] == -1 && open >= 0)
             return ot_fail(FAIL_SHAPE, "the shape %s has more than one -1",

@@ -82,7 +82,7 @@ static inline bool ot_false(void)
 
 static inline bool ot_failed(void)
 {
-    return ot_call.status != OPTRACE_OK;
+    return __builtin_expect(ot_call.status != OPTRACE_OK, false);
 }
 
 const optrace_diagnostic *ot_error(void);

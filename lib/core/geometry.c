@@ -46,18 +46,6 @@ bool ot_check_real_axis(int *axis, int rank)
                 : ot_fail(FAIL_AXIS, "a tensor of rank 0 has no axis %d", *axis);
 }
 
-void ot_geometry_row_major(struct geometry *geometry, int rank, const int64_t *shape)
-{
-    geometry->rank = rank;
-    geometry->offset = 0;
-    int64_t stride = 1;
-    for (int axis = rank - 1; axis >= 0; axis--) {
-        geometry->shape[axis] = shape[axis];
-        geometry->strides[axis] = stride;
-        stride *= shape[axis] ? shape[axis] : 1;
-    }
-}
-
 bool ot_geometry_is_row_major(const struct geometry *geometry)
 {
     int64_t stride = 1;
@@ -67,22 +55,6 @@ bool ot_geometry_is_row_major(const struct geometry *geometry)
         stride *= geometry->shape[axis];
     }
     return true;
-}
-
-bool ot_geometry_repeats(const struct geometry *geometry)
-{
-    for (int axis = 0; axis < geometry->rank; axis++)
-        if (geometry->shape[axis] > 1 && geometry->strides[axis] == 0)
-            return true;
-    return false;
-}
-
-bool ot_shapes_equal(const struct geometry *a, const struct geometry *b)
-{
-    bool equal = a->rank == b->rank;
-    for (int axis = 0; equal && axis < a->rank; axis++)
-        equal = a->shape[axis] == b->shape[axis];
-    return equal;
 }
 
 bool ot_geometry_equal(const struct geometry *a, const struct geometry *b)

@@ -36,11 +36,45 @@ bool ot_check_axis(int *axis, int rank);
 /* The same, but rank 0 takes none. */
 bool ot_check_real_axis(int *axis, int rank);
 
-void ot_geometry_row_major(struct geometry *geometry, int rank, const int64_t *shape);
-bool ot_geometry_is_row_major(const struct geometry *geometry);
+/* Gives the number of elements. */
+static inline int64_t ot_geometry_row_major(struct geometry *geometry, int rank,
+                                            const int64_t *shape)
+{
+    geometry->rank = rank;
+    geometry->offset = 0;
+    int64_t stride = 1;
+    bool is_empty = false;
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        int64_t size = geometry->shape[axis] = shape[axis];
+        geometry->strides[axis] = stride;
+        if (size)
+            stride *= size;
+        else
+            is_empty = true;
+    }
+    return is_empty ? 0 : stride;
+}
+
 /* Whether an axis repeats one element, as expand makes it. */
-bool ot_geometry_repeats(const struct geometry *geometry);
-bool ot_shapes_equal(const struct geometry *a, const struct geometry *b);
+static inline bool ot_geometry_repeats(const struct geometry *geometry)
+{
+    for (int axis = 0; axis < geometry->rank; axis++)
+        if (geometry->strides[axis] == 0 && geometry->shape[axis] > 1)
+            return true;
+    return false;
+}
+
+static inline bool ot_shapes_equal(const struct geometry *a, const struct geometry *b)
+{
+    if (a->rank != b->rank)
+        return false;
+    for (int axis = 0; axis < a->rank; axis++)
+        if (a->shape[axis] != b->shape[axis])
+            return false;
+    return true;
+}
+
+bool ot_geometry_is_row_major(const struct geometry *geometry);
 bool ot_geometry_equal(const struct geometry *a, const struct geometry *b);
 
 /* Adds an axis of length 1, for which there must be room. */

@@ -3,10 +3,9 @@
 #ifndef OT_CORE_HANDLE_H
 #define OT_CORE_HANDLE_H
 
+#include "core/memory.h"
+
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
 enum handle_kind {
     HANDLE_TENSOR = 1,
@@ -28,6 +27,9 @@ enum {
     HANDLE_CHUNK_BITS = 12,
     HANDLE_CHUNKS = 1 << (HANDLE_INDEX_BITS - HANDLE_CHUNK_BITS),
 };
+
+#define HANDLE_GENERATION (UINT64_C(1) << HANDLE_INDEX_BITS)
+#define HANDLE_WITHOUT_KIND ((UINT64_C(1) << HANDLE_KIND_SHIFT) - 1)
 
 struct handle_slot {
     _Atomic uint64_t id; /* a free slot keeps its last id, without the kind */
@@ -72,7 +74,8 @@ static inline struct handle_slot *handle_find(uint64_t id, enum handle_kind kind
 }
 
 /* Says why handle_find found nothing. */
-void ot_handle_refuse(uint64_t id, enum handle_kind kind, const char *parameter);
+__attribute__((cold)) void ot_handle_refuse(uint64_t id, enum handle_kind kind,
+                                            const char *parameter);
 
 static inline void *ot_handle_get(uint64_t id, enum handle_kind kind, const char *parameter)
 {
@@ -83,14 +86,68 @@ static inline void *ot_handle_get(uint64_t id, enum handle_kind kind, const char
     return NULL;
 }
 
-struct handle_slot *ot_handle_new(enum handle_kind kind, void *object);
-void ot_handle_retire(struct handle_slot *slot);
 /* Hands the thread's spare slots to the other threads. */
 void ot_handle_leave_thread(void);
 
 static inline uint64_t handle_id(const struct handle_slot *slot)
 {
     return atomic_load_explicit(&slot->id, memory_order_relaxed);
+}
+
+/* Each thread has free slots of its own, and takes and shares them in batches. */
+struct slot_list {
+    struct handle_slot *first;
+    uint32_t count;
+};
+
+enum { MOST_SPARE_SLOTS = 4096 };
+
+extern _Thread_local struct slot_list ot_spare_slots;
+
+__attribute__((cold)) bool ot_take_spare_slots(void);
+__attribute__((cold)) void ot_share_some_slots(void);
+
+static inline void slot_list_push(struct slot_list *list, struct handle_slot *slot)
+{
+    slot->next_free = list->first;
+    list->first = slot;
+    list->count++;
+}
+
+static inline struct handle_slot *slot_list_pop(struct slot_list *list)
+{
+    struct handle_slot *slot = list->first;
+    list->first = slot->next_free;
+    list->count--;
+    return slot;
+}
+
+static inline struct handle_slot *ot_handle_new(enum handle_kind kind, void *object)
+{
+    struct slot_list *spare = held_in_register(&ot_spare_slots);
+    if (!spare->first && !ot_take_spare_slots())
+        return NULL;
+    struct handle_slot *slot = slot_list_pop(spare);
+    slot->object = object;
+    slot->owner = NULL;
+    slot->owner_depth = 0;
+    slot->borrowed = false;
+    uint64_t id = (handle_id(slot) + HANDLE_GENERATION) | (uint64_t)kind << HANDLE_KIND_SHIFT;
+    atomic_store_explicit(&slot->id, id, memory_order_release);
+    return slot;
+}
+
+static inline void ot_handle_retire(struct handle_slot *slot)
+{
+    uint64_t id = handle_id(slot) & HANDLE_WITHOUT_KIND;
+    atomic_store_explicit(&slot->id, id, memory_order_release);
+    /* A slot that has used up its generations is dropped, so that no id ever comes back. */
+    if (id + HANDLE_GENERATION > HANDLE_WITHOUT_KIND)
+        return;
+    struct slot_list *spare = held_in_register(&ot_spare_slots);
+    slot_list_push(spare, slot);
+    if (spare->count > MOST_SPARE_SLOTS)
+        ot_share_some_slots();
 }
 
 #endif

@@ -15,17 +15,17 @@ struct compact_shape {
     uint32_t sizes[MOST_NAMED_AXES - 1]; /* of the axes after the first */
 };
 
-static inline struct compact_shape compact_shape_of(optrace_dtype dtype, int rank,
-                                                    const int64_t *shape)
+static inline void compact_shape_set(struct compact_shape *compact, optrace_dtype dtype, int rank,
+                                     const int64_t *shape)
 {
-    struct compact_shape compact = {(uint8_t)dtype_bytes(dtype), 1, {0}};
+    compact->element_bytes = (uint8_t)dtype_bytes(dtype);
+    rank = rank > MOST_NAMED_AXES ? 1 : rank;
+    compact->rank = (uint8_t)rank;
     for (int axis = 1; axis < rank; axis++) {
-        if (axis == MOST_NAMED_AXES || shape[axis] > UINT32_MAX)
-            return compact;
-        compact.sizes[axis - 1] = (uint32_t)shape[axis];
+        compact->sizes[axis - 1] = (uint32_t)shape[axis];
+        if (shape[axis] > UINT32_MAX)
+            compact->rank = 1;
     }
-    compact.rank = (uint8_t)rank;
-    return compact;
 }
 
 struct indices_text {

@@ -16,6 +16,17 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
+/* For the steps of recording an op, where a call would cost as much as the step. */
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+/* Gives the address back, but the compiler can no longer tell that it is a thread-local's. It then
+ * keeps it in a register; otherwise it asks the dynamic linker again at each use. */
+static inline void *held_in_register(void *address)
+{
+    __asm__("" : "+r"(address));
+    return address;
+}
+
 void *ot_alloc(size_t bytes);
 /* Sets no error, for work that can be done without. */
 void *ot_try_alloc(size_t bytes);
@@ -36,7 +47,7 @@ bool ot_array_grow(void *items_address, uint32_t *capacity, size_t wanted, size_
 
 /* These give false when memory has run out, and leave the array as it was. */
 #define ARRAY_RESERVE(array, extra)                                                            \
-    ((size_t)(array).count + (extra) <= (array).capacity ||                                    \
+    (__builtin_expect((size_t)(array).count + (extra) <= (array).capacity, true) ||            \
      ot_array_grow((void *)&(array).items, &(array).capacity, (size_t)(array).count + (extra), \
                    sizeof *(array).items))
 #define ARRAY_PUSH(array, ...) \

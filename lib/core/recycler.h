@@ -26,22 +26,24 @@ extern _Thread_local struct recycler ot_recycler;
 
 static inline void *recycler_take(void)
 {
-    struct spare_block *block = ot_recycler.first;
+    struct recycler *recycler = held_in_register(&ot_recycler);
+    struct spare_block *block = recycler->first;
     if (!block)
         return ot_alloc(RECYCLED_BYTES);
-    ot_recycler = (struct recycler){block->next, ot_recycler.count - 1};
+    *recycler = (struct recycler){block->next, recycler->count - 1};
     return block;
 }
 
 static inline void recycler_give(void *block)
 {
-    if (ot_recycler.count >= MOST_RECYCLED) {
+    struct recycler *recycler = held_in_register(&ot_recycler);
+    if (recycler->count >= MOST_RECYCLED) {
         ot_free(block);
         return;
     }
     struct spare_block *given = block;
-    given->next = ot_recycler.first;
-    ot_recycler = (struct recycler){given, ot_recycler.count + 1};
+    given->next = recycler->first;
+    *recycler = (struct recycler){given, recycler->count + 1};
 }
 
 void ot_recycler_leave_thread(void);

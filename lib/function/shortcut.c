@@ -26,6 +26,7 @@ static void *make_object(const struct shortcut *shortcut, const struct object_st
     struct storage *storage = ot_storage_new(stub->runtime, stub->bytes, shortcut->new_storages, 1);
     if (storage) {
         storage->made = stub->made;
+        storage->shape = stub->shape;
         atomic_init(&storage->version, stub->writes);
     }
     return storage;

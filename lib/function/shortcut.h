@@ -18,6 +18,7 @@ struct object_stub {
     struct runtime *runtime;
     int64_t bytes;
     struct origin made;
+    struct compact_shape shape;
     int priority;
     bool is_timed;
 };

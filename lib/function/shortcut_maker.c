@@ -34,6 +34,7 @@ static void describe_object(const struct maker *maker, const void *object, struc
         stub->runtime = storage->runtime;
         stub->bytes = storage->bytes;
         stub->made = storage->made;
+        stub->shape = storage->shape;
         stub->writes = storage->version -
                        (stub->argument == NO_INDEX ? 0 : maker->outcome->versions[stub->argument]);
     } else if (stub->kind == HANDLE_STREAM) {

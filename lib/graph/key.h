@@ -22,15 +22,7 @@ struct graph_key {
     struct key_hints hints;
 };
 
-/* All give false when memory has run out. */
-bool ot_key_add_external(struct graph_key *key, optrace_dtype dtype, bool anchored);
-/* Adds a new storage, and the row-major view of all of it. */
-bool ot_key_add_fresh(struct graph_key *key, optrace_dtype dtype, const struct geometry *geometry);
-bool ot_key_add_view(struct graph_key *key, uint32_t storage, const struct geometry *geometry,
-                     int64_t offset);
-bool ot_key_add_scalar(struct graph_key *key, optrace_dtype dtype);
-/* `arguments` holds its operands, then its results, and has room for one more. */
-bool ot_key_add_node(struct graph_key *key, const struct node *node, uint32_t *arguments);
+/* All give false when memory has run out. key_entries.h has the commonest entries. */
 /* These two add to the latest node. `bytes` is not 0. */
 bool ot_key_add_constants(struct graph_key *key, const void *constants, uint32_t bytes);
 bool ot_key_add_callee(struct graph_key *key, struct callee *callee);

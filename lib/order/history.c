@@ -109,10 +109,9 @@ bool ot_history_find_rival(const struct history *history, const struct region *r
     return true;
 }
 
-static inline void fill_entry(struct entry *entry, struct history *history,
-                              const struct arrival *arrival)
+static inline void stamp_entry(struct entry *entry, struct history *history,
+                               const struct access *access)
 {
-    const struct access *access = arrival->access;
     entry->tick = access->tick;
     entry->serial = ++history->serial;
     entry->site = access->site;
@@ -122,6 +121,12 @@ static inline void fill_entry(struct entry *entry, struct history *history,
     entry->op = access->op;
     entry->writes = access->writes;
     entry->approximate = entry->redundant = false;
+}
+
+static inline void fill_entry(struct entry *entry, struct history *history,
+                              const struct arrival *arrival)
+{
+    stamp_entry(entry, history, arrival->access);
     entry_set_region(entry, arrival->probe.region);
 }
 
@@ -283,11 +288,25 @@ static bool add_to_tracks(struct history *history, const struct arrival *arrival
     return ok && (size >= TRACKS_MINIMUM || move_tracks_to_list(history));
 }
 
-bool ot_history_add(struct history **history, const struct region *region,
-                    const struct access *access, struct viewpoint now)
+/* A loop makes the same access again and again. The entry of its last turn, if the access would
+ * replace that and need hide no other. */
+static inline struct entry *find_repeated(const struct history *history,
+                                          const struct region *region, const struct access *access)
 {
-    if (region->run == 0)
-        return true;
+    const struct entry_list *list = &history->list;
+    if (list->count > (access->writes ? 1 : 2))
+        return NULL;
+    for (struct entry *entry = entry_at(list, 0); entry; entry = entry_after(list, entry))
+        if (entry->lane == access->lane && entry->writes == access->writes &&
+            entry_has_region(entry, region))
+            return entry;
+    return NULL;
+}
+
+static __attribute__((noinline)) bool add_access(struct history **history,
+                                                 const struct region *region,
+                                                 const struct access *access, struct viewpoint now)
+{
     if (!*history)
         *history = ot_alloc_zeroed(1, sizeof **history);
     if (!*history)
@@ -303,6 +322,16 @@ void ot_history_mute(struct history *history)
 {
     if (history)
         history->muted_through = history->serial;
+}
+
+bool ot_history_add(struct history **history, const struct region *region,
+                    const struct access *access, struct viewpoint now)
+{
+    struct entry *repeated = *history ? find_repeated(*history, region, access) : NULL;
+    if (!repeated)
+        return region->run == 0 || add_access(history, region, access, now);
+    stamp_entry(repeated, *history, access);
+    return true;
 }
 
 uint32_t ot_history_size(const struct history *history)

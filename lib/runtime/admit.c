@@ -23,7 +23,7 @@ static struct storage *keeper_of(const struct plan_buffer *buffer, const struct 
 static bool take_blocks(const struct plan *plan, const struct bindings *bindings,
                         struct shortage *shortage)
 {
-    struct workspace *work = &ot_workspace;
+    struct workspace *work = held_in_register(&ot_workspace);
     if (!ARRAY_RESERVE(work->blocks, plan->buffers.count))
         return false;
     for (uint32_t i = 0; i < plan->buffers.count; i++) {
@@ -70,9 +70,14 @@ static void bind_new_blocks(const struct plan *plan, const struct bindings *bind
 
 static bool note_uses(const struct plan *plan, const struct bindings *bindings)
 {
+    struct block **blocks = ot_workspace.blocks.items;
     for (uint32_t i = 0; i < plan->uses.count; i++) {
         struct buffer_use use = plan->uses.items[i];
-        if (!ot_block_use(ot_workspace.blocks.items[use.buffer], lane_of(bindings, use.stream)))
+        struct block *block = blocks[use.buffer];
+        struct lane *lane = lane_of(bindings, use.stream);
+        if (block->uses.count == 1 && block->uses.items[0].lane == lane)
+            block->uses.items[0].tick = lane_tick(lane);
+        else if (!ot_block_use(block, lane))
             return false;
     }
     return true;
@@ -81,7 +86,7 @@ static bool note_uses(const struct plan *plan, const struct bindings *bindings)
 /* After a failure in mid-run, what the device has been given is not known. */
 void ot_end_run(const struct plan *plan, const struct bindings *bindings, bool all_is_queued)
 {
-    struct workspace *work = &ot_workspace;
+    struct workspace *work = held_in_register(&ot_workspace);
     for (uint32_t i = 0; i < work->blocks.count; i++) {
         const struct storage *keeper = keeper_of(&plan->buffers.items[i], bindings);
         if (keeper && keeper->block == work->blocks.items[i])
@@ -142,10 +147,10 @@ static bool reclaim(struct reclaimed *reclaimed, struct runtime *runtime)
 
 bool ot_begin_run(const struct plan *plan, const struct bindings *bindings, struct race_list *races)
 {
-    struct workspace *work = &ot_workspace;
+    struct workspace *work = held_in_register(&ot_workspace);
     if (!ot_list_lanes(bindings) ||
         (ot_blocks_have_limits && !ot_check_block_limits(plan, bindings)) ||
-        !ot_list_plan_races(plan, bindings, races) || plan->refused)
+        (plan->races.count && !ot_list_plan_races(plan, bindings, races)) || plan->refused)
         return false;
     uint32_t own_races = races->list.count;
     struct reclaimed reclaimed = {0};

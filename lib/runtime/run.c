@@ -38,7 +38,7 @@ bool ot_bind_launch(const struct plan *plan, const struct plan_step *step,
 {
     const struct plan_launch *launch = &plan->launches.items[step->subject];
     struct lane *lane = lane_of(bindings, step->stream);
-    struct workspace *work = &ot_workspace;
+    struct workspace *work = held_in_register(&ot_workspace);
     uint32_t count = launch->buffers.count;
     if (!ARRAY_RESERVE(work->launch_buffers, count + 1) ||
         !ARRAY_RESERVE(work->launch_values, launch->values.count))

@@ -1,21 +1,10 @@
 #include "runtime/storage.h"
 
-#include "core/recycler.h"
 #include "runtime/host_pool.h"
 #include "runtime/shared_memory.h"
 #include "runtime/synchronize.h"
 
 _Static_assert(sizeof(struct storage) <= RECYCLED_BYTES, "a storage fits in a recycled block");
-
-struct storage *ot_storage_new(struct runtime *runtime, int64_t bytes, enum storage_state state,
-                               unsigned references)
-{
-    struct storage *storage = recycler_take();
-    if (storage)
-        *storage = (struct storage){
-            .references = references, .state = state, .bytes = bytes, .runtime = runtime};
-    return storage;
-}
 
 /* Work that the library did not queue has no tick of its own. */
 static void note_unseen_uses(struct storage *storage)
@@ -52,12 +41,8 @@ static void give_block_back(struct storage *storage)
     }
 }
 
-/* One with an alias can be found again until its count is 0. */
-void ot_storage_release(struct storage *storage)
+void ot_storage_destroy(struct storage *storage)
 {
-    if ((atomic_load_explicit(&storage->references, memory_order_acquire) > 1 || storage->alias) &&
-        atomic_fetch_sub(&storage->references, 1) > 1)
-        return;
     if (storage->block) {
         note_unseen_uses(storage);
         if (storage->alias)

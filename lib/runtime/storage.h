@@ -3,9 +3,12 @@
 #define OT_RUNTIME_STORAGE_H
 
 #include "core/indices.h"
+#include "core/recycler.h"
 #include "order/history.h"
 #include "runtime/allocator.h"
 #include "runtime/stream.h"
+
+#include <string.h>
 
 enum storage_state {
     STORAGE_READY,
@@ -36,11 +39,41 @@ struct storage {
     ARRAY(struct lane *) unseen_users;
 };
 
-struct storage *ot_storage_new(struct runtime *runtime, int64_t bytes, enum storage_state state,
-                               unsigned references);
-void ot_storage_release(struct storage *storage);
+/* For one that has no references left. */
+void ot_storage_destroy(struct storage *storage);
 bool ot_storage_set_name(struct storage *storage, const char *name);
 bool ot_storage_add_unseen_user(struct storage *storage, struct stream *stream);
+
+static inline struct storage *ot_storage_new(struct runtime *runtime, int64_t bytes,
+                                             enum storage_state state, unsigned references)
+{
+    struct storage *storage = recycler_take();
+    if (!storage)
+        return NULL;
+    /* In pieces, because a compiler clears more than 64 bytes with an instruction that starts
+     * slowly. */
+    enum { PIECE = 64 };
+    memset(storage, 0, PIECE);
+    memset((char *)storage + PIECE, 0, PIECE);
+    memset((char *)storage + (size_t)2 * PIECE, 0, sizeof *storage - (size_t)2 * PIECE);
+    atomic_init(&storage->references, references);
+    atomic_init(&storage->state, state);
+    storage->bytes = bytes;
+    storage->runtime = runtime;
+    return storage;
+}
+
+/* One with an alias can be found again until its count is 0. */
+static inline void ot_storage_release(struct storage *storage)
+{
+    if ((atomic_load_explicit(&storage->references, memory_order_acquire) > 1 || storage->alias) &&
+        atomic_fetch_sub(&storage->references, 1) > 1)
+        return;
+    if (storage->block || storage->history || storage->name || storage->unseen_users.items)
+        ot_storage_destroy(storage);
+    else
+        recycler_give(storage);
+}
 
 static inline struct storage *storage_retain(struct storage *storage)
 {

@@ -53,6 +53,7 @@ void ot_context_start(struct context *context)
                                         .race_policy = ot_settings()->races,
                                         .chosen_race_policy = ot_settings()->races,
                                         .never_traces = ot_settings()->eager};
+    context->call = &ot_call;
     context->dumps = ot_settings()->dump != NULL;
     pthread_once(&once, start_process);
     if (has_key)

@@ -62,7 +62,8 @@ struct scope {
 
 struct context {
     struct ambient ambient;
-    int call_depth; /* a composite op makes calls of its own */
+    struct call_state *call; /* the thread's ot_call, which is quicker to reach from here */
+    int call_depth;          /* a composite op makes calls of its own */
     struct origin origin;
     struct stream *displaced; /* the current stream, while the call runs on another device */
     call_site forced_site;    /* if set, it stands for the place of every call */
@@ -81,11 +82,11 @@ struct context {
 
 extern _Thread_local struct context ot_context;
 
-void ot_context_start(struct context *context);
+__attribute__((cold)) void ot_context_start(struct context *context);
 
 static inline struct context *current_context(void)
 {
-    struct context *context = &ot_context;
+    struct context *context = held_in_register(&ot_context);
     if (!context->ambient.handler)
         ot_context_start(context);
     return context;
@@ -121,14 +122,32 @@ static inline void count_write(const struct context *context, const struct tenso
  * False after an error, and where there is no device to ask. */
 bool ot_reach_device(struct context *context);
 
-/* In ownership.c. Gives a new handle, or 0. */
-uint64_t ot_own(struct context *context, enum handle_kind kind, void *object);
+/* In ownership.c. */
+bool ot_make_room_to_own(struct context *context);
 bool ot_owner_begin(struct context *context);
 /* Frees the innermost owner's handles. */
 void ot_owner_end(struct context *context);
 bool ot_keep(struct context *context, uint64_t id);
 /* Frees a handle and its object. It checks the handle, but takes null. */
 void ot_free_handle(uint64_t id, enum handle_kind kind, const char *parameter);
+
+/* Gives a new handle, or 0. */
+static inline uint64_t ot_own(struct context *context, enum handle_kind kind, void *object)
+{
+    uint32_t depth = context->owner_depth;
+    if (depth && context->owned.count == context->owned.capacity && !ot_make_room_to_own(context))
+        return 0;
+    struct handle_slot *slot = ot_handle_new(kind, object);
+    if (!slot)
+        return 0;
+    uint64_t id = handle_id(slot);
+    if (depth) {
+        slot->owner = context;
+        slot->owner_depth = depth;
+        context->owned.items[context->owned.count++] = id;
+    }
+    return id;
+}
 
 /* In scope.c. The new scope is valid until the next is entered. */
 struct scope *ot_scope_enter(struct context *context, bool owns_handles);

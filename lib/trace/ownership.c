@@ -1,6 +1,6 @@
 /* Which scope frees a handle. An owner lists the handles made in it, and at its end frees those
  * that are still live and have not been kept. */
-#include "trace/context.h"
+#include "trace/tensor_life.h"
 
 static struct handle_slot *live_slot(uint64_t id)
 {
@@ -8,7 +8,7 @@ static struct handle_slot *live_slot(uint64_t id)
 }
 
 /* Drops the handles that have been freed by hand, so that a long-lived arena stays small. */
-static bool make_room(struct context *context)
+bool ot_make_room_to_own(struct context *context)
 {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < context->owned.count; i++)
@@ -16,22 +16,6 @@ static bool make_room(struct context *context)
             context->owned.items[kept++] = context->owned.items[i];
     context->owned.count = kept;
     return ARRAY_RESERVE(context->owned, kept + 1);
-}
-
-uint64_t ot_own(struct context *context, enum handle_kind kind, void *object)
-{
-    if (context->owner_depth && context->owned.count == context->owned.capacity &&
-        !make_room(context))
-        return 0;
-    struct handle_slot *slot = ot_handle_new(kind, object);
-    if (!slot)
-        return 0;
-    if (context->owner_depth) {
-        slot->owner = context;
-        slot->owner_depth = context->owner_depth;
-        context->owned.items[context->owned.count++] = handle_id(slot);
-    }
-    return handle_id(slot);
 }
 
 bool ot_owner_begin(struct context *context)
@@ -42,11 +26,11 @@ bool ot_owner_begin(struct context *context)
     return true;
 }
 
-static void free_slot(struct handle_slot *slot, enum handle_kind kind)
+static ALWAYS_INLINE void free_slot(struct handle_slot *slot, enum handle_kind kind)
 {
     void *object = slot->object;
     if (kind == HANDLE_TENSOR) {
-        ot_tensor_free(object);
+        tensor_end(object, slot);
         return;
     }
     ot_handle_retire(slot);

@@ -2,6 +2,7 @@
 
 #include "passes/passes.h"
 #include "trace/plan_cache.h"
+#include "trace/recording.h"
 
 /* A huge trace's buffers are not kept for the next one. */
 enum { MOST_KEPT_WORDS = 1 << 20 };
@@ -9,21 +10,8 @@ enum { MOST_KEPT_WORDS = 1 << 20 };
 bool ot_recorder_add_storage(struct recorder *recorder, struct tensor *tensor,
                              struct runtime *runtime)
 {
-    struct bindings *bindings = &recorder->bindings;
-    uint32_t view = recorder->key.view_count;
-    int64_t bytes = geometry_elements(&tensor->geometry) * dtype_bytes(tensor->dtype);
-    struct storage *storage = ARRAY_RESERVE(bindings->storages, 1)
-                                  ? ot_storage_new(runtime, bytes, STORAGE_PENDING, 2)
-                                  : NULL;
-    if (!storage)
-        return false;
-    storage->recorder = recorder;
-    storage->index = bindings->storages.count;
-    bindings->storages.items[bindings->storages.count++] = (struct bound_storage){storage, 0};
-    tensor->storage = storage;
-    tensor->view = view;
-    recorder->is_damaged |= !ot_key_add_fresh(&recorder->key, tensor->dtype, &tensor->geometry);
-    return !ot_failed();
+    return recording_add_storage(recorder, tensor, runtime, tensor->geometry.rank,
+                                 geometry_elements(&tensor->geometry));
 }
 
 bool ot_check_storage(const struct recorder *recorder, const struct storage *storage)
@@ -50,11 +38,6 @@ static uint32_t *index_of_object(struct recorder *recorder, const void *object)
     return index_map_at(&recorder->indices, (uintptr_t)object);
 }
 
-static bool is_pending(const struct storage *storage)
-{
-    return atomic_load_explicit(&storage->state, memory_order_relaxed) == STORAGE_PENDING;
-}
-
 /* A view of all of a storage cannot move, so its kernels need no offset argument. */
 static bool is_whole(const struct tensor *tensor)
 {
@@ -63,17 +46,17 @@ static bool is_whole(const struct tensor *tensor)
            !ot_geometry_repeats(&tensor->geometry);
 }
 
-static uint32_t bind_storage(struct recorder *recorder, const struct tensor *tensor)
+static ALWAYS_INLINE uint32_t bind_storage(struct recorder *recorder, const struct tensor *tensor)
 {
     struct storage *storage = tensor->storage;
     struct bindings *bindings = &recorder->bindings;
-    if (is_pending(storage))
+    if (storage_is_pending(storage))
         return storage->index;
     uint32_t *index = index_of_object(recorder, storage);
     if (!index || *index != NO_INDEX)
         return index ? *index : NO_INDEX;
     if (!ARRAY_RESERVE(bindings->storages, 1) ||
-        !ot_key_add_external(&recorder->key, tensor->dtype, is_whole(tensor)))
+        !key_add_external(&recorder->key, tensor->dtype, is_whole(tensor)))
         return NO_INDEX;
     bindings->storages.items[bindings->storages.count] =
         (struct bound_storage){storage_retain(storage), tensor->geometry.offset};
@@ -91,7 +74,7 @@ static uint32_t add_operand(struct recorder *recorder, const struct tensor *tens
     struct bindings *bindings = &recorder->bindings;
     if (!tensor->storage) {
         if (!ARRAY_PUSH(bindings->scalars, tensor->value) ||
-            !ot_key_add_scalar(&recorder->key, tensor->dtype))
+            !key_add_scalar(&recorder->key, tensor->dtype))
             return NO_INDEX;
         return (bindings->scalars.count - 1) | SCALAR_OPERAND;
     }
@@ -99,55 +82,60 @@ static uint32_t add_operand(struct recorder *recorder, const struct tensor *tens
         ot_key_hint_free_axes(&recorder->key, &tensor->geometry, tensor->dynamic_axes);
     uint32_t storage = bind_storage(recorder, tensor);
     if (storage == NO_INDEX ||
-        !ot_key_add_view(&recorder->key, storage, &tensor->geometry,
-                         tensor->geometry.offset - bindings->storages.items[storage].offset))
+        !key_add_view(&recorder->key, storage, &tensor->geometry,
+                      tensor->geometry.offset - bindings->storages.items[storage].offset))
         return NO_INDEX;
     return recorder->key.view_count - 1;
 }
 
-static inline bool bind_operand(struct recorder *recorder, const struct tensor *tensor,
-                                uint32_t *operand)
+uint32_t ot_recorder_new_operand(struct recorder *recorder, const struct tensor *tensor,
+                                 const struct runtime *runtime, uint32_t *known)
 {
-    if (tensor->view != NO_INDEX && is_pending(tensor->storage)) {
-        *operand = tensor->view;
-        return true;
+    const struct storage *storage = tensor->storage;
+    if (storage && storage->runtime != runtime) {
+        ot_fail(FAIL_MIXED_DEVICES, "it runs on %s, but a tensor is on %s", runtime_label(runtime),
+                runtime_label(storage->runtime));
+        return NO_INDEX;
     }
-    /* A tensor with no handle is the call's own. */
-    uint32_t *known =
-        tensor->handle.id ? index_map_at(&recorder->indices, tensor->handle.id) : NULL;
-    if (known && *known != NO_INDEX) {
-        *operand = *known;
-        return true;
-    }
-    uint32_t capacity = recorder->indices.capacity;
-    *operand = add_operand(recorder, tensor);
+    if ((tensor->handle.id && !known) ||
+        (storage && storage->state != STORAGE_READY && !ot_check_storage(recorder, storage)))
+        return NO_INDEX;
+    if (known && *known != NO_INDEX)
+        return *known;
+    uint32_t capacity = recorder->indices.capacity, operand = add_operand(recorder, tensor);
     if (known && recorder->indices.capacity != capacity)
         known = index_map_at(&recorder->indices, tensor->handle.id);
     if (known)
-        *known = *operand;
-    return *operand != NO_INDEX;
+        *known = operand;
+    recorder->is_damaged |= operand == NO_INDEX;
+    return operand;
 }
 
-static inline bool bind_stream(struct recorder *recorder, struct stream *stream, uint32_t *result)
+static uint32_t bind_stream(struct recorder *recorder, struct stream *stream)
 {
     struct bindings *bindings = &recorder->bindings;
-    *result = 0;
     if (bindings->streams.count == 0)
-        return ARRAY_PUSH(bindings->streams, stream_retain(stream));
+        return ARRAY_PUSH(bindings->streams, stream_retain(stream)) ? 0 : NO_INDEX;
     if (bindings->streams.items[0] == stream)
-        return true;
+        return 0;
     uint32_t *index = index_of_object(recorder, stream);
     if (index && *index == NO_INDEX && ARRAY_PUSH(bindings->streams, stream_retain(stream)))
         *index = bindings->streams.count - 1;
-    *result = index ? *index : NO_INDEX;
-    return *result != NO_INDEX;
+    return index ? *index : NO_INDEX;
+}
+
+uint32_t ot_recorder_other_stream(struct recorder *recorder, struct stream *stream)
+{
+    uint32_t index = recorder->latest_stream_index = bind_stream(recorder, stream);
+    recorder->latest_stream = index == NO_INDEX ? NULL : stream;
+    return index;
 }
 
 static bool bind_other(struct recorder *recorder, const struct request *request, uint32_t *other)
 {
     struct bindings *bindings = &recorder->bindings;
     if (request->waited_on)
-        return bind_stream(recorder, request->waited_on, other);
+        return (*other = bind_stream(recorder, request->waited_on)) != NO_INDEX;
     if (request->event) {
         uint32_t *index = index_of_object(recorder, request->event);
         if (index && *index == NO_INDEX &&
@@ -170,18 +158,6 @@ static bool bind_other(struct recorder *recorder, const struct request *request,
            !ot_failed();
 }
 
-static inline bool is_usable(const struct recorder *recorder, const struct tensor *tensor,
-                             const struct stream *stream, const struct request *request)
-{
-    if (tensor->storage && tensor->storage->runtime != stream->runtime &&
-        !(request->takes_any_host && storage_is_host(tensor->storage)))
-        return ot_fail(FAIL_MIXED_DEVICES, "it runs on %s, but a tensor is on %s",
-                       runtime_label(stream->runtime), runtime_label(tensor->storage->runtime));
-    return !tensor->storage ||
-           (is_pending(tensor->storage) && tensor->storage->recorder == recorder) ||
-           ot_check_storage(recorder, tensor->storage);
-}
-
 bool ot_recorder_add(struct recorder *recorder, const struct request *request,
                      struct stream *stream, optrace_race_policy policy, struct origin origin)
 {
@@ -189,31 +165,32 @@ bool ot_recorder_add(struct recorder *recorder, const struct request *request,
     if (operand_count + result_count > MOST_NODE_ARGUMENTS)
         return ot_fail(FAIL_LIMIT, "its %d operands and results pass the limit of %d",
                        operand_count + result_count, MOST_NODE_ARGUMENTS);
-    for (int i = 0; i < operand_count; i++)
-        if (!is_usable(recorder, request->operands[i], stream, request))
+    uint32_t arguments[MOST_NODE_ARGUMENTS + 1];
+    for (int i = 0; i < operand_count + result_count; i++) {
+        const struct tensor *tensor =
+            i < operand_count ? request->operands[i] : request->results[i - operand_count];
+        bool may_be_elsewhere =
+            request->takes_any_host && tensor->storage && storage_is_host(tensor->storage);
+        arguments[i] = recording_operand(
+            recorder, tensor, may_be_elsewhere ? tensor->storage->runtime : stream->runtime);
+        if (arguments[i] == NO_INDEX)
             return false;
-    for (int i = 0; i < result_count; i++)
-        if (!is_usable(recorder, request->results[i], stream, request))
-            return false;
+    }
+    arguments[operand_count + result_count] = 0;
     struct node node = {.op = (uint16_t)request->op,
                         .dtype = (uint8_t)request->dtype,
                         .axis = (uint8_t)request->axis,
                         .race_policy = (uint8_t)policy,
                         .is_opaque = request->is_opaque,
+                        .stream = recording_stream(recorder, stream),
                         .operand_count = (uint16_t)operand_count,
                         .result_count = (uint16_t)result_count};
-    uint32_t arguments[MOST_NODE_ARGUMENTS + 1];
     struct graph_key *key = &recorder->key;
-    bool ok = bind_stream(recorder, stream, &node.stream);
-    for (int i = 0; ok && i < operand_count; i++)
-        ok = bind_operand(recorder, request->operands[i], &arguments[i]);
-    for (int i = 0; ok && i < result_count; i++)
-        ok = bind_operand(recorder, request->results[i], &arguments[operand_count + i]);
-    ok = ok && bind_other(recorder, request, &node.other) &&
-         ARRAY_PUSH(recorder->bindings.calls, origin) && ot_key_add_node(key, &node, arguments) &&
-         (!request->constant_bytes ||
-          ot_key_add_constants(key, request->constants, request->constant_bytes)) &&
-         (!request->callee || ot_key_add_callee(key, request->callee));
+    bool ok = bind_other(recorder, request, &node.other) &&
+              recording_add_node(recorder, &node, arguments, &origin) &&
+              (!request->constant_bytes ||
+               ot_key_add_constants(key, request->constants, request->constant_bytes)) &&
+              (!request->callee || ot_key_add_callee(key, request->callee));
     recorder->is_damaged |= !ok;
     return ok;
 }
@@ -241,7 +218,8 @@ static bool finish_key(struct recorder *recorder, bool traced)
                        "the trace is incomplete, because memory ran out while it was recorded");
     for (uint32_t i = 0; i < bindings->storages.count; i++) {
         struct storage *storage = bindings->storages.items[i].storage;
-        if (is_pending(storage) && storage->references > 1 && !ot_key_add_escape(&recorder->key, i))
+        if (storage_is_pending(storage) && storage->references > 1 &&
+            !ot_key_add_escape(&recorder->key, i))
             return false;
     }
     for (uint32_t i = 0; i < bindings->events.count; i++)
@@ -268,7 +246,7 @@ static void reset(struct recorder *recorder, enum storage_state new_storages)
     struct bindings *bindings = &recorder->bindings;
     for (uint32_t i = 0; i < bindings->storages.count; i++) {
         struct storage *storage = bindings->storages.items[i].storage;
-        if (is_pending(storage))
+        if (storage_is_pending(storage))
             storage_set_state(storage, new_storages);
         ot_storage_release(storage);
     }
@@ -281,6 +259,7 @@ static void reset(struct recorder *recorder, enum storage_state new_storages)
     bindings->storages.count = bindings->scalars.count = bindings->streams.count = 0;
     bindings->events.count = bindings->uploads.count = bindings->calls.count = 0;
     ot_key_clear(&recorder->key);
+    recorder->latest_stream = NULL;
     recorder->is_damaged = false;
     ot_index_map_clear(&recorder->indices);
     if (recorder->key.words.capacity > MOST_KEPT_WORDS)

@@ -40,6 +40,8 @@ struct recorder {
     struct graph_key key;
     struct bindings bindings;
     struct index_map indices; /* of objects by address, and of views and scalars by handle */
+    const struct stream *latest_stream; /* bound, or null */
+    uint32_t latest_stream_index;
     bool takes_fakes;
     bool is_damaged; /* memory ran out in the middle of an entry */
 };

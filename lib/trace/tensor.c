@@ -1,31 +1,11 @@
 #include "trace/tensor.h"
 
-#include "core/recycler.h"
-#include "trace/context.h"
-
-_Static_assert(sizeof(struct tensor) <= RECYCLED_BYTES, "a tensor fits in a recycled block");
-
-static struct tensor *new_tensor(struct context *context, optrace_dtype dtype)
-{
-    struct tensor *tensor = recycler_take();
-    if (!tensor)
-        return NULL;
-    tensor->handle.id = ot_own(context, HANDLE_TENSOR, tensor);
-    if (!tensor->handle.id) {
-        recycler_give(tensor);
-        return NULL;
-    }
-    tensor->dtype = dtype;
-    tensor->view = NO_INDEX;
-    tensor->dynamic_axes = 0;
-    tensor->storage = NULL;
-    return tensor;
-}
+#include "trace/tensor_life.h"
 
 struct tensor *ot_tensor_new(struct context *context, optrace_dtype dtype, int rank,
                              const int64_t *shape)
 {
-    struct tensor *tensor = new_tensor(context, dtype);
+    struct tensor *tensor = tensor_begin(context, dtype);
     if (!tensor)
         return NULL;
     ot_geometry_row_major(&tensor->geometry, rank, shape);
@@ -33,15 +13,14 @@ struct tensor *ot_tensor_new(struct context *context, optrace_dtype dtype, int r
         ot_tensor_free(tensor);
         return NULL;
     }
-    tensor->storage->made = context->origin;
-    tensor->storage->shape = compact_shape_of(dtype, rank, shape);
+    tensor_describe_storage(context, tensor, rank);
     return tensor;
 }
 
 struct tensor *ot_tensor_new_on(struct context *context, struct storage *storage,
                                 optrace_dtype dtype, const struct geometry *geometry)
 {
-    struct tensor *tensor = new_tensor(context, dtype);
+    struct tensor *tensor = tensor_begin(context, dtype);
     if (!tensor)
         return NULL;
     tensor->storage = storage_retain(storage);
@@ -61,7 +40,7 @@ struct tensor *ot_tensor_new_view(struct context *context, const struct tensor *
 struct tensor *ot_tensor_new_scalar(struct context *context, optrace_dtype dtype,
                                     union number value)
 {
-    struct tensor *tensor = new_tensor(context, dtype);
+    struct tensor *tensor = tensor_begin(context, dtype);
     if (!tensor)
         return NULL;
     tensor->value = value;
@@ -72,10 +51,6 @@ struct tensor *ot_tensor_new_scalar(struct context *context, optrace_dtype dtype
 
 void ot_tensor_free(struct tensor *tensor)
 {
-    if (!tensor)
-        return;
-    ot_handle_retire(handle_slot_at(tensor->handle.id));
-    if (tensor->storage)
-        ot_storage_release(tensor->storage);
-    recycler_give(tensor);
+    if (tensor)
+        tensor_end(tensor, handle_slot_at(tensor->handle.id));
 }
