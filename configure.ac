@@ -41,6 +41,7 @@ AC_SUBST([PRIVATE_LIBS], ["$OPENCL_LIBS $JANSSON_LIBS $LIBDW_LIBS $LIBS -pthread
 AS_IF([test "$enable_shared" = no], [AC_SUBST([PUBLIC_LIBS], [$PRIVATE_LIBS])])
 AC_SUBST([enable_shared])
 AC_SUBST([enable_static])
+AC_SUBST([with_mpi])
 
 AC_CONFIG_FILES([Makefile optrace.pc optrace-uninstalled.pc optrace-mpi.pc
   cmake/optrace-config.cmake cmake/optrace-config-version.cmake])
@@ -53,4 +54,6 @@ AC_MSG_NOTICE([liboptrace $PACKAGE_VERSION will be built with
     MPI library:              $with_mpi
     DLPack:                   $with_dlpack
     source lines (libdw):     $with_libdw
-    training example (zlib):  $with_zlib])
+    training example (zlib):  $with_zlib
+    CLBlast example:          $with_clblast
+    NCCL example:             $with_nccl])

@@ -14,7 +14,7 @@
 struct ranks {
     int own, count;
 #ifdef HAVE_MPI
-    optrace_communicator all;
+    optrace_mpi_communicator all;
 #endif
 };
 

@@ -15,32 +15,34 @@ extern "C" {
 
 typedef struct {
     uint64_t id;
-} optrace_communicator;
+} optrace_mpi_communicator;
 
 /* Every rank of `comm` calls this, after MPI_Init_thread with MPI_THREAD_MULTIPLE. The result has a
  * duplicate of `comm`, so its messages never meet the program's own. If it is made in a trace or an
  * arena, free it before that ends. */
-optrace_communicator optrace_mpi_new_communicator(MPI_Comm comm);
+optrace_mpi_communicator optrace_mpi_new_communicator(MPI_Comm comm);
 
 /* Every rank calls this, before MPI_Finalize. It waits for the communicator's ops. */
-optrace_status optrace_mpi_free_communicator(optrace_communicator communicator);
+optrace_status optrace_mpi_free_communicator(optrace_mpi_communicator communicator);
 
 /* Combines every rank's `t`, in place. `reduction` is MPI_SUM, MPI_MAX or any other. */
-optrace_status optrace_mpi_all_reduce(optrace_communicator communicator, optrace_tensor t,
+optrace_status optrace_mpi_all_reduce(optrace_mpi_communicator communicator, optrace_tensor t,
                                       MPI_Op reduction);
 
 /* Copies the root's `t` into every other rank's. */
-optrace_status optrace_mpi_broadcast(optrace_communicator communicator, optrace_tensor t, int root);
+optrace_status optrace_mpi_broadcast(optrace_mpi_communicator communicator, optrace_tensor t,
+                                     int root);
 
 /* Fills `dst`, in row-major order, with the `src` of each rank in turn. */
-optrace_status optrace_mpi_all_gather(optrace_communicator communicator, optrace_tensor dst,
+optrace_status optrace_mpi_all_gather(optrace_mpi_communicator communicator, optrace_tensor dst,
                                       optrace_tensor src);
 
 /* A send does not wait for its receive, so two ranks may both send first. Messages between two
  * ranks arrive in order, and `dst` must have the dtype and the number of elements that were sent.
  * With MPI_PROC_NULL for a rank, these do nothing. */
-optrace_status optrace_mpi_send(optrace_communicator communicator, optrace_tensor src, int to);
-optrace_status optrace_mpi_receive(optrace_communicator communicator, optrace_tensor dst, int from);
+optrace_status optrace_mpi_send(optrace_mpi_communicator communicator, optrace_tensor src, int to);
+optrace_status optrace_mpi_receive(optrace_mpi_communicator communicator, optrace_tensor dst,
+                                   int from);
 
 #ifdef __cplusplus
 }

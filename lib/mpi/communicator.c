@@ -49,7 +49,7 @@ static bool check_running(const char *op)
                        has_ended ? "been finalized" : "not been initialized");
 }
 
-struct communicator *ot_mpi_find(optrace_communicator handle, const char *op)
+struct communicator *ot_mpi_find(optrace_mpi_communicator handle, const char *op)
 {
     struct communicator *found;
     pthread_mutex_lock(&lock);
@@ -118,17 +118,17 @@ static uint64_t create(MPI_Comm comm)
     return id;
 }
 
-optrace_communicator optrace_mpi_new_communicator(MPI_Comm comm)
+optrace_mpi_communicator optrace_mpi_new_communicator(MPI_Comm comm)
 {
     optrace_scope site = ENTER_CALLER_SITE();
-    optrace_communicator handle = {site.id ? create(comm) : 0};
+    optrace_mpi_communicator handle = {site.id ? create(comm) : 0};
     optrace_exit(site);
     return handle;
 }
 
 /* While an error is set nothing can be awaited, and ops that are on their way still need the
  * communicator. So it stays. */
-optrace_status optrace_mpi_free_communicator(optrace_communicator communicator)
+optrace_status optrace_mpi_free_communicator(optrace_mpi_communicator communicator)
 {
     static const char op[] = "free_communicator";
     optrace_scope site = ENTER_CALLER_SITE();

@@ -36,7 +36,7 @@ struct communicator {
 };
 
 /* In communicator.c. `op` is the public function's name, less optrace_mpi_. Null after an error. */
-struct communicator *ot_mpi_find(optrace_communicator handle, const char *op);
+struct communicator *ot_mpi_find(optrace_mpi_communicator handle, const char *op);
 /* Gives false. */
 bool ot_mpi_fail(const char *kind, const char *op, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -11,7 +11,7 @@ struct op {
     struct communicator *communicator;
 };
 
-static bool begin(struct op *op, optrace_communicator communicator)
+static bool begin(struct op *op, optrace_mpi_communicator communicator)
 {
     op->arena = optrace_enter_arena();
     op->communicator = op->arena.id ? ot_mpi_find(communicator, op->name) : NULL;
@@ -85,7 +85,7 @@ static void receive_into(const struct op *op, enum transfer transfer, optrace_te
     optrace_copy(t, stage);
 }
 
-optrace_status optrace_mpi_all_reduce(optrace_communicator communicator, optrace_tensor t,
+optrace_status optrace_mpi_all_reduce(optrace_mpi_communicator communicator, optrace_tensor t,
                                       MPI_Op reduction)
 {
     struct op op = {.name = "all_reduce", .site = ENTER_CALLER_SITE()};
@@ -100,7 +100,8 @@ optrace_status optrace_mpi_all_reduce(optrace_communicator communicator, optrace
     return end(&op);
 }
 
-optrace_status optrace_mpi_broadcast(optrace_communicator communicator, optrace_tensor t, int root)
+optrace_status optrace_mpi_broadcast(optrace_mpi_communicator communicator, optrace_tensor t,
+                                     int root)
 {
     struct op op = {.name = "broadcast", .site = ENTER_CALLER_SITE()};
     if (begin(&op, communicator) && check_rank(&op, root, "root")) {
@@ -124,7 +125,7 @@ static bool check_gathering(const struct op *op, optrace_tensor dst, optrace_ten
                        room, part, ranks);
 }
 
-optrace_status optrace_mpi_all_gather(optrace_communicator communicator, optrace_tensor dst,
+optrace_status optrace_mpi_all_gather(optrace_mpi_communicator communicator, optrace_tensor dst,
                                       optrace_tensor src)
 {
     struct op op = {.name = "all_gather", .site = ENTER_CALLER_SITE()};
@@ -133,7 +134,7 @@ optrace_status optrace_mpi_all_gather(optrace_communicator communicator, optrace
     return end(&op);
 }
 
-optrace_status optrace_mpi_send(optrace_communicator communicator, optrace_tensor src, int to)
+optrace_status optrace_mpi_send(optrace_mpi_communicator communicator, optrace_tensor src, int to)
 {
     struct op op = {.name = "send", .site = ENTER_CALLER_SITE()};
     if (begin(&op, communicator) && to != MPI_PROC_NULL && check_rank(&op, to, "to"))
@@ -141,7 +142,8 @@ optrace_status optrace_mpi_send(optrace_communicator communicator, optrace_tenso
     return end(&op);
 }
 
-optrace_status optrace_mpi_receive(optrace_communicator communicator, optrace_tensor dst, int from)
+optrace_status optrace_mpi_receive(optrace_mpi_communicator communicator, optrace_tensor dst,
+                                   int from)
 {
     struct op op = {.name = "receive", .site = ENTER_CALLER_SITE()};
     if (begin(&op, communicator) && from != MPI_PROC_NULL && check_rank(&op, from, "from"))

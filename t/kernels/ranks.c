@@ -7,7 +7,7 @@
 #include <string.h>
 
 static int rank, ranks, next, previous;
-static optrace_communicator all;
+static optrace_mpi_communicator all;
 
 /* Rank 0 prints the verdict of them all. */
 static void expect_everywhere(bool passed, const char *name)
@@ -157,7 +157,7 @@ static void test_errors(void)
     ok &= fails_with("bad_argument", "'reduction' is null");
     ok &= optrace_mpi_all_reduce(all, (optrace_tensor){0}, MPI_SUM) == OPTRACE_ERROR_HANDLE &&
           took_error("null_handle");
-    optrace_mpi_all_reduce((optrace_communicator){77}, t, MPI_SUM);
+    optrace_mpi_all_reduce((optrace_mpi_communicator){77}, t, MPI_SUM);
     ok &= took_error("forged_handle");
     optrace_mpi_new_communicator(MPI_COMM_NULL);
     ok &= took_error("bad_argument");

@@ -62,6 +62,7 @@ for my $path ( glob "'$SOURCE/abi/*.abi'" ) {
   SKIP: {
         my ( $library, $release ) = $path =~ m{([^/]+)-([\d.]+)[.]abi\z}x;
         my $now = describe($library) // skip( "$library is not built", 1 );
+        skip( "$library is described with Open MPI's types", 1 ) if slurp($path) =~ /ompi_/x && $now !~ /ompi_/x;
         is( breaks( slurp($path), $now ),  q{}, "it keeps the interface of $library $release" );
         is( changes( slurp($path), $now ), q{}, 'make update-abi has stored all that it adds' ) if $release eq $RELEASE;
     }

@@ -12,19 +12,21 @@ use_installation() {
     root=$1
     PKG_CONFIG_PATH=$(dirname "$(find "$root" -name optrace.pc)")
     export PKG_CONFIG_PATH
-    libdir=${2-}$(pkg-config --variable=libdir optrace)
-    includedir=${2-}$(pkg-config --variable=includedir optrace)
+    if test $# = 2; then
+        sed -i "s#^\(libdir\|includedir\)=#&$2#" "$PKG_CONFIG_PATH"/*.pc
+    fi
+    libdir=$(pkg-config --variable=libdir optrace)
+    includedir=$(pkg-config --variable=includedir optrace)
     export LD_LIBRARY_PATH="$libdir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
     command=$(find "$root" -name optrace -type f)
     examples=$(find "$root" -name examples)
     cp "$top_srcdir"/t/package/consumer/* .
 }
 
+has_header() { test -f "$includedir/optrace_$1.h"; }
+
 # flags_of [OPTION]... MODULE...
-flags_of() {
-    pkg-config --define-variable=libdir="$libdir" --define-variable=includedir="$includedir" \
-        --cflags --libs "$@"
-}
+flags_of() { pkg-config --cflags --libs "$@"; }
 
 # The linker would take the shared library if it saw both.
 static_flags_of() { flags_of --static "$@" | sed 's/-l\(optrace[a-z-]*\)/-l:lib\1.a/g'; }
@@ -52,6 +54,10 @@ prints_the_sum() {
 # consumer_works PROGRAM COMPILER SOURCE FLAGS
 consumer_works() { build "$1" "$2" "$3 $4" && prints_the_sum "$1"; }
 
+mpi_consumer_works() {
+    build with-mpi "$1" "mpi_consumer.c -x none $(flags_of optrace-mpi)" && ./with-mpi
+}
+
 is_static() { ! readelf -d "$1" | grep 'NEEDED.*liboptrace'; }
 
 check_consumers() {
@@ -70,20 +76,27 @@ check_consumers() {
             consumer_works with-archive "$CC" consumer.c "$(static_flags_of optrace)"
         check 'it then needs no shared liboptrace' is_static with-archive
     fi
+    if has_header mpi; then
+        check 'a program of liboptrace-mpi builds and runs' mpi_consumer_works "$CC"
+        check 'so it does as C++' mpi_consumer_works "${CXX:-c++} -x c++"
+    fi
     has_command cmake || { skip 'it builds with find_package' 'there is no CMake'; return; }
     check 'it builds with find_package' build_with_cmake .
     for program in with-cmake*; do
         check "$program runs" prints_the_sum "$program"
     done
+    if has_header mpi; then
+        check 'a program of liboptrace-mpi is among them, and runs' ./mpi-with-cmake
+    fi
 }
 
 # Each header stands alone, and may be included twice.
 headers_compile() {
     for header in "$includedir"/optrace*.h; do
         printf '#include <%s>\n' "${header##*/}" "${header##*/}" >header.c
-        # shellcheck disable=SC2046,SC2086 # a word for each flag
-        $1 -Wall -Wextra -pedantic -Werror -fsyntax-only -I"$includedir" ${vendor_flags-} header.c ||
-            return
+        # shellcheck disable=SC2086 # a word for each flag
+        $1 -Wall -Wextra -pedantic -Werror -fsyntax-only -I"$includedir" ${vendor_flags-} \
+            -DCL_TARGET_OPENCL_VERSION=120 -DOMPI_SKIP_MPICXX header.c || return
     done
 }
 
@@ -97,6 +110,10 @@ exports_the_headers() {
     nm -D --defined-only --with-symbol-versions "$libdir"/liboptrace*.so |
         awk 'NF == 3 && $2 != "A" { print sub(/@@OPTRACE_[A-Z0-9_.]+$/, "", $3) ? $3 : $3 "?" }' |
         sort >exported
+    # Every build exports these, so that a program that links them starts and gets an error.
+    for part in cuda dlpack opencl; do
+        has_header $part || sed -i "/^optrace_[a-z_]*${part}[a-z_]*$/d" exported
+    done
     contains exported optrace_add && declared_functions | diff - exported
 }
 
@@ -114,7 +131,7 @@ has_man_pages() {
 }
 
 checks_a_program() {
-    build pipeline "$CC" "$examples/pipeline.c $(pkg-config --cflags --libs OpenCL)" &&
+    build pipeline "$CC" "$examples/pipeline.c $(flags_of OpenCL)" &&
         exits_with 1 "$command" check -- ./pipeline && contains stderr '[race]'
 }
 

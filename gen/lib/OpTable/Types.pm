@@ -6,8 +6,7 @@ use warnings;
 
 use Exporter       qw(import);
 use File::Basename qw(basename);
-use List::Util     qw(min);
-our @EXPORT_OK = qw(argument_type result_type parameters parameter_names function_name prototype_of declaration_of header_of section_of);
+our @EXPORT_OK = qw(argument_type result_type parameters parameter_names function_name prototype_of folded_declaration header_of section_of);
 
 # Other libraries' handles. Each points to a struct, so the library needs no header of theirs.
 my %NATIVE_STRUCTS = (
@@ -152,14 +151,17 @@ sub prototype_of {
     return $RESULTS{ $op->{returns} }{c} . function_name($op) . '(' . ( $list || 'void' ) . ')';
 }
 
-# A line that would pass the width breaks after a comma, and goes on under the first parameter.
-sub declaration_of {
-    my ( $op, $width ) = @_;
-    my ( $head, $first, @rest ) = split /(?<=[(])|(?<=,)[ ]/x, prototype_of($op) . q{;};
-    my @lines = "$head$first";
-    for my $parameter (@rest) {
-        push @lines, q{ } x min( length($head) - 1, $width / 2 ) if length("$lines[-1] $parameter") > $width;
-        $lines[-1] .= " $parameter";
+# A line that would pass the width breaks before a parameter. It goes on under the first one, if
+# there is room for the longest.
+sub folded_declaration {
+    my ( $declaration, $width ) = @_;
+    my ( $head, @parameters ) = split /(?<=[(])|(?<=,)[ ]/x, $declaration;
+    my $indent = ( grep { length("$head$_") > $width } @parameters ) ? 4 : length $head;
+    my @lines  = $head;
+    for my $parameter (@parameters) {
+        my $longer = $lines[-1] eq $head ? "$head$parameter" : "$lines[-1] $parameter";
+        if ( length $longer > $width ) { push @lines, q{ } x $indent . $parameter }
+        else                           { $lines[-1] = $longer }
     }
     return join "\n", @lines;
 }

@@ -4,10 +4,11 @@ package OpTable::Emit::Manual;
 use 5.014;
 use warnings;
 
+use File::Basename qw(dirname);
 use Pod::Man;
 
 use OpTable::Files qw(slurp);
-use OpTable::Types qw(declaration_of header_of section_of result_type);
+use OpTable::Types qw(prototype_of folded_declaration header_of section_of result_type);
 
 my %KIND_NOTES = (
     pointwise => 'The arguments broadcast against each other. The result is a new row-major tensor.',
@@ -52,7 +53,7 @@ sub pod {
     my @result = result_note($op);
     return join "\n\n",
       '=head1 NAME',        escaped("optrace_$op->{op} - $op->{summary}"),
-      '=head1 SYNOPSIS',    ' #include <' . header_of($op) . '>', declaration_of( $op, 69 ) =~ s/^/ /gmrx,
+      '=head1 SYNOPSIS',    ' #include <' . header_of($op) . '>', folded_declaration( prototype_of($op) . q{;}, 69 ) =~ s/^/ /gmrx,
       '=head1 DESCRIPTION', ( map { escaped($_) } @text ),
       ( @result ? ( '=head1 RETURN VALUE', @result ) : () ),
       '=head1 ERRORS',
@@ -75,6 +76,24 @@ sub overview {
     return $pod =~ s/\@([A-Z]+)\@/$parts{$1}/grx;
 }
 
+# liboptrace-mpi has no stanzas. Its header's comments make one page, which its functions share.
+sub mpi_pages {
+    my ($header) = @_;
+    my @names = $header =~ /^\w+[ ](optrace_mpi_\w+)[(]/gmx;
+    my @parts = (
+        '=head1 NAME',     join( ', ', 'optrace_mpi', @names ) . " - MPI's transfers as ops on a stream",
+        '=head1 SYNOPSIS', ' #include <optrace_mpi.h>', ' cc program.c $(pkg-config --cflags --libs optrace-mpi)',
+        '=head1 DESCRIPTION',
+    );
+    while ( $header =~ m{^/[*][ ](.*?)[ ][*]/\n((?:optrace_[^;]*;\n)*)}gmsx ) {
+        my ( $comment, $prototypes ) = ( $1, $2 );
+        push @parts, $prototypes =~ s/,\s+/, /grx =~ s/^(.+);$/folded_declaration( "$1;", 69 )/egmrx =~ s/^/ /gmrx,
+          escaped( $comment =~ s/^[ ][*][ ]?//gmrx ) =~ s/`(\w+)`/I<$1>/grx;
+    }
+    return page( 'optrace_mpi', join "\n\n", @parts, '=head1 SEE ALSO', "optrace(3)\n" ),
+      map { ( "man/$_.3" => ".so man3/optrace_mpi.3\n" ) } @names;
+}
+
 sub page {
     my ( $name, $pod ) = @_;
     my $parser = Pod::Man->new(
@@ -94,6 +113,7 @@ sub files {
     my ( $ops, $overview, $header ) = @_;
     my @exported = grep { $_->{exported} } @{$ops};
     return page( 'optrace', overview( \@exported, slurp($overview), slurp($header) ) ),
+      mpi_pages( slurp( dirname($header) . '/optrace_mpi.h' ) ),
       map { page( "optrace_$_->{op}", pod( $_, \@exported ) ) } @exported;
 }
 
