@@ -25,3 +25,28 @@ tests_in() {
     # shellcheck disable=SC2016 # it is for make
     make -s -C "$1" --eval='list-tests: ; @printf "%s\n" $(TESTS)' list-tests
 }
+
+# check_in FOLDER TESTS [TARGET]: `make check` on those, which shows only its failures and totals.
+check_in() {
+    make_in "$1" "${3:-check}" TESTS="$(xargs <<<"$2")" >"$1/check.log" 2>&1 && {
+        grep -E '^# (PASS|SKIP)' "$1/check.log"
+        return
+    }
+    grep -v '^PASS' "$1/check.log" | tail -n 100
+    grep -v '^\(ok\|PASS\)' "$1/test-suite.log" | head -n 500
+    return 1
+}
+
+# on_standin FOLDER PROGRAM...: test programs through the CUDA back end, if the build has that.
+on_standin() {
+    local folder=$1 program
+    shift
+    grep -q '^#define HAVE_CUDA 1' "$folder/config.h" || return 0
+    make_in "$folder" t/cuda/lib/libcuda.so.1 "$@"
+    for program; do
+        LD_LIBRARY_PATH=$PWD/$folder/t/cuda/lib OPTRACE_DEVICE=cuda:0 \
+            OPTRACE_CACHE_DIR=$folder/t/scratch/kernels "$folder/$program" >"$folder/check.log" 2>&1 ||
+            { grep -v '^ok' "$folder/check.log" | head -n 200 && return 1; }
+        echo "$program passes on the CUDA stand-in"
+    done
+}

@@ -26,7 +26,8 @@ struct loan {
 static void end_loan(DLManagedTensor *managed)
 {
     struct loan *loan = managed->manager_ctx;
-    ot_storage_release(loan->storage);
+    if (!ot_is_forked) /* a framework's garbage collector runs in its worker processes too */
+        ot_storage_release(loan->storage);
     ot_free(loan);
 }
 
