@@ -6,7 +6,8 @@
 #include "core/hash_table.h"
 #include "runtime/call.h"
 
-optrace_kernel ot_kernel_handle(struct user_kernel *kernel)
+/* Takes the caller's reference, after a failure too. The kernel may be null. */
+static optrace_kernel kernel_handle(struct user_kernel *kernel)
 {
     struct handle_slot *slot = ot_failed() ? NULL : ot_handle_new(HANDLE_KERNEL, kernel);
     if (!slot && kernel)
@@ -49,7 +50,7 @@ static optrace_kernel define_from_source(const char *signature, const char *open
             add_source(kernel, DIALECT_CUDA,
                        is_portable ? ot_portable_to_cuda(cuda) : ot_duplicate_string(cuda));
     }
-    return ot_kernel_handle(kernel);
+    return kernel_handle(kernel);
 }
 
 optrace_kernel ot_op_define_kernel(const char *signature, const char *opencl, const char *cuda)
@@ -78,7 +79,7 @@ optrace_kernel ot_define_call(const char *signature, bool (*run)(const struct bo
             ot_fail(FAIL_SIGNATURE, "'%s' is a call, so it has no group and no local memory",
                     kernel->callee.name);
     }
-    return ot_kernel_handle(kernel);
+    return kernel_handle(kernel);
 }
 
 optrace_kernel ot_op_define_native_call(const char *signature, optrace_callback *callback,

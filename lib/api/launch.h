@@ -6,8 +6,6 @@
 #include "kernel/definition.h"
 #include "trace/context.h"
 
-/* Takes the caller's reference, after a failure too. The kernel may be null. */
-optrace_kernel ot_kernel_handle(struct user_kernel *kernel);
 optrace_kernel ot_define_call(const char *signature, bool (*run)(const struct bound_call *call),
                               optrace_callback *callback, void *user);
 

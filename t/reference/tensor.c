@@ -22,14 +22,6 @@ int64_t ref_count(struct ref_shape shape)
     return count;
 }
 
-bool ref_same_shape(struct ref_shape a, struct ref_shape b)
-{
-    bool same = a.rank == b.rank;
-    for (int axis = 0; same && axis < a.rank; axis++)
-        same = a.sizes[axis] == b.sizes[axis];
-    return same;
-}
-
 bool ref_broadcast(struct ref_shape *shape, struct ref_shape other)
 {
     struct ref_shape both = {.rank = shape->rank > other.rank ? shape->rank : other.rank};

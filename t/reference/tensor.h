@@ -30,7 +30,6 @@ struct ref_tensor {
 void *ref_allocate(int64_t count, size_t size);
 
 int64_t ref_count(struct ref_shape shape);
-bool ref_same_shape(struct ref_shape a, struct ref_shape b);
 /* Broadcasts shape with other, in place. */
 bool ref_broadcast(struct ref_shape *shape, struct ref_shape other);
 /* Resolves a negative axis. */
