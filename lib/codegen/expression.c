@@ -3,19 +3,51 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
+
+/* Operands and the starts of definitions are most of a kernel's text, so they have no format.
+ * These give the end of what they write. */
+static inline char *put_word(char *at, const char *word)
+{
+    while (*word)
+        *at++ = *word++;
+    return at;
+}
+
+static inline char *put_number(char *at, uint32_t number)
+{
+    char *end = at + 1;
+    for (uint32_t rest = number; rest >= 10; rest /= 10)
+        end++;
+    for (char *digit = end; digit > at; number /= 10)
+        *--digit = (char)('0' + number % 10);
+    return end;
+}
+
+static inline char *put_type(char *at, const struct printer *printer, optrace_dtype type, int lanes)
+{
+    at = put_word(at, ot_value_type_name(type));
+    return prints_vectors(printer, lanes) ? put_number(at, (uint32_t)lanes) : at;
+}
 
 struct phrase ot_print_type(const struct printer *printer, optrace_dtype type, int lanes)
 {
-    const char *name = ot_value_type_name(type);
-    return prints_vectors(printer, lanes) ? ot_phrase("%s%d", name, lanes) : ot_phrase("%s", name);
+    struct phrase name;
+    *put_type(name.string, printer, type, lanes) = '\0';
+    return name;
 }
 
 struct phrase ot_print_operand(const struct printer *printer, struct scalar value, int lanes)
 {
-    if (value.lanes == 1 && prints_vectors(printer, lanes))
-        return ot_phrase("(%s%d)(t%u)", ot_value_type_name(value.type), lanes, value.ref);
+    struct phrase operand;
+    char *at = operand.string;
+    bool is_spread = value.lanes == 1 && prints_vectors(printer, lanes);
     bool is_array = value.lanes > 1 && !prints_vectors(printer, value.lanes);
-    return ot_phrase(is_array ? "t%u[l]" : "t%u", value.ref);
+    if (is_spread)
+        at = put_word(put_type(put_word(at, "("), printer, value.type, lanes), ")(");
+    at = put_number(put_word(at, "t"), value.ref);
+    *put_word(at, is_spread ? ")" : is_array ? "[l]" : "") = '\0';
+    return operand;
 }
 
 struct scalar ot_print_value(struct printer *printer, optrace_dtype type, int lanes,
@@ -23,14 +55,14 @@ struct scalar ot_print_value(struct printer *printer, optrace_dtype type, int la
 {
     struct scalar value = {.type = type, .lanes = lanes, .ref = printer->temporaries++};
     struct text *code = &printer->code;
-    const char *name = ot_value_type_name(type), *margin = ot_print_margin(printer);
-    if (lanes == 1)
-        ot_text_printf(code, "%s%s t%u = ", margin, name, value.ref);
-    else if (prints_vectors(printer, lanes))
-        ot_text_printf(code, "%s%s%d t%u = ", margin, name, lanes, value.ref);
-    else
-        ot_text_printf(code, "%s%s t%u[%d]; EACH(l, %d) t%u[l] = ", margin, name, value.ref, lanes,
-                       lanes, value.ref);
+    char start[MOST_MARGIN + 32];
+    memset(start, ' ', MOST_MARGIN);
+    char *at = put_type(start + margin_width(printer), printer, type, lanes);
+    at = put_number(put_word(at, " t"), value.ref);
+    bool is_array = lanes > 1 && !prints_vectors(printer, lanes);
+    ot_text_append(code, start, (size_t)(put_word(at, is_array ? "" : " = ") - start));
+    if (is_array)
+        ot_text_printf(code, "[%d]; EACH(l, %d) t%u[l] = ", lanes, lanes, value.ref);
     va_list arguments;
     va_start(arguments, format);
     ot_text_vprintf(code, format, arguments);
@@ -141,7 +173,7 @@ static struct phrase branching_helper(struct printer *printer, struct snippet_us
     return ot_print_helper(printer, use);
 }
 
-/* Empty unless we have a function of our own for it. */
+/* Ours where we have one, and else the driver's. */
 static struct phrase helper_for(struct printer *printer, enum primitive primitive,
                                 optrace_dtype type, int lanes)
 {
@@ -178,9 +210,7 @@ static struct phrase helper_for(struct printer *printer, enum primitive primitiv
     default:
         break;
     }
-    if (primitive == PRIMITIVE_REM && dtype_is_float(type))
-        return ot_phrase("fmod");
-    return ot_phrase("%s", ot_primitives[primitive].is_math ? use.name : "");
+    return ot_phrase("%s", use.name);
 }
 
 static struct scalar print_select(struct printer *printer, optrace_dtype type, int lanes,
@@ -216,7 +246,8 @@ static struct scalar print_apply(struct scalar_handler *handler, enum primitive 
     int arity = ot_primitives[primitive].arity, lanes = 1;
     for (int i = 0; i < arity; i++)
         lanes = values[i].lanes > lanes ? values[i].lanes : lanes;
-    struct phrase operands[MAX_OPERANDS] = {0};
+    struct phrase operands[MAX_OPERANDS];
+    operands[0].string[0] = operands[1].string[0] = '\0';
     for (int i = 0; i < arity; i++)
         operands[i] = ot_print_operand(printer, values[i], lanes);
     const char *a = operands[0].string, *b = operands[1].string, *symbol = symbols[primitive];
@@ -231,10 +262,10 @@ static struct scalar print_apply(struct scalar_handler *handler, enum primitive 
             printer, type, lanes, "%s(%s, t%u)",
             ot_print_helper(printer, (struct snippet_use){.name = "divide", .lanes = lanes}).string,
             a, values[1].ref);
-    struct phrase function = helper_for(printer, primitive, type, lanes);
-    if (*function.string)
-        return ot_print_value(printer, type, lanes, "%s(%s%s%s)", function.string, a,
-                              *b ? ", " : "", b);
+    if (!symbol || (primitive == PRIMITIVE_REM && dtype_is_float(type)))
+        return ot_print_value(printer, type, lanes, "%s(%s%s%s)",
+                              helper_for(printer, primitive, type, lanes).string, a, *b ? ", " : "",
+                              b);
     /* Signed overflow is undefined for scalars. */
     if (may_overflow(primitive, type) && !prints_vectors(printer, lanes))
         operands[0] = ot_phrase("(u%s)%s", ot_value_type_name(type), a);

@@ -61,9 +61,8 @@ void ot_printer_init(struct printer *printer, const struct target *target,
 
 const char *ot_print_margin(const struct printer *printer)
 {
-    static const char spaces[] = "                                        ";
-    size_t width = 4 * (size_t)printer->depth;
-    return width < sizeof spaces ? spaces + (sizeof spaces - 1 - width) : spaces;
+    static const char spaces[MOST_MARGIN + 1] = "                                ";
+    return spaces + MOST_MARGIN - margin_width(printer);
 }
 
 static void print_line(struct printer *printer, const char *ending, const char *format,
@@ -105,11 +104,11 @@ struct phrase ot_print_helper(struct printer *printer, struct snippet_use use)
 
 struct phrase ot_helper_name(const struct snippet_use *use)
 {
-    struct phrase tile =
-        use->rows ? ot_phrase("%dx%d", use->rows, use->vectors) : (struct phrase){""};
-    struct phrase lanes = use->lanes > 1 ? ot_phrase("%d", use->lanes) : (struct phrase){""};
-    return ot_phrase("ot_%s%s%s%s%s", use->name, tile.string, use->type ? "_" : "",
-                     use->type ? use->type : "", lanes.string);
+    const char *bar = use->type ? "_" : "", *type = use->type ? use->type : "";
+    struct phrase name =
+        use->rows ? ot_phrase("ot_%s%dx%d%s%s", use->name, use->rows, use->vectors, bar, type)
+                  : ot_phrase("ot_%s%s%s", use->name, bar, type);
+    return use->lanes > 1 ? ot_phrase("%s%d", name.string, use->lanes) : name;
 }
 
 static struct phrase parameter_name(const struct section *section, uint32_t index)

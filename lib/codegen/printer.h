@@ -89,6 +89,13 @@ struct scalar ot_print_scattered_load(struct printer *printer, optrace_dtype dty
 void ot_print_store(struct printer *printer, const struct lanes_in_memory *to, struct scalar value,
                     bool past_cache);
 
+enum { MOST_MARGIN = 32 };
+
+static inline int margin_width(const struct printer *printer)
+{
+    return printer->depth < MOST_MARGIN / 4 ? 4 * printer->depth : MOST_MARGIN;
+}
+
 static inline bool prints_vectors(const struct printer *printer, int lanes)
 {
     return lanes > 1 && printer->target->loops == LOOPS_CPU;

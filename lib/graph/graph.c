@@ -2,6 +2,8 @@
 
 #include "core/hash_table.h"
 
+#include <string.h>
+
 uint32_t ot_graph_add_view(struct graph *graph, uint32_t storage, const struct geometry *geometry)
 {
     struct graph_view view = {storage, *geometry};
@@ -22,12 +24,23 @@ uint32_t ot_graph_add_temporary(struct graph *graph, optrace_dtype dtype, int ra
     return ot_graph_add_view(graph, graph->storages.count - 1, &geometry);
 }
 
+/* A block starts with the count of its words that are used, that one included. */
 void *ot_graph_keep(struct graph *graph, const void *data, size_t bytes)
 {
-    void *copy = ARRAY_RESERVE(graph->kept, 1) ? ot_duplicate(data, bytes) : NULL;
-    if (copy)
-        graph->kept.items[graph->kept.count++] = copy;
-    return copy;
+    enum { BLOCK_WORDS = 120 };
+    size_t words = (bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+    uint64_t *block = graph->kept.count ? graph->kept.items[graph->kept.count - 1] : NULL;
+    if (!block || *block + words > BLOCK_WORDS) {
+        size_t room = words < BLOCK_WORDS ? BLOCK_WORDS : 1 + words;
+        block = ARRAY_RESERVE(graph->kept, 1) ? ot_alloc(room * sizeof *block) : NULL;
+        if (!block)
+            return NULL;
+        *block = 1;
+        graph->kept.items[graph->kept.count++] = block;
+    }
+    uint64_t *copy = block + *block;
+    *block += words;
+    return bytes ? memcpy(copy, data, bytes) : copy;
 }
 
 bool ot_graph_set_arguments(struct graph *graph, struct node *node, const void *arguments)

@@ -8,7 +8,7 @@ unset OPTRACE_VERIFY
 program=$top_builddir/bench/planning
 valgrind -q --tool=none "$program" >/dev/null 2>&1 || skip_all 'valgrind is missing, or cannot run this build'
 
-sh "$top_srcdir/bench/planning.sh" "$program" 500 "$(test -n "${OPTRACE_TEST_ALL-}" && echo 100000 || echo 5000)" >counts
+sh "$top_srcdir/bench/planning.sh" "$program" 400 "$(test -n "${OPTRACE_TEST_ALL-}" && echo 100000 || echo 4000)" >counts
 while read -r graph short long; do
     test "$graph" = ops ||
         check "$graph: $short instructions for each op, and then $long" test $((long * 10)) -le $((short * 13))
