@@ -43,7 +43,7 @@ static void run_on_device(float *heights, int side, int steps)
         /* The stencil and the copy are one kernel, which overwrites the older grid. */
         optrace_scope trace = optrace_enter_trace("wave");
         optrace_tensor inputs[INPUTS] = {now, before, optrace_scalar(stiffness_at(step))}, next;
-        optrace_pointwise(wave, NULL, INPUTS, inputs, 1, &next);
+        optrace_pointwise(wave, INPUTS, inputs, 1, &next, NULL);
         optrace_copy(before, next);
         optrace_exit(trace);
         now = inputs[BEFORE];

@@ -159,7 +159,7 @@ optrace_status ot_formula_apply(const struct formula *formula, call_site site,
     uint32_t count = formula->element.outputs.count, kept = 0;
     optrace_tensor made[MOST_FORMULA_ARGUMENTS];
     struct context *context = ot_call_begin(op, site);
-    if (!ot_failed() && ot_check_tensors((int)formula->element.input_count, inputs, "inputs") &&
+    if (!ot_failed() && ot_check_tensors((int)formula->element.input_count, inputs, "in") &&
         ot_owner_begin(context)) {
         if (compute_results(context, formula, inputs, made))
             for (; kept < count; kept++)
@@ -193,15 +193,14 @@ static bool check_definition(enum op op, const struct formula_definition *defini
     bool reduces = op == OP_REDUCE;
     if (reduces ? !definition->combine : !definition->element)
         return ot_check_pointer(NULL, reduces ? "combine" : "formula");
-    if (!ot_check_formula_count(definition->inputs, MOST_FORMULA_ARGUMENTS, "count") ||
+    if (!ot_check_formula_count(definition->inputs, MOST_FORMULA_ARGUMENTS, "inputs") ||
         !ot_check_formula_count(definition->outputs,
                                 reduces ? MOST_REDUCED_TOGETHER : MOST_FORMULA_ARGUMENTS,
-                                "result_count") ||
-        !ot_check_pointer(results, "results") ||
-        !ot_check_tensors(definition->inputs, inputs, "inputs"))
+                                "outputs") ||
+        !ot_check_pointer(results, "out") || !ot_check_tensors(definition->inputs, inputs, "in"))
         return false;
     return definition->element || definition->inputs == definition->outputs ||
-           ot_fail(FAIL_ARGUMENT, "'element' is NULL, so count, %d, must equal result_count, %d",
+           ot_fail(FAIL_ARGUMENT, "'element' is NULL, so inputs, %d, must equal outputs, %d",
                    definition->inputs, definition->outputs);
 }
 
@@ -227,18 +226,17 @@ static optrace_status make_and_apply(enum op op, call_site site,
     return ot_call.status;
 }
 
-optrace_status optrace_pointwise(optrace_formula *formula, const void *config, int count,
-                                 const optrace_tensor *inputs, int result_count,
-                                 optrace_tensor *results)
+optrace_status optrace_pointwise(optrace_formula *formula, int inputs, const optrace_tensor *in,
+                                 int outputs, optrace_tensor *out, const void *config)
 {
-    struct formula_definition definition = {formula, NULL, config, count, result_count, 0};
-    return make_and_apply(OP_POINTWISE, CALLER_SITE, &definition, inputs, results);
+    struct formula_definition definition = {formula, NULL, config, inputs, outputs, 0};
+    return make_and_apply(OP_POINTWISE, CALLER_SITE, &definition, in, out);
 }
 
-optrace_status optrace_reduce(optrace_formula *element, optrace_formula *combine,
-                              const void *config, int axis, int count, const optrace_tensor *inputs,
-                              int result_count, optrace_tensor *results)
+optrace_status optrace_reduce(optrace_formula *element, optrace_formula *combine, int axis,
+                              int inputs, const optrace_tensor *in, int outputs,
+                              optrace_tensor *out, const void *config)
 {
-    struct formula_definition definition = {element, combine, config, count, result_count, axis};
-    return make_and_apply(OP_REDUCE, CALLER_SITE, &definition, inputs, results);
+    struct formula_definition definition = {element, combine, config, inputs, outputs, axis};
+    return make_and_apply(OP_REDUCE, CALLER_SITE, &definition, in, out);
 }

@@ -58,10 +58,10 @@ static bool take_inputs(struct expansion *expansion, const struct expression *ex
         const struct geometry *own = &tensor_of(expansion->inputs[i])->geometry;
         struct geometry before = *shape;
         if (!is_table(uses, i) && !ot_broadcast_shape(&shape->rank, shape->shape, own))
-            return ot_fail_with_hint(
-                FAIL_SHAPE, "counted from the last axis, sizes must be equal or 1",
-                "inputs[%u] has the shape %s, which does not broadcast with %s", i, SHAPE_OF(*own),
-                SHAPE_OF(before));
+            return ot_fail_with_hint(FAIL_SHAPE,
+                                     "counted from the last axis, sizes must be equal or 1",
+                                     "in[%u] has the shape %s, which does not broadcast with %s", i,
+                                     SHAPE_OF(*own), SHAPE_OF(before));
     }
     if (!ot_check_shape(shape->rank, shape->shape))
         return false;
@@ -129,7 +129,7 @@ static optrace_tensor load(const struct expansion *expansion, const struct formu
     int rank = step->operand_count - (is_masked ? 3 : 1);
     optrace_tensor source = expansion->inputs[step->operands[0]], indices[OPTRACE_MAX_RANK];
     if (rank != tensor_of(source)->geometry.rank) {
-        ot_fail(FAIL_SHAPE, "it has %d %s, but inputs[%u] has the shape %s", rank,
+        ot_fail(FAIL_SHAPE, "it has %d %s, but in[%u] has the shape %s", rank,
                 rank == 1 ? "index" : "indices", step->operands[0],
                 SHAPE_OF(tensor_of(source)->geometry));
         return (optrace_tensor){0};

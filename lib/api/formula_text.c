@@ -104,8 +104,9 @@ static bool check_style(optrace_formula_style style)
            ot_fail(FAIL_ARGUMENT, "%d is no formula style", (int)style);
 }
 
-int64_t optrace_format_formula(optrace_formula *formula, const void *config, int inputs,
-                               int outputs, optrace_formula_style style, char *text, size_t bytes)
+int64_t optrace_format_formula(optrace_formula *formula, int inputs, int outputs,
+                               const void *config, optrace_formula_style style, char *text,
+                               size_t bytes)
 {
     if (ot_failed() || fork_forbids(ot_ops[OP_FORMAT_FORMULA].name))
         return -1;

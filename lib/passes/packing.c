@@ -18,7 +18,7 @@ struct bin {
     int64_t bytes;
     const struct target *device;
     bool may_grow;
-    struct vclock retired; /* the ends of those that have left the list */
+    ARRAY(struct moment) retired; /* each stream's last end among those that have left the list */
 };
 
 struct packer {
@@ -46,11 +46,9 @@ static void consider(struct spot *best, struct spot spot)
 
 static bool comes_after_retired(const struct bin *bin, const struct lifetime *lifetime)
 {
-    for (uint32_t stream = 0; stream < bin->retired.ticks.count; stream++) {
-        uint32_t tick = (uint32_t)bin->retired.ticks.items[stream];
-        if (tick && !lifetime_starts_after(lifetime, (struct moment){stream, tick}))
+    for (uint32_t i = 0; i < bin->retired.count; i++)
+        if (!lifetime_starts_after(lifetime, bin->retired.items[i]))
             return false;
-    }
     return true;
 }
 
@@ -189,7 +187,19 @@ static void pack_window(struct packer *packer, struct placement *order, uint32_t
         put(packer, best[i].lifetime, best[i].spot);
 }
 
-/* What has ended before a launch need only be remembered as a clock. */
+static bool note_end(struct bin *bin, struct moment end)
+{
+    for (uint32_t i = 0; i < bin->retired.count; i++) {
+        struct moment *known = &bin->retired.items[i];
+        if (known->stream == end.stream) {
+            known->tick = known->tick > end.tick ? known->tick : end.tick;
+            return true;
+        }
+    }
+    return ARRAY_PUSH(bin->retired, end);
+}
+
+/* Of what has ended before a launch, only the ends need be remembered. */
 static bool retire(struct bin *bin, uint32_t launch)
 {
     for (struct lifetime **link = &bin->lowest; *link;) {
@@ -199,7 +209,7 @@ static bool retire(struct bin *bin, uint32_t launch)
             continue;
         }
         for (int i = 0; i < lifetime->end_count; i++)
-            if (!ot_vclock_raise(&bin->retired, lifetime->ends[i].stream, lifetime->ends[i].tick))
+            if (!note_end(bin, lifetime->ends[i]))
                 return false;
         *link = lifetime->above;
         bin->count--;
@@ -269,7 +279,7 @@ bool ot_pack_lifetimes(struct lifetime *lifetimes, uint32_t count)
             pack_window(&packer, order, taken);
     }
     for (uint32_t i = 0; i < packer.bins.count; i++)
-        ot_vclock_release(&packer.bins.items[i].retired);
+        ARRAY_RELEASE(packer.bins.items[i].retired);
     ARRAY_RELEASE(packer.bins);
     return ok;
 }

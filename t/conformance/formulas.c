@@ -30,15 +30,15 @@ static void test_results_and_numbers(void)
 {
     optrace_tensor x = vector(2), out[3];
     struct counts before = counts_now();
-    optrace_pointwise(scaled_and_squared, &(double){1}, 2, (optrace_tensor[]){x, optrace_scalar(3)},
-                      3, out);
+    optrace_pointwise(scaled_and_squared, 2, (optrace_tensor[]){x, optrace_scalar(3)}, 3, out,
+                      &(double){1});
     expect(counts_since(before).launches == 1 && holds(out[0], 7) && holds(out[1], 49),
            "several results take one launch");
     put(x, 5);
     expect(holds(out[2], 2), "an output that is an input is a copy");
     before = counts_now();
-    optrace_pointwise(scaled_and_squared, &(double){-4}, 2,
-                      (optrace_tensor[]){x, optrace_scalar(2)}, 3, out);
+    optrace_pointwise(scaled_and_squared, 2, (optrace_tensor[]){x, optrace_scalar(2)}, 3, out,
+                      &(double){-4});
     expect(counts_since(before).built == 0 && holds(out[0], 6),
            "a new scalar and a new constant build no kernel");
 }
@@ -54,7 +54,7 @@ static void test_update_in_place(optrace_tensor grid)
     optrace_tensor own = optrace_empty(OPTRACE_F32, SHAPE(ROWS, COLUMNS)), shifted;
     optrace_scope trace = optrace_enter_trace("shift");
     optrace_copy(own, grid);
-    optrace_pointwise(from_the_left, NULL, 1, &own, 1, &shifted);
+    optrace_pointwise(from_the_left, 1, &own, 1, &shifted, NULL);
     optrace_copy(own, shifted);
     optrace_exit(trace);
     float got[ROWS][COLUMNS];
@@ -91,7 +91,7 @@ static void test_welford(optrace_tensor grid, int axis)
     struct counts before = counts_now();
     optrace_scope trace = optrace_enter_trace("standardise");
     optrace_tensor doubled = optrace_mul(grid, optrace_scalar(2)), moments[3];
-    optrace_reduce(one_sample, merge_moments, NULL, axis, 1, &doubled, 3, moments);
+    optrace_reduce(one_sample, merge_moments, axis, 1, &doubled, 3, moments, NULL);
     optrace_tensor deviation = optrace_sqrt(optrace_div(moments[2], moments[0]));
     optrace_tensor result = optrace_keep(optrace_div(optrace_sub(doubled, moments[1]), deviation));
     optrace_exit(trace);
@@ -132,7 +132,7 @@ static optrace_status read_rows(optrace_tensor table, int64_t last, int64_t miss
                                optrace_scalar_int(missing)},
                    result;
     optrace_write(inputs[0], rows, sizeof rows);
-    optrace_pointwise(look_up, NULL, 3, inputs, 1, &result);
+    optrace_pointwise(look_up, 3, inputs, 1, &result, NULL);
     return optrace_read(result, got, LIST_LENGTH(rows) * sizeof *got);
 }
 

@@ -333,9 +333,9 @@ static bool agrees(uint64_t seed)
     int axis = program.reduced_axis;
     trace = program.is_traced ? optrace_enter_trace("formula") : optrace_enter_arena();
     if (axis < 0)
-        optrace_pointwise(formula, &program, INPUTS, inputs, OUTPUTS, results);
+        optrace_pointwise(formula, INPUTS, inputs, OUTPUTS, results, &program);
     else
-        optrace_reduce(formula, combine, &program, axis, INPUTS, inputs, OUTPUTS, results);
+        optrace_reduce(formula, combine, axis, INPUTS, inputs, OUTPUTS, results, &program);
     for (int i = 0; i < OUTPUTS; i++)
         results[i] = optrace_keep(optrace_cast(results[i], OPTRACE_F64));
     optrace_exit(trace);

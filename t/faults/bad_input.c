@@ -79,7 +79,7 @@ static void make_scalar_call(struct attempt *attempt)
     optrace_tensor result, inputs[] = {optrace_empty(OPTRACE_F32, SHAPE(4, 4)),
                                        optrace_empty(OPTRACE_I64, SHAPE(4, 4)),
                                        optrace_empty(OPTRACE_BOOL, SHAPE(4, 4))};
-    optrace_pointwise(call_in_formula, attempt, LIST_LENGTH(inputs), inputs, 1, &result);
+    optrace_pointwise(call_in_formula, LIST_LENGTH(inputs), inputs, 1, &result, attempt);
 }
 
 static struct reply try_call(const struct public_call *op, struct choice choice, enum mode mode)

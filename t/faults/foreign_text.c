@@ -26,7 +26,7 @@ static void halve(const optrace_expr *in, optrace_expr *out, const void *config)
 static void halve_and_bend(const optrace_value *in, optrace_value *out, const void *config)
 {
     optrace_tensor half;
-    optrace_pointwise(halve, config, 1, &in->tensor, 1, &half);
+    optrace_pointwise(halve, 1, &in->tensor, 1, &half, config);
     out->tensor = optrace_gelu(half);
 }
 

@@ -49,7 +49,7 @@ static void add_in_trace(optrace_tensor part, int64_t amount, optrace_value out[
     for (int i = 0; i < 4; i++)
         optrace_empty((optrace_dtype)draw(OPTRACE_F32, OPTRACE_BOOL), (int)draw(0, 3),
                       (int64_t[]){draw(1, 99), draw(1, 99), draw(1, 99)});
-    optrace_pointwise(add_constant, &amount, 1, &part, 1, &out[0].tensor);
+    optrace_pointwise(add_constant, 1, &part, 1, &out[0].tensor, &amount);
     optrace_copy(part, optrace_keep(out[0].tensor));
     out[1].event =
         optrace_keep_event(draw(0, 1) ? optrace_new_event() : optrace_new_timing_event());

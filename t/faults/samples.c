@@ -304,6 +304,7 @@ void make_samples(const char *op, const struct parameter *parameter, struct samp
         add_axes();
         break;
     case TYPE_TENSORS:
+    case TYPE_TENSORS_IN:
         add_tensor_lists();
         break;
     case TYPE_STRING:

@@ -152,8 +152,8 @@ static bool play_formulas(void)
     optrace_tensor x = vector(2), y, total;
     optrace_scope trace = optrace_enter_trace("formulas");
     make_trace_new();
-    optrace_pointwise(add_next, NULL, 1, &x, 1, &y);
-    optrace_reduce(NULL, add_pair, NULL, 0, 1, &y, 1, &total);
+    optrace_pointwise(add_next, 1, &x, 1, &y, NULL);
+    optrace_reduce(NULL, add_pair, 0, 1, &y, 1, &total, NULL);
     optrace_keep(total);
     optrace_exit(trace);
     return holds(total, 4 * LENGTH);

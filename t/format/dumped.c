@@ -103,7 +103,7 @@ static void race_with_a_formula(optrace_stream side)
     optrace_fill(inputs[0], 1);
     optrace_fill(inputs[1], 1);
     optrace_scope on_side = optrace_enter_stream(side);
-    optrace_pointwise(negated, NULL, 2, inputs, 1, &result);
+    optrace_pointwise(negated, 2, inputs, 1, &result, NULL);
     optrace_fill(result, 0);
     optrace_exit(on_side);
 }

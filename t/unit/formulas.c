@@ -83,7 +83,7 @@ FORMULA(endless)
 static optrace_tensor applied(optrace_formula *formula, optrace_tensor a, optrace_tensor b)
 {
     optrace_tensor result = {1};
-    optrace_pointwise(formula, NULL, 2, (optrace_tensor[]){a, b}, 1, &result);
+    optrace_pointwise(formula, 2, (optrace_tensor[]){a, b}, 1, &result, NULL);
     return result;
 }
 
@@ -101,11 +101,11 @@ static void test_shapes(optrace_tensor column, optrace_tensor row)
     expect(is(applied(gaussian, column, row), OPTRACE_F32, SHAPE(4, 5)), "an unread input has");
     optrace_tensor none = optrace_empty(OPTRACE_I32, SHAPE(0, 1)), result;
     expect(is(applied(sum, none, row), OPTRACE_F16, SHAPE(0, 5)), "a shape may be empty");
-    optrace_reduce(NULL, sum, NULL, -1, 1, &row, 1, &result);
+    optrace_reduce(NULL, sum, -1, 1, &row, 1, &result, NULL);
     expect(is(result, OPTRACE_F32, SHAPE(1)), "f16 is reduced as f32");
-    optrace_reduce(NULL, mean_of_two, NULL, 0, 1, &column, 1, &result);
+    optrace_reduce(NULL, mean_of_two, 0, 1, &column, 1, &result, NULL);
     expect(is(result, OPTRACE_F32, SHAPE(1, 1)), "a result is as wide as what combine gives");
-    optrace_reduce(NULL, sum, NULL, 0, 1, &none, 1, &result);
+    optrace_reduce(NULL, sum, 0, 1, &none, 1, &result, NULL);
     expect_error("shape_mismatch", "is empty", "an empty axis is refused");
 }
 
@@ -118,7 +118,7 @@ static void test_refusals(optrace_tensor column, optrace_tensor row)
            "an error names the scalar op's line, and makes results null");
     expect_error("bad_dtype", "optrace_expr_bitwise_not", "and it names the op");
     applied(sum, row, optrace_empty(OPTRACE_F32, SHAPE(3)));
-    expect_error("shape_mismatch", "inputs[1]", "inputs that do not broadcast");
+    expect_error("shape_mismatch", "in[1]", "inputs that do not broadcast");
     applied(looked_up, row, row);
     expect_error("bad_dtype", "not an integer", "an index that is a float");
     applied(looked_up, column, column);
@@ -137,11 +137,11 @@ static void test_refusals(optrace_tensor column, optrace_tensor row)
     optrace_expr_const(1);
     expect_error("scope_order", "no formula is being made", "a scalar op outside a formula");
     optrace_tensor results[9];
-    optrace_reduce(NULL, looked_up, NULL, 0, 1, &row, 1, results);
+    optrace_reduce(NULL, looked_up, 0, 1, &row, 1, results, NULL);
     expect_error("bad_argument", "'combine' has no position", "a load in combine");
-    optrace_reduce(sum, sum, NULL, 0, 1, &row, 9, results);
+    optrace_reduce(sum, sum, 0, 1, &row, 9, results, NULL);
     expect_error("limit", "limit of 8", "too many results of a reduction");
-    optrace_reduce(NULL, sum, NULL, 0, 1, &row, 2, results);
+    optrace_reduce(NULL, sum, 0, 1, &row, 2, results, NULL);
     expect_error("bad_argument", "must equal", "too few inputs to stand for the results");
 }
 
@@ -149,7 +149,7 @@ static bool reads(optrace_formula *formula, int outputs, optrace_formula_style s
                   const char *wanted)
 {
     char text[400] = "";
-    int64_t length = optrace_format_formula(formula, NULL, 2, outputs, style, text, sizeof text);
+    int64_t length = optrace_format_formula(formula, 2, outputs, NULL, style, text, sizeof text);
     if (strcmp(text, wanted) != 0)
         tap_note("%s", text);
     return length == (int64_t)strlen(wanted) && strcmp(text, wanted) == 0;
@@ -167,11 +167,11 @@ static void test_text(void)
                      "tmp0 = add(in0, in1)\ntmp1 = 2.0\ntmp2 = div(tmp0, tmp1)\nout0 = tmp2\n"),
            "and as lines, in whichever order C made the calls");
     char text[5];
-    expect(optrace_format_formula(sum, NULL, 2, 1, OPTRACE_FORMULA_EXPRESSION, text, sizeof text) ==
+    expect(optrace_format_formula(sum, 2, 1, NULL, OPTRACE_FORMULA_EXPRESSION, text, sizeof text) ==
                    21 &&
                strcmp(text, "out0") == 0,
            "a short buffer gets the start, and the length is the whole");
-    optrace_format_formula(doubling, NULL, 1, 1, OPTRACE_FORMULA_EXPRESSION, NULL, 0);
+    optrace_format_formula(doubling, 1, 1, NULL, OPTRACE_FORMULA_EXPRESSION, NULL, 0);
     expect_error("limit", "bytes", "an expression of 2^100 terms is refused");
 }
 

@@ -1,5 +1,5 @@
-/* What the optimiser keeps of a program's order, how it shares memory, and how many launches and
- * kernels it takes. Needs no device. */
+/* What the optimiser keeps of a program's order, what it stores, how it shares memory, and how many
+ * launches and kernels it takes. Needs no device. */
 #include "conformance/support.h"
 
 #include "core/hash_table.h"

@@ -77,7 +77,8 @@ my %ARGUMENTS = (
     expr_handler  => { c => [ 'optrace_expr_handler *NAME', 'void *user' ], check => '(NAME || ot_check_pointer(NULL, "NAME"))' },
     formula       => { c => ['optrace_formula *NAME'], may_be_optional => 1 },
     formula_style => { c => ['optrace_formula_style NAME'] },
-    tensors_out   => { c => [ 'int result_count', 'optrace_tensor *NAME' ] },
+    tensors_in    => { c => [ 'int inputs', 'const optrace_tensor *NAME' ] },
+    tensors_out   => { c => [ 'int outputs', 'optrace_tensor *NAME' ] },
     text_out      => { c => [ 'char *NAME', 'size_t bytes' ] },
 
     user_kernel => { c => ['optrace_kernel NAME'], handle => 'kernel' },
