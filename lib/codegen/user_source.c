@@ -51,6 +51,7 @@ static void copy_up_to(struct rewriter *rewriter, const char *end)
 static void skip_up_to(struct rewriter *rewriter, const char *end)
 {
     for (; rewriter->copied < end; rewriter->copied++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each declaration has been read */
         if (*rewriter->copied == '\n')
             ot_text_add(rewriter->out, "\n");
 }
