@@ -95,8 +95,9 @@ static bool may_have_shortcut(const struct context *context, const struct script
            !script->needs_host && !context->dumps && !may_add_branches(context, script);
 }
 
-static bool begin_learning(struct context *context, struct learner *learner,
-                           const struct arguments *arguments)
+/* Inlined, it makes GCC 12 warn of a pointer that end_learning does take back. */
+__attribute__((noinline)) static bool
+begin_learning(struct context *context, struct learner *learner, const struct arguments *arguments)
 {
     learner->versions = ot_alloc_zeroed(arguments->count, sizeof *learner->versions);
     if (!learner->versions)
