@@ -54,12 +54,20 @@ static bool set_tiles(struct cpu_loops *loops, int axis)
     loops->tiled_axis = axis;
     loops->tile_is_whole = nest->sizes[axis] <= SHORT_AXIS;
     loops->tile_width = loops->tile_is_whole ? SHORT_TILE_WIDTH : TILE_SIDE;
+    if (nest->sizes[axis] <= 4 && !nest->reduced)
+        loops->tile_width *= 2;
     loops->tile_height = loops->tile_is_whole ? SHORT_AXIS : TILE_SIDE;
     while (!loops->tile_is_whole && loops->tile_height > 16 && tile_bytes(loops) > MOST_TILE_BYTES)
         loops->tile_height /= 2;
     return axis != nest->lane_axis && (!nest->reduced || nest->reduced == 1U << axis) &&
            nest->lanes >= 8 && tile_bytes(loops) && tile_bytes(loops) <= MOST_TILE_BYTES &&
            (nest->sizes[nest->lane_axis] >= LANES || has_shape(loops->printer, LOOP_COLUMNS));
+}
+
+/* Of a partial vector. Where its count is a literal, it needs no masks. */
+static int edge_cost(const struct nest *nest)
+{
+    return ot_nest_size_is_literal(nest, nest->lane_axis) ? 2 : 5;
 }
 
 /* For each element, beyond the instruction that a whole vector takes. */
@@ -70,7 +78,7 @@ static double access_cost(const struct cpu_loops *loops, uint32_t index, bool st
     int64_t stride = nest->accesses[index].strides[nest->lane_axis];
     double weight = stores ? 2 : 1;
     if (stride <= 1)
-        return stride && size % nest->lanes ? 2 * weight / (double)size : 0;
+        return stride && size % nest->lanes ? weight * edge_cost(nest) / (double)size : 0;
     if (stores ? ot_cpu_tiles_store(loops, index) : ot_cpu_tiles_load(loops, index)) {
         int64_t length = nest->sizes[loops->tiled_axis];
         return 0.5 * weight * (double)round_up(length, 4) / (double)length;
@@ -83,7 +91,7 @@ static double element_cost(const struct cpu_loops *loops)
     const struct nest *nest = loops->nest;
     const struct body *body = nest->body;
     int64_t size = nest->sizes[nest->lane_axis];
-    int64_t row_cost = 4 + ceil_div(size, nest->lanes) * ot_nest_cost(nest);
+    int64_t row_cost = 2 + edge_cost(nest) + ceil_div(size, nest->lanes) * ot_nest_cost(nest);
     for (uint32_t i = 0; loops->by_rows && i < body->values.count; i++)
         if (body->values.items[i].kind == VALUE_REDUCE)
             row_cost += body->values.items[i].operand_count > 1 ? 60 : 8;

@@ -103,8 +103,8 @@ static struct partial combine_as_user_does(struct nest *nest, const struct node 
     return a;
 }
 
-struct partial ot_combine_partials(struct nest *nest, uint32_t reduction, struct partial a,
-                                   struct partial b)
+static struct partial combine(struct nest *nest, uint32_t reduction, struct partial a,
+                              struct partial b, bool b_is_later)
 {
     enum { VALUE, POSITION };
     const struct value *value = value_of(nest, reduction);
@@ -117,15 +117,24 @@ struct partial ot_combine_partials(struct nest *nest, uint32_t reduction, struct
         formula(handler, type, (struct scalar[]){a.parts[VALUE], b.parts[VALUE]});
     if (!has_position(nest, reduction))
         return (struct partial){1, {result}};
-    /* Positions do not come in order, so a tie must go to the earlier one explicitly. */
-    struct scalar is_worse =
-        formula(handler, type, (struct scalar[]){b.parts[VALUE], a.parts[VALUE]});
-    struct scalar is_earlier = APPLY(handler, LT, b.parts[POSITION], a.parts[POSITION]);
-    struct scalar wins_tie = APPLY(handler, AND, is_earlier, APPLY(handler, NOT, is_worse));
-    struct scalar wins = APPLY(handler, OR, result, wins_tie);
+    struct scalar wins = result;
+    /* A tie must go to the earlier position. */
+    if (!b_is_later) {
+        struct scalar is_worse =
+            formula(handler, type, (struct scalar[]){b.parts[VALUE], a.parts[VALUE]});
+        struct scalar is_earlier = APPLY(handler, LT, b.parts[POSITION], a.parts[POSITION]);
+        struct scalar wins_tie = APPLY(handler, AND, is_earlier, APPLY(handler, NOT, is_worse));
+        wins = APPLY(handler, OR, wins, wins_tie);
+    }
     for (int k = 0; k < a.count; k++)
         a.parts[k] = APPLY(handler, SELECT, wins, b.parts[k], a.parts[k]);
     return a;
+}
+
+struct partial ot_combine_partials(struct nest *nest, uint32_t reduction, struct partial a,
+                                   struct partial b)
+{
+    return combine(nest, reduction, a, b, false);
 }
 
 /* One half of a vector, or one lane of an array. */
@@ -228,13 +237,14 @@ static struct partial with_subtotals(struct nest *nest, uint32_t reduction)
 
 void ot_step_reductions(struct nest *nest, int pass)
 {
+    bool is_in_order = __builtin_popcount(nest->reduced) == 1;
     for (uint32_t i = 0; i < nest->body->values.count; i++) {
         const struct nest_value *info = &nest->values[i];
         if (!ot_nest_reduces_in_pass(nest, i, pass))
             continue;
         struct partial input = current_input(nest, i);
         set_partial(nest, info->running,
-                    ot_combine_partials(nest, i, get_partial(nest, info->running), input));
+                    combine(nest, i, get_partial(nest, info->running), input, is_in_order));
         if (!info->total.count)
             continue;
         ot_print_open(&nest->printer, "if (terms %% %d == 0)", SUBTOTAL_TERMS);
