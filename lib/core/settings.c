@@ -112,6 +112,7 @@ static void read_settings(void)
         "OPTRACE_RACES", policy_names, COUNT_OF(policy_names), "repair, error, warn or off");
     settings.eager = read_switch("OPTRACE_EAGER");
     settings.verify = read_switch("OPTRACE_VERIFY");
+    settings.tune = read_switch("OPTRACE_TUNE");
     read_loops();
     read_shake();
     read_log_topics();

@@ -24,6 +24,7 @@ struct settings {
     optrace_race_policy races;
     bool eager;
     bool verify;
+    bool tune;
     bool shake;
     uint64_t shake_seed;
     bool force_gpu_loops;

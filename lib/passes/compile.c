@@ -19,6 +19,7 @@ static const struct {
     {"dead stores", ot_drop_dead_stores, false},
     {"epilogues", ot_fuse_epilogues, false},
     {"generate", ot_generate_sections, false},
+    {"tune", ot_tune_sections, false},
     {"batch", ot_batch_launches, false},
     {"memory", ot_plan_memory, false},
     {"emit", ot_emit_steps, false},
@@ -38,9 +39,10 @@ static void release(struct compilation *compilation)
     ot_graph_release(&compilation->graph);
 }
 
-struct plan *ot_compile_graph(struct graph *graph, const struct target *target)
+struct plan *ot_compile_graph(struct graph *graph, const struct target *target,
+                              const struct tuner *tuner)
 {
-    struct compilation compilation = {.default_target = target, .graph = *graph};
+    struct compilation compilation = {.default_target = target, .tuner = tuner, .graph = *graph};
     *graph = (struct graph){0};
     struct plan *plan = compilation.plan = ot_alloc_zeroed(1, sizeof *plan);
     bool verifies = ot_settings()->verify;
@@ -62,7 +64,7 @@ struct plan *ot_compile(const struct graph_key *key, const struct target *target
 {
     struct graph graph;
     if (ot_key_decode(key, &graph))
-        return ot_compile_graph(&graph, target);
+        return ot_compile_graph(&graph, target, NULL);
     ot_graph_release(&graph);
     return NULL;
 }

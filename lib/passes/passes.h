@@ -7,7 +7,7 @@
 #include "core/target.h"
 #include "graph/key.h"
 #include "order/region.h"
-#include "plan/plan.h"
+#include "plan/tuner.h"
 
 /* Nodes that run as one loop nest, or a single node that fuses with nothing. */
 struct group {
@@ -34,6 +34,7 @@ struct group_access {
 
 struct compilation {
     const struct target *default_target; /* see target_of */
+    const struct tuner *tuner;           /* or null */
     struct graph graph;
     struct storage_use *uses; /* from inlining on, when the nodes no longer change */
     bool *inlined;            /* for each node: it is computed where it is used, and never stored */
@@ -46,14 +47,15 @@ struct compilation {
 /* Null after a failure. Needs no device. The target is for a key that names none. */
 struct plan *ot_compile(const struct graph_key *key, const struct target *target);
 /* The same for a decoded graph, which it takes. */
-struct plan *ot_compile_graph(struct graph *graph, const struct target *target);
+struct plan *ot_compile_graph(struct graph *graph, const struct target *target,
+                              const struct tuner *tuner);
 
 typedef bool compiler_pass(struct compilation *compilation);
 
 compiler_pass ot_order_streams, ot_outline_order, ot_share_subexpressions, ot_remove_dead_code,
     ot_prune_waits, ot_split_reductions, ot_choose_inlining, ot_fuse, ot_drop_dead_stores,
-    ot_fuse_epilogues, ot_generate_sections, ot_batch_launches, ot_plan_memory, ot_emit_steps,
-    ot_verify_plan;
+    ot_fuse_epilogues, ot_generate_sections, ot_tune_sections, ot_batch_launches, ot_plan_memory,
+    ot_emit_steps, ot_verify_plan;
 
 struct region ot_region_of_graph_view(const struct graph *graph, const struct graph_view *view);
 struct region ot_region_of_access(const struct graph *graph, const struct body_access *access);

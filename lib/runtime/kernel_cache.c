@@ -256,8 +256,8 @@ static bool attach_launches(struct plan *plan, const struct bindings *bindings,
     return true;
 }
 
-static bool load_for_device(struct plan *plan, const struct bindings *bindings,
-                            struct runtime *runtime)
+bool ot_load_kernels_for(struct plan *plan, const struct bindings *bindings,
+                         struct runtime *runtime)
 {
     struct loading loading = {
         .runtime = runtime,
@@ -281,7 +281,7 @@ bool ot_load_kernels(struct plan *plan, const struct bindings *bindings)
         struct runtime *runtime = bindings->streams.items[i]->runtime;
         if (is_loaded[runtime->number])
             continue;
-        if (!load_for_device(plan, bindings, runtime))
+        if (!ot_load_kernels_for(plan, bindings, runtime))
             return false;
         is_loaded[runtime->number] = true;
         devices++;
@@ -289,16 +289,21 @@ bool ot_load_kernels(struct plan *plan, const struct bindings *bindings)
     return devices != 1 || ot_replay_prepare(plan, bindings->streams.items[0]->runtime);
 }
 
-void ot_plan_release(struct plan *plan)
+void ot_unload_kernels(struct plan *plan)
 {
-    if (!plan || atomic_fetch_sub(&plan->references, 1) > 1)
-        return;
-    ot_replay_release(plan);
     pthread_mutex_lock(&lock);
     for (uint32_t i = 0; i < plan->launches.count; i++)
         if (plan->launches.items[i].loaded)
             plan->launches.items[i].loaded->launches--;
     pthread_mutex_unlock(&lock);
+}
+
+void ot_plan_release(struct plan *plan)
+{
+    if (!plan || atomic_fetch_sub(&plan->references, 1) > 1)
+        return;
+    ot_replay_release(plan);
+    ot_unload_kernels(plan);
     ot_plan_free(plan);
 }
 

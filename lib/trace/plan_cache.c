@@ -5,6 +5,7 @@
 #include "core/settings.h"
 #include "passes/passes.h"
 #include "runtime/kernel_cache.h"
+#include "runtime/timer.h"
 #include "trace/families.h"
 
 #include <string.h>
@@ -123,8 +124,10 @@ static struct plan *make_plan(const struct lookup *lookup)
     bool is_new = !lookup->trace_name || !ot_join_family(&graph, &lookup->key->hints);
     count_lookup(lookup, !is_new);
     counter_add(COUNTER_PLANS, lookup->trace_name != NULL);
+    struct timer timer = ot_timer(bindings);
     struct plan *plan =
-        ot_compile_graph(&graph, &bindings->streams.items[0]->runtime->device->target);
+        ot_compile_graph(&graph, &bindings->streams.items[0]->runtime->device->target,
+                         ot_settings()->tune ? &timer.tuner : NULL);
     if (!plan)
         return NULL;
     plan->references = 1;

@@ -1,4 +1,5 @@
-/* Kernels are kept on disk from one process to the next, and a damaged entry is built again. */
+/* Kernels, and the loop shapes that tuning has chosen, are kept on disk from one process to the
+ * next. A damaged entry is built again. */
 #include "conformance/process.h"
 
 #include <fcntl.h>
@@ -42,6 +43,53 @@ static void expect_builds(int64_t kernels, const char *name)
 {
     struct outcome outcome = run_process("OPTRACE_CACHE_DIR", folder, compute);
     expect_outcome(&outcome, outcome.answer && outcome.counts.built == kernels, name);
+}
+
+/* Large enough to be tuned, and in place, so that a trial on the real data would show. */
+static int compute_tuned(void)
+{
+    enum { SIDE = 384 };
+    static float host[SIDE][SIDE];
+    setenv("OPTRACE_TUNE", "1", 1);
+    setenv("OPTRACE_LOG", "kernels", 1);
+    for (int i = 0; i < SIDE * SIDE; i++)
+        host[i / SIDE][i % SIDE] = (float)i;
+    optrace_scope arena = optrace_enter_arena();
+    optrace_tensor a = optrace_empty(OPTRACE_F32, SHAPE(SIDE, SIDE));
+    optrace_tensor sum = optrace_empty(OPTRACE_F32, SHAPE(SIDE, SIDE));
+    optrace_write(a, host, sizeof host);
+    optrace_write(sum, host, sizeof host);
+    optrace_scope trace = optrace_enter_trace("tuned");
+    optrace_copy(sum, optrace_add(sum, optrace_transpose(a, 0, 1)));
+    optrace_exit(trace);
+    bool right = optrace_read(sum, host, sizeof host) == OPTRACE_OK;
+    for (int i = 0; i < SIDE * SIDE; i++)
+        right &= host[i / SIDE][i % SIDE] == (float)((i / SIDE + i % SIDE) * (SIDE + 1));
+    optrace_exit(arena);
+    return right;
+}
+
+static int compute_deterministically(void)
+{
+    setenv("OPTRACE_TUNE", "1", 1); /* before the library's first call */
+    optrace_scope deterministic = optrace_enter_deterministic(true);
+    int right = compute_tuned();
+    optrace_exit(deterministic);
+    return right;
+}
+
+static void test_tuning(void)
+{
+    snprintf(folder, sizeof folder, "%s/tuned", scratch_folder());
+    struct outcome outcome = run_process("OPTRACE_CACHE_DIR", folder, compute_deterministically);
+    expect_outcome(&outcome, outcome.answer && outcome.counts.built == 1,
+                   "a deterministic trace is not tuned");
+    outcome = run_process("OPTRACE_CACHE_DIR", folder, compute_tuned);
+    expect_outcome(&outcome, outcome.answer && outcome.counts.built > 0,
+                   "another tries more loop shapes, and leaves the program's data alone");
+    outcome = run_process("OPTRACE_CACHE_DIR", folder, compute_tuned);
+    expect_outcome(&outcome, outcome.answer && !*outcome.printed,
+                   "the next process builds and times nothing");
 }
 
 static bool flip_a_byte(int file, off_t size)
@@ -102,5 +150,6 @@ int main(void)
     outcome = run_process("OPTRACE_CACHE_DIR", "/dev/null/kernels", compute);
     expect_outcome(&outcome, outcome.answer && strstr(outcome.printed, "OPTRACE_CACHE_DIR"),
                    "a folder that cannot be made costs a warning, and no more");
+    test_tuning();
     return tap_done();
 }

@@ -18,6 +18,7 @@ static void test_bad_values(void)
     } cases[] = {{"OPTRACE_RACES", "fix", "bad_setting", "repair, error, warn or off"},
                  {"OPTRACE_EAGER", "2", "bad_setting", "0 or 1"},
                  {"OPTRACE_VERIFY", "always", "bad_setting", "0 or 1"},
+                 {"OPTRACE_LOOPS", "gpu,wide", "bad_setting", "narrow"},
                  {"OPTRACE_SHAKE", "hard", "bad_setting", "whole number"},
                  {"OPTRACE_DEVICE", "abacus:0", "bad_setting", ":N"}};
     for (int i = 0; i < LIST_LENGTH(cases); i++) {

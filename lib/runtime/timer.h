@@ -1,0 +1,16 @@
+/* The tuner of OPTRACE_TUNE=1. It times a contest's entrants on the device, and keeps the winner's
+ * number in the disk cache. */
+#ifndef OT_RUNTIME_TIMER_H
+#define OT_RUNTIME_TIMER_H
+
+#include "plan/tuner.h"
+#include "runtime/run.h"
+
+struct timer {
+    struct tuner tuner;
+    const struct bindings *bindings; /* of the graph that is being planned */
+};
+
+struct timer ot_timer(const struct bindings *bindings);
+
+#endif
