@@ -2,11 +2,11 @@
  * The traced and hand-fused variants count only the bytes that the workload must move; the unfused
  * one counts those of all its kernels. cuda_ratios checks that the three agree. */
 #include "raw_cuda.h"
+#include "raw_workloads.h"
 #include "timing.h"
 #include "traced.h"
 
 #include <stdio.h>
-#include <string.h>
 
 enum { ROUNDS = 7 };
 
@@ -20,14 +20,8 @@ static double bytes_per_step(const struct variant *variant)
 /* Bandwidths are in bytes per microsecond. */
 static double copy_bandwidth(void)
 {
-    const struct raw_workload *floors = raw_workloads;
-    while (strcmp(floors->name, "floor") != 0)
-        floors++;
-    const struct raw_variant *raw = floors->variants;
-    while (strcmp(raw->name, "copy") != 0)
-        raw++;
-    struct variant copy = by_hand(raw);
-    floors->setup();
+    struct variant copy = by_hand(raw_floors.copy);
+    raw_floors.setup();
     time_in_turns(&copy, 1, ROUNDS);
     double bandwidth = bytes_per_step(&copy) / copy.microseconds;
     raw_free_tensors();
@@ -36,9 +30,8 @@ static double copy_bandwidth(void)
 
 static void print_shares(const struct raw_workload *raw, double copy)
 {
-    struct variant variants[] = {through_library("traced", traced_step),
-                                 by_hand(&raw->variants[RAW_FUSED]),
-                                 by_hand(&raw->variants[RAW_UNFUSED])};
+    struct variant variants[] = {through_library(traced_step), by_hand(raw->fused),
+                                 by_hand(raw->unfused)};
     raw->setup();
     traced_begin(traced_find(raw->name));
     time_in_turns(variants, COUNT(variants), ROUNDS);
@@ -69,7 +62,6 @@ int main(int argc, char **argv)
     printf("%-13s %9s %15s %15s %15s\n", "workload", "MB a step", "traced", "hand-fused",
            "unfused");
     for (const struct raw_workload *raw = raw_workloads; raw->name; raw++)
-        if (traced_find(raw->name))
-            print_shares(raw, copy);
+        print_shares(raw, copy);
     return 0;
 }

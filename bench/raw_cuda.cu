@@ -125,6 +125,8 @@ INLINE float chained(float a, float b)
     return a;
 }
 
-KERNEL(256) chain(four *out, const four *in, float b) UNARY(chained(a, b))
+INLINE void apply_chain(four *out, const four *in, float b) UNARY(chained(a, b))
+
+KERNEL(256) chain(four *x, float b) { apply_chain(x, x, b); }
 KERNEL(256) copy(four *__restrict__ out, const four *__restrict__ in) { out[HERE] = in[HERE]; }
 KERNEL(256) empty() {}

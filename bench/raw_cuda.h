@@ -1,8 +1,8 @@
-/* The workloads in hand-written CUDA, behind the interface of raw_opencl.h. */
+/* What the CUDA baseline has beyond raw_device.h. */
 #ifndef BENCH_RAW_CUDA_H
 #define BENCH_RAW_CUDA_H
 
-#include "raw_opencl.h"
+#include <stdint.h>
 
 /* The bytes that the kernels launched so far read and write. */
 int64_t raw_bytes_moved(void);

@@ -1,5 +1,6 @@
 #include "timing.h"
 
+#include "raw_device.h"
 #include "traced.h"
 
 #include <math.h>
@@ -7,19 +8,17 @@
 
 static const double least_batch_seconds = 0.02;
 
-struct variant by_hand(const struct raw_variant *raw)
+struct variant by_hand(step_function *step)
 {
-    return (struct variant){
-        .name = raw->name, .step = raw->step, .finish = raw_finish, .launch_count = raw_launches};
+    return (struct variant){.step = step, .finish = raw_finish, .launch_count = raw_launches};
 }
 
-struct variant through_library(const char *name, step_function *step)
+struct variant through_library(step_function *step)
 {
-    return (struct variant){
-        .name = name, .step = step, .finish = traced_finish, .launch_count = traced_launches};
+    return (struct variant){.step = step, .finish = traced_finish, .launch_count = traced_launches};
 }
 
-static double seconds_now(void)
+double seconds_now(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -28,6 +27,8 @@ static double seconds_now(void)
 
 double run_batch(const struct variant *variant, int steps)
 {
+    if (!variant->step)
+        return variant->run_elsewhere ? variant->run_elsewhere(variant->name, steps) : NAN;
     double start = seconds_now();
     for (int k = 0; k < steps; k++)
         variant->step(k);
@@ -38,23 +39,29 @@ double run_batch(const struct variant *variant, int steps)
 static int steps_for_a_batch(const struct variant *variant)
 {
     int steps = 1;
-    while (fmin(run_batch(variant, steps), run_batch(variant, steps)) < least_batch_seconds)
+    while (run_batch(variant, steps) < least_batch_seconds ||
+           run_batch(variant, steps) < least_batch_seconds)
         steps *= 2;
     return steps;
+}
+
+static int64_t launches_so_far(const struct variant *variant)
+{
+    return variant->launch_count ? variant->launch_count() : 0;
 }
 
 void time_in_turns(struct variant *variants, size_t count, int rounds)
 {
     for (struct variant *v = variants; v < variants + count; v++) {
         v->batch_steps = steps_for_a_batch(v);
-        v->microseconds = INFINITY;
+        v->microseconds = NAN;
     }
     for (int round = 0; round < rounds; round++) {
         for (struct variant *v = variants; v < variants + count; v++) {
-            int64_t launches_before = v->launch_count();
+            int64_t launches_before = launches_so_far(v);
             double seconds = run_batch(v, v->batch_steps);
             v->microseconds = fmin(v->microseconds, seconds * 1e6 / v->batch_steps);
-            v->launches = (double)(v->launch_count() - launches_before) / v->batch_steps;
+            v->launches = (double)(launches_so_far(v) - launches_before) / v->batch_steps;
         }
     }
 }

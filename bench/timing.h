@@ -3,19 +3,26 @@
 #ifndef BENCH_TIMING_H
 #define BENCH_TIMING_H
 
-#include "raw_opencl.h"
+#include "workload.h"
 
+#include <stdint.h>
+
+/* One that is all zeros is absent: it does not run, and its time is NaN. */
 struct variant {
-    const char *name;
     step_function *step;
     void (*finish)(void);
     int64_t (*launch_count)(void);
+    /* Or else another process runs it, and this gives the seconds. */
+    double (*run_elsewhere)(const char *name, int steps);
+    const char *name;
+
     int batch_steps;
     double microseconds, launches; /* per step */
 };
 
-struct variant by_hand(const struct raw_variant *raw);
-struct variant through_library(const char *name, step_function *step);
+struct variant by_hand(step_function *step);
+struct variant through_library(step_function *step);
+double seconds_now(void);
 /* Gives the seconds. */
 double run_batch(const struct variant *variant, int steps);
 void time_in_turns(struct variant *variants, size_t count, int rounds);

@@ -1,7 +1,7 @@
 /* Public calls only, one for each arithmetic op of a formula: all fusing is left to the library. */
 #include "traced.h"
 
-#include "raw_opencl.h"
+#include "raw_workloads.h"
 
 #include <optrace.h>
 
@@ -13,6 +13,7 @@
 static struct {
     const struct traced_workload *workload;
     optrace_scope arena;
+    optrace_function compiled;
     size_t tensor_count, result_count;
     optrace_tensor results[TENSORS];
 } current;
@@ -68,13 +69,22 @@ static void adam_setup(void)
     adam.g = next_vector();
 }
 
-static void adam_body(int k)
+static const double b1 = 0.9, b2 = 0.999;
+
+static void adam_numbers(int k, optrace_value *in)
 {
-    const double b1 = 0.9, b2 = 0.999, t = 1 + k % 100;
-    const double step = 1e-3 / (1 - pow(b1, t)), c = 1 / sqrt(1 - pow(b2, t));
+    const double t = 1 + k % 100;
+    in[0].tensor = optrace_scalar(1e-3 / (1 - pow(b1, t)));
+    in[1].tensor = optrace_scalar(1 / sqrt(1 - pow(b2, t)));
+}
+
+static void adam_body(const optrace_value *in)
+{
+    const optrace_tensor step = in[0].tensor, c = in[1].tensor;
     optrace_tensor m = optrace_add(scaled(adam.m, b1), scaled(adam.g, 1 - b1));
     optrace_tensor v = optrace_add(scaled(adam.v, b2), optrace_mul(scaled(adam.g, 1 - b2), adam.g));
-    optrace_tensor move = optrace_div(scaled(m, step), shifted(scaled(optrace_sqrt(v), c), 1e-8));
+    optrace_tensor move =
+        optrace_div(optrace_mul(m, step), shifted(optrace_mul(optrace_sqrt(v), c), 1e-8));
     optrace_copy(adam.m, m);
     optrace_copy(adam.v, v);
     optrace_copy(adam.p, optrace_sub(adam.p, move));
@@ -97,9 +107,9 @@ static optrace_tensor normal_cdf(optrace_tensor d)
     return scaled(shifted(optrace_erf(scaled(d, sqrt(0.5))), 1), 0.5);
 }
 
-static void blackscholes_body(int k)
+static void blackscholes_body(const optrace_value *in)
 {
-    (void)k;
+    (void)in;
     const double r = 0.02, sigma = 0.3;
     optrace_tensor w = scaled(optrace_sqrt(option.years), sigma);
     optrace_tensor log_ratio = optrace_log(optrace_div(option.spot, option.strike));
@@ -123,16 +133,16 @@ static void matrix_setup(void)
     matrix.bias = next_vector();
 }
 
-static void softmax_body(int k)
+static void softmax_body(const optrace_value *in)
 {
-    (void)k;
+    (void)in;
     optrace_tensor e = optrace_exp(optrace_sub(matrix.x, optrace_amax(matrix.x, -1)));
     optrace_copy(matrix.y, optrace_div(e, optrace_sum(e, -1)));
 }
 
-static void layernorm_body(int k)
+static void layernorm_body(const optrace_value *in)
 {
-    (void)k;
+    (void)in;
     optrace_tensor d = optrace_sub(matrix.x, optrace_mean(matrix.x, -1));
     optrace_tensor variance = optrace_mean(optrace_mul(d, d), -1);
     optrace_tensor normal = optrace_div(d, optrace_sqrt(shifted(variance, 1e-5)));
@@ -151,9 +161,9 @@ static void multi_tensor_setup(void)
     }
 }
 
-static void multi_tensor_body(int k)
+static void multi_tensor_body(const optrace_value *in)
 {
-    (void)k;
+    (void)in;
     for (int i = 0; i < TENSORS; i++)
         optrace_copy(pairs[i].p, optrace_sub(pairs[i].p, scaled(pairs[i].g, 0.01)));
 }
@@ -175,9 +185,9 @@ static void fanout_setup(void)
     }
 }
 
-static void fanout_body(int k)
+static void fanout_body(const optrace_value *in)
 {
-    (void)k;
+    (void)in;
     optrace_stream main_stream = optrace_current_stream();
     optrace_record_event(forked, main_stream);
     for (int q = 0; q < BRANCHES; q++) {
@@ -197,13 +207,13 @@ static void fanout_body(int k)
 const struct traced_workload *traced_find(const char *name)
 {
     static const struct traced_workload workloads[] = {
-        {"adam_small", adam_setup, adam_body},
-        {"adam_large", adam_setup, adam_body},
-        {"blackscholes", blackscholes_setup, blackscholes_body},
-        {"softmax", matrix_setup, softmax_body},
-        {"layernorm", matrix_setup, layernorm_body},
-        {"multi_tensor", multi_tensor_setup, multi_tensor_body},
-        {"fanout", fanout_setup, fanout_body},
+        {"adam_small", adam_setup, adam_body, adam_numbers, 1.5, true},
+        {"adam_large", adam_setup, adam_body, adam_numbers, 1.05, false},
+        {"blackscholes", blackscholes_setup, blackscholes_body, NULL, 1.5, false},
+        {"softmax", matrix_setup, softmax_body, NULL, 1.25, false},
+        {"layernorm", matrix_setup, layernorm_body, NULL, 1.25, false},
+        {"multi_tensor", multi_tensor_setup, multi_tensor_body, NULL, 1.5, true},
+        {"fanout", fanout_setup, fanout_body, NULL, 1.5, true},
     };
     for (size_t i = 0; i < COUNT(workloads); i++)
         if (strcmp(workloads[i].name, name) == 0)
@@ -219,10 +229,18 @@ const char *traced_open_device(void)
     return name;
 }
 
+static void compiled_body(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)out, (void)config;
+    current.workload->body(in);
+}
+
 void traced_begin(const struct traced_workload *workload)
 {
     current.workload = workload;
     current.arena = optrace_enter_arena();
+    current.compiled =
+        optrace_compile(workload->name, compiled_body, workload->numbers ? NUMBERS : 0, 0);
     current.tensor_count = current.result_count = 0;
     workload->setup();
     traced_finish();
@@ -230,9 +248,22 @@ void traced_begin(const struct traced_workload *workload)
 
 void traced_step(int k)
 {
+    optrace_value in[NUMBERS];
     optrace_scope trace = optrace_enter_trace(current.workload->name);
-    current.workload->body(k);
+    if (current.workload->numbers)
+        current.workload->numbers(k, in);
+    current.workload->body(in);
     optrace_exit(trace);
+}
+
+void compiled_step(int k)
+{
+    optrace_value in[NUMBERS] = {0};
+    if (current.workload->numbers)
+        current.workload->numbers(k, in);
+    optrace_call(current.compiled, in, NULL, NULL, 0);
+    for (int i = 0; current.workload->numbers && i < NUMBERS; i++)
+        optrace_free(in[i].tensor);
 }
 
 void traced_finish(void)
@@ -248,13 +279,8 @@ int64_t traced_launches(void)
 
 struct values traced_result(size_t index)
 {
-    struct values values = {.count = (size_t)optrace_numel(current.results[index])};
     exit_on_error();
-    values.data = calloc(values.count, sizeof *values.data);
-    if (!values.data) {
-        perror("ratios");
-        exit(EXIT_DEVICE_FAILED);
-    }
+    struct values values = new_values((size_t)optrace_numel(current.results[index]));
     optrace_read(current.results[index], values.data, values.count * sizeof *values.data);
     exit_on_error();
     return values;
@@ -262,6 +288,7 @@ struct values traced_result(size_t index)
 
 void traced_end(void)
 {
+    optrace_free_function(current.compiled);
     optrace_exit(current.arena);
     optrace_empty_cache();
     exit_on_error();

@@ -4,23 +4,29 @@
 
 #include "workload.h"
 
-#include <stdint.h>
+#include <optrace.h>
+
+enum { NUMBERS = 2 };
 
 struct traced_workload {
     const char *name;
     void (*setup)(void);
-    step_function *body;
+    void (*body)(const optrace_value *numbers);
+    void (*numbers)(int k, optrace_value *numbers); /* makes step k's scalars; may be null */
+    double target;                                  /* against the hand-fused variant */
+    bool is_small;                                  /* the host's time counts */
 };
 
 /* Gives the device's name. */
 const char *traced_open_device(void);
 
-/* Null if the library has no side in this workload. */
 const struct traced_workload *traced_find(const char *name);
 
 /* Copies the data of the hand-written workload, which must just have been set up. */
 void traced_begin(const struct traced_workload *workload);
+/* A step in a trace scope, or as a compiled function. */
 void traced_step(int k);
+void compiled_step(int k);
 void traced_finish(void);
 int64_t traced_launches(void);
 /* Results count as the hand-written ones do. */

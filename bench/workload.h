@@ -1,8 +1,9 @@
-/* What both sides of the benchmark share. The formulas are at the top of raw_opencl.c. */
+/* What both sides of the benchmark share. The formulas are at the top of raw_workloads.c. */
 #ifndef BENCH_WORKLOAD_H
 #define BENCH_WORKLOAD_H
 
-#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
@@ -21,5 +22,15 @@ struct values {
     float *data;
     size_t count;
 };
+
+static inline struct values new_values(size_t count)
+{
+    struct values values = {calloc(count, sizeof(float)), count};
+    if (!values.data) {
+        perror("ratios");
+        exit(EXIT_DEVICE_FAILED);
+    }
+    return values;
+}
 
 #endif
