@@ -159,7 +159,9 @@ optrace_status ot_formula_apply(const struct formula *formula, call_site site,
     uint32_t count = formula->element.outputs.count, kept = 0;
     optrace_tensor made[MOST_FORMULA_ARGUMENTS];
     struct context *context = ot_call_begin(op, site);
-    if (!ot_failed() && ot_check_tensors((int)formula->element.input_count, inputs, "in") &&
+    struct placed_parameter placed = {"in", inputs, (int)formula->element.input_count, true};
+    if (!ot_failed() && ot_check_tensors(placed.count, inputs, placed.name) &&
+        (needs_no_placing(context) || ot_place_call(context, 1, &placed)) &&
         ot_owner_begin(context)) {
         if (compute_results(context, formula, inputs, made))
             for (; kept < count; kept++)

@@ -198,9 +198,23 @@ static uint64_t leave_trace(struct context *context)
     return scope->id;
 }
 
+/* A call within another is not moved to its tensors' device, so this makes that one current until
+ * the scope that it gives ends. */
+static uint64_t enter_device_of(struct context *context, optrace_tensor t)
+{
+    struct runtime *runtime = tensor_of(t)->storage->runtime;
+    const struct scope *scope =
+        runtime == current_runtime(context) ? NULL : ot_scope_enter(context, false);
+    if (!scope)
+        return 0;
+    ot_switch_stream(context, ot_current_stream_on(context, runtime));
+    return scope->id;
+}
+
 static bool is_true(struct context *context, optrace_tensor predicate)
 {
     uint8_t answer = 0;
+    uint64_t device = enter_device_of(context, predicate);
     if (context->dumps) {
         /* A file cannot hold the read, but needs the order that it gives. */
         struct outer_call outer = step_out_of_call(context, context->origin.site);
@@ -208,24 +222,30 @@ static bool is_true(struct context *context, optrace_tensor predicate)
         step_back_into_call(context, outer);
     }
     optrace_read(predicate, &answer, sizeof answer);
+    ot_scope_exit(context, device);
     return answer && !ot_failed();
+}
+
+static bool picks_first_branch(struct context *context, optrace_tensor predicate)
+{
+    const struct tensor *tensor = tensor_of(predicate);
+    if (!tensor->storage)
+        return ot_number_convert(tensor->value, tensor->dtype, OPTRACE_BOOL).whole;
+    uint64_t device = enter_device_of(context, predicate);
+    optrace_tensor truth = tensor->dtype == OPTRACE_BOOL ? optrace_alias(predicate)
+                                                         : optrace_cast(predicate, OPTRACE_BOOL);
+    uint64_t scope = leave_trace(context);
+    bool answer = !ot_failed() && is_true(context, truth);
+    ot_scope_exit(context, scope);
+    ot_scope_exit(context, device);
+    optrace_free(truth);
+    return answer;
 }
 
 static void run_branch(struct context *context, struct control *control, const optrace_value *given,
                        optrace_value *out)
 {
-    optrace_tensor predicate = given[control->step.inputs - 1].tensor;
-    const struct tensor *tensor = tensor_of(predicate);
-    bool takes_first = ot_number_convert(tensor->value, tensor->dtype, OPTRACE_BOOL).whole;
-    if (tensor->storage) {
-        optrace_tensor truth = tensor->dtype == OPTRACE_BOOL
-                                   ? optrace_alias(predicate)
-                                   : optrace_cast(predicate, OPTRACE_BOOL);
-        uint64_t scope = leave_trace(context);
-        takes_first = is_true(context, truth);
-        ot_scope_exit(context, scope);
-        optrace_free(truth);
-    }
+    bool takes_first = picks_first_branch(context, given[control->step.inputs - 1].tensor);
     run_part(context, control, !takes_first, given, given, out);
 }
 
