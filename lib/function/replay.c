@@ -160,6 +160,8 @@ bool ot_trial_begin(struct context *context, struct trial *trial)
                             context->scalar_log};
     context->ambient.handler = &ot_fake_handler;
     context->ambient.subgraph = 0;
+    /* A stream that became a branch here would get no wait when the calls are made for real. */
+    context->ambient.parallel = 0;
     context->dumps = false;
     context->is_on_trial = true;
     context->observer = NULL;

@@ -168,6 +168,23 @@ static void test_nesting(void)
     optrace_free_function(f);
 }
 
+static void plus_one_aside(const optrace_value *in, optrace_value *out, const void *config)
+{
+    optrace_fork(CURRENT, in[1].stream);
+    plus_one(in, out, config);
+}
+
+static void test_parallel_scope(void)
+{
+    optrace_scope strict = optrace_enter_race_policy(OPTRACE_RACES_ERROR);
+    optrace_value in[] = {TENSOR(vector(1)), STREAM(optrace_new_stream())}, y;
+    optrace_scope parallel = optrace_enter_parallel();
+    optrace_cond(optrace_scalar_int(1), plus_one_aside, unchanged, 2, in, 1, &y, NULL);
+    optrace_exit(parallel);
+    expect(holds(y.tensor, 2), "a parallel scope orders the streams that a branch makes current");
+    optrace_exit(strict);
+}
+
 static optrace_tensor outer;
 static optrace_event outer_event;
 
@@ -273,6 +290,7 @@ int main(void)
     test_cond();
     test_while();
     test_nesting();
+    test_parallel_scope();
     test_refusals();
     optrace_exit(arena);
     return tap_done();
