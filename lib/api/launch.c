@@ -1,6 +1,7 @@
 #include "api/launch.h"
 
 #include "api/call.h"
+#include "trace/scalar_log.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -20,10 +21,13 @@ static bool check_scalar(const struct kernel_parameter *parameter, const struct 
         return ot_fail_with_hint(FAIL_DTYPE, "pass optrace_scalar_int",
                                  "'%s' of '%s' is %s, but a float is given", name, kernel, dtype);
     int64_t value = argument->value.whole;
-    return parameter->dtype == OPTRACE_I64 || (value >= INT32_MIN && value <= INT32_MAX) ||
-           ot_fail_with_hint(FAIL_ARGUMENT, "declare it as i64",
-                             "'%s' of '%s' is i32, which cannot hold %" PRId64, name, kernel,
-                             value);
+    if (parameter->dtype == OPTRACE_I64)
+        return true;
+    if (value < INT32_MIN || value > INT32_MAX)
+        return ot_fail_with_hint(FAIL_ARGUMENT, "declare it as i64",
+                                 "'%s' of '%s' is i32, which cannot hold %" PRId64, name, kernel,
+                                 value);
+    return ot_scalar_narrowed(current_context(), argument);
 }
 
 static bool check_sizes(const struct signature *signature, const struct kernel_parameter *parameter,

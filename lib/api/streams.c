@@ -35,33 +35,21 @@ optrace_event ot_op_alias_event(struct context *context, struct event *event)
     return handle;
 }
 
-/* A body that is being traced gets a handle of its own, which lasts until it returns. So "whichever
- * stream is current" differs from that same stream kept in a variable. */
-static optrace_stream borrow_for_body(struct context *context)
-{
-    optrace_stream handle = ot_op_alias_stream(context, context->ambient.stream);
-    if (handle.id) {
-        handle_slot_at(handle.id)->borrowed = true;
-        handle_slot_at(handle.id)->owner_depth = context->observer->owner_depth;
-    }
-    return handle;
-}
-
-/* The borrowed handle lasts as long as the stream does, whatever scope first asked for it. */
+/* A borrowed handle lasts as long as the stream does, whatever scope first asked for it. Bodies
+ * that are being traced get a second one, so that "whichever stream is current" differs from that
+ * same stream kept in a variable before the call. */
 optrace_stream ot_op_current_stream(struct context *context)
 {
-    if (context->observer)
-        return borrow_for_body(context);
     struct stream *stream = context->ambient.stream;
-    struct handle_slot *slot =
-        stream->borrowed_handle ? NULL : ot_handle_new(HANDLE_STREAM, stream);
+    _Atomic uint64_t *handle = &stream->borrowed_handles[context->observer != NULL];
+    struct handle_slot *slot = *handle ? NULL : ot_handle_new(HANDLE_STREAM, stream);
     if (slot) {
         uint64_t none = 0;
         slot->borrowed = true;
-        if (!atomic_compare_exchange_strong(&stream->borrowed_handle, &none, handle_id(slot)))
+        if (!atomic_compare_exchange_strong(handle, &none, handle_id(slot)))
             ot_handle_retire(slot);
     }
-    return (optrace_stream){stream->borrowed_handle};
+    return (optrace_stream){*handle};
 }
 
 static optrace_event new_event(struct context *context, bool is_timed)

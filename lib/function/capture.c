@@ -234,7 +234,7 @@ static void find_kept_handles(struct context *context, struct capture *capture)
         if (!made.was_made || handle_is_size(made.id))
             continue;
         const struct handle_slot *slot = handle_find(made.id, handle_kind_of(made.id));
-        if (!slot || slot->owner_depth == capture->frame->owner_depth ||
+        if (!slot || slot->borrowed || slot->owner_depth == capture->frame->owner_depth ||
             known_slot(capture, made.id) != i)
             continue;
         const struct script_call *maker = maker_of(script, i);
@@ -245,8 +245,7 @@ static void find_kept_handles(struct context *context, struct capture *capture)
 void ot_capture_body(struct context *context, struct capture *capture, struct frame *frame,
                      optrace_body *body, const void *config)
 {
-    capture->observer =
-        (struct observer){see_call, see_break, ot_capture_formula, frame->owner_depth};
+    capture->observer = (struct observer){see_call, see_break, ot_capture_formula};
     capture->outer = capture_of(context);
     capture->frame = frame;
     capture->origin = context->origin;

@@ -3,6 +3,7 @@
 #include "core/counter.h"
 #include "trace/sym.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 struct taking {
@@ -14,7 +15,7 @@ struct taking {
     struct bindings bindings;
 };
 
-/* Stands for every temporary: a plan gives those scratch memory, and asks only for their names. */
+/* Stands for every temporary: a plan gives those scratch memory. */
 static struct storage temporary;
 
 static void *make_object(const struct shortcut *shortcut, const struct object_stub *stub)
@@ -80,6 +81,15 @@ static bool bind_objects(struct taking *taking)
     return true;
 }
 
+static __attribute__((cold)) void refuse_wide_scalar(call_site launch, int64_t value)
+{
+    char place[PLACE_BYTES];
+    ot_site_describe(launch, place);
+    ot_fail_with_hint(FAIL_ARGUMENT, "declare it as i64",
+                      "a parameter of the launch at %s is i32, which cannot hold %" PRId64, place,
+                      value);
+}
+
 static void compute_scalars(struct taking *taking, uint32_t argument_count)
 {
     const struct shortcut *shortcut = taking->shortcut;
@@ -91,6 +101,11 @@ static void compute_scalars(struct taking *taking, uint32_t argument_count)
     for (uint32_t i = 0; i < shortcut->steps.count; i++)
         values[argument_count + i] =
             ot_scalar_step_compute(&shortcut->steps.items[i], values, &dtype);
+    for (uint32_t i = 0; i < shortcut->narrowed.count; i++) {
+        int64_t value = values[shortcut->narrowed.items[i].value].whole;
+        if (value < INT32_MIN || value > INT32_MAX)
+            refuse_wide_scalar(shortcut->narrowed.items[i].launch, value);
+    }
     if (!shortcut->patches.count)
         return;
     union number *scalars = taking->bindings.scalars.items;
@@ -193,6 +208,7 @@ void ot_shortcut_free(struct shortcut *shortcut)
     ARRAY_RELEASE(shortcut->objects);
     ARRAY_RELEASE(shortcut->results);
     ARRAY_RELEASE(shortcut->steps);
+    ARRAY_RELEASE(shortcut->narrowed);
     ARRAY_RELEASE(shortcut->patches);
     ot_free(shortcut);
 }

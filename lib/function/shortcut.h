@@ -42,6 +42,7 @@ struct shortcut {
     ARRAY(struct object_stub) objects;
     ARRAY(struct result_stub) results;
     ARRAY(struct scalar_step) steps;
+    ARRAY(struct narrowed_scalar) narrowed;
     ARRAY(struct scalar_patch) patches;
     enum storage_state new_storages;
 };

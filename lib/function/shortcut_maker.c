@@ -81,9 +81,11 @@ static struct object_stub *bound_stub(struct maker *maker, enum handle_kind kind
 
 static bool take_bound_objects(struct maker *maker, const struct bindings *bindings)
 {
+    /* The report of a race describes its storage, so then a temporary needs one of its own. */
+    bool has_races = maker->outcome->plan && maker->outcome->plan->races.count;
     for (uint32_t i = 0; i < bindings->storages.count; i++) {
         struct bound_storage bound = bindings->storages.items[i];
-        if (bound.storage->state == STORAGE_PENDING && bound.storage->references == 1)
+        if (!has_races && bound.storage->state == STORAGE_PENDING && bound.storage->references == 1)
             continue;
         struct object_stub *stub = bound_stub(maker, HANDLE_TENSOR, bound.storage, i);
         if (!stub)
@@ -187,7 +189,9 @@ static bool fill(struct maker *maker)
     struct shortcut *shortcut = maker->shortcut;
     shortcut->new_storages = outcome->recorder ? STORAGE_READY : STORAGE_FAKE;
     bool ok = index_arguments(maker) && (!outcome->recorder || take_bindings(maker)) &&
-              COPY_ARRAY(shortcut->steps, outcome->log->steps) && take_written_arguments(maker);
+              COPY_ARRAY(shortcut->steps, outcome->log->steps) &&
+              COPY_ARRAY(shortcut->narrowed, outcome->log->narrowed) &&
+              take_written_arguments(maker);
     for (uint32_t i = 0; ok && i < outcome->outputs; i++)
         ok = take_result(maker, outcome->out[i]);
     for (uint32_t i = 0; ok && i < maker->holders.count; i++)

@@ -33,8 +33,9 @@ void ot_stream_release(struct stream *stream)
         stream->lane->stream = NULL;
         pthread_mutex_unlock(&ot_lane_table_lock);
     }
-    if (stream->borrowed_handle)
-        ot_handle_retire(handle_slot_at(stream->borrowed_handle));
+    for (size_t i = 0; i < COUNT_OF(stream->borrowed_handles); i++)
+        if (stream->borrowed_handles[i])
+            ot_handle_retire(handle_slot_at(stream->borrowed_handles[i]));
     ot_free(stream);
 }
 

@@ -11,8 +11,8 @@ struct stream {
     int priority;
     struct runtime *runtime;
     struct lane *_Atomic lane;
-    _Atomic uint64_t borrowed_handle;
-    char name[STREAM_NAME_BYTES]; /* read it with ot_stream_name */
+    _Atomic uint64_t borrowed_handles[2]; /* see ot_op_current_stream */
+    char name[STREAM_NAME_BYTES];         /* read it with ot_stream_name */
 };
 
 struct stream_name {

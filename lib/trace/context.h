@@ -41,7 +41,6 @@ struct observer {
     void (*see_break)(struct context *context, const struct graph_break *found);
     void (*see_formula)(struct context *context, const struct formula *formula,
                         const optrace_tensor *inputs, const optrace_tensor *results);
-    uint32_t owner_depth; /* of the body's own handles */
 };
 
 struct scope {

@@ -39,6 +39,7 @@ uint32_t ot_scalar_log_find(struct scalar_log *log, optrace_tensor handle)
 void ot_scalar_log_release(struct scalar_log *log)
 {
     ARRAY_RELEASE(log->steps);
+    ARRAY_RELEASE(log->narrowed);
     ARRAY_RELEASE(log->handles);
     ot_index_map_release(&log->values_by_handle);
 }
@@ -70,4 +71,12 @@ struct tensor *ot_scalar_copied(struct context *context, const struct tensor *sc
     if (value != NO_INDEX)
         ot_scalar_log_name(log, copy->handle, value);
     return copy;
+}
+
+bool ot_scalar_narrowed(struct context *context, const struct tensor *scalar)
+{
+    struct scalar_log *log = context->scalar_log;
+    uint32_t value = log ? ot_scalar_log_find(log, scalar->handle) : NO_INDEX;
+    return value == NO_INDEX ||
+           ARRAY_PUSH(log->narrowed, (struct narrowed_scalar){value, context->origin.site});
 }

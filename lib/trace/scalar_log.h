@@ -21,9 +21,16 @@ struct scalar_step {
     struct scalar_operand operands[MAX_OPERANDS];
 };
 
+/* A value that a launch takes as an i32, and must fit one on each call. */
+struct narrowed_scalar {
+    uint32_t value;
+    call_site launch;
+};
+
 struct scalar_log {
     uint32_t argument_count;
     ARRAY(struct scalar_step) steps;
+    ARRAY(struct narrowed_scalar) narrowed;
     struct index_map values_by_handle;
     ARRAY(uint64_t) handles; /* the keys of that map */
 };
@@ -41,5 +48,7 @@ void ot_scalar_log_release(struct scalar_log *log);
 struct tensor *ot_scalar_computed(struct context *context, enum op op, optrace_dtype dtype,
                                   struct tensor *const *operands);
 struct tensor *ot_scalar_copied(struct context *context, const struct tensor *scalar);
+/* Notes, if the context has a log, that the call takes this scalar as an i32. */
+bool ot_scalar_narrowed(struct context *context, const struct tensor *scalar);
 
 #endif

@@ -279,6 +279,53 @@ static void test_kept_current_stream(void)
     optrace_free_function(f);
 }
 
+static void keep_current(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)in, (void)out, (void)config;
+    runs++;
+    kept_main = CURRENT;
+}
+
+static void test_stream_borrowed_in_body(void)
+{
+    optrace_function f = optrace_compile("borrow", keep_current, 0, 0);
+    for (int tier = 0; tier < TIERS; tier++)
+        optrace_call(f, NULL, NULL, NULL, 0);
+    expect(ran(1) && optrace_stream_equal(kept_main, CURRENT),
+           "the current stream's handle outlasts the body that has borrowed it");
+    optrace_free_function(f);
+}
+
+static int note_count(const optrace_invocation *call)
+{
+    *(int64_t *)call->user = call->arguments[0].whole;
+    return 0;
+}
+
+static void pass_double(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)out;
+    optrace_tensor twice = optrace_mul(in[0].tensor, optrace_scalar_int(2));
+    optrace_launch(*(const optrace_kernel *)config, 0, NULL, 1, &twice);
+}
+
+static void test_narrow_parameter(void)
+{
+    int64_t seen = 0;
+    optrace_kernel note = optrace_define_native_call("note(i32 count)", note_count, &seen);
+    optrace_function f = optrace_compile("narrow", pass_double, 1, 0);
+    bool is_right = true;
+    for (int64_t i = 1; i <= TIERS; i++) {
+        optrace_call(f, VALUES(TENSOR(optrace_scalar_int(i))), NULL, &note, sizeof note);
+        is_right &= seen == 2 * i;
+    }
+    optrace_call(f, VALUES(TENSOR(optrace_scalar_int(1 << 30))), NULL, &note, sizeof note);
+    expect_error("bad_argument", "cannot hold 2147483648", "a hit refuses what no i32 holds");
+    expect(is_right && seen == 2L * TIERS, "and launches nothing");
+    optrace_free_function(f);
+    optrace_free_kernel(note);
+}
+
 static void by_phase(const optrace_value *in, optrace_value *out, const void *config)
 {
     (void)config;
@@ -364,6 +411,29 @@ static void test_race_policy(void)
     optrace_free_function(f);
 }
 
+static void racy_within(const optrace_value *in, optrace_value *out, const void *config)
+{
+    optrace_value between[] = {TENSOR(optrace_add(in[0].tensor, optrace_scalar(1))), in[1]};
+    racy(between, out, config);
+}
+
+static void count_described(const optrace_race *race, void *count)
+{
+    *(int *)count += strcmp(race->indices, "elements 0 to 63") == 0;
+}
+
+static void test_race_within(void)
+{
+    optrace_function f = optrace_compile("racy_within", racy_within, 2, 1);
+    int described = 0;
+    optrace_set_race_handler(count_described, &described);
+    expect(gives(f, VALUES(TENSOR(vector(0)), STREAM(optrace_new_stream())), NULL, 0, 2) &&
+               described == TIERS,
+           "a race on a temporary is reported alike on every call");
+    optrace_set_race_handler(NULL, NULL);
+    optrace_free_function(f);
+}
+
 static void test_limit(void)
 {
     optrace_function f = optrace_compile("many", add_offsets, 1, 1);
@@ -395,9 +465,12 @@ int main(void)
     test_outside_objects();
     test_streams_and_events();
     test_kept_current_stream();
+    test_stream_borrowed_in_body();
+    test_narrow_parameter();
     test_ambient_state();
     test_autocast();
     test_race_policy();
+    test_race_within();
     test_limit();
     optrace_exit(arena);
     return tap_done();
