@@ -39,7 +39,7 @@ static uint32_t *index_of_object(struct recorder *recorder, const void *object)
 }
 
 /* A view of all of a storage cannot move, so its kernels need no offset argument. */
-static bool is_whole(const struct tensor *tensor)
+static inline bool is_whole(const struct tensor *tensor)
 {
     return geometry_elements(&tensor->geometry) * dtype_bytes(tensor->dtype) ==
                tensor->storage->bytes &&
@@ -69,46 +69,34 @@ void ot_recorder_hold(struct recorder *recorder, const struct tensor *tensor)
         bind_storage(recorder, tensor);
 }
 
-static uint32_t add_operand(struct recorder *recorder, const struct tensor *tensor)
+static uint32_t add_view(struct recorder *recorder, const struct tensor *tensor)
 {
-    struct bindings *bindings = &recorder->bindings;
-    if (!tensor->storage) {
-        if (!ARRAY_PUSH(bindings->scalars, tensor->value) ||
-            !key_add_scalar(&recorder->key, tensor->dtype))
-            return NO_INDEX;
-        return (bindings->scalars.count - 1) | SCALAR_OPERAND;
-    }
     if (tensor->dynamic_axes)
         ot_key_hint_free_axes(&recorder->key, &tensor->geometry, tensor->dynamic_axes);
     uint32_t storage = bind_storage(recorder, tensor);
-    if (storage == NO_INDEX ||
-        !key_add_view(&recorder->key, storage, &tensor->geometry,
-                      tensor->geometry.offset - bindings->storages.items[storage].offset))
-        return NO_INDEX;
-    return recorder->key.view_count - 1;
+    if (storage != NO_INDEX &&
+        key_add_view(&recorder->key, storage, &tensor->geometry,
+                     tensor->geometry.offset - recorder->bindings.storages.items[storage].offset))
+        return recorder->key.view_count - 1;
+    recorder->is_damaged = true;
+    return NO_INDEX;
 }
 
-uint32_t ot_recorder_new_operand(struct recorder *recorder, const struct tensor *tensor,
-                                 const struct runtime *runtime, uint32_t *known)
+uint32_t ot_recorder_add_view(struct recorder *recorder, const struct tensor *tensor,
+                              const struct runtime *runtime, uint32_t *known)
 {
     const struct storage *storage = tensor->storage;
-    if (storage && storage->runtime != runtime) {
+    if (storage->runtime != runtime) {
         ot_fail(FAIL_MIXED_DEVICES, "it runs on %s, but a tensor is on %s", runtime_label(runtime),
                 runtime_label(storage->runtime));
         return NO_INDEX;
     }
-    if ((tensor->handle.id && !known) ||
-        (storage && storage->state != STORAGE_READY && !ot_check_storage(recorder, storage)))
+    if (storage->state != STORAGE_READY && !ot_check_storage(recorder, storage))
         return NO_INDEX;
-    if (known && *known != NO_INDEX)
-        return *known;
-    uint32_t capacity = recorder->indices.capacity, operand = add_operand(recorder, tensor);
-    if (known && recorder->indices.capacity != capacity)
+    uint32_t capacity = recorder->indices.capacity, view = add_view(recorder, tensor);
+    if (tensor->handle.id && recorder->indices.capacity != capacity)
         known = index_map_at(&recorder->indices, tensor->handle.id);
-    if (known)
-        *known = operand;
-    recorder->is_damaged |= operand == NO_INDEX;
-    return operand;
+    return known ? (*known = view) : NO_INDEX;
 }
 
 static uint32_t bind_stream(struct recorder *recorder, struct stream *stream)

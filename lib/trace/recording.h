@@ -5,9 +5,10 @@
 #include "graph/key_entries.h"
 #include "trace/recorder.h"
 
-/* In recorder.c; for what the recorder has not met yet. Both give NO_INDEX after a failure. */
-uint32_t ot_recorder_new_operand(struct recorder *recorder, const struct tensor *tensor,
-                                 const struct runtime *runtime, uint32_t *known);
+/* In recorder.c; for what the recorder has not met yet. Both give NO_INDEX after a failure.
+ * The view's index is also left in `known`. */
+uint32_t ot_recorder_add_view(struct recorder *recorder, const struct tensor *tensor,
+                              const struct runtime *runtime, uint32_t *known);
 uint32_t ot_recorder_other_stream(struct recorder *recorder, struct stream *stream);
 
 static inline bool storage_is_pending(const struct storage *storage)
@@ -42,22 +43,36 @@ static ALWAYS_INLINE bool recording_add_storage(struct recorder *recorder, struc
            recording_damaged(recorder);
 }
 
+static inline uint32_t recording_add_scalar(struct recorder *recorder, const struct tensor *scalar)
+{
+    struct bindings *bindings = &recorder->bindings;
+    if (ARRAY_PUSH(bindings->scalars, scalar->value) &&
+        key_add_scalar(&recorder->key, scalar->dtype))
+        return (bindings->scalars.count - 1) | SCALAR_OPERAND;
+    recorder->is_damaged = true;
+    return NO_INDEX;
+}
+
 /* Checks that a tensor can be used on a device, and gives its index as an operand, or NO_INDEX. */
 static ALWAYS_INLINE uint32_t recording_operand(struct recorder *recorder,
                                                 const struct tensor *tensor,
                                                 const struct runtime *runtime)
 {
     const struct storage *storage = tensor->storage;
-    bool is_here = !storage || storage->runtime == runtime;
-    if (tensor->view != NO_INDEX && is_here && storage->recorder == recorder &&
+    if (tensor->view != NO_INDEX && storage->runtime == runtime && storage->recorder == recorder &&
         storage_is_pending(storage))
         return tensor->view;
     /* A tensor with no handle is the call's own. */
+    uint32_t unknown = NO_INDEX;
     uint32_t *known =
-        tensor->handle.id ? index_map_at(&recorder->indices, tensor->handle.id) : NULL;
-    return known && *known != NO_INDEX && is_here
+        tensor->handle.id ? index_map_at(&recorder->indices, tensor->handle.id) : &unknown;
+    if (!known)
+        return NO_INDEX;
+    if (!storage)
+        return *known != NO_INDEX ? *known : (*known = recording_add_scalar(recorder, tensor));
+    return *known != NO_INDEX && storage->runtime == runtime
                ? *known
-               : ot_recorder_new_operand(recorder, tensor, runtime, known);
+               : ot_recorder_add_view(recorder, tensor, runtime, known);
 }
 
 static inline uint32_t recording_stream(struct recorder *recorder, struct stream *stream)

@@ -206,6 +206,46 @@ static void test_trace(void)
            "%s: one that fails runs on neither", other);
 }
 
+static void both_body(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)out, (void)config;
+    step_on_both(in[0].tensor, in[1].tensor);
+}
+
+/* A function that kept the stream it was traced with would race with the writes. */
+static void test_function(void)
+{
+    optrace_function both = optrace_compile("both", both_body, 2, 0);
+    struct counts before = counts_now();
+    bool passed = true;
+    for (int call = 0; call < 6; call++) {
+        optrace_scope far_stream = optrace_enter_stream(stream_on(other, optrace_new_stream));
+        optrace_value in[] = {{.tensor = {0}}, {.tensor = vector((float)call)}};
+        optrace_scope at_home = optrace_enter_device(home);
+        in[0].tensor = vector(10);
+        optrace_call(both, in, NULL, NULL, 0);
+        passed &= holds(in[0].tensor, (float)(3 * call)) && holds(in[1].tensor, 30);
+        optrace_exit(at_home);
+        optrace_exit(far_stream);
+    }
+    struct counts used = counts_since(before);
+    optrace_free_function(both);
+    expect(passed && used.traces <= 1 && !used.races,
+           "%s: a compiled function runs on each device's current stream", other);
+}
+
+static void test_host_tensors(void)
+{
+    optrace_tensor staging = optrace_empty_host(OPTRACE_F32, SHAPE(LENGTH));
+    optrace_tensor there = vector_on(other, 0);
+    put(staging, 8);
+    optrace_copy(there, staging);
+    bool arrived = holds(there, 8);
+    put(there, 9);
+    optrace_copy(staging, there);
+    expect(arrived && holds(staging, 9), "%s: it exchanges data with another's host tensor", other);
+}
+
 enum { TENSORS = 4, STREAMS = 4, MODULUS = 1000 };
 
 /* Each tensor has two halves, and each half one value. Even indices are on the default device. */
@@ -296,6 +336,8 @@ static void test_beside(const char *device)
     test_relay(true);
     test_relay(false);
     test_trace();
+    test_function();
+    test_host_tensors();
     test_random_programs();
     optrace_exit(arena);
 }

@@ -16,6 +16,7 @@ static struct {
     const char *far_device; /* a second one, if there is one */
     optrace_stream streams[2];
     optrace_event event;
+    optrace_function increment;
     optrace_tensor ones, total, fresh[FRESH_TENSORS];
     _Atomic uint64_t mailbox; /* a tensor that one thread has made and another will free */
     pthread_barrier_t barrier;
@@ -73,6 +74,12 @@ static int draw(struct worker *worker, int bound)
 static void add_ones(optrace_tensor t)
 {
     optrace_copy(t, optrace_add(t, shared.ones));
+}
+
+static void increment_body(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)out, (void)config;
+    add_ones(in[0].tensor);
 }
 
 static void swap_mail(struct worker *worker)
@@ -162,6 +169,31 @@ static void test_anything(void)
            "eight threads on shared and private streams get right values, and races are repaired");
     expect(used.traces == 1 && used.hits == increments - 1,
            "though all start at once, one of them plans the trace");
+}
+
+static void call_function(struct worker *worker)
+{
+    optrace_scope arena = optrace_enter_arena();
+    optrace_scope stream = optrace_enter_stream(optrace_new_stream());
+    optrace_value own = {.tensor = vector(0)}, total = {.tensor = shared.total};
+    for (int step = 0; step < STEPS; step++) {
+        bool is_shared = draw(worker, 2);
+        optrace_call(shared.increment, is_shared ? &total : &own, NULL, NULL, 0);
+        worker->increments += is_shared;
+    }
+    worker->passed = holds(own.tensor, (float)(STEPS - worker->increments));
+    optrace_exit(stream);
+    optrace_exit(arena);
+}
+
+static void test_one_function(void)
+{
+    shared.increment = optrace_compile("increment", increment_body, 1, 0);
+    put(shared.total, 0);
+    int increments = run_workers(call_function);
+    expect(increments > 0 && holds(shared.total, (float)increments),
+           "eight threads that call one compiled function get right values");
+    optrace_free_function(shared.increment);
 }
 
 static void fill_own_part(struct worker *worker)
@@ -289,6 +321,7 @@ int main(void)
     shared.ones = vector(1);
     optrace_device_synchronize();
     test_anything();
+    test_one_function();
     test_first_use();
     test_refusal();
     test_independence();
