@@ -18,7 +18,7 @@ static int all_reduce(const optrace_invocation *call)
 {
     const struct gpu *gpu = call->user;
     const optrace_argument *t = call->arguments;
-    ncclResult_t result = ncclAllReduce(t->data, t->data, (size_t)t->elements, ncclFloat, ncclSum,
+    ncclResult_t result = ncclAllReduce(t->data, t->data, (size_t)t->numel, ncclFloat, ncclSum,
                                         gpu->comm, call->stream);
     if (result != ncclSuccess)
         snprintf(call->reason, call->reason_bytes, "%s", ncclGetErrorString(result));

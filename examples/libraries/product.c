@@ -37,7 +37,7 @@ static optrace_tensor compute(optrace_kernel gemm, optrace_stream side, optrace_
     return result;
 }
 
-int try_product(optrace_callback *gemm, void *user)
+int try_product(optrace_launch_callback *gemm, void *user)
 {
     static float x[SIDE][SIDE], got[M][N];
     for (int i = 0; i < SIDE * SIDE; i++)

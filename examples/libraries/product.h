@@ -14,6 +14,6 @@ bool product_suits(const optrace_invocation *call, const char *backend);
 
 /* Uses the call between ordinary ops on two streams, in a trace that is replayed, and compares the
  * results with plain C. Gives main's exit status. */
-int try_product(optrace_callback *gemm, void *user);
+int try_product(optrace_launch_callback *gemm, void *user);
 
 #endif

@@ -97,7 +97,7 @@ void ot_read_on_host(struct context *context, const struct tensor *src, void *pa
         repack(src, view, packed, false);
 }
 
-optrace_kernel ot_op_define_host_function(const char *signature, optrace_callback *callback,
+optrace_kernel ot_op_define_host_function(const char *signature, optrace_launch_callback *callback,
                                           void *user)
 {
     optrace_kernel handle = ot_define_call(signature, ot_run_host_function, callback, user);

@@ -67,7 +67,7 @@ optrace_kernel ot_op_define_portable_kernel(const char *signature, const char *s
 }
 
 optrace_kernel ot_define_call(const char *signature, bool (*run)(const struct bound_call *call),
-                              optrace_callback *callback, void *user)
+                              optrace_launch_callback *callback, void *user)
 {
     struct user_kernel *kernel = ot_kernel_new(signature);
     if (kernel) {
@@ -82,7 +82,7 @@ optrace_kernel ot_define_call(const char *signature, bool (*run)(const struct bo
     return kernel_handle(kernel);
 }
 
-optrace_kernel ot_op_define_native_call(const char *signature, optrace_callback *callback,
+optrace_kernel ot_op_define_native_call(const char *signature, optrace_launch_callback *callback,
                                         void *user)
 {
     return ot_define_call(signature, ot_run_native_call, callback, user);

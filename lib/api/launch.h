@@ -7,7 +7,7 @@
 #include "trace/context.h"
 
 optrace_kernel ot_define_call(const char *signature, bool (*run)(const struct bound_call *call),
-                              optrace_callback *callback, void *user);
+                              optrace_launch_callback *callback, void *user);
 
 /* Checks and records a launch. `arguments` has the count that the signature asks for. */
 bool ot_launch(struct context *context, struct user_kernel *kernel, int rank, const int64_t *grid,

@@ -29,7 +29,7 @@ struct user_kernel {
 
     /* For a call. A plan's run does this in stream order. */
     bool (*run)(const struct bound_call *call);
-    optrace_callback *callback;
+    optrace_launch_callback *callback;
     void *user;
     enum host_use host_use;
 };

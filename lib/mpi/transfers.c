@@ -29,7 +29,7 @@ static MPI_Datatype type_of(const optrace_argument *tensor)
     return types[tensor->dtype];
 }
 
-#define BUFFER(tensor) (tensor)->data, (int)(tensor)->elements, type_of(tensor)
+#define BUFFER(tensor) (tensor)->data, (int)(tensor)->numel, type_of(tensor)
 
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): MPI_Test ends these requests */
 
@@ -68,7 +68,7 @@ static MPI_Comm comm_of(const optrace_invocation *call)
 
 static int all_reduce(const optrace_invocation *call)
 {
-    MPI_Op op = MPI_Op_f2c((MPI_Fint)call->arguments[1].whole);
+    MPI_Op op = MPI_Op_f2c((MPI_Fint)call->arguments[1].integer);
     MPI_Request request;
     return finish(
         call, MPI_Iallreduce(MPI_IN_PLACE, BUFFER(call->arguments), op, comm_of(call), &request),
@@ -77,7 +77,7 @@ static int all_reduce(const optrace_invocation *call)
 
 static int broadcast(const optrace_invocation *call)
 {
-    int root = (int)call->arguments[1].whole;
+    int root = (int)call->arguments[1].integer;
     MPI_Request request;
     return finish(call, MPI_Ibcast(BUFFER(call->arguments), root, comm_of(call), &request),
                   &request);
@@ -88,7 +88,7 @@ static int all_gather(const optrace_invocation *call)
     const optrace_argument *dst = &call->arguments[0], *src = &call->arguments[1];
     MPI_Request request;
     return finish(call,
-                  MPI_Iallgather(BUFFER(src), dst->data, (int)src->elements, type_of(src),
+                  MPI_Iallgather(BUFFER(src), dst->data, (int)src->numel, type_of(src),
                                  comm_of(call), &request),
                   &request);
 }
@@ -116,13 +116,13 @@ static int send_copy(const optrace_invocation *call)
     struct communicator *communicator = call->user;
     const optrace_argument *src = call->arguments;
     int code = ot_mpi_free_parcels(communicator, MOST_PARCEL_BYTES);
-    size_t bytes = (size_t)src->elements * dtypes[src->dtype].bytes;
+    size_t bytes = (size_t)src->numel * dtypes[src->dtype].bytes;
     struct parcel *parcel = code == MPI_SUCCESS ? malloc(sizeof *parcel + bytes) : NULL;
     if (!parcel)
         return explain(call, code == MPI_SUCCESS ? MPI_ERR_NO_MEM : code);
     parcel->bytes = sizeof *parcel + bytes;
     memcpy(parcel->data, src->data, bytes);
-    code = MPI_Isend(parcel->data, (int)src->elements, type_of(src), (int)call->arguments[1].whole,
+    code = MPI_Isend(parcel->data, (int)src->numel, type_of(src), (int)call->arguments[1].integer,
                      (int)src->dtype, communicator->comm, &parcel->request);
     if (code != MPI_SUCCESS) {
         free(parcel);
@@ -136,7 +136,7 @@ static int send_copy(const optrace_invocation *call)
 static int receive(const optrace_invocation *call)
 {
     const optrace_argument *dst = call->arguments;
-    int from = (int)call->arguments[1].whole, count;
+    int from = (int)call->arguments[1].integer, count;
     MPI_Request request;
     MPI_Status status;
     int code = MPI_Irecv(BUFFER(dst), from, MPI_ANY_TAG, comm_of(call), &request);
@@ -144,11 +144,11 @@ static int receive(const optrace_invocation *call)
         code = await(&request, &status);
     if (code == MPI_SUCCESS)
         code = MPI_Get_count(&status, type_of(dst), &count);
-    if (code != MPI_SUCCESS || (status.MPI_TAG == (int)dst->dtype && count == dst->elements))
+    if (code != MPI_SUCCESS || (status.MPI_TAG == (int)dst->dtype && count == dst->numel))
         return explain(call, code);
     MPI_Get_count(&status, MPI_BYTE, &count);
     snprintf(call->reason, call->reason_bytes, "rank %d sent %d bytes of %s, for %d elements of %s",
-             from, count, dtypes[status.MPI_TAG].name, (int)dst->elements, dtypes[dst->dtype].name);
+             from, count, dtypes[status.MPI_TAG].name, (int)dst->numel, dtypes[dst->dtype].name);
     return MPI_ERR_COUNT;
 }
 
@@ -159,7 +159,7 @@ void ot_mpi_define_transfers(struct communicator *communicator)
 {
     static const struct {
         const char *signature;
-        optrace_callback *callback;
+        optrace_launch_callback *callback;
     } transfers[TRANSFER_COUNT] = {
         [TRANSFER_ALL_REDUCE] = {"mpi_all_reduce(inout t, i32 op)", all_reduce},
         [TRANSFER_BROADCAST_FROM_HERE] = {"mpi_broadcast(in t, i32 root) deterministic", broadcast},

@@ -35,10 +35,10 @@ optrace_argument ot_public_argument(const struct bound_argument *argument)
                               .rank = geometry->rank,
                               .shape = geometry->shape,
                               .strides = geometry->strides,
-                              .elements = geometry_elements(geometry)};
+                              .numel = geometry_elements(geometry)};
     if (!argument->block) {
         shown.real = ot_number_convert(argument->value, argument->dtype, OPTRACE_F64).real;
-        shown.whole = ot_number_convert(argument->value, argument->dtype, OPTRACE_I64).whole;
+        shown.integer = ot_number_convert(argument->value, argument->dtype, OPTRACE_I64).whole;
     }
     return shown;
 }

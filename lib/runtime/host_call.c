@@ -99,7 +99,7 @@ static struct job *new_job(const struct bound_call *call)
         job->geometries[i] = *argument.geometry;
         argument.geometry = &job->geometries[i];
         job->arguments[i] = ot_public_argument(&argument);
-        if (argument.block && job->arguments[i].elements)
+        if (argument.block && job->arguments[i].numel)
             job->arguments[i].data = argument.block->host.address + argument.byte_offset;
     }
     return job;

@@ -24,7 +24,7 @@ static int copy_on_cuda(const optrace_invocation *call, size_t bytes)
 static int copy_floats(const optrace_invocation *call)
 {
     const optrace_argument *to = &call->arguments[0];
-    size_t bytes = (size_t)to->elements * sizeof(float);
+    size_t bytes = (size_t)to->numel * sizeof(float);
     ++*(int *)call->user;
 #ifdef HAVE_OPENCL
     const optrace_argument *from = &call->arguments[1];
@@ -90,8 +90,8 @@ static int describe(const optrace_invocation *call)
     const optrace_argument *t = &call->arguments[0], *none = &call->arguments[1];
     snprintf(call->user, 100, "%d: dtype %d, %d x %d by %d and %d; %d x %d; %g %d", call->count,
              (int)t->dtype, (int)t->shape[0], (int)t->shape[1], (int)t->strides[0],
-             (int)t->strides[1], (int)none->elements, (int)none->shape[1], call->arguments[2].real,
-             (int)call->arguments[3].whole);
+             (int)t->strides[1], (int)none->numel, (int)none->shape[1], call->arguments[2].real,
+             (int)call->arguments[3].integer);
     return 0;
 }
 

@@ -206,7 +206,7 @@ static void test_reuse(void)
 static int add_amount(const optrace_invocation *call)
 {
     float *x = call->arguments[0].data;
-    for (int64_t i = 0; i < call->arguments[0].elements; i++)
+    for (int64_t i = 0; i < call->arguments[0].numel; i++)
         x[i] += (float)call->arguments[1].real;
     return 0;
 }

@@ -82,7 +82,7 @@ my %ARGUMENTS = (
     text_out      => { c => [ 'char *NAME', 'size_t bytes' ] },
 
     user_kernel => { c => ['optrace_kernel NAME'], handle => 'kernel' },
-    callback    => { c => [ 'optrace_callback *NAME', 'void *user' ], check => '(NAME || ot_check_pointer(NULL, "NAME"))' },
+    callback    => { c => [ 'optrace_launch_callback *NAME', 'void *user' ], check => '(NAME || ot_check_pointer(NULL, "NAME"))' },
     call_site   => { c => ['const void *NAME'] },
     ( map { $_ => { c => [ 'int NAME_count', 'const optrace_tensor *NAME' ] } } qw(views_in views_out) ),
 
