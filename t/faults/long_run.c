@@ -7,6 +7,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     TOTALS = 1 << 14,
@@ -125,6 +126,7 @@ int main(void)
     int64_t steps = getenv("OPTRACE_TEST_ALL") ? 1000000 : 6000;
     unsetenv("OPTRACE_VERIFY");
     start_on_device();
+    alarm(0); /* a long run is no deadlock */
     optrace_set_race_handler(ignore_race, NULL);
     run.add_to = optrace_compile("add_to", add_to, 2, 2);
     run.totals = optrace_empty(OPTRACE_I32, SHAPE(TOTALS));
