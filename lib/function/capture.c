@@ -242,6 +242,44 @@ static void find_kept_handles(struct context *context, struct capture *capture)
     }
 }
 
+/* Keeping an input makes it pass for the body's own, so that its free is not noticed at once. */
+static void find_freed_inputs(struct context *context, const struct capture *capture)
+{
+    for (uint32_t i = 0; i < capture->frame->inputs; i++) {
+        uint64_t id = capture->frame->in[i].tensor.id;
+        if (!handle_is_size(id) && !handle_find(id, handle_kind_of(id)))
+            see_break(context,
+                      &(struct graph_break){BREAK_OUTER_HANDLE, OP_FREE, capture->origin.site});
+    }
+}
+
+/* That of the function's body around any subgraphs; null unless it may still give a variant. */
+static struct capture *function_capture(const struct context *context)
+{
+    struct capture *capture = capture_of(context);
+    while (capture && capture->outer)
+        capture = capture->outer;
+    return capture && !capture->subgraph_of && !capture->is_broken ? capture : NULL;
+}
+
+void ot_capture_callee(struct context *context, uint64_t id)
+{
+    struct capture *capture = function_capture(context);
+    if (capture)
+        (void)ARRAY_PUSH(capture->callees,
+                         (struct outside_handle){.id = id, .site = context->origin.site});
+}
+
+/* The script stands for their bodies only while they live. One that is gone was the body's own. */
+static void guard_callees(struct capture *capture)
+{
+    for (uint32_t i = 0; i < capture->callees.count; i++) {
+        const struct outside_handle *callee = &capture->callees.items[i];
+        if (handle_find(callee->id, HANDLE_FUNCTION))
+            word_for(capture, callee->id, site_without_label(callee->site));
+    }
+}
+
 void ot_capture_body(struct context *context, struct capture *capture, struct frame *frame,
                      optrace_body *body, const void *config)
 {
@@ -264,8 +302,11 @@ void ot_capture_body(struct context *context, struct capture *capture, struct fr
         uint64_t word = word_for(capture, frame->out[i].tensor.id, context->origin.site);
         (void)ARRAY_PUSH(capture->script->outputs, word);
     }
-    if (!capture->is_broken && !ot_failed())
+    if (!capture->is_broken && !ot_failed()) {
         find_kept_handles(context, capture);
+        find_freed_inputs(context, capture);
+        guard_callees(capture);
+    }
     capture->is_broken |= ot_failed();
     context->observer = capture->outer ? &capture->outer->observer : NULL;
 }
@@ -283,6 +324,7 @@ void ot_capture_release(struct capture *capture)
         ot_end_traced_syms();
     ot_index_map_release(&capture->slots_by_id);
     ARRAY_RELEASE(capture->handles);
+    ARRAY_RELEASE(capture->callees);
     ARRAY_RELEASE(capture->breaks.list);
     ot_memory_guards_release(&capture->memory);
     ot_free(capture->config_copy);
@@ -310,11 +352,9 @@ static bool needs_guard(const struct capture *function, const void *host, size_t
 void ot_op_guard(const void *host, size_t bytes)
 {
     struct context *context = current_context();
-    struct capture *capture = capture_of(context);
-    while (capture && capture->outer)
-        capture = capture->outer;
-    if (!capture || capture->subgraph_of || capture->is_broken || !bytes ||
-        !needs_guard(capture, host, bytes) || !ARRAY_RESERVE(capture->memory.list, 1))
+    struct capture *capture = function_capture(context);
+    if (!capture || !bytes || !needs_guard(capture, host, bytes) ||
+        !ARRAY_RESERVE(capture->memory.list, 1))
         return;
     struct memory_guard guard = {host, ot_duplicate(host, bytes), bytes, context->origin.site};
     if (guard.copy)

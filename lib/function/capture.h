@@ -35,6 +35,8 @@ struct capture {
     })
     handles;        /* by slot */
     bool is_broken; /* the script cannot stand for the body, and is no longer written */
+    /* The functions that it has called. They get slots when it has returned. */
+    ARRAY(struct outside_handle) callees;
 
     /* A function takes these over. */
     struct break_list breaks;
@@ -60,6 +62,9 @@ static inline struct capture *capture_of(const struct context *context)
 /* For an op whose stanza has `in_function: ignored`. It takes the step, and may release it. */
 void ot_capture_step(struct context *context, struct script_step *step, const optrace_value *in,
                      const optrace_value *out);
+
+/* Notes that the function's body which is being traced, if there is one, calls this function. */
+void ot_capture_callee(struct context *context, uint64_t id);
 
 /* In formula_step.c. */
 void ot_capture_formula(struct context *context, const struct formula *formula,

@@ -40,9 +40,10 @@ optrace_function ot_op_compile(struct context *context, const char *name, optrac
     function->freedoms = ot_alloc_zeroed((size_t)inputs + 1, sizeof *function->freedoms);
     const struct handle_slot *slot =
         function->freedoms ? ot_handle_new(HANDLE_FUNCTION, function) : NULL;
-    if (!slot)
-        ot_function_release(function);
-    return (optrace_function){slot ? handle_id(slot) : 0};
+    if (slot)
+        return (optrace_function){function->id = handle_id(slot)};
+    ot_function_release(function);
+    return (optrace_function){0};
 }
 
 void ot_function_release(struct function *function)
@@ -108,10 +109,11 @@ static bool call_known_variant(const struct function_call *call)
     pthread_mutex_lock(&function->lock);
     for (int i = 0; !known && i < function->variant_count; i++) {
         variant = function->variants[i];
-        if (!variant_host_values_hold(variant, call->config, call->config_bytes) ||
+        if (!variant_config_holds(variant, call->config, call->config_bytes) ||
             !ot_arguments_bind(&arguments, call->context, &variant->routine.script, call->in, NULL))
             continue;
-        known = ot_routine_find(&variant->routine, &arguments);
+        if (variant_memory_holds(variant))
+            known = ot_routine_find(&variant->routine, &arguments);
         if (!known)
             arguments_release(&arguments);
         else if (i)
@@ -166,7 +168,8 @@ static bool try_variant(const struct function_call *call, struct variant *varian
         drop_variant(call->function, variant);
         return false;
     }
-    bool fits = variant_host_values_hold(variant, call->config, call->config_bytes);
+    bool fits = variant_config_holds(variant, call->config, call->config_bytes) &&
+                variant_memory_holds(variant);
     if (!fits && why)
         ot_describe_host_change(variant, call->config, call->config_bytes, why);
     fits = fits && ot_variant_arguments_hold(variant, &arguments, why) &&
@@ -217,6 +220,7 @@ static void make_call(const struct function_call *call)
     if ((!runs_body && call_known_variant(call)) || !ot_check_values(call->in, function->inputs))
         return;
     function->references++;
+    ot_capture_callee(call->context, function->id);
     if (runs_body)
         ot_run_body(call);
     else

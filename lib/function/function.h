@@ -16,6 +16,7 @@ struct body_report {
 
 struct function {
     atomic_uint references;
+    uint64_t id;
     char name[FUNCTION_NAME_BYTES];
     optrace_body *body;
     uint32_t inputs, outputs;

@@ -43,12 +43,16 @@ static inline struct variant *variant_retain(struct variant *variant)
     return variant;
 }
 
-static inline bool variant_host_values_hold(const struct variant *variant, const void *config,
-                                            size_t config_bytes)
+static inline bool variant_config_holds(const struct variant *variant, const void *config,
+                                        size_t config_bytes)
 {
-    if (variant->config_bytes != config_bytes ||
-        (config_bytes && memcmp(variant->config, config, config_bytes) != 0))
-        return false;
+    return variant->config_bytes == config_bytes &&
+           (!config_bytes || memcmp(variant->config, config, config_bytes) == 0);
+}
+
+/* Only once the arguments are bound: memory may have gone with a function that the body called. */
+static inline bool variant_memory_holds(const struct variant *variant)
+{
     for (uint32_t i = 0; i < variant->memory.list.count; i++) {
         const struct memory_guard *guard = &variant->memory.list.items[i];
         if (memcmp(guard->host, guard->copy, guard->bytes) != 0)

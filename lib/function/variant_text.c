@@ -81,7 +81,7 @@ void ot_describe_host_change(const struct variant *variant, const void *config, 
                        config_bytes);
         return;
     }
-    if (config_bytes && memcmp(variant->config, config, config_bytes) != 0) {
+    if (!variant_config_holds(variant, config, config_bytes)) {
         ot_text_add(why, "config");
         describe_bytes(variant->config, config, config_bytes, why);
         return;

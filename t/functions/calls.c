@@ -113,6 +113,19 @@ static void twice(const optrace_value *in, optrace_value *out, const void *confi
     optrace_call(inner, &between, out, NULL, 0);
 }
 
+static void same(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)config;
+    out[0] = in[0];
+}
+
+static void with_own_function(const optrace_value *in, optrace_value *out, const void *config)
+{
+    inner = optrace_compile("own", plus_one, 1, 1);
+    twice(in, out, config);
+    optrace_free_function(inner);
+}
+
 static void forever(const optrace_value *in, optrace_value *out, const void *config)
 {
     optrace_call(inner, in, out, config, 0);
@@ -141,7 +154,15 @@ static void test_nesting(void)
     expect(is_right && runs <= 1 && counts_since(before).launches == TIERS,
            "calls in a trace scope join it, and skip their bodies");
     optrace_free_function(inner);
-    expect(gives(outer, &x, NULL, 0, 3), "the outer function outlives the inner one");
+    inner = optrace_compile("inner", same, 1, 1);
+    expect(gives(outer, &x, NULL, 0, 1),
+           "a function is traced again when one that it calls is freed");
+    optrace_free_function(inner);
+    optrace_free_function(outer);
+    outer = optrace_compile("outer", with_own_function, 1, 1);
+    runs = 0;
+    expect(gives(outer, &x, NULL, 0, 3) && runs == 2,
+           "but not for one that its body makes and frees");
     optrace_free_function(outer);
     inner = optrace_compile("forever", forever, 1, 1);
     optrace_call(inner, &x, &x, NULL, 0);
@@ -249,7 +270,7 @@ static void count_calls(const optrace_value *in, optrace_value *out, const void 
 static void consume(const optrace_value *in, optrace_value *out, const void *config)
 {
     plus_one(in, out, config);
-    optrace_free(in[0].tensor);
+    optrace_free(*(const bool *)config ? optrace_keep(in[0].tensor) : in[0].tensor);
 }
 
 static bool breaks_for(optrace_function f, const char *kind)
@@ -286,13 +307,14 @@ static void test_host_effects(void)
     optrace_free_function(f);
 
     f = optrace_compile("consume", consume, 1, 1);
-    for (int i = 0; i < TIERS; i++) {
+    for (int i = 0; i < 2 * TIERS; i++) {
         optrace_tensor x = vector(1);
-        optrace_call(f, VALUES(TENSOR(x)), &out, NULL, 0);
-        is_right &= holds(out.tensor, 2) && optrace_rank(x) == -1 && took_error("stale_handle");
+        bool keeps_first = i >= TIERS;
+        optrace_call(f, VALUES(TENSOR(x)), &out, &keeps_first, sizeof keeps_first);
+        is_right &= holds(out.tensor, 2) && optrace_rank(x) == -1 && took_error("stale_handle") &&
+                    breaks_for(f, "outer_handle");
     }
-    expect(is_right && breaks_for(f, "outer_handle"),
-           "a body that frees an input frees the caller's");
+    expect(is_right, "a body that frees an input frees the caller's");
     optrace_free_function(f);
 }
 
