@@ -298,7 +298,7 @@ static void test_stream_borrowed_in_body(void)
 
 static int note_count(const optrace_invocation *call)
 {
-    *(int64_t *)call->user = call->arguments[0].whole;
+    *(int64_t *)call->user = call->arguments[0].integer;
     return 0;
 }
 
