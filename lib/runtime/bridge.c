@@ -7,12 +7,12 @@
 
 enum { IDLE_SECONDS = 1 };
 
-/* A fence to await, and then a gate to open or memory to release. */
+/* A fence to await, and then a gate to open or something to do. */
 struct crossing {
     struct runtime *source;
     struct backend_fence *fence;
     struct backend_gate *gate;
-    memory_releaser *release;
+    bridge_action *action;
     void *data;
     size_t bytes;
     struct crossing *prev, *next;
@@ -61,8 +61,8 @@ static void cross(const struct bridge *bridge, struct crossing *crossing)
         pass_error_on(crossing->source);
     if (crossing->gate)
         bridge->backend->let_go(crossing->gate);
-    else if (crossing->release)
-        crossing->release(crossing->data, crossing->bytes);
+    else if (crossing->action)
+        crossing->action(crossing->data, crossing->bytes);
     if (source)
         source->fence_release(crossing->fence);
     ot_free(crossing);
@@ -128,11 +128,11 @@ struct crossing *ot_bridge_reserve(struct lane *lane)
     return lane->bridge ? ot_crossing_new() : NULL;
 }
 
-void ot_bridge_free_after(struct lane *lane, struct crossing *room, struct backend_fence *fence,
-                          memory_releaser *release, void *data, size_t bytes)
+void ot_bridge_do_after(struct lane *lane, struct crossing *room, struct backend_fence *fence,
+                        bridge_action *action, void *data, size_t bytes)
 {
     *room = (struct crossing){
-        .source = lane->runtime, .fence = fence, .release = release, .data = data, .bytes = bytes};
+        .source = lane->runtime, .fence = fence, .action = action, .data = data, .bytes = bytes};
     hand_over(lane->bridge, room);
 }
 
@@ -174,8 +174,8 @@ bool ot_await_aside(struct lane *lane)
     return true;
 }
 
-void ot_release_aside(struct crossing *room, memory_releaser *release, void *data)
+void ot_do_aside(struct crossing *room, bridge_action *action, void *data)
 {
-    *room = (struct crossing){.release = release, .data = data};
+    *room = (struct crossing){.action = action, .data = data};
     hand_over(&aside, room);
 }

@@ -5,21 +5,21 @@
 
 #include "runtime/lane.h"
 
-typedef void memory_releaser(void *data, size_t bytes);
+typedef void bridge_action(void *data, size_t bytes);
 
 /* These are called with the lane locked. */
 bool ot_bridge_wait(struct lane *lane, struct runtime *source, struct backend_fence *fence);
-/* Makes the room that ot_bridge_free_after needs, which then cannot fail. */
+/* Makes the room that ot_bridge_do_after needs, which then cannot fail. */
 struct crossing *ot_bridge_reserve(struct lane *lane);
-/* Releases memory after the lane's earlier waits, and after a fence of its own, which it takes.
+/* Runs the action after the lane's earlier waits, and after a fence of its own, which it takes.
  * The fence may be null. */
-void ot_bridge_free_after(struct lane *lane, struct crossing *room, struct backend_fence *fence,
-                          memory_releaser *release, void *data, size_t bytes);
+void ot_bridge_do_after(struct lane *lane, struct crossing *room, struct backend_fence *fence,
+                        bridge_action *action, void *data, size_t bytes);
 
 /* One further thread, for which no lane waits, does these in the order in which it gets them. */
 bool ot_await_aside(struct lane *lane);
 struct crossing *ot_crossing_new(void);
-void ot_release_aside(struct crossing *room, memory_releaser *release, void *data);
+void ot_do_aside(struct crossing *room, bridge_action *action, void *data);
 
 /* Fails, once, if one of those threads has found that a device failed. */
 bool ot_check_bridges(void);

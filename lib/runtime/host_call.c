@@ -125,7 +125,7 @@ bool ot_run_host_function(const struct bound_call *call)
     job->gate = gate;
     callee_retain(&job->kernel->callee);
     waiting++;
-    ot_bridge_free_after(lane, room, start, do_job, job, 0);
+    ot_bridge_do_after(lane, room, start, do_job, job, 0);
     return true;
 }
 

@@ -383,7 +383,7 @@ static void tell_owners_after_uses(struct alias *alias, struct storage *root)
             ot_drain_lane(lane);
     }
     if (room)
-        ot_release_aside(room, tell_owners, alias);
+        ot_do_aside(room, tell_owners, alias);
     else
         tell_owners(alias, 0);
 }

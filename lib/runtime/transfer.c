@@ -77,6 +77,6 @@ bool ot_receive(struct lane *lane, struct backend_buffer *buffer, size_t offset)
     struct backend_fence *done =
         backend->upload_in_order(lane->queue, buffer, offset, parcel.data, parcel.bytes);
     /* The bridge does this after the wait, so the download is over even if the upload failed. */
-    ot_bridge_free_after(lane, cleanup, done, free_parcel, parcel.data, parcel.bytes);
+    ot_bridge_do_after(lane, cleanup, done, free_parcel, parcel.data, parcel.bytes);
     return done;
 }
