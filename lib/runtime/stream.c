@@ -26,9 +26,9 @@ void ot_stream_release(struct stream *stream)
 {
     if (stream == &ot_main_stream || atomic_fetch_sub(&stream->references, 1) > 1)
         return;
-    if (stream->lane) {
-        if (stream->lane->shared_queue)
-            ot_unshare_lane(stream->lane);
+    if (stream->lane && stream->lane->shared_queue) {
+        ot_unshare_lane(stream->lane);
+    } else if (stream->lane) {
         pthread_mutex_lock(&ot_lane_table_lock);
         stream->lane->stream = NULL;
         pthread_mutex_unlock(&ot_lane_table_lock);

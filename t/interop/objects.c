@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { THREADS = 4, ROUNDS = 50 };
+enum { THREADS = 4, ROUNDS = 500 };
 
 /* Each test has these, with `stream` current. The buffer holds four vectors. */
 static void *queue, *other_queue, *buffer;
