@@ -63,7 +63,7 @@ static void find_folder(void)
         length = snprintf(path, sizeof path, "%s/.cache/optrace", home);
     if (length > 0 && (size_t)length < sizeof path && make_folders(path) &&
         realpath(path, absolute) && strlen(absolute) < sizeof folder_path)
-        memcpy(folder_path, absolute, strlen(absolute));
+        memcpy(folder_path, absolute, strlen(absolute) + 1);
     else if (own)
         ot_warn("OPTRACE_CACHE_DIR is '%.200s', which cannot be made; kernels will not be kept",
                 own);

@@ -39,8 +39,8 @@ static int load(const char *fingerprint, int name)
     if (!entry)
         return MISSING;
     const unsigned char *binary = program.binary;
-    bool is_whole = program.binary_bytes == BINARY_BYTES &&
-                    memcmp(binary, binary + 1, BINARY_BYTES - 1) == 0;
+    bool is_whole =
+        program.binary_bytes == BINARY_BYTES && memcmp(binary, binary + 1, BINARY_BYTES - 1) == 0;
     int byte = is_whole ? *binary : MIXED;
     ot_free(entry);
     return byte;
@@ -112,8 +112,8 @@ static void test_privacy(void)
         tap_skip("only root can give a file away");
 
     struct stat victim;
-    bool is_set = close(creat("victim", 0600)) == 0 && unlink(entry) == 0 &&
-                  symlink("../victim", entry) == 0;
+    bool is_set =
+        close(creat("victim", 0600)) == 0 && unlink(entry) == 0 && symlink("../victim", entry) == 0;
     save(0, 1, 3);
     tap_ok(is_set && stat("victim", &victim) == 0 && victim.st_size == 0 && load(driver, 0) == 3,
            "a link in an entry's place is replaced, not followed");

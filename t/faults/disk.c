@@ -37,7 +37,8 @@ ssize_t faulty_write(int file, const void *data, size_t bytes)
 int faulty_open(const char *path, int flags, mode_t mode)
 {
     errno = EOPNOTSUPP;
-    return has_unnamed_files || (flags & O_TMPFILE) != O_TMPFILE ? real_open(path, flags, mode) : -1;
+    return has_unnamed_files || (flags & O_TMPFILE) != O_TMPFILE ? real_open(path, flags, mode)
+                                                                 : -1;
 }
 
 void forbid_unnamed_files(bool are_forbidden)

@@ -7,9 +7,9 @@
 
 enum disk_fault {
     DISK_IS_FINE,
-    DISK_FILLS_UP,       /* in the middle of a write */
-    DISK_LIMITS_SIZE,    /* as `ulimit -f` does, which raises a signal */
-    DISK_IS_READ_ONLY,   /* to this process */
+    DISK_FILLS_UP,        /* in the middle of a write */
+    DISK_LIMITS_SIZE,     /* as `ulimit -f` does, which raises a signal */
+    DISK_IS_READ_ONLY,    /* to this process */
     DISK_WRITER_IS_KILLED /* in the middle of a write */
 };
 

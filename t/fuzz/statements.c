@@ -20,9 +20,10 @@ static size_t below(struct author *author, size_t count)
     return (size_t)(random_bits(&author->seed) % count);
 }
 
-#define ADD_ONE_OF(author, ...)                                                           \
-    ot_text_add(&(author)->line, (const char *[]){__VA_ARGS__}[below(                     \
-                                     author, COUNT_OF(((const char *[]){__VA_ARGS__})))])
+#define ADD_ONE_OF(author, ...) \
+    ot_text_add(                \
+        &(author)->line,        \
+        (const char *[]){__VA_ARGS__}[below(author, COUNT_OF(((const char *[]){__VA_ARGS__})))])
 
 static void add_name(struct author *author, enum op_type type)
 {
@@ -87,7 +88,8 @@ static void add_statement(struct author *author)
     if (type_is_handle(info->returns))
         ot_text_printf(&author->line, "v%u = ", number);
     ot_text_printf(&author->line, "%s(", info->name);
-    for (int i = 0; i < info->parameter_count && !type_is_host_data(info->parameters[i].type); i++) {
+    for (int i = 0; i < info->parameter_count && !type_is_host_data(info->parameters[i].type);
+         i++) {
         add_value(author, info->parameters[i].type);
         ot_text_add(&author->line, ", ");
     }

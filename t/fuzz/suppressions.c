@@ -8,9 +8,9 @@ static const json_t *finding(void)
     static json_t *object;
     if (!object)
         object = json_pack("{ss ss ss ss ss si ss ss si}", "kind", "race", "function",
-                           "clEnqueueNDRangeKernel", "kernel", "add_tiles", "caller", "step", "file",
-                           "src/vendor/io.c", "line", 88, "other_function", "clEnqueueReadBuffer",
-                           "other_file", "main.c", "other_line", 12);
+                           "clEnqueueNDRangeKernel", "kernel", "add_tiles", "caller", "step",
+                           "file", "src/vendor/io.c", "line", 88, "other_function",
+                           "clEnqueueReadBuffer", "other_file", "main.c", "other_line", 12);
     return object;
 }
 
