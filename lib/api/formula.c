@@ -168,7 +168,7 @@ optrace_status ot_formula_apply(const struct formula *formula, call_site site,
                 ot_keep(context, made[kept].id);
         ot_owner_end(context);
     }
-    if (context->dumps && context->call_depth == 1 && !ot_failed())
+    if (context->dumps && context->call_depth == 1 && kept && !ot_failed())
         dump_accesses(context, &formula->element, inputs, made);
     if (context->observer && context->call_depth == 1)
         context->observer->see_formula(context, formula, inputs, made);
