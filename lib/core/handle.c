@@ -36,14 +36,13 @@ static void add_chunk(void)
     atomic_store_explicit(&ot_handle_chunks[chunk_count++], chunk, memory_order_release);
 }
 
-bool ot_take_spare_slots(void)
+void ot_take_spare_slots(void)
 {
     pthread_mutex_lock(&lock);
     if (!shared.first)
         add_chunk();
     move_slots(&ot_spare_slots, &shared, BATCH);
     pthread_mutex_unlock(&lock);
-    return ot_spare_slots.first;
 }
 
 static void share_spare_slots(uint32_t most)

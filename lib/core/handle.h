@@ -104,7 +104,7 @@ enum { MOST_SPARE_SLOTS = 4096 };
 
 extern _Thread_local struct slot_list ot_spare_slots;
 
-__attribute__((cold)) bool ot_take_spare_slots(void);
+__attribute__((cold)) void ot_take_spare_slots(void);
 __attribute__((cold)) void ot_share_some_slots(void);
 
 static inline void slot_list_push(struct slot_list *list, struct handle_slot *slot)
@@ -125,7 +125,9 @@ static inline struct handle_slot *slot_list_pop(struct slot_list *list)
 static inline struct handle_slot *ot_handle_new(enum handle_kind kind, void *object)
 {
     struct slot_list *spare = held_in_register(&ot_spare_slots);
-    if (!spare->first && !ot_take_spare_slots())
+    if (!spare->first)
+        ot_take_spare_slots();
+    if (!spare->first)
         return NULL;
     struct handle_slot *slot = slot_list_pop(spare);
     slot->object = object;

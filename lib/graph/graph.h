@@ -37,7 +37,7 @@ struct graph_view {
 enum { MOST_NODE_ARGUMENTS = 512 };
 
 /* A node reads its operands and writes its results; a view that it does both to is in both lists.
- * No view is empty. The fields before `call` have no padding, because their bytes go in the key.
+ * No view is empty. The fields before `call` have no padding, because their bytes are hashed.
  *
  * op                  operands                 other
  * pointwise, copy     broadcast to the result

@@ -59,8 +59,8 @@ static ALWAYS_INLINE uint32_t recording_operand(struct recorder *recorder,
                                                 const struct runtime *runtime)
 {
     const struct storage *storage = tensor->storage;
-    if (tensor->view != NO_INDEX && storage->runtime == runtime && storage->recorder == recorder &&
-        storage_is_pending(storage))
+    if (storage && tensor->view != NO_INDEX && storage->runtime == runtime &&
+        storage->recorder == recorder && storage_is_pending(storage))
         return tensor->view;
     /* A tensor with no handle is the call's own. */
     uint32_t unknown = NO_INDEX;

@@ -105,17 +105,19 @@ static void test_copied_views(void)
     optrace_copy(optrace_narrow(dst, 0, 0, 0),
                  optrace_reshape(optrace_narrow(src, 1, 0, 0), SHAPE(0, 1, 1)));
     bool right = optrace_read(dst, found, sizeof found) == OPTRACE_OK;
-    for (int i = 0; right && i < 2 * 3 * 4; i++)
-        right =
-            found[i / 12][i / 4 % 3][i % 4] == (i % 2 ? (float)values[i % 4 / 2][i / 4 % 3] : 0);
+    for (int i = 0; right && i < 2 * 3 * 4; i++) {
+        int row = i / 4 % 3, column = i % 4;
+        int32_t wanted = column % 2 ? values[column / 2][row] : 0;
+        right = found[i / 12][row][column] == (float)wanted;
+    }
     expect(right, "%s: a copy across packs, converts, broadcasts and scatters", other);
 }
 
 static void test_large_copy(void)
 {
     enum { COUNT = 2500001 };
-    int32_t *values = malloc(COUNT * sizeof *values);
-    for (int32_t i = 0; values && i < COUNT; i++)
+    static int32_t values[COUNT];
+    for (int32_t i = 0; i < COUNT; i++)
         values[i] = i;
     optrace_tensor src = optrace_empty(OPTRACE_I32, SHAPE(COUNT));
     optrace_write(src, values, COUNT * sizeof *values);
@@ -125,7 +127,6 @@ static void test_large_copy(void)
     for (int32_t i = 0; right && i < COUNT - 1; i++)
         right = values[i] == i + 1;
     expect(right && is_on(there, other) && is_on(back, home), "%s: 10 MB go there and back", other);
-    free(values);
 }
 
 struct relay {
@@ -312,7 +313,7 @@ static void test_random_programs(void)
     struct counts before = counts_now();
     int wrong = 0;
     for (int program = 0; program < PROGRAMS; program++) {
-        struct backend_gate *gate = hold(world.streams[2 * draw(&world, 2)]);
+        struct backend_gate *gate = hold(world.streams[draw(&world, 2) ? 2 : 0]);
         optrace_scope scope = program % 2 ? optrace_enter_trace("random") : optrace_enter_arena();
         for (int call = 0; call < CALLS; call++)
             make_random_call(&world);

@@ -202,7 +202,7 @@ static void fill_own_part(struct worker *worker)
     optrace_scope policy = optrace_enter_race_policy(OPTRACE_RACES_ERROR);
     optrace_stream stream = optrace_new_stream();
     for (int i = 0; i < FRESH_TENSORS; i++)
-        put_on(stream, optrace_narrow(shared.fresh[i], 0, worker->number * PART, PART),
+        put_on(stream, optrace_narrow(shared.fresh[i], 0, (int64_t)worker->number * PART, PART),
                (float)worker->number);
     optrace_exit(policy);
     optrace_exit(arena);
@@ -215,8 +215,9 @@ static void test_first_use(void)
     bool passed = run_workers(fill_own_part) == 0;
     optrace_device_synchronize();
     for (int i = 0; i < FRESH_TENSORS * THREADS; i++)
-        passed &= holds(optrace_narrow(shared.fresh[i / THREADS], 0, i % THREADS * PART, PART),
-                        (float)(i % THREADS));
+        passed &=
+            holds(optrace_narrow(shared.fresh[i / THREADS], 0, (int64_t)(i % THREADS) * PART, PART),
+                  (float)(i % THREADS));
     expect(passed, "threads fill the parts of tensors that have no memory yet, with no race");
 }
 
