@@ -172,6 +172,33 @@ static void test_flat(bool traced)
         tap_note("each round took %lld bytes or more", (long long)grown);
 }
 
+/* Each product doubles every element, on the other stream than the one before. */
+static void test_peak_of_a_step(void)
+{
+    static const int64_t widths[] = {64, 1024, 128, 256, 512, 512, 256, 16};
+    enum { ROWS = 512, LAYERS = LIST_LENGTH(widths) - 1, MOST_LIVE = 4 * ROWS * (1024 + 128) };
+    optrace_scope arena = optrace_enter_arena();
+    optrace_stream streams[] = {CURRENT, optrace_new_stream()};
+    optrace_tensor t = optrace_full(OPTRACE_F32, SHAPE(ROWS, widths[0]), 1), weights[LAYERS];
+    for (int i = 0; i < LAYERS; i++)
+        weights[i] = optrace_full(OPTRACE_F32, 2, &widths[i], 2.0 / (double)widths[i]);
+    start_empty();
+    int64_t before = optrace_counter("held_bytes");
+    optrace_scope trace = optrace_enter_trace("layers");
+    for (int i = 0; i < LAYERS; i++) {
+        optrace_wait_stream(streams[i % 2], CURRENT);
+        optrace_fork(CURRENT, streams[i % 2]);
+        t = optrace_matmul(t, weights[i]);
+    }
+    optrace_keep(t);
+    optrace_exit(trace);
+    double taken = (double)(optrace_counter("held_bytes") - before) / MOST_LIVE;
+    expect(taken <= 1.1 && holds(optrace_select(t, 0, 0), 1 << LAYERS) &&
+               holds(optrace_select(t, 0, ROWS - 1), 1 << LAYERS),
+           "a step on two streams takes %.2f times the most that is live in it", taken);
+    optrace_exit(arena);
+}
+
 int main(void)
 {
     start_on_device();
@@ -179,6 +206,7 @@ int main(void)
     test_giving_back();
     test_reuse();
     test_sync_dealloc_allows_reuse();
+    test_peak_of_a_step();
     test_running_out();
     test_flat(false);
     test_flat(true);

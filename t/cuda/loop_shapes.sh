@@ -17,6 +17,7 @@ force_each_shape() {
         for program in reductions matmul movement; do
             check "$1, $shape: $program" passes "t/programs/$program.test"
         done
+        check "$1, $shape: formulas" passes t/conformance/random_formulas.test $seed 10
     done
 }
 
