@@ -2,8 +2,6 @@
  * then becomes a step of the expression that is being made. */
 #include "api/formula.h"
 
-#include <string.h>
-
 /* An id is a builder's serial number and a value's. The top bits are clear, as in no handle. */
 enum { VALUE_BITS = 20, SERIAL_BITS = HANDLE_KIND_SHIFT - VALUE_BITS };
 _Static_assert(MOST_FORMULA_ARGUMENTS + MOST_FORMULA_STEPS < 1 << VALUE_BITS,
@@ -254,7 +252,8 @@ bool ot_expression_make(struct expression *expression, optrace_formula *callback
     optrace_expr in[MOST_FORMULA_ARGUMENTS], out[MOST_FORMULA_ARGUMENTS];
     for (int i = 0; i < inputs; i++)
         in[i].id = own.first_id + (uint64_t)i;
-    memset(out, 0, (size_t)outputs * sizeof *out);
+    for (int i = 0; i < outputs; i++)
+        out[i].id = callback ? 0 : own.first_id + (uint64_t)i;
     const struct builder *outer = builder;
     builder = &own;
     struct call_state call = ot_call;
@@ -263,7 +262,7 @@ bool ot_expression_make(struct expression *expression, optrace_formula *callback
     blame_call(call);
     bool ok = !ot_failed() && ARRAY_RESERVE(expression->outputs, (size_t)outputs);
     for (int i = 0; ok && i < outputs; i++)
-        ok = find_value(callback ? out[i] : in[i], "output", i,
+        ok = find_value(out[i], "output", i,
                         &expression->outputs.items[expression->outputs.count++]);
     builder = outer;
     return ok;

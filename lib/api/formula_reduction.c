@@ -99,7 +99,7 @@ static bool type_once(struct typing *typing)
     uint32_t results = combine->outputs.count;
     typing->steps.count = 0;
     for (uint32_t i = 0; i < combine->input_count; i++)
-        typing->values[i] = (struct typed_value){typing->dtypes[i % results], i};
+        typing->values[i] = (struct typed_value){typing->dtypes[i < results ? i : i - results], i};
     for (uint32_t i = 0; i < combine->steps.count && !ot_failed(); i++) {
         struct call_state call = blame_step(&combine->steps.items[i]);
         type_step(typing, &combine->steps.items[i], combine->input_count + i);

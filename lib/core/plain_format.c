@@ -55,7 +55,8 @@ int ot_format_plainly(char *buffer, size_t bytes, const char *format, va_list ar
                 return -1;
             add_string(&out, string);
         } else if (*at == 'u') {
-            add_number(&out, va_arg(arguments, unsigned));
+            unsigned number = va_arg(arguments, unsigned);
+            add_number(&out, number);
         } else if (*at == 'd') {
             add_number(&out, va_arg(arguments, int));
         } else if (*at == 'l' && *++at == 'd') {

@@ -30,8 +30,10 @@ static bool list_reads(struct fuser *fuser, const struct node *node)
 {
     for (int position = 0; position < node->operand_count; position++) {
         const struct graph_view *view = operand_view(&fuser->compilation->graph, node, position);
+        if (!view)
+            continue;
         const struct node *producer = ot_inlined_producer(&fuser->lowering, view);
-        if (view && !producer && !ARRAY_PUSH(fuser->reads, view))
+        if (!producer && !ARRAY_PUSH(fuser->reads, view))
             return false;
         if (!producer || fuser->storages[view->storage].last_walk == fuser->walk)
             continue;

@@ -23,9 +23,9 @@ struct world {
 static struct world world;
 static const struct target device = {.largest_buffer = INT64_MAX};
 
-static bool is_before(uint32_t earlier, uint32_t later)
+static bool is_before(uint32_t a, uint32_t b)
 {
-    return earlier < later && world.known[later][world.stream_of[earlier]] > earlier;
+    return a < b && world.known[b][world.stream_of[a]] > a;
 }
 
 static void make_launches(uint64_t *seed, uint32_t count, int streams)
@@ -65,7 +65,8 @@ static void make_world(uint64_t seed, enum shape shape, uint32_t count, int stre
         struct moment start = {world.stream_of[i], i + 1}, end = {world.stream_of[last], last + 1};
         bool is_result = has_result && i + 1 == count;
         world.lifetimes[i] = (struct lifetime){
-            .bytes = (1 << 20) * (1 << random_between(&seed, 0, 3)) * random_between(&seed, 2, 3),
+            .bytes = (INT64_C(1) << 20) * (1 << random_between(&seed, 0, 3)) *
+                     random_between(&seed, 2, 3),
             .device = &device,
             .is_result = is_result,
             .never_ends = is_result,
