@@ -36,7 +36,7 @@ void raw_release(struct tensor t);
 void raw_launch(enum raw_kernel kernel, const struct tensor *tensors, unsigned count,
                 const float *scalars, unsigned scalar_count);
 /* Gives each branch a stream of its own, for the number of launches that each makes. */
-void raw_fork_and_join(void (*branch)(int q), int launches);
+void raw_fork_and_join(void (*branch)(int q), int launch_count);
 void raw_finish(void);
 int64_t raw_launches(void);
 

@@ -39,8 +39,7 @@ double run_batch(const struct variant *variant, int steps)
 static int steps_for_a_batch(const struct variant *variant)
 {
     int steps = 1;
-    while (run_batch(variant, steps) < least_batch_seconds ||
-           run_batch(variant, steps) < least_batch_seconds)
+    while (fmin(run_batch(variant, steps), run_batch(variant, steps)) < least_batch_seconds)
         steps *= 2;
     return steps;
 }

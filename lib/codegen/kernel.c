@@ -232,8 +232,9 @@ bool ot_assemble_kernel(const struct target *target, const struct kernel_section
     print_calls(sections, is_serial || runs_serially(target, sections), launch, &calls);
 
     /* The calls hold the hashes of the sections, and those name their helpers. */
-    ot_text_printf(&whole, "%s %d %u%s%s%s", ot_snippets_digest, target->dialect, launch->group_size,
-                   ot_text_string(&members), ot_text_string(&parameters), ot_text_string(&calls));
+    ot_text_printf(&whole, "%s %d %u%s%s%s", ot_snippets_digest, target->dialect,
+                   launch->group_size, ot_text_string(&members), ot_text_string(&parameters),
+                   ot_text_string(&calls));
     ot_name_by_hash(kernel->name, 'k', &whole);
     if (launch->values.count) {
         ot_text_printf(&source, "struct %s_values {%s };\n", kernel->name,

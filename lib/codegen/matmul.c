@@ -219,12 +219,13 @@ void ot_print_product(struct nest *nest, const struct node *node)
 {
     const struct graph *graph = nest->printer.graph;
     const struct graph_view *result = result_view(graph, node);
-    struct product product = {.nest = nest,
-                              .printer = &nest->printer,
-                              .views = {operand_view(graph, node, 0), operand_view(graph, node, 1)},
-                              .result = &result->geometry,
-                              .dtype = (optrace_dtype)node->dtype,
-                              .batch_rank = result->geometry.rank - 2};
+    struct product product = {
+        .nest = nest,
+        .printer = &nest->printer,
+        .views = {&graph->views.items[node->operands[0]], &graph->views.items[node->operands[1]]},
+        .result = &result->geometry,
+        .dtype = (optrace_dtype)node->dtype,
+        .batch_rank = result->geometry.rank - 2};
     product.rows = result->geometry.shape[product.batch_rank];
     product.columns = result->geometry.shape[product.batch_rank + 1];
     product.depth = product.views[0]->geometry.shape[product.batch_rank + 1];

@@ -63,8 +63,9 @@ static int compute_tuned(void)
     optrace_copy(sum, optrace_add(sum, optrace_transpose(a, 0, 1)));
     optrace_exit(trace);
     bool right = optrace_read(sum, host, sizeof host) == OPTRACE_OK;
-    for (int i = 0; i < SIDE * SIDE; i++)
-        right &= host[i / SIDE][i % SIDE] == (float)((i / SIDE + i % SIDE) * (SIDE + 1));
+    for (int row = 0; row < SIDE; row++)
+        for (int column = 0; column < SIDE; column++)
+            right &= host[row][column] == (float)((row + column) * (SIDE + 1));
     optrace_exit(arena);
     return right;
 }

@@ -4,7 +4,7 @@ INLINE void ot_pack_panels_numberN(number *panels, long width, global const numb
                                    long columns, long depth)
 {
     long whole = columns / LANES * LANES, padded = (columns + width - 1) / width * width;
-    if (b_step == 1) {
+    if (b_step == 1 && b_column) {
         ROLLED for (long column = 0; column < columns; column += width) {
             long lines = min(columns - column, width);
             ROLLED for (long at = 0; lines < width && at < width * depth; at += LANES)
