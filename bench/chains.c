@@ -130,6 +130,42 @@ static int64_t peak_of(int64_t row, int64_t column)
     }                                                   \
     static const struct chain name = {compute_##name, expected_##name, tolerance};
 
+/* Each element plus its four neighbours. Views leave the border out; the formula takes 0 beyond it.
+ */
+static optrace_tensor stencil_of_views(void)
+{
+    optrace_tensor sum = {0};
+    for (int point = 0; point < 5; point++) {
+        optrace_tensor part = optrace_narrow(a, 0, 1 + (point == 1) - (point == 2), rows - 2);
+        part = optrace_narrow(part, 1, 1 + (point == 3) - (point == 4), columns - 2);
+        sum = point ? optrace_add(sum, part) : part;
+    }
+    return sum;
+}
+
+static void five_points(const optrace_expr *in, optrace_expr *out, const void *config)
+{
+    static const int64_t shifts[][2] = {{1, 0}, {-1, 0}, {0, 1}, {0, -1}};
+    (void)config;
+    out[0] = in[0];
+    for (size_t k = 0; k < COUNT(shifts); k++)
+        out[0] = optrace_expr_add(
+            out[0], optrace_expr_load_shifted(in[0], 2, shifts[k], optrace_expr_const(0)));
+}
+
+static optrace_tensor stencil_of_formula(void)
+{
+    optrace_tensor result = {0};
+    optrace_pointwise(five_points, 1, &a, 1, &result, NULL);
+    return result;
+}
+
+static double stencil_at(int64_t i, int64_t j)
+{
+    return x(i, j) + (i ? x(i - 1, j) : 0) + (i + 1 < rows ? x(i + 1, j) : 0) +
+           (j ? x(i, j - 1) : 0) + (j + 1 < columns ? x(i, j + 1) : 0);
+}
+
 #define NUMBER optrace_scalar_int
 #define COLUMNS_OF_A(start, stop, step) optrace_slice(a, 1, start, stop, step)
 
@@ -140,6 +176,8 @@ CHAIN(shifted, optrace_sub(COLUMNS_OF_A(1, columns, 1), COLUMNS_OF_A(0, -1, 1)),
       x(i, j + 1) - x(i, j), 0)
 CHAIN(paired, optrace_add(COLUMNS_OF_A(0, columns, 2), COLUMNS_OF_A(1, columns, 2)),
       x(i, 2 * j) + x(i, 2 * j + 1), 0)
+CHAIN(view_stencil, stencil_of_views(), stencil_at(i + 1, j + 1), 0)
+CHAIN(formula_stencil, stencil_of_formula(), stencil_at(i, j), 0)
 CHAIN(row_sums, optrace_sum(a, 1), sum_of(i, -1), 0)
 CHAIN(column_sums, optrace_sum(a, 0), sum_of(-1, j), 0)
 CHAIN(column_peaks, optrace_amax(a, 0), x(peak_of(-1, j), j), 0)
@@ -169,6 +207,8 @@ void time_shapes(int rounds)
         {"times a column", &times_column, 3, OPTRACE_F32},
         {"difference of shifted views", &shifted, 4096, OPTRACE_F32},
         {"even plus odd columns", &paired, 4096, OPTRACE_F32},
+        {"five-point stencil, by views", &view_stencil, 4096, OPTRACE_F32},
+        {"the same as a formula", &formula_stencil, 4096, OPTRACE_F32},
         {"sum of rows", &row_sums, 4096, OPTRACE_F32},
         {"sum of rows", &row_sums, 10, OPTRACE_F32},
         {"sum of columns", &column_sums, 4096, OPTRACE_F32},

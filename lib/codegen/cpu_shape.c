@@ -11,9 +11,24 @@ enum {
     MOST_TILE_BYTES = 1 << 19, /* of the work-item's stack */
 };
 
+static bool finds_position(const struct value *value)
+{
+    return value->kind == VALUE_REDUCE && ot_ops[value->code].rule == RULE_POSITION;
+}
+
+/* Where a vector takes two registers, compilers pack and unpack a search's masks on every step. */
+static bool is_narrow(const struct nest *nest)
+{
+    for (uint32_t i = 0; nest->reduced && i < nest->body->values.count; i++)
+        if (finds_position(&nest->body->values.items[i]) &&
+            nest->printer.target->vector_lanes < LANES)
+            return true;
+    return has_shape(&nest->printer, LOOP_NARROW);
+}
+
 static int lanes_for(const struct nest *nest, int axis)
 {
-    int lanes = nest->body->elements == 1 ? 1 : has_shape(&nest->printer, LOOP_NARROW) ? 8 : LANES;
+    int lanes = nest->body->elements == 1 ? 1 : is_narrow(nest) ? LANES / 2 : LANES;
     while (lanes > 1 && ot_nest_size_is_literal(nest, axis) && lanes / 2 >= nest->sizes[axis])
         lanes /= 2;
     return lanes;
