@@ -14,7 +14,7 @@
 enum { SIDE = 128, WIDTH = SIDE + 2, STEPS = 200, MOST_DEVICES = 4 };
 enum { EXIT_MISMATCH = 1, EXIT_BAD_INPUT = 2, EXIT_LIBRARY_ERROR = 3 };
 
-static const float rate = 0.2F, tolerance = 1e-3F;
+static const float rate = 0.2F, tolerance = 1e-4F;
 
 /* `now` has one more cell on each side than `next`. */
 static const char signature[] = "diffuse(out f32 next[_, _], in f32 now[_, _], f32 rate)";

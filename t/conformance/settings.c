@@ -94,7 +94,7 @@ static void test_eager(void)
     expect_outcome(&outcome,
                    outcome.answer && counts->traces == 1 && counts->breaks == 1 &&
                        strstr(log, "'twice'") && strstr(log, "optrace_read at ") &&
-                       strstr(log, "move it"),
+                       strstr(log, "read after the trace"),
                    "a graph break is logged with its trace, its call, its place and a hint");
 }
 

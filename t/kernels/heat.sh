@@ -27,7 +27,13 @@ names_halo_rows() {
         grep -E 'launch on halo .* they share row (1|128), columns 1 to 128$' stderr
 }
 
-goes_wrong_unrepaired() { exits_with 1 env OPTRACE_SHAKE=1 OPTRACE_RACES=off ./forgetful; }
+# Whether a race shows depends on the schedule, so it gets several.
+goes_wrong_unrepaired() {
+    for seed in 1 2 3 4 5 6 7 8; do
+        exits_with 1 env OPTRACE_SHAKE=$seed OPTRACE_RACES=off ./forgetful && return
+    done
+    false
+}
 
 dump_has_no_race() {
     solves 1 '0 races' env OPTRACE_DUMP=heat.optrace build/examples/heat &&
