@@ -44,7 +44,13 @@ unsigned char *ot_lend_host_tensor(struct context *context, const struct tensor 
     struct lone_access access = ot_access_to(context, t, writes);
     if (!follows_stream)
         access.stream = NULL;
-    return ot_lend_to_host(&access)
+    /* A transfer runs on the current stream of its other side's device, which may be any. */
+    struct stream *followed[MOST_DEVICES + 1];
+    uint32_t count = 0;
+    for (struct runtime *runtime; follows_stream && (runtime = ot_runtime_at(count));)
+        followed[count++] = ot_current_stream_on(context, runtime);
+    followed[count] = NULL;
+    return ot_lend_to_host(&access, followed)
                ? t->storage->block->host.address + t->geometry.offset * dtype_bytes(t->dtype)
                : NULL;
 }

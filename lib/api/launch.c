@@ -215,6 +215,10 @@ void ot_op_launch(struct context *context, struct user_kernel *kernel, int rank,
                           kernel->callee.name, kernel->signature.argument_count, count);
         return;
     }
+    /* The host reaches every host tensor, so those do not choose a host function's stream. */
+    if (kernel->host_use != HOST_USE_ONLY && !needs_no_placing(context) &&
+        !ot_place_call(context, 1, &(struct placed_parameter){"arguments", arguments, count, true}))
+        return;
     for (int i = 0; i < count; i++)
         objects[i] = handle_slot_at(arguments[i].id)->object;
     ot_launch(context, kernel, rank, grid, objects);

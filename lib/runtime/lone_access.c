@@ -39,13 +39,28 @@ bool ot_lend_to_stream(const struct lone_access *request)
 
 static bool comes_before_stream(const struct access *access, const struct stream *stream)
 {
-    struct lane *lane = stream ? stream->lane : NULL;
+    struct lane *lane = stream->lane;
     if (!lane)
         return false;
     lane_lock(lane);
     bool is_before = access->tick <= vclock_get(&lane->clock, access->lane);
     lane_unlock(lane);
     return is_before;
+}
+
+static struct stream *find_follower(const struct access *access, struct stream *const *streams)
+{
+    while (*streams && !comes_before_stream(access, *streams))
+        streams++;
+    return *streams;
+}
+
+static bool await_all(struct stream *const *streams)
+{
+    for (; *streams; streams++)
+        if (!ot_await_stream(*streams, true))
+            return false;
+    return true;
 }
 
 /* Gives false with no error if there is none. */
@@ -77,23 +92,24 @@ static bool report(const struct lone_access *request, const struct rival *rival,
     return ARRAY_PUSH(races.list, *race) && ot_deliver_races(&races);
 }
 
-bool ot_lend_to_host(const struct lone_access *request)
+bool ot_lend_to_host(const struct lone_access *request, struct stream *const *followed)
 {
     bool repairs =
         request->policy == OPTRACE_RACES_REPAIR || request->policy == OPTRACE_RACES_ERROR;
     struct rival rival;
     for (struct race race = {0}; find_unseen_rival(request, &rival, &race);) {
-        if (comes_before_stream(&rival.access, request->stream)) {
-            if (!ot_await_stream(request->stream, true))
+        struct stream *follower = find_follower(&rival.access, followed);
+        if (follower) {
+            if (!ot_await_stream(follower, true))
                 return false;
             continue;
         }
         if (request->policy != OPTRACE_RACES_OFF && !rival.approximate &&
             !report(request, &rival, &race))
             return false;
-        /* A race that stands may hide the stream's own work, which still comes first. */
+        /* A race that stands may hide the streams' own work, which still comes first. */
         if (!repairs)
-            return !request->stream || ot_await_stream(request->stream, true);
+            return await_all(followed);
         if (!ot_await_lane(ot_lanes[rival.access.lane]))
             return false;
     }

@@ -31,8 +31,8 @@ void ot_plan_lone_access(struct lone_plan *lone, const struct lone_access *reque
 
 /* Orders the access on its stream, for work that the program will queue there. */
 bool ot_lend_to_stream(const struct lone_access *request);
-/* Makes host memory safe for the host to use now. Without a stream, the host's use is ordered only
- * by what the process has seen finish. */
-bool ot_lend_to_host(const struct lone_access *request);
+/* Makes host memory safe for the host to use now. That use comes after the work of the streams that
+ * it follows, a list that ends with null, and after what the process has seen finish. */
+bool ot_lend_to_host(const struct lone_access *request, struct stream *const *followed);
 
 #endif

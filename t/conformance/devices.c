@@ -235,16 +235,39 @@ static void test_function(void)
            "%s: a compiled function runs on each device's current stream", other);
 }
 
+static int add_one(const optrace_invocation *call)
+{
+    for (int i = 0; i < LENGTH; i++)
+        ((float *)call->arguments[0].data)[i] = ((const float *)call->arguments[1].data)[i] + 1;
+    return 0;
+}
+
 static void test_host_tensors(void)
 {
     optrace_tensor staging = optrace_empty_host(OPTRACE_F32, SHAPE(LENGTH));
     optrace_tensor there = vector_on(other, 0);
+    optrace_scope strict = optrace_enter_race_policy(OPTRACE_RACES_ERROR);
     put(staging, 8);
     optrace_copy(there, staging);
+    put(staging, 7);
     bool arrived = holds(there, 8);
     put(there, 9);
     optrace_copy(staging, there);
-    expect(arrived && holds(staging, 9), "%s: it exchanges data with another's host tensor", other);
+    expect(arrived && holds(staging, 9),
+           "%s: it exchanges data with another's host tensor, with no race", other);
+
+    optrace_kernel step = optrace_define_host_function("step(out f32 y, in f32 x)", add_one, NULL);
+    optrace_scope on_other = optrace_enter_stream(stream_on(other, optrace_new_stream));
+    optrace_tensor own = optrace_empty_host(OPTRACE_F32, SHAPE(LENGTH));
+    optrace_copy(staging, there);
+    optrace_launch(step, 0, NULL, 2, (optrace_tensor[]){staging, staging});
+    optrace_launch(step, 0, NULL, 2, (optrace_tensor[]){own, staging});
+    optrace_copy(there, own);
+    expect(holds(there, 11) && holds(staging, 10),
+           "%s: a host function runs on the current stream, whoever's host tensors it takes", other);
+    optrace_exit(on_other);
+    optrace_exit(strict);
+    optrace_free_kernel(step);
 }
 
 enum { TENSORS = 4, STREAMS = 4, MODULUS = 1000 };

@@ -88,6 +88,7 @@ sub check_signature {
     result_type( $op->{returns} ) or fault( $stanza, 'returns', "unknown type '$op->{returns}'" );
     for my $key ( grep { $op->{$_} } qw(writes any_device frees) ) {
         next if grep { $_->{name} eq $op->{$key} && argument_type( $_->{type} )->{handle} } @{ $op->{args} };
+        next if $key eq 'any_device' && grep { $_->{name} eq $op->{$key} && $_->{type} eq 'tensors' } @{ $op->{args} };
         fault( $stanza, $key, "no handle argument is named '$op->{$key}'" );
     }
     fault( $stanza, 'returns', "a $op->{kind} op returns a tensor" )
