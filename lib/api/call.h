@@ -22,16 +22,18 @@ static ALWAYS_INLINE struct context *ot_call_begin(enum op op, call_site site)
     return context;
 }
 
-/* An eager call runs here, so a composite op is one fused plan even outside a trace. */
+/* An eager call runs here, so a composite op is one fused plan even outside a trace. The call
+ * lasts until then, or a callback that asks for the error would run the plan again. */
 static ALWAYS_INLINE bool ot_call_end(struct context *context)
 {
-    if (--context->call_depth == 0) {
+    if (context->call_depth == 1) {
         if (context->displaced)
             ot_end_moved_call(context);
         if (context->ambient.handler->runs_each_call && !recorder_is_empty(&context->recorder))
             ot_recorder_flush(&context->recorder, NULL);
         context->call->op = NULL;
     }
+    context->call_depth--;
     return context->call->status == OPTRACE_OK;
 }
 

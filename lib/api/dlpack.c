@@ -139,7 +139,9 @@ static bool read_geometry(const DLTensor *given, struct geometry *geometry)
 
 static void call_deleter(void *managed)
 {
+    struct call_state outer = ot_begin_callback();
     ((DLManagedTensor *)managed)->deleter(managed);
+    ot_call = outer;
 }
 
 static struct tensor *take_back(struct context *context, struct loan *loan)

@@ -81,6 +81,14 @@ static bool catch_warning(struct caught_warnings *caught, const char *warning)
     return copy;
 }
 
+struct call_state ot_begin_callback(void)
+{
+    struct call_state outer = ot_call;
+    ot_call.op = NULL; /* so that the error looks up no place */
+    ot_fail(FAIL_IN_CALLBACK, "a callback must not call the library");
+    return outer;
+}
+
 bool ot_take_error(enum failure failure)
 {
     bool matches = ot_failed() && error.diagnostic.kind == failures[failure].kind;

@@ -19,7 +19,7 @@
     X(SIGNATURE, "bad_signature", ARGUMENT, "declare the kernel's parameters in their order")      \
     X(NO_SOURCE, "no_kernel_source", ARGUMENT, "give both sources, or a portable one")             \
     X(CALLBACK, "callback_failed", DEVICE, "a callback gives 0 when it has succeeded")             \
-    X(IN_CALLBACK, "call_in_callback", SCOPE, "make the call before the launch, or after it")      \
+    X(IN_CALLBACK, "call_in_callback", SCOPE, "make the call outside the callback")                \
     X(NULL_HANDLE, "null_handle", HANDLE, "a call that fails returns a null handle")               \
     X(STALE_HANDLE, "stale_handle", HANDLE,                                                        \
       "trace and arena scopes free their handles at exit, except those passed to optrace_keep")    \
@@ -67,6 +67,10 @@ struct call_state {
 };
 
 extern _Thread_local struct call_state ot_call;
+
+/* For the program's code in the midst of a call: an error stops whatever that code calls, until the
+ * result is put back in ot_call. */
+struct call_state ot_begin_callback(void);
 
 /* These keep an earlier error. The message gains the call and its place. */
 void ot_set_error(enum failure failure, const char *hint, const char *format, ...)

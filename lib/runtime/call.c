@@ -50,10 +50,7 @@ bool ot_call_back(const struct user_kernel *kernel, optrace_invocation invocatio
     invocation.user = kernel->user;
     invocation.reason = reason;
     invocation.reason_bytes = sizeof reason;
-    /* The thread may be in the midst of a run. With no op, the error looks up no place. */
-    struct call_state outer = ot_call;
-    ot_call.op = NULL;
-    ot_fail(FAIL_IN_CALLBACK, "a callback must not call the library");
+    struct call_state outer = ot_begin_callback();
     int result = kernel->callback(&invocation);
     ot_call = outer;
     return result == 0 || ot_fail(FAIL_CALLBACK, "the callback of '%s' gave %d%s%.255s",

@@ -143,13 +143,16 @@ static void deliver(const struct race *race)
     if (is_first)
         write_log(&report.race);
     pthread_mutex_unlock(&lock);
-    if (call)
+    if (call) {
+        struct call_state outer = ot_begin_callback();
         call(&report.race, user);
-    else if (!refuses && (is_caught || (is_first && !race->later.origin.catches_warnings)))
+        ot_call = outer;
+    } else if (!refuses && (is_caught || (is_first && !race->later.origin.catches_warnings))) {
         ot_warn("%s\n  %s%s", report.message,
                 race->policy == OPTRACE_RACES_REPAIR ? "a wait was added; to mend the program, "
                                                      : "to mend it, ",
                 report.hint);
+    }
     if (refuses)
         ot_fail_with_hint(FAIL_RACE, report.hint, "%s", report.message);
 }

@@ -130,6 +130,40 @@ static void test_failure(void)
     optrace_free_kernel(call);
 }
 
+static int ask_for_error(const optrace_invocation *call)
+{
+    (void)call;
+    return !optrace_error();
+}
+
+static void count_and_meddle(const optrace_race *race, void *calls)
+{
+    (void)race;
+    *(int *)calls += optrace_counter("races") > 0 && optrace_device_synchronize() != OPTRACE_OK;
+}
+
+/* These calls work while an error is set, so they get further than the others. */
+static void test_questions_in_callbacks(void)
+{
+    optrace_kernel call = optrace_define_native_call("ask(inout t)", ask_for_error, NULL);
+    optrace_tensor t = vector(6);
+    optrace_tensor column = optrace_slice(t, 0, 0, LENGTH, 2); /* it is copied there and back */
+    int64_t launches = optrace_counter("kernel_launches");
+    optrace_launch(call, 0, NULL, 1, &column);
+    expect(optrace_counter("kernel_launches") - launches == 2 && holds(t, 6),
+           "a callback that asks for the error leaves its launch whole");
+    optrace_free_kernel(call);
+
+    int calls = 0;
+    optrace_set_race_handler(count_and_meddle, &calls);
+    put_on(optrace_new_stream(), t, 7);
+    launches = optrace_counter("kernel_launches");
+    optrace_copy(t, optrace_scalar(8));
+    optrace_set_race_handler(ignore_race, NULL);
+    expect(calls == 1 && optrace_counter("kernel_launches") - launches == 1 && holds(t, 8),
+           "a race handler that reads a counter does not run the call again");
+}
+
 static __attribute__((noinline)) void refuse_in_a_library(void)
 {
     optrace_scope site = optrace_enter_call_site(__builtin_return_address(0));
@@ -160,6 +194,7 @@ int main(void)
     test_order(false);
     test_arguments();
     test_failure();
+    test_questions_in_callbacks();
     test_library_errors();
     optrace_free_kernel(native_copy);
     optrace_exit(arena);

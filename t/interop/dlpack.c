@@ -75,6 +75,32 @@ static void test_import(void)
     driver->buffer_free(buffer);
 }
 
+static optrace_tensor held_by_producer;
+
+static void meddle(DLManagedTensor *managed)
+{
+    optrace_free(held_by_producer);
+    if (!vector(1).id && strcmp(optrace_error()->kind, "call_in_callback") == 0)
+        count_deletion(managed);
+}
+
+/* A dead value gives the device no work, so the deleter runs while the trace is being ended. */
+static void test_calls_in_deleter(void)
+{
+    static struct product product;
+    static float values[LENGTH];
+    produce(&product, kDLCPU, values, 0);
+    product.managed.deleter = meddle;
+    held_by_producer = vector(1);
+    optrace_scope trace = optrace_enter_trace("deleter");
+    optrace_copy(optrace_empty(OPTRACE_F32, SHAPE(LENGTH)), optrace_from_dlpack(&product.managed));
+    optrace_tensor kept = optrace_keep(vector(2));
+    optrace_exit(trace);
+    expect(holds(kept, 2) && is_deleted_once(&product), "a deleter's calls are refused");
+    optrace_free(held_by_producer);
+    expect_error("stale_handle", "", "but for its frees");
+}
+
 static void test_host_import(void)
 {
     static struct product product;
@@ -182,6 +208,7 @@ int main(void)
     queue = driver->lend_queue(CURRENT);
     test_import();
     test_host_import();
+    test_calls_in_deleter();
     test_export();
     test_dtypes();
     return tap_done();
