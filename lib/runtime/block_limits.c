@@ -108,7 +108,7 @@ static bool check_apart(const struct bindings *bindings, struct shared_access *l
                 ot_regions_overlap(&a->region, &b->region))
                 return ot_fail(FAIL_OVERLAP,
                                "%s writes bytes that %s uses through a tensor that was wrapped "
-                               "with another dtype or owner",
+                               "with another dtype, owner or device",
                                describe_call(bindings, (a->writes ? a : b)->call).string,
                                describe_call(bindings, (a->writes ? b : a)->call).string);
     return true;

@@ -251,6 +251,13 @@ static struct alias *add_alias(struct allocation *allocation, struct storage *st
     return alias;
 }
 
+/* The program's buffer serves every device of its context, and a tensor is on one of them. */
+static struct runtime *device_for(const struct allocation *allocation,
+                                  const struct wrap_request *request)
+{
+    return request->object && is_foreign(allocation) ? request->runtime : allocation->root->runtime;
+}
+
 /* Tensors share a storage where they can, since only then are they ordered within one plan. But an
  * owner is kept waiting by none that it does not overlap, nor by a root, which it may hold. */
 static struct alias *join_alias(const struct allocation *allocation,
@@ -263,6 +270,7 @@ static struct alias *join_alias(const struct allocation *allocation,
             bool suits =
                 must_overlap ? first < alias->end && alias->first < end : !alias->owners.count;
             if (suits && alias->dtype == request->dtype &&
+                alias->storage->runtime == device_for(allocation, request) &&
                 !(has_owner && alias->storage == allocation->root) &&
                 retain_unless_released(&alias->storage->references))
                 return alias;
@@ -271,16 +279,18 @@ static struct alias *join_alias(const struct allocation *allocation,
     return NULL;
 }
 
-static struct alias *new_alias(struct allocation *allocation, optrace_dtype dtype, int64_t first,
-                               int64_t end)
+static struct alias *new_alias(struct allocation *allocation, const struct wrap_request *request,
+                               int64_t first, int64_t end)
 {
     struct storage *root = allocation->root;
     if (!retain_unless_released(&root->references)) {
         ot_fail(FAIL_ARGUMENT, "the memory is of a tensor that has been freed");
         return NULL;
     }
-    struct storage *storage = ot_storage_new(root->runtime, root->bytes, STORAGE_READY, 1);
-    struct alias *alias = storage ? add_alias(allocation, storage, dtype, first, end) : NULL;
+    struct storage *storage =
+        ot_storage_new(device_for(allocation, request), root->bytes, STORAGE_READY, 1);
+    struct alias *alias =
+        storage ? add_alias(allocation, storage, request->dtype, first, end) : NULL;
     if (alias) {
         storage->root = root;
         storage->block = root->block;
@@ -310,7 +320,7 @@ static struct alias *alias_for(struct allocation *allocation, const struct wrap_
     *offset = first / dtype_bytes(request->dtype);
     struct alias *alias = join_alias(allocation, request, first, end);
     if (!alias)
-        return new_alias(allocation, request->dtype, first, end);
+        return new_alias(allocation, request, first, end);
     alias->first = min_i64(alias->first, first);
     alias->end = max_i64(alias->end, end);
     return alias;

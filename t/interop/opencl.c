@@ -4,6 +4,8 @@
 
 #include <optrace_opencl.h>
 #include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 static cl_context context;
@@ -183,8 +185,48 @@ static void test_out_of_order(void)
     clReleaseCommandQueue(timer);
 }
 
+static void test_context_of_two(void)
+{
+    cl_platform_id platform;
+    cl_device_id devices[2];
+    cl_uint count = 0;
+    clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), (void *)&platform, NULL);
+    clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 2, devices, &count);
+    cl_context both = count < 2 ? NULL : clCreateContext(NULL, 2, devices, NULL, NULL, NULL);
+    if (!both) {
+        tap_skip("the platform has one device");
+        return;
+    }
+    cl_mem buffer = clCreateBuffer(both, CL_MEM_READ_WRITE, VECTOR_BYTES, NULL, NULL);
+    optrace_stream streams[2];
+    optrace_tensor views[2];
+    bool is_placed = true;
+    for (int i = 0; i < 2; i++) {
+        cl_command_queue queue = clCreateCommandQueue(both, devices[i], 0, NULL);
+        streams[i] = optrace_opencl_wrap_queue(queue);
+        clReleaseCommandQueue(queue);
+        optrace_scope scope = optrace_enter_stream(streams[i]);
+        views[i] = wrap_vector(buffer, 0);
+        is_placed &= views[i].id && !strcmp(optrace_device_of(views[i]), optrace_current_device());
+        optrace_exit(scope);
+    }
+    expect(is_placed, "a buffer is wrapped for each device of its context in turn");
+    struct counts before = counts_now();
+    put_on(streams[0], views[0], 3);
+    expect(holds_on(streams[1], views[1], 3) && counts_since(before).races == 1,
+           "and the two tensors race");
+    optrace_scope trace = optrace_enter_trace("both");
+    put_on(streams[0], views[0], 4);
+    put_on(streams[1], views[1], 5);
+    optrace_exit(trace);
+    expect_error("overlapping_wraps", "device", "one trace cannot write through both");
+    clReleaseMemObject(buffer);
+    clReleaseContext(both);
+}
+
 int main(void)
 {
+    setenv("POCL_DEVICES", "pthread pthread", 0);
     start_with_driver();
     if (driver != &opencl_driver) {
         optrace_opencl_context();
@@ -202,6 +244,7 @@ int main(void)
     test_sub_buffers();
     test_read_only();
     test_out_of_order();
+    test_context_of_two();
     optrace_opencl_wrap_queue(NULL);
     expect_error("bad_argument", "NULL", "a null queue is refused");
     optrace_exit(arena);
