@@ -4,10 +4,11 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <string.h>
 
 struct op {
     const char *name;
-    optrace_scope site, arena;
+    optrace_scope site, arena, device;
     struct communicator *communicator;
 };
 
@@ -18,8 +19,23 @@ static bool begin(struct op *op, optrace_mpi_communicator communicator)
     return op->communicator;
 }
 
+static bool is_elsewhere(optrace_tensor t)
+{
+    const char *device = optrace_device_of(t), *current = optrace_current_device();
+    return device && current && strcmp(device, current) != 0;
+}
+
+/* The copies run on t's device, and the host function must be on their stream. */
+static bool enter_device_of(struct op *op, optrace_tensor t)
+{
+    if (is_elsewhere(t))
+        op->device = optrace_enter_device(optrace_device_of(t));
+    return !optrace_error();
+}
+
 static optrace_status end(const struct op *op)
 {
+    optrace_exit(op->device);
     optrace_exit(op->arena);
     optrace_exit(op->site);
     return ot_mpi_status();
@@ -56,7 +72,7 @@ static optrace_tensor stage_for(const struct op *op, optrace_tensor t, optrace_d
 static optrace_tensor staged(const struct op *op, optrace_tensor t, optrace_dtype dtype)
 {
     optrace_tensor stage = stage_for(op, t, dtype);
-    optrace_copy(stage, t);
+    optrace_copy(stage, is_elsewhere(t) ? optrace_to_device(t, optrace_current_device()) : t);
     return stage;
 }
 
@@ -89,7 +105,7 @@ optrace_status optrace_mpi_all_reduce(optrace_mpi_communicator communicator, opt
                                       MPI_Op reduction)
 {
     struct op op = {.name = "all_reduce", .site = ENTER_CALLER_SITE()};
-    if (begin(&op, communicator) && check_writable(t) &&
+    if (begin(&op, communicator) && check_writable(t) && enter_device_of(&op, t) &&
         (reduction != MPI_OP_NULL || ot_mpi_fail("bad_argument", op.name, "'reduction' is null"))) {
         /* MPI has no f16, and its arithmetic is f32 anyway. */
         optrace_dtype dtype = optrace_dtype_of(t);
@@ -104,7 +120,7 @@ optrace_status optrace_mpi_broadcast(optrace_mpi_communicator communicator, optr
                                      int root)
 {
     struct op op = {.name = "broadcast", .site = ENTER_CALLER_SITE()};
-    if (begin(&op, communicator) && check_rank(&op, root, "root")) {
+    if (begin(&op, communicator) && check_rank(&op, root, "root") && enter_device_of(&op, t)) {
         if (root == op.communicator->rank)
             send_from(&op, TRANSFER_BROADCAST_FROM_HERE, t, root);
         else
@@ -129,7 +145,7 @@ optrace_status optrace_mpi_all_gather(optrace_mpi_communicator communicator, opt
                                       optrace_tensor src)
 {
     struct op op = {.name = "all_gather", .site = ENTER_CALLER_SITE()};
-    if (begin(&op, communicator) && check_gathering(&op, dst, src))
+    if (begin(&op, communicator) && check_gathering(&op, dst, src) && enter_device_of(&op, dst))
         receive_into(&op, TRANSFER_ALL_GATHER, dst, staged(&op, src, optrace_dtype_of(src)));
     return end(&op);
 }
@@ -137,7 +153,8 @@ optrace_status optrace_mpi_all_gather(optrace_mpi_communicator communicator, opt
 optrace_status optrace_mpi_send(optrace_mpi_communicator communicator, optrace_tensor src, int to)
 {
     struct op op = {.name = "send", .site = ENTER_CALLER_SITE()};
-    if (begin(&op, communicator) && to != MPI_PROC_NULL && check_rank(&op, to, "to"))
+    if (begin(&op, communicator) && to != MPI_PROC_NULL && check_rank(&op, to, "to") &&
+        enter_device_of(&op, src))
         send_from(&op, TRANSFER_SEND, src, to);
     return end(&op);
 }
@@ -146,7 +163,8 @@ optrace_status optrace_mpi_receive(optrace_mpi_communicator communicator, optrac
                                    int from)
 {
     struct op op = {.name = "receive", .site = ENTER_CALLER_SITE()};
-    if (begin(&op, communicator) && from != MPI_PROC_NULL && check_rank(&op, from, "from"))
+    if (begin(&op, communicator) && from != MPI_PROC_NULL && check_rank(&op, from, "from") &&
+        enter_device_of(&op, dst))
         receive_into(&op, TRANSFER_RECEIVE, dst, optrace_scalar_int(from));
     return end(&op);
 }

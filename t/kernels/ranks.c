@@ -124,6 +124,26 @@ static void test_replay_on_streams(void)
                       "ops on two streams keep their order, and replay");
 }
 
+static void test_other_device(void)
+{
+    const char *other = is_on_cuda() ? "cuda:1" : "opencl:1";
+    optrace_tensor here = vector((float)rank);
+    optrace_scope strict = optrace_enter_race_policy(OPTRACE_RACES_ERROR);
+    optrace_tensor t = optrace_to_device(here, other);
+    if (took_error("no_device"))
+        t = optrace_clone(here);
+    optrace_tensor table = optrace_empty(OPTRACE_F32, SHAPE(ranks, LENGTH));
+    optrace_mpi_all_gather(all, table, t);
+    optrace_mpi_send(all, t, next);
+    optrace_mpi_receive(all, t, previous);
+    bool ok = holds(t, (float)previous) && holds(optrace_select(table, 0, next), (float)next);
+    optrace_mpi_all_reduce(all, t, MPI_SUM);
+    optrace_mpi_broadcast(all, t, 0);
+    ok &= holds(t, sum_of_ranks());
+    optrace_exit(strict);
+    expect_everywhere(ok, "a tensor need not be on the current device");
+}
+
 static void keep_message(const optrace_race *race, void *message)
 {
     strncpy(message, race->message, 999);
@@ -196,6 +216,7 @@ int main(void)
     test_ring();
     test_overlap();
     test_replay_on_streams();
+    test_other_device();
     test_race();
     test_errors();
     optrace_mpi_free_communicator(all);
