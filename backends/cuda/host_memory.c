@@ -38,11 +38,22 @@ void ot_cuda_host_release(struct cuda_device *device, struct host_memory *memory
     ot_free(memory->buffer);
 }
 
-/* With memory that is not pinned, the call may block. */
+/* A download to memory that is not pinned may block. An upload from it goes through our own staging,
+ * since the driver may take the data at once, before the stream's earlier work has written it. */
 bool ot_cuda_transfer(struct backend_queue *queue, const struct transfer *transfer)
 {
     struct cuda_device *device = queue->device;
     CUdeviceptr address = transfer->buffer->address + transfer->offset;
+    struct pointer_facts source;
+    if (transfer->is_upload && !ot_cuda_look_at(transfer->host, &source))
+        return false;
+    if (transfer->is_upload && source.type != CU_MEMORYTYPE_HOST) {
+        struct backend_fence *end =
+            ot_cuda_upload_in_order(queue, address, transfer->host, transfer->bytes);
+        if (end)
+            ot_cuda_fence_release(end);
+        return end;
+    }
     return ot_cuda_begin_command(queue) &&
            (transfer->is_upload ? CUDA_UNLOCKED(device, cuMemcpyHtoDAsync, address, transfer->host,
                                                 transfer->bytes, queue->stream)

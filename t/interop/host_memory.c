@@ -227,6 +227,12 @@ static void test_host_functions(void)
     expect(holds(x, 10) && counts_since(before).hits >= 3 && had_races(0),
            "a host function runs in stream order, on each replay");
     optrace_tensor one = optrace_scalar(1);
+    float array[LENGTH] = {0};
+    optrace_tensor own = optrace_wrap_host(array, OPTRACE_F32, SHAPE(LENGTH));
+    delay(CURRENT);
+    optrace_launch(add, 0, NULL, 2, (optrace_tensor[]){own, one});
+    optrace_copy(x, own);
+    expect(holds(x, 1), "an upload from the program's own memory comes after it");
     delay(CURRENT);
     optrace_launch(add, 0, NULL, 2, (optrace_tensor[]){staging, one});
     expect(host_holds(staging, 11) && had_races(1), "its accesses race like any other");

@@ -322,7 +322,8 @@ static enum progress run_copy(struct command *command)
     return FINISHED;
 }
 
-/* Pinned memory is touched when the stream gets there. Other memory makes the call block. */
+/* Pinned memory is touched when the stream gets there. Other memory makes the call block, and an
+ * upload takes its data first, as the driver does with a small one. */
 static CUresult copy(void *to, const void *from, size_t bytes, bool is_upload, CUstream stream)
 {
     const void *host = is_upload ? from : to;
@@ -332,10 +333,15 @@ static CUresult copy(void *to, const void *from, size_t bytes, bool is_upload, C
     struct allocation *allocation = standin_hold((uintptr_t)(is_upload ? to : from), bytes);
     REQUIRE(allocation, INVALID_VALUE, "the range is not inside live device memory");
     struct allocation *pinned = is_pinned ? standin_hold((uintptr_t)host, bytes) : NULL;
+    void *taken = is_upload && !is_pinned ? standin_alloc(bytes + 1) : NULL;
+    if (taken)
+        from = memcpy(taken, from, bytes);
     enqueue(stream,
             (struct memory_command){{.run = run_copy}, allocation, pinned, to, from, bytes});
     standin.tallies[TALLY_BLOCKING_COPIES] += !is_pinned;
-    return is_pinned ? CUDA_SUCCESS : standin_drain(stream);
+    CUresult result = is_pinned ? CUDA_SUCCESS : standin_drain(stream);
+    free(taken);
+    return result;
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount,
