@@ -2,25 +2,25 @@
 
 #include "kernel/token.h"
 
-/* CUDA C gives a pointer no address space. */
-static bool qualifies_pointer(struct token token)
+/* CUDA C gives a pointer no address space. A parameter x[] is a pointer, and so is (*x)[4]. */
+static bool qualifies_pointer(struct token token, bool in_brackets)
 {
     while (token.kind == TOKEN_WORD)
         token = ot_token_after(token);
-    return ot_token_is(token, "*");
+    return in_brackets || ot_token_is(ot_token_is(token, "(") ? ot_token_after(token) : token, "*");
 }
 
-/* Null if the token stays. */
-static const char *translation_of(struct token token)
+/* Null if the token stays. A function's own constants cannot be in CUDA's constant memory. */
+static const char *translation_of(struct token token, bool in_brackets, bool in_braces)
 {
     if (ot_token_is_among(token, "kernel __kernel"))
         return "__global__";
     if (ot_token_is_among(token, "global __global private __private"))
         return "";
     if (ot_token_is_among(token, "local __local"))
-        return qualifies_pointer(token) ? "" : "__shared__";
+        return qualifies_pointer(token, in_brackets) ? "" : "__shared__";
     if (ot_token_is_among(token, "constant __constant"))
-        return qualifies_pointer(token) ? "" : "__constant__";
+        return in_braces || qualifies_pointer(token, in_brackets) ? "" : "__constant__";
     return ot_token_is(token, "restrict") ? "__restrict__" : NULL;
 }
 
@@ -32,7 +32,7 @@ static bool starts_helper_function(struct token token)
         if (ot_token_is(token, "("))
             return true;
         if (ot_token_is(token, "__attribute__"))
-            return false;
+            token = ot_closing_bracket(ot_code_after(token));
     }
     return false;
 }
@@ -41,7 +41,7 @@ char *ot_portable_to_cuda(const char *source)
 {
     struct text out = {0};
     const char *copied = source;
-    int depth = 0;
+    int depth = 0, brackets = 0;
     bool starts_declaration = true;
     for (struct token token = ot_first_token(source); token.kind != TOKEN_END;
          token = ot_token_after(token)) {
@@ -51,9 +51,10 @@ char *ot_portable_to_cuda(const char *source)
             if (starts_declaration && starts_helper_function(token))
                 ot_text_add(&out, "__device__ ");
             depth += ot_token_is(token, "{") - ot_token_is(token, "}");
+            brackets += ot_token_is(token, "(") - ot_token_is(token, ")");
             starts_declaration = depth == 0 && ot_token_is_among(token, "; }");
         }
-        const char *translation = translation_of(token);
+        const char *translation = translation_of(token, brackets > 0 && !token.in_directive, depth > 0);
         if (translation) {
             ot_text_add(&out, translation);
             copied = token.end;

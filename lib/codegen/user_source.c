@@ -31,6 +31,7 @@ struct rewriter {
     struct declaration declarations[MOST_KERNEL_PARAMETERS]; /* by parameter */
     const char *copied;                                      /* the source up to here is in `out` */
     struct text *out;
+    struct text barriers; /* the functions and macros at which a whole group meets */
 };
 
 static const char *const c_types[DTYPE_COUNT] = {[OPTRACE_F32] = "float",
@@ -62,17 +63,6 @@ static void drop(struct rewriter *rewriter, struct token token)
     rewriter->copied = token.end;
 }
 
-/* Gives the bracket that closes an opening one, or the end. */
-static struct token closing(struct token token)
-{
-    for (int depth = 0; token.kind != TOKEN_END; token = ot_code_after(token)) {
-        depth += ot_token_is_among(token, "( [ {") - ot_token_is_among(token, ") ] }");
-        if (depth == 0)
-            break;
-    }
-    return token;
-}
-
 static struct declaration read_declaration(struct token token)
 {
     struct declaration declaration = {.first = token};
@@ -86,7 +76,7 @@ static struct declaration read_declaration(struct token token)
                 !(declaration.type.kind && ot_token_is(token, "int")))
                 declaration.type = token;
         if (ot_token_is_among(token, "( ["))
-            token = closing(token);
+            token = ot_closing_bracket(token);
         else if (token.kind == TOKEN_WORD)
             declaration.name = token;
     }
@@ -136,7 +126,7 @@ static bool read_declarations(struct rewriter *rewriter, struct token open)
         if (!check_declaration(rewriter, parameter, &rewriter->declarations[i]))
             return false;
     }
-    return end.start == closing(open).start ||
+    return end.start == ot_closing_bracket(open).start ||
            ot_fail(FAIL_SIGNATURE, "the %s of '%s' has more parameters than its signature",
                    rewriter->language, signature->name.string);
 }
@@ -201,7 +191,7 @@ static void make_variable(struct rewriter *rewriter, uint32_t index)
     if (ot_token_is(bracket, "[")) {
         copy_up_to(rewriter, declaration->name.start);
         ot_text_printf(rewriter->out, "(*%.*s)", TOKEN_TEXT(declaration->name));
-        skip_up_to(rewriter, closing(bracket).end);
+        skip_up_to(rewriter, ot_closing_bracket(bracket).end);
     }
     drop(rewriter, declaration->end);
     print_value(rewriter, index);
@@ -242,7 +232,7 @@ static void print_geometry(const struct rewriter *rewriter)
 static struct token rewrite_head(struct rewriter *rewriter, struct token name)
 {
     const struct signature *signature = rewriter->signature;
-    struct token open = ot_code_after(name), close = closing(open), brace = ot_code_after(close);
+    struct token open = ot_code_after(name), close = ot_closing_bracket(open), brace = ot_code_after(close);
     drop(rewriter, name);
     drop(rewriter, open);
     print_head(rewriter);
@@ -287,7 +277,27 @@ static bool is_definition(struct token token, const char *name)
     if (!ot_token_is(token, name))
         return false;
     struct token open = ot_code_after(token);
-    return ot_token_is(open, "(") && ot_token_is(ot_code_after(closing(open)), "{");
+    return ot_token_is(open, "(") && ot_token_is(ot_code_after(ot_closing_bracket(open)), "{");
+}
+
+static void list_barriers(struct text *names, const char *source)
+{
+    ot_text_add(names, "barrier work_group_barrier async_work_group_copy "
+                       "async_work_group_strided_copy");
+    /* A macro may use one that is defined after it. */
+    for (size_t known = 0; known < names->bytes.count;) {
+        known = names->bytes.count;
+        struct token macro = {0};
+        for (struct token token = ot_first_token(source); token.kind != TOKEN_END;
+             token = ot_token_after(token)) {
+            if (ot_token_is(token, "#") && ot_token_is(ot_token_after(token), "define"))
+                macro = token = ot_token_after(ot_token_after(token));
+            else if (token.in_directive && macro.kind == TOKEN_WORD &&
+                     ot_token_is_among(token, ot_text_string(names)) &&
+                     !ot_token_is_among(macro, ot_text_string(names)))
+                ot_text_printf(names, " %.*s", TOKEN_TEXT(macro));
+        }
+    }
 }
 
 /* Without a declared group, the items past the grid return at once. They could not meet a barrier,
@@ -295,9 +305,8 @@ static bool is_definition(struct token token, const char *name)
 static bool check_needs_no_group(const struct rewriter *rewriter, struct token token, bool in_body)
 {
     if (!runs_exact_grid(rewriter) ||
-        !(ot_token_is_among(token, "barrier work_group_barrier") ||
-          (!in_body && ot_token_is(token, "get_global_size"))) ||
-        !ot_token_is(ot_code_after(token), "("))
+        !(ot_token_is_among(token, ot_text_string(&rewriter->barriers)) ||
+          (!in_body && ot_token_is(token, "get_global_size"))))
         return true;
     return ot_fail_with_hint(FAIL_SIGNATURE, "end the signature with one, as in 'group[256]'",
                              "the source calls %.*s%s, so '%s' needs a declared group size",
@@ -308,20 +317,28 @@ static bool check_needs_no_group(const struct rewriter *rewriter, struct token t
 static bool rewrite(struct rewriter *rewriter, const char *source)
 {
     const char *body_end = source, *other_end = source;
-    bool is_in_other_head = false;
+    bool is_in_other_head = false, requires_group = false;
     for (struct token token = ot_code_after((struct token){.end = source}); token.kind != TOKEN_END;
          token = ot_code_after(token)) {
         bool in_body = token.start < body_end, in_other = token.start < other_end;
         if (!in_body && is_definition(token, rewriter->signature->name.string)) {
+            if (requires_group && runs_exact_grid(rewriter))
+                return ot_fail_with_hint(FAIL_SIGNATURE,
+                                         "end the signature with it, as in 'group[256]'",
+                                         "the source requires a group size, so '%s' must declare it",
+                                         rewriter->signature->name.string);
             if (!read_declarations(rewriter, ot_code_after(token)))
                 return false;
             token = rewrite_head(rewriter, token);
-            body_end = closing(token).end;
+            body_end = ot_closing_bracket(token).end;
             is_in_other_head = false;
         } else if (ot_token_is_among(token, "kernel __kernel __global__ ; {")) {
             if (is_in_other_head && ot_token_is(token, "{"))
-                other_end = closing(token).end;
+                other_end = ot_closing_bracket(token).end;
             is_in_other_head = token.kind == TOKEN_WORD;
+            requires_group &= is_in_other_head;
+        } else if (ot_token_is(token, "reqd_work_group_size")) {
+            requires_group = true;
         } else if (ot_token_is(token, "extern") &&
                    ot_token_is(ot_code_after(token), "__shared__")) {
             if (!in_other && !size_shared_array(rewriter, token))
@@ -422,5 +439,8 @@ bool ot_user_source(const struct user_kernel *kernel, const struct source_varian
     if (!find_kernel(&rewriter, source))
         return false;
     print_prelude(&rewriter);
-    return rewrite(&rewriter, source) && !out->failed;
+    list_barriers(&rewriter.barriers, source);
+    bool ok = !rewriter.barriers.failed && rewrite(&rewriter, source) && !out->failed;
+    ot_text_release(&rewriter.barriers);
+    return ok;
 }

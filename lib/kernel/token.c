@@ -90,3 +90,13 @@ bool ot_token_is_among(struct token token, const char *words)
     }
     return false;
 }
+
+struct token ot_closing_bracket(struct token token)
+{
+    for (int depth = 0; token.kind != TOKEN_END; token = ot_code_after(token)) {
+        depth += ot_token_is_among(token, "( [ {") - ot_token_is_among(token, ") ] }");
+        if (depth == 0)
+            break;
+    }
+    return token;
+}

@@ -19,6 +19,8 @@ struct token ot_first_token(const char *text);
 struct token ot_token_after(struct token token);
 /* The next that is in no directive. */
 struct token ot_code_after(struct token token);
+/* Gives the bracket that closes an opening one, or the end. */
+struct token ot_closing_bracket(struct token token);
 bool ot_token_is(struct token token, const char *text);
 /* Whether it is one of some words, which have a space between them. */
 bool ot_token_is_among(struct token token, const char *words);

@@ -290,6 +290,28 @@ static void test_groups(void)
     }
 }
 
+static void test_portable_declarations(void)
+{
+    optrace_kernel kernel = optrace_define_portable_kernel(
+        "spaces(out f32 y, in f32 x) group[64]",
+        "static inline __attribute__((always_inline))\n"
+        "float corner(local float row[], local float (*rows)[8]) { return row[1] + rows[7][7]; }\n"
+        "kernel void spaces(global float y[], constant float x[])\n"
+        "{\n"
+        "    constant float weights[2] = {3, 3};\n"
+        "    local float tile[8][8];\n"
+        "    local float (*rows)[8] = tile;\n"
+        "    size_t i = get_local_id(0);\n"
+        "    rows[i / 8][i % 8] = x[i];\n"
+        "    barrier(CLK_LOCAL_MEM_FENCE);\n"
+        "    y[i] = weights[i % 2] * corner(tile[0], rows);\n"
+        "}\n");
+    optrace_tensor y = vector(0);
+    optrace_launch(kernel, SHAPE(LENGTH), ARGUMENTS(y, vector(2)));
+    expect(holds(y, 12), "the portable subset has array parameters, attributes and inner constants");
+    optrace_free_kernel(kernel);
+}
+
 static void test_grids(void)
 {
     optrace_kernel census = optrace_define_portable_kernel(
@@ -357,6 +379,7 @@ int main(void)
     test_among_fused_ops();
     test_races();
     test_groups();
+    test_portable_declarations();
     test_grids();
     test_build_errors();
     optrace_free_kernel(saxpy);

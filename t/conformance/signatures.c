@@ -47,6 +47,17 @@ static void test_sources(void)
     optrace_define_portable_kernel("f(out f32 y)",
                                    "kernel void f(global float *y) { barrier(0); }");
     expect_error("bad_signature", "calls barrier", "a barrier needs a group");
+    optrace_define_portable_kernel("f(out f32 y)", "#define MEET SYNC\n#define SYNC barrier(0)\n"
+                                                   "kernel void f(global float *y) { MEET; }");
+    expect_error("bad_signature", "calls MEET", "behind macros too");
+    static const char two[] = "#define SYNC() barrier(0)\n"
+                              "__attribute__((reqd_work_group_size(8, 1, 1)))\n"
+                              "kernel void g(global float *y) { SYNC(); }\n"
+                              "kernel void f(global float *y) {}";
+    optrace_free_kernel(optrace_define_kernel("f(out f32 y)", two, NULL));
+    expect(true, "what another kernel needs does not count");
+    optrace_define_kernel("g(out f32 y)", two, NULL);
+    expect_error("bad_signature", "requires a group size", "a required group must be declared");
     optrace_define_portable_kernel("f(out f32 y)", "int n(void) { return get_global_size(0); }\n"
                                                    "kernel void f(global float *y) {}");
     expect_error("bad_signature", "outside the kernel", "so does the grid's size in a helper");
