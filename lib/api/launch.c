@@ -215,6 +215,8 @@ void ot_op_launch(struct context *context, struct user_kernel *kernel, int rank,
                           kernel->callee.name, kernel->signature.argument_count, count);
         return;
     }
+    if (count && !ot_check_tensors(count, arguments, "arguments"))
+        return;
     /* The host reaches every host tensor, so those do not choose a host function's stream. */
     if (kernel->host_use != HOST_USE_ONLY && !needs_no_placing(context) &&
         !ot_place_call(context, 1, &(struct placed_parameter){"arguments", arguments, count, true}))

@@ -112,6 +112,36 @@ static void test_arguments(void)
     optrace_free_kernel(call);
 }
 
+static int count_call(const optrace_invocation *call)
+{
+    return ++*(int *)call->user == 5;
+}
+
+static void launch_bare(const optrace_value *in, optrace_value *out, const void *kernel)
+{
+    (void)in, (void)out;
+    optrace_launch(*(const optrace_kernel *)kernel, 0, NULL, 0, NULL);
+}
+
+static void test_no_arguments(void)
+{
+    for (int on_host = 0; on_host < 2; on_host++) {
+        int calls = 0;
+        optrace_kernel call = on_host ? optrace_define_host_function("bare()", count_call, &calls)
+                                      : optrace_define_native_call("bare()", count_call, &calls);
+        optrace_function f = optrace_compile("bare", launch_bare, 0, 0);
+        for (int i = 0; i < 4; i++)
+            optrace_call(f, NULL, NULL, &call, sizeof call);
+        optrace_stream_synchronize(CURRENT);
+        expect(calls == 4, "a %s needs no arguments", on_host ? "host function" : "native call");
+        launch_bare(NULL, NULL, &call);
+        optrace_stream_synchronize(CURRENT);
+        expect_error("callback_failed", "'bare'", "and can still fail");
+        optrace_free_function(f);
+        optrace_free_kernel(call);
+    }
+}
+
 static int call_the_library(const optrace_invocation *call)
 {
     optrace_device_synchronize();
@@ -193,6 +223,7 @@ int main(void)
     test_order(true);
     test_order(false);
     test_arguments();
+    test_no_arguments();
     test_failure();
     test_questions_in_callbacks();
     test_library_errors();

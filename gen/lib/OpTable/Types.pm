@@ -36,8 +36,9 @@ my %ARGUMENTS = (
     shape  => { c => [ 'int rank', 'const int64_t *NAME' ], check => 'ot_check_list(rank, NAME, "NAME")' },
     axes   => { c => [ 'int rank', 'const int *NAME' ],     check => 'ot_check_list(rank, NAME, "NAME")' },
     tensors => {
-        c     => [ 'int count', 'const optrace_tensor *NAME' ],
-        check => 'ot_check_tensors(count, NAME, "NAME")',
+        c               => [ 'int count', 'const optrace_tensor *NAME' ],
+        check           => 'ot_check_tensors(count, NAME, "NAME")',
+        may_be_optional => 1,
     },
     string => {
         c               => ['const char *NAME'],
