@@ -38,8 +38,9 @@ void ot_cuda_host_release(struct cuda_device *device, struct host_memory *memory
     ot_free(memory->buffer);
 }
 
-/* A download to memory that is not pinned may block. An upload from it goes through our own staging,
- * since the driver may take the data at once, before the stream's earlier work has written it. */
+/* A download to memory that is not pinned may block. An upload from it goes through our own
+ * staging, since the driver may take the data at once, before the stream's earlier work has written
+ * it. */
 bool ot_cuda_transfer(struct backend_queue *queue, const struct transfer *transfer)
 {
     struct cuda_device *device = queue->device;

@@ -54,7 +54,8 @@ char *ot_portable_to_cuda(const char *source)
             brackets += ot_token_is(token, "(") - ot_token_is(token, ")");
             starts_declaration = depth == 0 && ot_token_is_among(token, "; }");
         }
-        const char *translation = translation_of(token, brackets > 0 && !token.in_directive, depth > 0);
+        const char *translation =
+            translation_of(token, brackets > 0 && !token.in_directive, depth > 0);
         if (translation) {
             ot_text_add(&out, translation);
             copied = token.end;

@@ -232,7 +232,8 @@ static void print_geometry(const struct rewriter *rewriter)
 static struct token rewrite_head(struct rewriter *rewriter, struct token name)
 {
     const struct signature *signature = rewriter->signature;
-    struct token open = ot_code_after(name), close = ot_closing_bracket(open), brace = ot_code_after(close);
+    struct token open = ot_code_after(name), close = ot_closing_bracket(open),
+                 brace = ot_code_after(close);
     drop(rewriter, name);
     drop(rewriter, open);
     print_head(rewriter);
@@ -323,10 +324,10 @@ static bool rewrite(struct rewriter *rewriter, const char *source)
         bool in_body = token.start < body_end, in_other = token.start < other_end;
         if (!in_body && is_definition(token, rewriter->signature->name.string)) {
             if (requires_group && runs_exact_grid(rewriter))
-                return ot_fail_with_hint(FAIL_SIGNATURE,
-                                         "end the signature with it, as in 'group[256]'",
-                                         "the source requires a group size, so '%s' must declare it",
-                                         rewriter->signature->name.string);
+                return ot_fail_with_hint(
+                    FAIL_SIGNATURE, "end the signature with it, as in 'group[256]'",
+                    "the source requires a group size, so '%s' must declare it",
+                    rewriter->signature->name.string);
             if (!read_declarations(rewriter, ot_code_after(token)))
                 return false;
             token = rewrite_head(rewriter, token);

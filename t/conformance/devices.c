@@ -264,7 +264,8 @@ static void test_host_tensors(void)
     optrace_launch(step, 0, NULL, 2, (optrace_tensor[]){own, staging});
     optrace_copy(there, own);
     expect(holds(there, 11) && holds(staging, 10),
-           "%s: a host function runs on the current stream, whoever's host tensors it takes", other);
+           "%s: a host function runs on the current stream, whoever's host tensors it takes",
+           other);
     optrace_exit(on_other);
     optrace_exit(strict);
     optrace_free_kernel(step);

@@ -199,7 +199,8 @@ static void test_compiled_function(void)
         optrace_call(function, in, &out, NULL, 0);
         ok &= holds(out.tensor, (float)(4 + 2 * i));
     }
-    expect(ok && counts_since(before).traces <= 3, "a compiled function replays a launch with new sizes");
+    expect(ok && counts_since(before).traces <= 3,
+           "a compiled function replays a launch with new sizes");
     optrace_free_function(function);
 }
 
@@ -308,7 +309,8 @@ static void test_portable_declarations(void)
         "}\n");
     optrace_tensor y = vector(0);
     optrace_launch(kernel, SHAPE(LENGTH), ARGUMENTS(y, vector(2)));
-    expect(holds(y, 12), "the portable subset has array parameters, attributes and inner constants");
+    expect(holds(y, 12),
+           "the portable subset has array parameters, attributes and inner constants");
     optrace_free_kernel(kernel);
 }
 
