@@ -6,6 +6,8 @@
 #include "core/hash_table.h"
 #include "runtime/call.h"
 
+#include <string.h>
+
 /* Takes the caller's reference, after a failure too. The kernel may be null. */
 static optrace_kernel kernel_handle(struct user_kernel *kernel)
 {
@@ -24,11 +26,37 @@ static bool check_dtypes(const struct signature *signature)
     return true;
 }
 
-/* Takes the source. Rewriting it once here shows at once whether it fits the signature. */
-static void add_source(struct user_kernel *kernel, enum dialect_id dialect, char *source)
+/* A compiler takes a byte-order mark only at the very start, where our prelude goes. One may begin
+ * any line, since programs join files. A lone CR becomes the line end that the rewriter knows. */
+static char *plain_copy(const char *source)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    char *copy = ot_duplicate_string(source), *to = copy;
+    if (!copy)
+        return NULL;
+    while (*source) {
+        if ((to == copy || to[-1] == '\n') && strncmp(source, mark, sizeof mark - 1) == 0) {
+            source += sizeof mark - 1;
+            continue;
+        }
+        *to = *source++;
+        if (*to == '\r' && *source != '\n')
+            *to = '\n';
+        to++;
+    }
+    *to = '\0';
+    return copy;
+}
+
+/* Rewriting the source once here shows at once whether it fits the signature. */
+static void add_source(struct user_kernel *kernel, enum dialect_id dialect, const char *source)
 {
     struct text text = {0};
-    kernel->sources[dialect] = source;
+    char *plain = plain_copy(source);
+    bool is_translated = plain && dialect == DIALECT_CUDA && kernel->is_portable;
+    kernel->sources[dialect] = is_translated ? ot_portable_to_cuda(plain) : plain;
+    if (is_translated)
+        ot_free(plain);
     if (!ot_failed() && ot_user_source(kernel, &(struct source_variant){dialect, "", 0}, &text)) {
         XXH128_hash_t hash = XXH3_128bits(ot_text_string(&text), text.bytes.count);
         kernel->hashes[dialect][0] = hash.high64;
@@ -45,10 +73,9 @@ static optrace_kernel define_from_source(const char *signature, const char *open
         kernel->has_source = true;
         kernel->is_portable = is_portable;
         if (opencl)
-            add_source(kernel, DIALECT_OPENCL, ot_duplicate_string(opencl));
+            add_source(kernel, DIALECT_OPENCL, opencl);
         if (cuda)
-            add_source(kernel, DIALECT_CUDA,
-                       is_portable ? ot_portable_to_cuda(cuda) : ot_duplicate_string(cuda));
+            add_source(kernel, DIALECT_CUDA, cuda);
     }
     return kernel_handle(kernel);
 }

@@ -338,6 +338,18 @@ static void test_grids(void)
     optrace_free_kernel(census);
 }
 
+static void test_source_from_files(void)
+{
+    optrace_kernel twice = optrace_define_portable_kernel(
+        "twice(inout f32 y)", "\xef\xbb\xbf#define TWICE(x) \\\r\n    ((x) * 2)\r\n"
+                              "\xef\xbb\xbf// In place\rkernel void twice(global float *y)\r"
+                              "{\r    y[get_global_id(0)] = TWICE(y[get_global_id(0)]);\r}");
+    optrace_tensor y = vector(4);
+    optrace_launch(twice, SHAPE(LENGTH), 1, &y);
+    expect(holds(y, 8), "a source may have byte-order marks, and any kind of line end");
+    optrace_free_kernel(twice);
+}
+
 static void test_build_errors(void)
 {
     optrace_kernel broken =
@@ -383,6 +395,7 @@ int main(void)
     test_groups();
     test_portable_declarations();
     test_grids();
+    test_source_from_files();
     test_build_errors();
     optrace_free_kernel(saxpy);
     optrace_free_kernel(blend);
