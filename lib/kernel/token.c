@@ -12,13 +12,19 @@ static bool is_in_word(char c)
     return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
+static bool is_splice(const char *at)
+{
+    return at[0] == '\\' && (at[1] == '\n' || (at[1] == '\r' && at[2] == '\n'));
+}
+
 static const char *skip_blanks(const char *at, bool *in_directive)
 {
     for (;;) {
-        if (at[0] == '\\' && (at[1] == '\n' || (at[1] == '\r' && at[2] == '\n'))) {
+        if (is_splice(at)) {
             at = strchr(at, '\n') + 1;
         } else if (at[0] == '/' && at[1] == '/') {
-            at += strcspn(at, "\n");
+            while (*at && *at != '\n')
+                at = is_splice(at) ? strchr(at, '\n') + 1 : at + 1;
         } else if (at[0] == '/' && at[1] == '*') {
             const char *end = strstr(at + 2, "*/");
             at = end ? end + 2 : at + strlen(at);

@@ -64,6 +64,9 @@ static void test_sources(void)
     optrace_define_kernel("f(out f32 y)", NULL,
                           "extern __shared__ float tile[]; __global__ void f(float *y) {}");
     expect_error("bad_signature", "'tile'", "a shared array needs a size");
+    optrace_free_kernel(optrace_define_portable_kernel(
+        "f(out f32 y)", "// #define SYNC \\\n    barrier(0)\nkernel void f(global float *y) {}"));
+    expect(true, "a backslash continues a comment");
 }
 
 /* Whatever is cut off, the answer is a kernel or an error. */
