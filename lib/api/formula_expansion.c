@@ -108,10 +108,12 @@ static optrace_tensor load_shifted(struct expansion *expansion, const struct for
         return (optrace_tensor){0};
     }
     optrace_tensor source = values[step->operands[0]], indices[OPTRACE_MAX_RANK];
-    if (shape->rank == 0)
-        return optrace_clone(source);
     if (!tensor_of(source)->storage)
         source = optrace_clone(source);
+    /* The only position is inside, but `other` still has its say in the dtype. */
+    if (shape->rank == 0)
+        return optrace_where(optrace_logical_not(optrace_scalar_int(0)), source,
+                             values[step->operands[1]]);
     for (int axis = 0; axis < shape->rank; axis++)
         indices[axis] = shifted_index(expansion, axis,
                                       axis < unshifted ? 0 : step->numbers[axis - unshifted].whole);
@@ -131,6 +133,11 @@ static optrace_tensor load(const struct expansion *expansion, const struct formu
     if (rank != tensor_of(source)->geometry.rank) {
         ot_fail(FAIL_SHAPE, "it has %d %s, but in[%u] has the shape %s", rank,
                 rank == 1 ? "index" : "indices", step->operands[0],
+                SHAPE_OF(tensor_of(source)->geometry));
+        return (optrace_tensor){0};
+    }
+    if (!is_masked && tensor_is_empty(tensor_of(source)) && geometry_elements(shape)) {
+        ot_fail(FAIL_INDEX, "in[%u] has the shape %s, so no index is in range", step->operands[0],
                 SHAPE_OF(tensor_of(source)->geometry));
         return (optrace_tensor){0};
     }

@@ -38,6 +38,11 @@ FORMULA(every_kind)
     out[1] = optrace_expr_cast(optrace_expr_const_int(7), OPTRACE_U8);
 }
 
+FORMULA(unshifted)
+{
+    out[0] = optrace_expr_load_shifted(in[0], 0, NULL, optrace_expr_const(0.5));
+}
+
 FORMULA(bit_flip)
 {
     out[0] = optrace_expr_bitwise_not(in[0]);
@@ -101,6 +106,15 @@ static void test_shapes(optrace_tensor column, optrace_tensor row)
     expect(is(applied(gaussian, column, row), OPTRACE_F32, SHAPE(4, 5)), "an unread input has");
     optrace_tensor none = optrace_empty(OPTRACE_I32, SHAPE(0, 1)), result;
     expect(is(applied(sum, none, row), OPTRACE_F16, SHAPE(0, 5)), "a shape may be empty");
+    optrace_tensor one = optrace_empty(OPTRACE_I32, 0, NULL);
+    expect(is(applied(unshifted, column, one), OPTRACE_F32, SHAPE(4, 1)) &&
+               is(applied(unshifted, one, one), OPTRACE_F32, 0, (int64_t[]){0}),
+           "a shifted load promotes with its other value, at any rank");
+    optrace_tensor no_table = optrace_empty(OPTRACE_F32, SHAPE(0));
+    expect(is(applied(looked_up, none, no_table), OPTRACE_F32, SHAPE(0, 1)),
+           "an empty table serves no positions");
+    applied(looked_up, column, no_table);
+    expect_error("index_out_of_range", "in[1] has the shape [0]", "and is refused for any more");
     optrace_reduce(NULL, sum, -1, 1, &row, 1, &result, NULL);
     expect(is(result, OPTRACE_F32, SHAPE(1)), "f16 is reduced as f32");
     optrace_reduce(NULL, mean_of_two, 0, 1, &column, 1, &result, NULL);
