@@ -22,6 +22,19 @@ bool ot_check_values(const optrace_value *values, uint32_t count)
     return true;
 }
 
+static void release_function(struct function *function)
+{
+    if (atomic_fetch_sub(&function->references, 1) > 1)
+        return;
+    for (int i = 0; i < function->variant_count; i++)
+        ot_variant_release(function->variants[i]);
+    ot_explanation_free(function->explanation);
+    ARRAY_RELEASE(function->report.breaks.list);
+    ot_free(function->freedoms);
+    pthread_mutex_destroy(&function->lock);
+    ot_free(function);
+}
+
 optrace_function ot_op_compile(struct context *context, const char *name, optrace_body *body,
                                int inputs, int outputs)
 {
@@ -42,21 +55,8 @@ optrace_function ot_op_compile(struct context *context, const char *name, optrac
         function->freedoms ? ot_handle_new(HANDLE_FUNCTION, function) : NULL;
     if (slot)
         return (optrace_function){function->id = handle_id(slot)};
-    ot_function_release(function);
+    release_function(function);
     return (optrace_function){0};
-}
-
-void ot_function_release(struct function *function)
-{
-    if (atomic_fetch_sub(&function->references, 1) > 1)
-        return;
-    for (int i = 0; i < function->variant_count; i++)
-        ot_variant_release(function->variants[i]);
-    ot_explanation_free(function->explanation);
-    ARRAY_RELEASE(function->report.breaks.list);
-    ot_free(function->freedoms);
-    pthread_mutex_destroy(&function->lock);
-    ot_free(function);
 }
 
 void ot_op_free_function(struct context *context, optrace_function f)
@@ -66,13 +66,13 @@ void ot_op_free_function(struct context *context, optrace_function f)
     if (!function)
         return;
     ot_handle_retire(handle_slot_at(f.id));
-    ot_function_release(function);
+    release_function(function);
 }
 
-void ot_op_set_full_graph(struct context *context, struct function *f, bool required)
+void ot_op_set_full_graph(struct context *context, struct function *f, bool enabled)
 {
     (void)context;
-    f->is_full_graph = required;
+    f->is_full_graph = enabled;
 }
 
 /* Called with the lock. */
@@ -132,7 +132,7 @@ static bool call_known_variant(const struct function_call *call)
     } else {
         replay(call, variant, known, &arguments);
         ot_variant_release(variant);
-        ot_function_release(function);
+        release_function(function);
     }
     ot_known_call_release(known);
     arguments_release(&arguments);
@@ -225,7 +225,7 @@ static void make_call(const struct function_call *call)
         ot_run_body(call);
     else
         call_with_new_signature(call);
-    ot_function_release(function);
+    release_function(function);
 }
 
 void ot_op_call(struct context *context, struct function *f, const optrace_value *in,

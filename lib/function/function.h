@@ -40,7 +40,6 @@ struct function_call {
     size_t config_bytes;
 };
 
-void ot_function_release(struct function *function);
 bool ot_check_value_count(int count, const char *parameter);
 bool ot_check_values(const optrace_value *values, uint32_t count);
 

@@ -38,6 +38,8 @@ check 'it yields a prototype' contains out/optrace.h "$prototype;"
 check 'it yields a wrapper' contains out/wrappers.c "$prototype"
 check 'it yields an export under its own version' is_exported
 check 'it yields a man page' contains out/man/optrace_cube_plus.3 'add b to the cube of a'
+check 'a page says if a stream may be null' \
+    contains out/man/optrace_record_event.3 'A null stream is the current one'
 check 'the overview lists it' contains out/man/optrace.3 'optrace_cube_plus'
 check 'its wrapper and formula compile' compiles out/wrappers.c out/formulas.c out/op_info.c
 

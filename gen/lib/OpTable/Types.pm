@@ -6,7 +6,7 @@ use warnings;
 
 use Exporter       qw(import);
 use File::Basename qw(basename);
-our @EXPORT_OK = qw(argument_type result_type parameters parameter_names function_name prototype_of folded_declaration header_of section_of);
+our @EXPORT_OK = qw(argument_type result_type parameters parameter_names function_name prototype_of folded_declaration description_of header_of section_of);
 
 # Other libraries' handles. Each points to a struct, so the library needs no header of theirs.
 my %NATIVE_STRUCTS = (
@@ -135,6 +135,12 @@ sub parameter_names {
 sub function_name {
     my ($op) = @_;
     return ( $op->{exported} ? 'optrace_' : 'ot_' ) . $op->{op};
+}
+
+sub description_of {
+    my ($op) = @_;
+    my $takes_null = grep { $_->{type} eq 'stream' && $_->{optional} } @{ $op->{args} };
+    return join q{ }, ucfirst "$op->{summary}.", $op->{doc} // (), $takes_null ? 'A null stream is the current one.' : ();
 }
 
 sub header_of {

@@ -8,7 +8,7 @@ use File::Basename qw(dirname);
 use Text::Wrap     qw(wrap);
 
 use OpTable::Files qw(slurp);
-use OpTable::Types qw(prototype_of folded_declaration header_of section_of);
+use OpTable::Types qw(prototype_of folded_declaration description_of header_of section_of);
 
 sub folded {
     my ($text) = @_;
@@ -24,8 +24,7 @@ sub header {
         $text .= '/* ---- ' . section_of($op) . " ---- */\n\n"
           if $op->{file} ne $section && !$op->{header};
         $section = $op->{file};
-        my $comment = join q{ }, ucfirst "$op->{summary}.", $op->{doc} // ();
-        $text .= folded("/* $comment") . " */\n" . folded_declaration( prototype_of($op) . q{;}, 100 ) . "\n\n";
+        $text .= folded( '/* ' . description_of($op) ) . " */\n" . folded_declaration( prototype_of($op) . q{;}, 100 ) . "\n\n";
     }
     return slurp($template) =~ s/\@PROTOTYPES\@\n/$text/xr;
 }

@@ -8,7 +8,7 @@ use File::Basename qw(dirname);
 use Pod::Man;
 
 use OpTable::Files qw(slurp);
-use OpTable::Types qw(prototype_of folded_declaration header_of section_of result_type);
+use OpTable::Types qw(prototype_of folded_declaration description_of header_of section_of result_type);
 
 my %KIND_NOTES = (
     pointwise => 'The arguments broadcast against each other. The result is a new row-major tensor.',
@@ -46,7 +46,7 @@ sub result_note {
 sub pod {
     my ( $op, $ops ) = @_;
     my @notes = ( $KIND_NOTES{ $op->{kind} } // (), $RULE_NOTES{ $op->{rule} // q{} } // () );
-    my @text  = ( join( q{ }, ucfirst "$op->{summary}.", $op->{doc} // () ), @notes ? "@notes" : () );
+    my @text  = ( description_of($op), @notes ? "@notes" : () );
     my %named = map { $_ => 1 } "@text" =~ /\boptrace_(\w+)/gx;
     my @related =
       grep { $_ != $op && ( $named{ $_->{op} } || ( $_->{base} && $_->{base}{op} eq $op->{op} ) ) } @{$ops};
