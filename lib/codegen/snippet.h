@@ -15,13 +15,16 @@ enum snippet_blank {
     BLANK_VECTORS
 };
 
+/* So much of a snippet's text, and then that blank. */
+struct snippet_piece {
+    uint16_t length, blank;
+};
+
 struct snippet {
     const char *name; /* its file's, less ".cl" */
     const char *text;
     size_t piece_count;
-    const struct snippet_piece {
-        uint16_t length, blank; /* so much of the text, and then that blank */
-    } *pieces;
+    const struct snippet_piece *pieces;
 };
 
 /* Sorted by name. */

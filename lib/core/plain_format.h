@@ -1,4 +1,4 @@
-/* Most of planning is the printing of kernels, and the C library takes ten times as long over it. */
+/* Most of planning is the printing of kernels, over which the C library takes ten times as long. */
 #ifndef OT_CORE_PLAIN_FORMAT_H
 #define OT_CORE_PLAIN_FORMAT_H
 

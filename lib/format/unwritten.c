@@ -79,7 +79,8 @@ static bool take_access(const struct survey *survey, const struct action *action
     const struct buffer *buffer = &survey->buffers.items[action->subject];
     struct region region;
     ot_action_region(survey, action, &region);
-    struct sweep sweep = {coverage, &region, buffer->shape.element_bytes, action->kind == ACTION_WRITE};
+    struct sweep sweep = {coverage, &region, buffer->shape.element_bytes,
+                          action->kind == ACTION_WRITE};
     int64_t end = region_last(&region) + 1, elements = buffer->bytes / buffer->shape.element_bytes;
     if (!sweep.writes) {
         if (action->is_wide || buffer->has_unknown_size)

@@ -44,7 +44,7 @@ static bool make_call(const struct replayer *replayer, uint32_t index)
 {
     const struct script_call *call = &replayer->script->calls.items[index];
     const struct op_info *info = &ot_ops[call->op];
-    const uint64_t *at = replayer->script->words.items + call->first_word;
+    const uint64_t *at = script_words_of(replayer->script, call);
     union op_value arguments[MOST_OP_PARAMETERS];
     optrace_value *list = replayer->lists;
     for (int i = 0; i < info->parameter_count; i++) {

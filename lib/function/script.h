@@ -48,6 +48,13 @@ struct script {
     bool asks_state, switches_streams;
 };
 
+/* Null if no call has any. */
+static inline const uint64_t *script_words_of(const struct script *script,
+                                              const struct script_call *call)
+{
+    return script->words.items ? script->words.items + call->first_word : NULL;
+}
+
 static inline bool word_is_slot(uint64_t word)
 {
     return word && !handle_is_size(word);

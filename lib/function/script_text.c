@@ -42,7 +42,7 @@ void ot_script_describe_call(const struct script *script, uint32_t index, struct
 {
     const struct script_call *call = &script->calls.items[index];
     const struct op_info *info = &ot_ops[call->op];
-    const uint64_t *at = script->words.items + call->first_word;
+    const uint64_t *at = script_words_of(script, call);
     ot_text_printf(out, "optrace_%s(%s", info->name, call->step ? "..." : "");
     for (int i = 0; !call->step && i < info->parameter_count; i++) {
         enum op_type type = info->parameters[i].type;
@@ -58,7 +58,7 @@ union op_value ot_script_answer(const struct script *script, uint32_t index)
 {
     const struct script_call *call = &script->calls.items[index];
     const struct op_info *info = &ot_ops[call->op];
-    const uint64_t *at = script->words.items + call->first_word;
+    const uint64_t *at = script_words_of(script, call);
     for (int i = 0; i < info->parameter_count; i++)
         ot_script_read(info->parameters[i].type, &at);
     return ot_script_read(info->returns, &at);
@@ -79,9 +79,8 @@ static bool calls_equal(const struct script *earlier, const struct script *later
     if (index >= earlier->calls.count || index >= later->calls.count)
         return false;
     const struct script_call *a = &earlier->calls.items[index], *b = &later->calls.items[index];
-    return a->op == b->op &&
-           words_equal(earlier->words.items + a->first_word, a->end_word - a->first_word,
-                       later->words.items + b->first_word, b->end_word - b->first_word);
+    return a->op == b->op && words_equal(script_words_of(earlier, a), a->end_word - a->first_word,
+                                         script_words_of(later, b), b->end_word - b->first_word);
 }
 
 static void describe_deed(const struct script *script, uint32_t index, const char *called,

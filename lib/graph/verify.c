@@ -36,6 +36,21 @@ static bool operand_fits(const struct node *node, int position, struct geometry 
     return ot_geometry_expand(&operand, result->rank, result->shape);
 }
 
+static const char *operand_fault(const struct graph *graph, const struct node *node, int position)
+{
+    uint32_t operand = node->operands[position];
+    if (operand & SCALAR_OPERAND)
+        return (operand & ~SCALAR_OPERAND) < graph->scalars.count
+                   ? NULL
+                   : "names a scalar that does not exist";
+    const char *fault = view_fault(graph, operand);
+    if (!fault && !node->is_opaque &&
+        !operand_fits(node, position, graph->views.items[operand].geometry,
+                      &result_view(graph, node)->geometry))
+        return "has an operand that does not fit its result";
+    return fault;
+}
+
 static const char *node_fault(const struct graph *graph, const struct node *node)
 {
     if (node->op >= OP_COUNT || node->stream >= graph->stream_count)
@@ -53,21 +68,10 @@ static const char *node_fault(const struct graph *graph, const struct node *node
         if (ot_geometry_repeats(&nth_result_view(graph, node, position)->geometry))
             return "writes one element twice";
     }
-    for (int position = 0; position < node->operand_count; position++) {
-        uint32_t operand = node->operands[position];
-        if (operand & SCALAR_OPERAND) {
-            if ((operand & ~SCALAR_OPERAND) >= graph->scalars.count)
-                return "names a scalar that does not exist";
-            continue;
-        }
-        const char *fault = view_fault(graph, operand);
-        if (fault)
-            return fault;
-        if (!node->is_opaque && !operand_fits(node, position, graph->views.items[operand].geometry,
-                                              &result_view(graph, node)->geometry))
-            return "has an operand that does not fit its result";
-    }
-    return NULL;
+    const char *fault = NULL;
+    for (int position = 0; !fault && position < node->operand_count; position++)
+        fault = operand_fault(graph, node, position);
+    return fault;
 }
 
 bool ot_graph_verify(const struct graph *graph, const char *pass)

@@ -27,6 +27,7 @@ struct lane_profile {
 
 /* Each device has a clock of its own. The host's clock lines them up. */
 struct time_origin {
+    struct backend_queue *queue;
     struct backend_fence *fence;
     double ms;
 };
@@ -68,8 +69,9 @@ static bool take_origin(struct runtime *runtime)
     struct time_origin *origin = &profile.origins[runtime->number];
     if (origin->fence)
         return true;
-    struct backend_queue *queue = runtime->backend->queue_new(runtime->device, 0);
-    origin->fence = queue ? runtime->backend->record(queue, true) : NULL;
+    if (!origin->queue)
+        origin->queue = runtime->backend->queue_new(runtime->device, 0);
+    origin->fence = origin->queue ? runtime->backend->record(origin->queue, true) : NULL;
     atexit(finish_at_exit);
     if (!origin->fence || !runtime->backend->fence_await(origin->fence))
         return false;
