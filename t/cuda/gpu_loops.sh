@@ -1,7 +1,7 @@
 #!/bin/sh
 # The GPU loop shapes pass as OpenCL C too, forced on whatever OpenCL device there is.
-# PoCL is slow to compile them, so the tests of single elementwise ops and most of the random
-# programs run only with OPTRACE_TEST_ALL=1.
+# PoCL is slow to compile them, and on_standin.sh runs the same shapes, so most programs run only
+# with OPTRACE_TEST_ALL=1.
 # shellcheck source=t/cuda/common.sh
 . "${top_srcdir:?}/t/cuda/common.sh"
 is_configured HAVE_OPENCL || skip_all 'this build has no OpenCL back end'
@@ -12,9 +12,10 @@ test -z "$reason" || skip_all "$reason"
 
 for program in $(programs_in conformance programs); do
     case ${OPTRACE_TEST_ALL:+all}:${program##*/} in
-    :pointwise.test | :promotion.test | :random_numbers.test) skip "$program" 'it is slow' ;;
     :random_programs.test) check "$program, six seeds" passes "$program" 1 6 --no-eager ;;
-    *) check "$program" passes "$program" ;;
+    :formulas.test | :matmul.test | :movement.test | :reductions.test | all:*)
+        check "$program" passes "$program"
+        ;;
     esac
 done
 done_testing

@@ -1,7 +1,7 @@
 #!/bin/sh
 # The conformance suite and the random programs pass through the CUDA back end on the stand-in, and
 # the real NVRTC compiles their kernels: every fourth for each architecture, or with
-# OPTRACE_TEST_ALL=1 all of them.
+# OPTRACE_TEST_ALL=1 all of them. That also adds every test of compiled functions.
 # shellcheck source=t/cuda/common.sh
 . "${top_srcdir:?}/t/cuda/common.sh"
 use_standin
@@ -9,8 +9,10 @@ use_standin
 check 'the stand-in refuses misuse' passes t/cuda/strictness.test
 rm -f sources
 
+functions='t/functions/calls.test t/functions/control.test'
+test -z "${OPTRACE_TEST_ALL-}" || functions=$(programs_in functions)
 for program in t/cuda/backend.test t/faults/bad_input.test t/faults/fork.test t/faults/sweep.test \
-    $(programs_in conformance interop programs); do
+    $functions $(programs_in conformance interop programs); do
     check "$program" passes "$program"
 done
 

@@ -116,7 +116,8 @@ sub test_dump {
     like( $dump, qr/^t\d+[ ]=[ ]softmax[(]/mx, 'a composite op is one statement' );
     unlike( $dump, qr/exp[(]|tanh[(]/x, 'with no inner calls, and none from a fake scope' );
     like( $dump, qr/^opaque_call[(]"change",[ ]\[\],[ ]\[t\d+\][)]/mx, 'a launch gives its accesses' );
-    like( $dump, qr/^(t\d+)[ ]=[ ]empty.*\nopaque_call[(]"pointwise",[ ]\[t\d+\],[ ]\[\1\][)]/mx, 'so does a formula' );
+    my $formula_of_one = qr/opaque_call[(]"pointwise",[ ]\[t\d+\],/x;
+    like( $dump, qr/^(t\d+)[ ]=[ ]empty.*\n$formula_of_one [ ]\[\1\][)]/mx, 'so does a formula' );
     is( slurp('dump.optrace'), $dump, 'the command itself does not dump' );
     local $ENV{OPTRACE_DUMP} = 'no/dump.optrace';
     like( command('t/format/dumped')->{err}, qr/\A[^\n]*cannot[ ]write[ ]OPTRACE_DUMP[^\n]*\n\z/x, 'a bad path is one warning' );

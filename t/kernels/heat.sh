@@ -13,11 +13,11 @@ solves() {
         test "$(grep -c 'from plain C' stdout)" = "$bands"
 }
 
-# shellcheck disable=SC2086 # CC may be several words
+# shellcheck disable=SC2086 # CC and the flags may be several words
 build_without_wait() {
     sed '/optrace_wait_event(band->halo_done, band->interior)/d' examples/heat.c >forgetful.c
     test "$(diff examples/heat.c forgetful.c | grep -c '^<')" = 1 &&
-        build/libtool --quiet --tag=CC --mode=link $CC -g -no-install -o forgetful \
+        build/libtool --quiet --tag=CC --mode=link $CC $CFLAGS -g $LDFLAGS -no-install -o forgetful \
             -Ibuild/generated -Iexamples forgetful.c build/liboptrace.la -lm
 }
 

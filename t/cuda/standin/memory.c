@@ -278,36 +278,41 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *pdptr, void *p, unsigned Flags)
 }
 
 /* Memory that CUDA does not know is no error here: it reads as zeros. */
+static bool get_attribute(CUpointer_attribute attribute, void *data, CUdeviceptr ptr)
+{
+    const struct allocation *pinned = find(host_pointer(ptr), 1, true);
+    const struct allocation *found = pinned ? pinned : find(host_pointer(ptr), 1, false);
+    switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+        *(CUcontext *)data = found && !found->is_pooled ? found->context : NULL;
+        return true;
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+        *(unsigned *)data = pinned ? CU_MEMORYTYPE_HOST : found ? CU_MEMORYTYPE_DEVICE : 0;
+        return true;
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+        *(int *)data = found ? found->context->device : CU_DEVICE_INVALID;
+        return true;
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+        *(CUdeviceptr *)data = found ? ptr : 0;
+        return true;
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+        *(CUdeviceptr *)data = found ? (uintptr_t)found->start : 0;
+        return true;
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+        *(size_t *)data = found ? found->bytes : 0;
+        return true;
+    default:
+        return false;
+    }
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the prototype is NVIDIA's
 CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *attributes,
                                 void **data, CUdeviceptr ptr)
 {
     ENTER(NEED_INIT);
-    const struct allocation *pinned = find(host_pointer(ptr), 1, true);
-    const struct allocation *found = pinned ? pinned : find(host_pointer(ptr), 1, false);
-    for (unsigned i = 0; i < numAttributes; i++) {
-        switch (attributes[i]) {
-        case CU_POINTER_ATTRIBUTE_CONTEXT:
-            *(CUcontext *)data[i] = found && !found->is_pooled ? found->context : NULL;
-            break;
-        case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-            *(unsigned *)data[i] = pinned ? CU_MEMORYTYPE_HOST : found ? CU_MEMORYTYPE_DEVICE : 0;
-            break;
-        case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-            *(int *)data[i] = found ? found->context->device : CU_DEVICE_INVALID;
-            break;
-        case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
-            *(CUdeviceptr *)data[i] = found ? ptr : 0;
-            break;
-        case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-            *(CUdeviceptr *)data[i] = found ? (uintptr_t)found->start : 0;
-            break;
-        case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-            *(size_t *)data[i] = found ? found->bytes : 0;
-            break;
-        default:
-            return standin_refuse(CUDA_ERROR_INVALID_VALUE, __func__, "that is not modelled");
-        }
-    }
+    for (unsigned i = 0; i < numAttributes; i++)
+        REQUIRE(get_attribute(attributes[i], data[i], ptr), INVALID_VALUE, "that is not modelled");
     return CUDA_SUCCESS;
 }
 
