@@ -220,7 +220,9 @@ void time_growth_in_ops(int rounds)
                                      through_library(replaying_step),
                                      through_library(resizing_step)};
         compiled_chain = optrace_compile("chain", chain_body, 1, 1);
-        time_in_turns(variants, COUNT(variants), (rounds + 1) / 2);
+        /* Not in turns: the new plans of one would push another's out of the cache. */
+        for (size_t i = 0; i < COUNT(variants); i++)
+            time_in_turns(&variants[i], 1, (rounds + 1) / 2);
         optrace_free_function(compiled_chain);
         optrace_exit(arena);
         report_row("%d", ops);

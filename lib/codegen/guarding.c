@@ -17,25 +17,43 @@ static struct scalar whole(struct scalar_handler *inner, optrace_dtype type, int
     return inner->constant(inner, type, (union number){.whole = value});
 }
 
+/* Gives 0 for NaN, and for a magnitude of `limit` or more. */
+static struct scalar truncate_below(struct scalar_handler *inner, struct scalar value, double limit,
+                                    optrace_dtype to)
+{
+    struct scalar magnitude = APPLY(inner, FABS, value);
+    struct scalar fits = APPLY(inner, LT, magnitude, ot_scalar_literal(inner, value.type, limit));
+    struct scalar safe = APPLY(inner, SELECT, fits, value, ot_scalar_literal(inner, value.type, 0));
+    return inner->cast(inner, safe, to);
+}
+
 static struct scalar saturate(struct scalar_handler *inner, struct scalar value, optrace_dtype to)
 {
     int64_t lowest = to == OPTRACE_I32 ? INT32_MIN : INT64_MIN;
     struct scalar low = ot_scalar_literal(inner, value.type, (double)lowest);
     struct scalar high = ot_scalar_literal(inner, value.type, -(double)lowest);
-    struct scalar magnitude = APPLY(inner, FABS, value);
-    struct scalar fits = APPLY(inner, LT, magnitude, high);
-    struct scalar safe = APPLY(inner, SELECT, fits, value, ot_scalar_literal(inner, value.type, 0));
-    struct scalar result = inner->cast(inner, safe, to);
+    struct scalar result = truncate_below(inner, value, -(double)lowest, to);
     struct scalar too_low = APPLY(inner, LE, value, low);
     result = APPLY(inner, SELECT, too_low, whole(inner, to, lowest), result);
     struct scalar too_high = APPLY(inner, LE, high, value);
     return APPLY(inner, SELECT, too_high, whole(inner, to, ~lowest), result);
 }
 
+/* An i32 with the low byte of the saturated i64, to which vectors convert slowly. An f32 that is
+ * too large for an i32 is a multiple of 256. */
+static struct scalar low_byte(struct scalar_handler *inner, struct scalar value)
+{
+    struct scalar result = truncate_below(inner, value, 0x1p31, OPTRACE_I32);
+    struct scalar too_high = APPLY(inner, LE, ot_scalar_literal(inner, value.type, 0x1p63), value);
+    return APPLY(inner, SELECT, too_high, whole(inner, OPTRACE_I32, -1), result);
+}
+
 static struct scalar cast(struct scalar_handler *handler, struct scalar value, optrace_dtype to)
 {
     struct scalar_handler *inner = inner_of(handler);
-    if (dtype_is_float(value.type) && dtype_is_integer(to))
+    if (value.type == OPTRACE_F32 && to == OPTRACE_U8)
+        value = low_byte(inner, value);
+    else if (dtype_is_float(value.type) && dtype_is_integer(to))
         value = saturate(inner, value, to == OPTRACE_I32 ? to : OPTRACE_I64);
     return inner->cast(inner, value, to);
 }
