@@ -282,6 +282,8 @@ static void test_modules(void)
         program = backend->build(ot_default_runtime.device, source);
     }
     expect(!take || take(TALLY_MODULES_UNLOADED) > 0, "released modules are unloaded when idle");
+    if (program)
+        backend->program_release(program);
     backend->build(ot_default_runtime.device, "no such thing");
     expect_error("kernel_build_failed", "error", "a refused source gives the compiler's log");
 }
