@@ -157,6 +157,35 @@ static int next_axis(const struct cpu_loops *loops)
     return others && !loops->in_stretches ? __builtin_ctz(others) : -1;
 }
 
+static bool is_streamed(const struct nest *nest, uint32_t access)
+{
+    return nest->body->accesses.items[access].is_loaded &&
+           !*nest->accesses[access].loaded_from.string &&
+           nest->accesses[access].strides[nest->lane_axis] == 1;
+}
+
+/* Whether it is the foremost of a stencil's views, which alone has to wait for memory. */
+static bool leads_others(const struct nest *nest, uint32_t access)
+{
+    const struct body_access *all = nest->body->accesses.items;
+    bool leads = false;
+    for (uint32_t i = 0; i < nest->body->accesses.count; i++) {
+        if (all[i].storage != all[access].storage || !is_streamed(nest, i))
+            continue;
+        if (all[i].layout.offset > all[access].layout.offset)
+            return false;
+        leads |= all[access].layout.offset - all[i].layout.offset > NARROWEST_GAP;
+    }
+    return leads;
+}
+
+static const char *rows_ahead(const struct cpu_loops *loops)
+{
+    if (loops->tiled_axis >= 0)
+        return "2";
+    return loops->in_stretches ? "(end - begin < 2048 ? 3 : 1)" : "1";
+}
+
 /* The hardware fetches ahead only within a page, and not while a later pass works on a row that is
  * in the cache. */
 void ot_print_prefetches(struct cpu_loops *loops)
@@ -166,20 +195,24 @@ void ot_print_prefetches(struct cpu_loops *loops)
     int axis = next_axis(loops);
     bool is_rereading =
         loops->by_rows && nest->passes > 1 && nest->reduced == 1U << nest->lane_axis;
-    if (axis < 0 || nest->lane_count || has_shape(loops->printer, LOOP_CACHED) ||
+    if (nest->lane_count || has_shape(loops->printer, LOOP_CACHED) ||
         (body->elements < FEWEST_PREFETCHED && !has_shape(loops->printer, LOOP_LARGE)) ||
         (is_rereading && loops->pass != 1))
         return;
     for (uint32_t i = 0; i < body->accesses.count; i++) {
         const struct nest_access *access = &nest->accesses[i];
-        bool jumps = is_rereading || loops->in_stretches ||
-                     access->strides[axis] > nest->sizes[nest->lane_axis] + NARROWEST_GAP;
-        if (!jumps || !body->accesses.items[i].is_loaded || *access->loaded_from.string ||
-            access->strides[nest->lane_axis] != 1 || !access->strides[axis])
+        if (!is_streamed(nest, i))
             continue;
+        bool jumps = axis >= 0 && access->strides[axis] &&
+                     (is_rereading || loops->in_stretches ||
+                      access->strides[axis] > nest->sizes[nest->lane_axis] + NARROWEST_GAP);
         struct text address = ot_nest_address(nest, i);
-        ot_print_line(loops->printer, "PREFETCH(%s + %d * %s);", ot_text_string(&address),
-                      loops->tiled_axis >= 0 ? 2 : 1, access->stride_names[axis].string);
+        if (jumps)
+            ot_print_line(loops->printer, "%s(%s + %s * %s);",
+                          is_rereading ? "PREFETCH" : "PREFETCH_FAR", ot_text_string(&address),
+                          rows_ahead(loops), access->stride_names[axis].string);
+        else if (leads_others(nest, i))
+            ot_nest_prefetch_run(nest, ot_text_string(&address), ot_nest_dtype(nest, i));
         ot_nest_release_address(nest, &address);
     }
 }

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { STRIDED_LOAD_COST = 16, MOST_COST = 1 << 20 };
+enum { STRIDED_LOAD_COST = 16, MOST_COST = 1 << 20, PREFETCHED_BYTES = 6144 };
 
 /* A smaller output is likely to be read again while a cache still holds it. */
 #define PAST_CACHE_BYTES (INT64_C(8) << 20)
@@ -274,6 +274,16 @@ void ot_nest_release_address(struct nest *nest, struct text *address)
 {
     nest->printer.code.failed |= address->failed;
     ot_text_release(address);
+}
+
+void ot_nest_prefetch_run(struct nest *nest, const char *address, optrace_dtype dtype)
+{
+    struct printer *printer = &nest->printer;
+    bool is_large = nest->body->elements * dtype_bytes(dtype) >= PAST_CACHE_BYTES ||
+                    has_shape(printer, LOOP_LARGE);
+    if (printer->target->loops == LOOPS_CPU && is_large && !has_shape(printer, LOOP_CACHED))
+        ot_print_line(printer, "PREFETCH_FAR(%s + %d);", address,
+                      (int)(PREFETCHED_BYTES / dtype_bytes(dtype)));
 }
 
 static int lanes_of(const struct nest *nest, uint32_t axes)

@@ -17,6 +17,8 @@ struct partial {
     struct scalar parts[MOST_REDUCED_TOGETHER + 1];
 };
 
+enum { MOST_CHAINS = 4 };
+
 struct nest_value {
     uint32_t axes; /* a bit for each axis that it varies along */
     int level;
@@ -26,6 +28,9 @@ struct nest_value {
     bool is_held;                  /* it is kept in the array hN, which the counter j indexes */
     bool was_held;                 /* ... and that array has been filled */
     struct partial running, total; /* of a reduction; the total has no parts without subtotals */
+    /* Accumulators that take turns with the running one, so that no step waits for the last. */
+    struct scalar waiting[MOST_CHAINS - 1];
+    int waiting_count;
 };
 
 struct nest_access {
@@ -100,6 +105,8 @@ void ot_nest_open_reduced_axes(struct nest *nest, int except);
 /* The caller releases the text. */
 struct text ot_nest_address(const struct nest *nest, uint32_t index);
 void ot_nest_release_address(struct nest *nest, struct text *address);
+/* Fetches what follows the address, on a CPU, if the work is too large for its caches. */
+void ot_nest_prefetch_run(struct nest *nest, const char *address, optrace_dtype dtype);
 
 /* Prints a value and what it needs, unless that is already in scope. */
 struct scalar ot_nest_value(struct nest *nest, uint32_t value);

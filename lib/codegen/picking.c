@@ -37,6 +37,23 @@ static bool counts_up(const struct nest *nest, uint32_t index)
            !varies_by_lane(nest, value->operands[1]) && counts_up(nest, value->operands[0]);
 }
 
+/* Whether an index is a position that has been shifted or bounded, and so will not jump about. */
+static bool follows_position(const struct nest *nest, uint32_t index)
+{
+    const struct value *value = &nest->body->values.items[index];
+    if (value->kind != VALUE_APPLY || !nest->values[index].axes)
+        return value->kind == VALUE_INDEX || !nest->values[index].axes;
+    int varying = 0;
+    uint32_t operand = 0;
+    for (int k = 0; k < value->operand_count; k++) {
+        if (nest->values[value->operands[k]].axes) {
+            varying++;
+            operand = value->operands[k];
+        }
+    }
+    return varying == 1 && value->code != PRIMITIVE_MUL && follows_position(nest, operand);
+}
+
 /* For a value that counts up. It computes no other lane. */
 static struct scalar first_lane(struct nest *nest, uint32_t index)
 {
@@ -168,6 +185,11 @@ static struct scalar load_run(const struct pick *pick, struct scalar offset, int
     struct phrase pointer = ot_phrase("%s + t%u", pick->access->base.string, offset.ref);
     struct lanes_in_memory run = {pick->dtype, pointer.string, pick->nest->lanes,
                                   pick->access->picked[axis].stride.string, pick->nest->lane_count};
+    bool walks = !run.count && strcmp(run.stride, "1") == 0;
+    for (int other = 0; other < pick->rank; other++)
+        walks &= other == axis || follows_position(pick->nest, pick->indices[other]);
+    if (walks)
+        ot_nest_prefetch_run(pick->nest, run.pointer, run.dtype);
     return printer->handler.cast(&printer->handler, ot_print_load(printer, &run),
                                  pick->value->type);
 }

@@ -1,7 +1,11 @@
 /* Prints the steps of a reduction from its formula in the op table, or the user's. */
 #include "codegen/nest.h"
 
-enum { SUBTOTAL_TERMS = 128 };
+enum {
+    SUBTOTAL_TERMS = 128,
+    FEWEST_CHAINED_TERMS = 32,
+    LATENCY_HIDING_COST = 8, /* of an input, whose own work then fills the wait */
+};
 
 static const struct value *value_of(const struct nest *nest, uint32_t reduction)
 {
@@ -212,6 +216,26 @@ static bool may_add_singles(const struct nest *nest, uint32_t reduction)
     return false;
 }
 
+/* How many accumulators a CPU's reduction along its lanes gets. Those of a pass share the
+ * registers.
+ */
+static int count_chains(const struct nest *nest, uint32_t reduction, int pass, int64_t terms)
+{
+    const struct target *target = nest->printer.target;
+    if (target->loops != LOOPS_CPU || !nest_reduces_axis(nest, nest->lane_axis) ||
+        is_users(nest, reduction) || has_position(nest, reduction) ||
+        !dtype_is_float(input_type(nest, reduction, 0)) ||
+        (terms < FEWEST_CHAINED_TERMS && !has_shape(&nest->printer, LOOP_LARGE)) ||
+        nest->values[value_of(nest, reduction)->operands[0]].cost > LATENCY_HIDING_COST)
+        return 1;
+    int sharers = 0;
+    for (uint32_t i = 0; i < nest->body->values.count; i++)
+        sharers += ot_nest_reduces_in_pass(nest, i, pass);
+    if (target->vector_lanes < nest->lanes)
+        sharers *= 2;
+    return sharers && sharers < MOST_CHAINS ? MOST_CHAINS / sharers : 1;
+}
+
 void ot_start_reductions(struct nest *nest, int pass, int64_t terms)
 {
     for (uint32_t i = 0; i < nest->body->values.count; i++) {
@@ -219,6 +243,9 @@ void ot_start_reductions(struct nest *nest, int pass, int64_t terms)
         if (!ot_nest_reduces_in_pass(nest, i, pass))
             continue;
         info->running = new_accumulator(nest, i);
+        info->waiting_count = count_chains(nest, i, pass, terms) - 1;
+        for (int k = 0; k < info->waiting_count; k++)
+            info->waiting[k] = new_accumulator(nest, i).parts[0];
         if (may_add_singles(nest, i) && terms > 2 * (int64_t)SUBTOTAL_TERMS)
             info->total = new_accumulator(nest, i);
     }
@@ -230,9 +257,24 @@ static struct partial with_subtotals(struct nest *nest, uint32_t reduction)
 {
     const struct nest_value *info = &nest->values[reduction];
     struct partial running = get_partial(nest, info->running);
+    for (int k = 0; k < info->waiting_count; k++)
+        running =
+            ot_combine_partials(nest, reduction, running, (struct partial){1, {info->waiting[k]}});
     if (!info->total.count)
         return running;
     return ot_combine_partials(nest, reduction, get_partial(nest, info->total), running);
+}
+
+/* The newest result goes to the back of the line. The moves only rename registers. */
+static void pass_turn(struct nest *nest, const struct nest_value *info, struct partial newest)
+{
+    struct partial place = info->running;
+    for (int k = 0; k < info->waiting_count; k++) {
+        struct partial next = {1, {info->waiting[k]}};
+        set_partial(nest, place, next);
+        place = next;
+    }
+    set_partial(nest, place, newest);
 }
 
 void ot_step_reductions(struct nest *nest, int pass)
@@ -243,13 +285,14 @@ void ot_step_reductions(struct nest *nest, int pass)
         if (!ot_nest_reduces_in_pass(nest, i, pass))
             continue;
         struct partial input = current_input(nest, i);
-        set_partial(nest, info->running,
-                    combine(nest, i, get_partial(nest, info->running), input, is_in_order));
+        pass_turn(nest, info,
+                  combine(nest, i, get_partial(nest, info->running), input, is_in_order));
         if (!info->total.count)
             continue;
         ot_print_open(&nest->printer, "if (terms %% %d == 0)", SUBTOTAL_TERMS);
         set_partial(nest, info->total, with_subtotals(nest, i));
-        set_partial(nest, info->running, start_value(nest, i, nest->lanes));
+        for (int k = 0; k <= info->waiting_count; k++)
+            pass_turn(nest, info, start_value(nest, i, nest->lanes));
         ot_nest_close(nest);
     }
 }

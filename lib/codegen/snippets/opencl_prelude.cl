@@ -26,6 +26,8 @@
 #define CONVERT(value, type) __builtin_convertvector(value, type)
 #define LIKELY(condition) __builtin_expect((condition) != 0, 1)
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address))
+/* Only into the second cache, which can wait for more lines at once than the first. */
+#define PREFETCH_FAR(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
 /* PoCL's vload16 and vstore16 can take several instructions for each register. */
 #define LOAD(type, lanes, from) ({ type##lanes loaded; __builtin_memcpy(&loaded, from, sizeof loaded); loaded; })
 #define STORE(type, lanes, value, to) { type##lanes stored = (value); __builtin_memcpy(to, &stored, sizeof stored); }
@@ -35,6 +37,7 @@
 #define CONVERT(value, type) convert_##type(value)
 #define LIKELY(condition) (condition)
 #define PREFETCH(address)
+#define PREFETCH_FAR(address)
 #endif
 
 INLINE float ot_from_half(ushort bits) { return vload_half(0, (const half *)&bits); }

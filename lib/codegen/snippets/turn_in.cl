@@ -10,11 +10,11 @@ INLINE void ot_turn_in_number(number *tile, long pitch, global const number *fro
         global const number *run = from + line * stride;
         if (stride <= 64) {
             ROLLED for (long k = 0; k < 8 * stride; k += LINE)
-                PREFETCH(run + 32 * LINE + k);
+                PREFETCH_FAR(run + 32 * LINE + k);
         } else {
             ROLLED for (long i = 8; i < 16; i++)
                 ROLLED for (long k = 0; k < length; k += LINE)
-                    PREFETCH(run + i * stride + k);
+                    PREFETCH_FAR(run + i * stride + k);
         }
         for (long k = 0; k < length; k += 4) {
             number8 v[4];
