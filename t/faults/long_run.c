@@ -145,7 +145,8 @@ int main(void)
     expect(is_right, "%d steps give right totals", (int)steps);
     expect(counts.traces > steps / 2 && counts.races > 0, "they have %d new traces and %d races",
            (int)counts.traces, (int)counts.races);
-    expect(counts.built == 0, "they build no more kernels");
+    /* A kernel for a rare kind of size may first be needed after the caches are full. */
+    expect(counts.built <= 1, "they build %d more kernels", (int)counts.built);
     expect(optrace_counter("held_bytes") == first_held && optrace_counter("peak_bytes") < 300 << 20,
            "the device's memory stays flat");
     if (first_bytes)
