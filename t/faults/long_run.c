@@ -131,7 +131,9 @@ int main(void)
     run.add_to = optrace_compile("add_to", add_to, 2, 2);
     run.totals = optrace_empty(OPTRACE_I32, SHAPE(TOTALS));
     optrace_write(run.totals, run.expected, sizeof run.expected);
-    bool is_right = take_steps(STEPS_TO_FILL_CACHES);
+    /* A longer run meets rarer sizes, and one kind of those has a kernel of its own. */
+    bool is_right =
+        take_steps(steps / 10 > STEPS_TO_FILL_CACHES ? steps / 10 : STEPS_TO_FILL_CACHES);
     int64_t first_bytes = host_bytes(), first_held = optrace_counter("held_bytes"), growth = 0;
     struct counts before = counts_now();
     for (int i = 0; i < MEASURES; i++) {
@@ -145,8 +147,7 @@ int main(void)
     expect(is_right, "%d steps give right totals", (int)steps);
     expect(counts.traces > steps / 2 && counts.races > 0, "they have %d new traces and %d races",
            (int)counts.traces, (int)counts.races);
-    /* A kernel for a rare kind of size may first be needed after the caches are full. */
-    expect(counts.built <= 1, "they build %d more kernels", (int)counts.built);
+    expect(counts.built == 0, "they build no more kernels");
     expect(optrace_counter("held_bytes") == first_held && optrace_counter("peak_bytes") < 300 << 20,
            "the device's memory stays flat");
     if (first_bytes)
