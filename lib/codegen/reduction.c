@@ -216,9 +216,7 @@ static bool may_add_singles(const struct nest *nest, uint32_t reduction)
     return false;
 }
 
-/* How many accumulators a CPU's reduction along its lanes gets. Those of a pass share the
- * registers.
- */
+/* The accumulators of a CPU's reduction along its lanes. A pass's reductions share registers. */
 static int count_chains(const struct nest *nest, uint32_t reduction, int pass, int64_t terms)
 {
     const struct target *target = nest->printer.target;
