@@ -16,7 +16,7 @@ static struct phrase count_of(const struct lanes_in_memory *at)
     return at->count ? ot_phrase("%s", at->count) : ot_phrase("%d", at->lanes);
 }
 
-static bool is_whole_vector(const struct lanes_in_memory *at)
+bool ot_is_whole_vector(const struct lanes_in_memory *at)
 {
     return !at->count && strcmp(at->stride, "1") == 0;
 }
@@ -61,7 +61,7 @@ struct scalar ot_print_load(struct printer *printer, const struct lanes_in_memor
     else if (!prints_vectors(printer, from->lanes))
         ot_text_printf(code, "%s(t%u, %s, %s, %s);\n", helper(printer, "load_array", from).string,
                        raw, from->pointer, from->stride, count_of(from).string);
-    else if (is_whole_vector(from))
+    else if (ot_is_whole_vector(from))
         ot_text_printf(code, "LOAD(%s, %d, %s);\n", ot_memory_type_name(from->dtype), from->lanes,
                        from->pointer);
     else
@@ -141,7 +141,7 @@ void ot_print_store(struct printer *printer, const struct lanes_in_memory *to, s
     bool is_vector = prints_vectors(printer, to->lanes);
     if (to->lanes == 1)
         ot_print_line(printer, "*(%s) = t%u;", to->pointer, raw);
-    else if (!is_vector || !is_whole_vector(to))
+    else if (!is_vector || !ot_is_whole_vector(to))
         ot_print_line(printer, "%s(t%u, %s, %s, %s);",
                       helper(printer, is_vector ? "store_lanes" : "store_array", to).string, raw,
                       to->pointer, to->stride, count_of(to).string);

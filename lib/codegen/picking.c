@@ -185,7 +185,7 @@ static struct scalar load_run(const struct pick *pick, struct scalar offset, int
     struct phrase pointer = ot_phrase("%s + t%u", pick->access->base.string, offset.ref);
     struct lanes_in_memory run = {pick->dtype, pointer.string, pick->nest->lanes,
                                   pick->access->picked[axis].stride.string, pick->nest->lane_count};
-    bool walks = !run.count && strcmp(run.stride, "1") == 0;
+    bool walks = ot_is_whole_vector(&run);
     for (int other = 0; other < pick->rank; other++)
         walks &= other == axis || follows_position(pick->nest, pick->indices[other]);
     if (walks)

@@ -35,6 +35,9 @@ struct lanes_in_memory {
     const char *count; /* of the lanes that exist; null if all do */
 };
 
+/* Whether every lane exists, and they are neighbours. */
+bool ot_is_whole_vector(const struct lanes_in_memory *at);
+
 void ot_printer_init(struct printer *printer, const struct target *target,
                      const struct graph *graph, struct section *section);
 /* Wraps the code in a function, names it and releases the printer. */

@@ -1,6 +1,7 @@
 /* Steps with ever-changing shapes, streams and events keep the host's and the device's memory flat,
  * once the caches are full. With OPTRACE_TEST_ALL=1 there are a million of them. */
 #include "conformance/support.h"
+#include "core/arithmetic.h"
 #include "core/memory.h"
 #include "support/random.h"
 
@@ -132,8 +133,7 @@ int main(void)
     run.totals = optrace_empty(OPTRACE_I32, SHAPE(TOTALS));
     optrace_write(run.totals, run.expected, sizeof run.expected);
     /* A longer run meets rarer sizes, and one kind of those has a kernel of its own. */
-    bool is_right =
-        take_steps(steps / 10 > STEPS_TO_FILL_CACHES ? steps / 10 : STEPS_TO_FILL_CACHES);
+    bool is_right = take_steps(max_i64(steps / 10, STEPS_TO_FILL_CACHES));
     int64_t first_bytes = host_bytes(), first_held = optrace_counter("held_bytes"), growth = 0;
     struct counts before = counts_now();
     for (int i = 0; i < MEASURES; i++) {
