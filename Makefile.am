@@ -18,7 +18,7 @@ EXTRA_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = README.md docs quickstart
+EXTRA_DIST = NEWS README.md docs quickstart
 
 # The tool and the unit tests link libinternal, which hides no symbol.
 noinst_LTLIBRARIES = libinternal.la
@@ -30,7 +30,7 @@ liboptrace_la_SOURCES =
 liboptrace_la_LIBTOOLFLAGS =
 liboptrace_la_LIBADD = libinternal.la
 # Driver callbacks and thread destructors point into the library, so it is never unloaded.
-liboptrace_la_LDFLAGS = -version-info 1:0:1 -no-undefined
+liboptrace_la_LDFLAGS = -version-info 2:0:2 -no-undefined
 if HAVE_VERSION_SCRIPT
 liboptrace_la_LDFLAGS += -Wl,--version-script=generated/optrace.map -Wl,-z,nodelete
 EXTRA_liboptrace_la_DEPENDENCIES = generated/optrace.map
