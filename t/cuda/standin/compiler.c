@@ -32,6 +32,17 @@ struct path {
 
 static const int architectures[] = {75, 80, 86, 89, 90, 100, 120};
 
+#ifdef __x86_64__
+#define FMA_INSTRUCTIONS "-mfma"
+#else
+#define FMA_INSTRUCTIONS "-ffp-contract=fast"
+#endif
+
+static bool contracts(void)
+{
+    return standin_setting("STANDIN_CUDA_FMA", 0);
+}
+
 /* Empty if it cannot be read. */
 static char *read_file(const char *path)
 {
@@ -63,7 +74,8 @@ static struct path cached(const char *source, const char *suffix, bool is_tempor
     if (is_temporary)
         snprintf(process, sizeof process, "-%d", (int)getpid());
     snprintf(path.string, sizeof path.string, "%s/%016" PRIx64 "%s.%s", folder,
-             (uint64_t)XXH3_64bits_withSeed(source, strlen(source), shim_hash), process, suffix);
+             (uint64_t)XXH3_64bits_withSeed(source, strlen(source), shim_hash + contracts()),
+             process, suffix);
     return path;
 }
 
@@ -94,7 +106,9 @@ static bool run_compiler(const char *source, const char *object, const char *log
     const char *shim = SHIM;
     const char *command[] = {"g++",
                              "-std=c++17",
-                             "-O0",
+                             contracts() ? "-O2" : "-O0",
+                             "-fno-strict-aliasing",
+                             contracts() ? FMA_INSTRUCTIONS : "-ffp-contract=off",
                              "-w",
                              "-pipe",
                              "-shared",

@@ -35,6 +35,13 @@ void standin_unlock(void)
     pthread_mutex_unlock(&lock);
 }
 
+void standin_yield(void)
+{
+    standin_unlock();
+    usleep(100);
+    standin_lock();
+}
+
 CUresult standin_refuse(CUresult result, const char *call, const char *why)
 {
     fprintf(stderr, "stand-in: %s: %s\n", call, why);
@@ -57,6 +64,8 @@ CUresult standin_enter(enum need need, const char *call)
         return CUDA_SUCCESS;
     if (!stack_depth || !standin_context()->references)
         return standin_refuse(CUDA_ERROR_INVALID_CONTEXT, call, "no context is current");
+    while (standin_context()->is_held)
+        standin_yield();
     return standin.sticky;
 }
 
@@ -112,7 +121,7 @@ __attribute__((destructor)) static void report_refusals(void)
     }
 }
 
-static unsigned long setting(const char *name, unsigned long otherwise)
+unsigned long standin_setting(const char *name, unsigned long otherwise)
 {
     const char *text = getenv(name);
     return text && *text ? strtoul(text, NULL, 10) : otherwise;
@@ -127,10 +136,13 @@ CUresult cuInit(unsigned Flags)
         return CUDA_ERROR_NO_DEVICE;
     standin_lock();
     if (!is_initialised) {
-        random_state = setting("STANDIN_CUDA_SEED", 1);
-        standin.device_count = (int)(setting("STANDIN_CUDA_DEVICES", 1) % (MOST_DEVICES + 1));
-        standin.architecture = (int)setting("STANDIN_CUDA_ARCH", 90);
-        standin.memory_bytes = setting("STANDIN_CUDA_MEMORY", 4096) << 20;
+        random_state = standin_setting("STANDIN_CUDA_SEED", 1);
+        standin.device_count =
+            (int)(standin_setting("STANDIN_CUDA_DEVICES", 1) % (MOST_DEVICES + 1));
+        standin.architecture = (int)standin_setting("STANDIN_CUDA_ARCH", 90);
+        standin.memory_bytes = standin_setting("STANDIN_CUDA_MEMORY", 4096) << 20;
+        standin.stream_depth = standin_setting("STANDIN_CUDA_DEPTH", 0);
+        standin.locks_context = standin_setting("STANDIN_CUDA_CONTEXT_LOCK", 0);
         standin.drops_waits = drop && strcmp(drop, "waits") == 0;
         standin.drops_kernels = drop && strcmp(drop, "kernels") == 0;
         standin.drops_barriers = drop && strcmp(drop, "barriers") == 0;

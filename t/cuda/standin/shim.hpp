@@ -6,6 +6,7 @@
 #define __host__
 #define __constant__ static
 #define __forceinline__ inline
+#define __noinline__ __attribute__((noinline))
 #define __launch_bounds__(...)
 #define __shared__ static __attribute__((section("standin_shared")))
 
@@ -115,6 +116,14 @@ STANDIN_2(fmin) STANDIN_2(fmax) STANDIN_MATH(fma, T, T, T)
     static inline bool isfinite(T x) { return __builtin_isfinite(x); }                 \
     static inline bool signbit(T x) { return __builtin_signbit(x); }
 STANDIN_REAL(float) STANDIN_REAL(double)
+
+// These round once, and never become part of a multiply-add.
+template <typename T> static inline T standin_opaque(T x) { asm("" : "+g"(x)); return x; }
+#define STANDIN_ROUNDED(T, letter)                                                                     \
+    static inline T __##letter##mul_rn(T a, T b) { return standin_opaque(a * b); }                     \
+    static inline T __##letter##add_rn(T a, T b) { return standin_opaque(a) + standin_opaque(b); }     \
+    static inline T __##letter##sub_rn(T a, T b) { return standin_opaque(a) - standin_opaque(b); }
+STANDIN_ROUNDED(float, f) STANDIN_ROUNDED(double, d)
 
 // One thread runs at a time.
 template <typename T, typename V> static T atomicAdd(T *to, V value) { T old = *to; *to += value; return old; }

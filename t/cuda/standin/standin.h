@@ -9,7 +9,14 @@
  *   STANDIN_CUDA_CACHE    the folder for built kernels
  *   STANDIN_CUDA_SOURCES  a file that is to list the source file of every module
  *   STANDIN_CUDA_DROP     "waits" or "barriers" are ignored, to show that tests notice;
- *                         or "kernels", to collect sources quickly */
+ *                         or "kernels", to collect sources quickly
+ *
+ * These give it the real driver's habits. They are off if unset or 0.
+ *
+ *   STANDIN_CUDA_DEPTH         a stream holds this many commands; one more blocks its caller
+ *   STANDIN_CUDA_CONTEXT_LOCK  loading a module, and freeing memory at once, hold the
+ *                              context while they wait, so other threads' calls wait too
+ *   STANDIN_CUDA_FMA           multiplications and additions contract, across statements too */
 #ifndef T_CUDA_STANDIN_STANDIN_H
 #define T_CUDA_STANDIN_STANDIN_H
 
@@ -25,6 +32,8 @@ extern struct standin {
     CUresult sticky;
     int device_count, architecture;
     size_t memory_bytes;
+    uint64_t stream_depth;
+    bool locks_context;
     bool drops_waits, drops_barriers, drops_kernels;
     int64_t tallies[TALLIES];
 } standin;
@@ -35,6 +44,7 @@ struct CUctx_st {
     int references;
     CUdevice device;
     CUstream legacy; /* null until it is used */
+    bool is_held;    /* by a call that waits; see STANDIN_CUDA_CONTEXT_LOCK */
 };
 
 /* The thread's own, or null. */
@@ -44,6 +54,9 @@ enum need { NEED_INIT, NEED_CONTEXT };
 
 void standin_lock(void);
 void standin_unlock(void);
+/* Lets other threads take the lock for a moment. */
+void standin_yield(void);
+unsigned long standin_setting(const char *name, unsigned long otherwise);
 CUresult standin_enter(enum need need, const char *call);
 void standin_leave(const CUresult *entered);
 CUresult standin_refuse(CUresult result, const char *call, const char *why);

@@ -46,8 +46,23 @@ static void perhaps_advance_any(uint32_t one_in)
         advance(streams[standin_random(stream_count)], false);
 }
 
+static CUresult reach(struct point point)
+{
+    while (!standin.sticky && !is_reached(point)) {
+        perhaps_advance_any(4);
+        if (is_reached(point) || advance(point.stream, true))
+            continue;
+        /* Only another thread can open a gate. */
+        standin_yield();
+    }
+    return standin.sticky;
+}
+
 static struct point append(CUstream stream, struct command *command)
 {
+    /* A full stream blocks its caller. Other threads' calls go on meanwhile. */
+    if (standin.stream_depth && stream->queued >= standin.stream_depth)
+        reach((struct point){stream, stream->queued - standin.stream_depth + 1});
     if (stream->first)
         stream->last->next = command;
     else
@@ -84,20 +99,6 @@ void standin_hurry(CUstream stream)
         continue;
 }
 
-static CUresult reach(struct point point)
-{
-    while (!standin.sticky && !is_reached(point)) {
-        perhaps_advance_any(4);
-        if (is_reached(point) || advance(point.stream, true))
-            continue;
-        /* Only another thread can open a gate. */
-        standin_unlock();
-        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
-        standin_lock();
-    }
-    return standin.sticky;
-}
-
 CUresult standin_drain(CUstream stream)
 {
     return reach((struct point){stream, stream->queued});
@@ -110,8 +111,11 @@ void standin_note_gate(struct point gate)
 
 void standin_pass_gates(void)
 {
+    CUcontext context = standin_context();
+    context->is_held = standin.locks_context;
     for (uint32_t i = 0; i < stream_count; i++)
         reach((struct point){streams[i], streams[i]->last_gate});
+    context->is_held = false;
 }
 
 /* A destroyed stream gives up its place in the schedule once it has run dry. */
