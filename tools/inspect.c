@@ -5,6 +5,8 @@
 #include "format/show.h"
 #include "format/stand_ins.h"
 
+#include <stdio.h>
+
 enum exit_status survey_program(struct program *program, struct survey *survey)
 {
     if (ot_survey_program(survey, program))
@@ -29,14 +31,21 @@ static enum exit_status check(const struct survey *survey, const struct options 
     return !options->json || save_text(options->json, json) ? status : EXIT_BAD_INPUT;
 }
 
-/* No wait mends a use after free. */
+/* No wait repairs a use after free, so a program with one replaces no file. */
 static enum exit_status fix(const struct survey *survey, const struct options *options,
                             struct findings *findings, struct text *out)
 {
     if (!ot_check_lifetimes(survey, findings) || !ot_fix_program(survey, options->prune, out))
         return report_program_error(survey->program);
-    print_result(out);
-    return report_findings(findings);
+    const char *path = options->in_place ? options->file : options->output;
+    if (!path)
+        print_result(out);
+    enum exit_status status = report_findings(findings);
+    if (path && status != EXIT_FINE)
+        fprintf(stderr, "optrace: note: errors remain, so '%s' is not written\n", path);
+    else if (path && !save_text(path, out))
+        status = EXIT_BAD_INPUT;
+    return status;
 }
 
 static enum exit_status show(const struct survey *survey, enum form form, struct findings *findings,

@@ -66,11 +66,15 @@ enum exit_status report_findings(const struct findings *findings)
     return has_error ? EXIT_FAULTY_PROGRAM : EXIT_FINE;
 }
 
+bool report_unwritable(const char *path)
+{
+    fprintf(stderr, "%s: error: cannot write it: %s\n", path, strerror(errno));
+    return false;
+}
+
 bool save_text(const char *path, const struct text *text)
 {
     errno = ENOMEM;
-    if (!text->failed && ot_write_file(path, ot_text_string(text), text->bytes.count, 0666))
-        return true;
-    fprintf(stderr, "%s: error: cannot write it: %s\n", path, strerror(errno));
-    return false;
+    return (!text->failed && ot_write_file(path, ot_text_string(text), text->bytes.count, 0666)) ||
+           report_unwritable(path);
 }

@@ -14,6 +14,7 @@ static const struct option known_options[] = {
     {"eager", no_argument, NULL, 'e'},
     {"help", no_argument, NULL, 'h'},
     {"in", required_argument, NULL, 'i'},
+    {"in-place", no_argument, NULL, 'I'},
     {"json", required_argument, NULL, 'j'},
     {"out", required_argument, NULL, 'O'},
     {"output", required_argument, NULL, 'o'},
@@ -31,13 +32,13 @@ static const struct option known_options[] = {
 /* By the letters above. */
 static const char *const options_of_command[] = {
     [COMMAND_DEVICES] = "n", [COMMAND_RUN] = "neiOst", [COMMAND_CHECK] = "nj",
-    [COMMAND_FIX] = "np",    [COMMAND_SHOW] = "na",    [COMMAND_RECORD] = "nojrSut"};
+    [COMMAND_FIX] = "npoI",  [COMMAND_SHOW] = "na",    [COMMAND_RECORD] = "nojrSut"};
 static const char options_of_watched_check[] = "njrSut";
 
 void print_help(void)
 {
     fputs("Usage: optrace COMMAND [FILE] [OPTION]...\n"
-          "Runs, checks and mends .optrace programs. Only run and a PROGRAM need a device.\n"
+          "Runs, checks and fixes .optrace programs. Only run and a PROGRAM need a device.\n"
           "\n"
           "  devices               list the back ends and their devices\n"
           "  run FILE              run the file as one trace, and print its outputs\n"
@@ -49,7 +50,9 @@ void print_help(void)
           "  check FILE            report races and other faults\n"
           "    --json F.json         write the findings too\n"
           "  fix FILE              print the file with the missing waits added\n"
-          "    --prune               also drop the needless ones\n"
+          "    -o F                  write it to a file instead\n"
+          "    --in-place            replace FILE with it\n"
+          "    --prune               also drop the needless waits\n"
           "  show FILE --as FORM   print the program (text), its plan (plan), its picture\n"
           "                        (dot) or its kernels (opencl, cuda)\n"
           "  check -- PROGRAM...   run an OpenCL program, and report its races\n"
@@ -65,7 +68,7 @@ void print_help(void)
           "  -h, --help            print this\n"
           "  --version             print the version\n"
           "\n"
-          "The FILE '-' is standard input.\n"
+          "The FILE '-' is standard input. No output may be an input or another output.\n"
           "Exit status: 0 fine, 1 errors found in the program, 2 bad input or usage,\n"
           "3 the device failed. With a PROGRAM: 1 if errors were found, otherwise its own.\n",
           stdout);
@@ -141,12 +144,14 @@ static bool take_option(int letter, const char *word, struct options *options)
         return options->wants_help = true;
     case 'i':
         return assign(&options->inputs, "in", "NAME=F.npy");
+    case 'I':
+        return options->in_place = true;
     case 'j':
         return (options->json = optarg);
     case 'n':
         return assign_size(&options->sizes);
     case 'o':
-        return (options->recording = optarg);
+        return (options->output = optarg);
     case 'O':
         return assign(&options->outputs, "out", "NAME=F.npy");
     case 'p':
@@ -178,7 +183,7 @@ static bool check_watch(const char *const *operands, int count, const struct opt
     if (count > 1 || !options->watched)
         return refuse("write the options, then --, then the program and its arguments",
                       "'%s' takes a program, and only after '--'", operands[0]);
-    return options->command == COMMAND_CHECK || options->recording ||
+    return options->command == COMMAND_CHECK || options->output ||
            refuse(NULL, "'record' needs -o FILE");
 }
 
@@ -208,6 +213,10 @@ static bool check_command(const char *const *operands, int count, const bool *is
         return refuse(NULL, "'%s' takes %s file, so '%.80s' is too much", operands[0],
                       wanted == 1 ? "no" : "one", operands[wanted]);
     options->file = operands[1];
+    if (options->in_place && options->output)
+        return refuse(NULL, "'fix' takes -o or --in-place, not both");
+    if (options->in_place && options->file && strcmp(options->file, "-") == 0)
+        return refuse("write -o FILE", "--in-place cannot replace standard input");
     return command != COMMAND_SHOW || options->form != AS_NOTHING ||
            refuse("the forms are text, plan, dot, opencl and cuda", "'show' needs --as FORM");
 }

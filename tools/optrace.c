@@ -34,6 +34,8 @@ static int work(const struct options *options)
         print_help();
     else if (options->wants_version)
         printf("optrace %s\n", optrace_version());
+    else if (!check_outputs(options))
+        return EXIT_BAD_INPUT;
     else if (options->watched)
         return watch_program(options);
     else if (!ot_check_settings())

@@ -2,6 +2,8 @@
 #include "bindings.h"
 
 #include "core/counter.h"
+#include "core/output_file.h"
+#include "core/settings.h"
 #include "format/interpreter.h"
 #include "runtime/profile.h"
 
@@ -76,16 +78,12 @@ static bool make_calls(struct run *run)
     return optrace_device_synchronize() == OPTRACE_OK;
 }
 
-static bool save_stats(const char *path)
+static void describe_counters(struct text *json)
 {
-    struct text json = {0};
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
-        ot_text_printf(&json, "%s\"%s\": %" PRId64, counter ? ", " : "{", ot_counter_names[counter],
+        ot_text_printf(json, "%s\"%s\": %" PRId64, counter ? ", " : "{", ot_counter_names[counter],
                        counter_value(counter));
-    ot_text_add(&json, "}\n");
-    bool ok = save_text(path, &json);
-    ot_text_release(&json);
-    return ok;
+    ot_text_add(json, "}\n");
 }
 
 static bool fetch(optrace_tensor tensor, struct npy_array *array)
@@ -99,14 +97,23 @@ static bool fetch(optrace_tensor tensor, struct npy_array *array)
     return optrace_read(tensor, array->data, array->bytes) == OPTRACE_OK;
 }
 
-static enum exit_status give_outputs(struct run *run)
+/* All are read before any is written, so that a failure replaces no file. */
+static bool fetch_outputs(struct run *run)
 {
-    struct program *program = run->interpreter.program;
     for (uint32_t i = 0; i < run->outputs.list.count; i++) {
         struct port *output = &run->outputs.list.items[i];
-        program->error_at = output->statement->at;
+        run->interpreter.program->error_at = output->statement->at;
         if (!fetch(tensor_of_port(run, output), &output->array))
-            return report_program_error(program);
+            return false;
+    }
+    return true;
+}
+
+static enum exit_status give_outputs(struct run *run)
+{
+    const struct program *program = run->interpreter.program;
+    for (uint32_t i = 0; i < run->outputs.list.count; i++) {
+        struct port *output = &run->outputs.list.items[i];
         if (output->path && !ot_npy_write(output->path, &output->array))
             return report_error("optrace");
         if (!output->path) {
@@ -119,6 +126,14 @@ static enum exit_status give_outputs(struct run *run)
         output->array.data = NULL;
     }
     return EXIT_FINE;
+}
+
+/* The counters and the timeline of a failed run help to explain it, but replace no file. */
+static bool may_report(const char *path, enum exit_status status)
+{
+    struct file_identity old;
+    return path && (status == EXIT_FINE || !ot_identify_output(path, &old) || *old.name ||
+                    old.is_appended_to);
 }
 
 static enum exit_status run_on_device(struct run *run, struct program *program)
@@ -134,14 +149,20 @@ static enum exit_status run_on_device(struct run *run, struct program *program)
     if (!ok || !optrace_device_name() || !write_inputs(run) || !make_calls(run))
         status = report_program_error(program);
     /* The counters are the program's own: reading an output may launch a kernel too. */
-    if (run->options->stats && !save_stats(run->options->stats) && status == EXIT_FINE)
-        status = EXIT_BAD_INPUT;
+    struct text stats = {0};
+    describe_counters(&stats);
     if (status == EXIT_FINE)
-        status = give_outputs(run);
+        status = fetch_outputs(run) ? give_outputs(run) : report_program_error(program);
+    const char *stats_path = run->options->stats;
+    if (may_report(stats_path, status) && !save_text(stats_path, &stats) && status == EXIT_FINE)
+        status = EXIT_BAD_INPUT;
+    ot_text_release(&stats);
     /* After a refusal, earlier work may still be running. */
     if (status == EXIT_FAULTY_PROGRAM)
         optrace_device_synchronize();
-    if (!ot_profile_finish() && status == EXIT_FINE)
+    if (!may_report(timeline ? timeline : ot_settings()->timeline, status))
+        ot_profiling = false; /* so that no timeline is written, now or at exit */
+    else if (!ot_profile_finish() && status == EXIT_FINE)
         status = EXIT_BAD_INPUT;
     ot_interpreter_end(interpreter);
     return status;

@@ -31,12 +31,12 @@ struct assignments {
 struct options {
     enum command command;
     bool wants_help, wants_version;
-    const char *file, *json, *stats;
+    const char *file, *output, *json, *stats;
     enum form form;
-    bool eager, prune;
+    bool eager, prune, in_place;
     struct assignments sizes, inputs, outputs;
     char **watched; /* the program after '--', and its arguments */
-    const char *recording, *suppressions, *timeline;
+    const char *suppressions, *timeline;
     bool repair, strict;
 };
 
@@ -55,6 +55,13 @@ void print_result(struct text *text);
 void print_message(struct text *text);
 /* Says why if it fails. */
 bool save_text(const char *path, const struct text *text);
+/* Says why by errno, and gives false. */
+bool report_unwritable(const char *path);
+
+/* In outputs.c. These say why if an output cannot be written, or would destroy another file. */
+bool check_outputs(const struct options *options);
+/* For a file whose name is known only after the run. */
+bool check_extra_output(const struct options *options, const char *path);
 
 /* In inspect.c. Surveys a program, and says why if that fails. */
 enum exit_status survey_program(struct program *program, struct survey *survey);

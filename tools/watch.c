@@ -56,21 +56,6 @@ static bool load_layer(const char *layer)
     return ok || complain("cannot set", "OPENCL_LAYERS");
 }
 
-/* The file is emptied now, so that a bad path shows at once and no old file passes for new.
- * The layer gets its whole path, as the program may change its folder. */
-static bool pass_output(const char *variable, const char *path, const char *empty_form)
-{
-    if (!path)
-        return unsetenv(variable) == 0;
-    struct text text = {0};
-    char whole[PATH_MAX];
-    ot_text_add(&text, empty_form);
-    bool is_saved = save_text(path, &text);
-    ot_text_release(&text);
-    return is_saved && ((realpath(path, whole) && setenv(variable, whole, 1) == 0) ||
-                        complain("cannot have the program write", path));
-}
-
 static bool make_folder(char folder[PATH_MAX])
 {
     const char *parent = getenv("TMPDIR");
@@ -149,12 +134,15 @@ int watch_program(const struct options *options)
     enum exit_status status = EXIT_BAD_INPUT;
     int outcome = 0;
     if (load_suppressions(&suppressions, options->suppressions) && find_layer(layer) &&
-        load_layer(layer) && pass_output(CHANNEL_RECORDING, options->recording, "optrace 1\n") &&
-        pass_output(CHANNEL_TIMELINE, options->timeline, "{\"traceEvents\": []}\n") &&
+        load_layer(layer) &&
         (options->repair ? setenv(CHANNEL_REPAIR, "1", 1) : unsetenv(CHANNEL_REPAIR)) == 0 &&
         make_folder(folder)) {
-        if (run(options->watched, &outcome))
+        if (stage_files(folder, options) && run(options->watched, &outcome)) {
+            bool is_published = publish_files(folder, options);
             status = report_watch(folder, options, &suppressions);
+            if (!is_published && status == EXIT_FINE)
+                status = EXIT_BAD_INPUT;
+        }
         remove_folder(folder);
     }
     release_suppressions(&suppressions);

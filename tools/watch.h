@@ -22,6 +22,11 @@ bool load_suppressions(struct suppressions *suppressions, const char *path);
 bool is_suppressed(struct suppressions *suppressions, const json_t *finding);
 void release_suppressions(struct suppressions *suppressions);
 
+/* In staged_files.c. The first has the layer write its files in the folder, and the second gives
+ * them their names when the program has ended. Both say what is wrong, if anything is. */
+bool stage_files(const char *folder, const struct options *options);
+bool publish_files(const char *folder, const struct options *options);
+
 /* In watch_report.c. Prints what the layer has left in the folder. */
 enum exit_status report_watch(const char *folder, const struct options *options,
                               struct suppressions *suppressions);

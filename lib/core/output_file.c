@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -154,7 +153,8 @@ static bool is_in_proc(const struct stat *status)
 /* The status has a mode of 0 if the links end at no file. */
 static bool follow_links(const char *path, char end[PATH_MAX], struct stat *status)
 {
-    if (!beside("", path, end))
+    /* The kernel refuses some links that a stranger has left in a shared folder. */
+    if ((stat(path, status) != 0 && errno != ENOENT) || !beside("", path, end))
         return false;
     for (int links = 0; lstat(end, status) == 0; links++) {
         if (!S_ISLNK(status->st_mode) || is_in_proc(status) || links == MOST_LINKS)
@@ -173,8 +173,7 @@ bool ot_write_file(const char *path, const void *data, size_t bytes, mode_t mode
     struct contents contents = {.data = data, .bytes = bytes, .mode = mode, .is_durable = true};
     char end[PATH_MAX];
     struct stat old;
-    /* The kernel refuses some links that a stranger has left in a shared folder. */
-    if ((stat(path, &old) != 0 && errno != ENOENT) || !follow_links(path, end, &old))
+    if (!follow_links(path, end, &old))
         return false;
     if (old.st_mode && !S_ISREG(old.st_mode)) {
         int file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
@@ -186,4 +185,44 @@ bool ot_write_file(const char *path, const void *data, size_t bytes, mode_t mode
     }
     return (!old.st_mode || faccessat(AT_FDCWD, end, W_OK, AT_EACCESS) == 0) &&
            replace(end, &contents);
+}
+
+bool ot_identify_file(const char *path, struct file_identity *identity)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return false;
+    *identity = (struct file_identity){
+        .device = status.st_dev, .inode = status.st_ino, .holds_data = S_ISREG(status.st_mode)};
+    return true;
+}
+
+bool ot_identify_output(const char *path, struct file_identity *identity)
+{
+    char end[PATH_MAX], folder[PATH_MAX];
+    struct stat old;
+    if (!follow_links(path, end, &old) || !beside(end, ".", folder))
+        return false;
+    if (!*path || S_ISDIR(old.st_mode)) {
+        errno = *path ? EISDIR : ENOENT;
+        return false;
+    }
+    bool is_appended_to = old.st_mode && !S_ISREG(old.st_mode);
+    if ((old.st_mode && faccessat(AT_FDCWD, end, W_OK, AT_EACCESS) != 0) ||
+        (!is_appended_to && faccessat(AT_FDCWD, folder, W_OK, AT_EACCESS) != 0) ||
+        !ot_identify_file(old.st_mode ? end : folder, identity))
+        return false;
+    identity->is_appended_to = is_appended_to;
+    if (!old.st_mode) {
+        const char *slash = strrchr(end, '/');
+        snprintf(identity->name, sizeof identity->name, "%.*s", NAME_MAX, slash ? slash + 1 : end);
+        identity->holds_data = true;
+    }
+    return true;
+}
+
+bool ot_is_same_file(const struct file_identity *a, const struct file_identity *b)
+{
+    return a->holds_data && a->device == b->device && a->inode == b->inode &&
+           strcmp(a->name, b->name) == 0;
 }

@@ -3,6 +3,7 @@
 #ifndef OT_CORE_OUTPUT_FILE_H
 #define OT_CORE_OUTPUT_FILE_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
@@ -17,5 +18,21 @@ bool ot_write_file(const char *path, const void *data, size_t bytes, mode_t mode
 bool ot_replace_file(const char *path, const void *data, size_t bytes, mode_t mode);
 /* Writes at the end of an open file. */
 bool ot_append(int file, const void *data, size_t bytes);
+
+/* Tells files apart, however their paths are spelled. */
+struct file_identity {
+    dev_t device;
+    ino_t inode;             /* its folder's, if the file does not exist yet */
+    char name[NAME_MAX + 1]; /* empty, unless the file does not exist yet */
+    bool holds_data;         /* it is no device or pipe */
+    bool is_appended_to;     /* ot_write_file does not replace it */
+};
+
+/* For a file that exists. */
+bool ot_identify_file(const char *path, struct file_identity *identity);
+/* Finds the file that ot_write_file would write, and fails where that would be refused. */
+bool ot_identify_output(const char *path, struct file_identity *identity);
+/* False for devices and pipes, which lose nothing by being used twice. */
+bool ot_is_same_file(const struct file_identity *a, const struct file_identity *b);
 
 #endif

@@ -95,7 +95,7 @@ sub test_run {
     gives( 'run p.optrace --in x=x.npy --timeline t.json', 0, 'costliest commands' );
     ok( ( grep { $_->{ph} eq 'X' && $_->{args}{place} =~ /p[.]optrace:\d/x } @{ decode_json( slurp('t.json') )->{traceEvents} } ),
         '--timeline names the lines' );
-    gives( 'run p.optrace --in x=x.npy --timeline missing/t.json', 2, 'cannot write the timeline' );
+    gives( 'run p.optrace --in x=x.npy --timeline missing/t.json', 2, 'missing/t.json: error: cannot write it' );
     gives( 'run race.optrace',  0, 'race.optrace:5: warning: race on' );
     gives( 'run index.optrace', 1, 'index.optrace:4' );
     local $ENV{OPTRACE_RACES} = 'error';

@@ -63,6 +63,22 @@ keeps_each_process() {
         done
 }
 
+keeps_old_files() {
+    echo precious | tee old.optrace >old.json &&
+        exits_with 2 "$optrace" record -o old.optrace --timeline old.json -- ./absent &&
+        exits_with 1 "$optrace" record -o old.optrace --timeline old.json -- false &&
+        contains stderr "'old.optrace' is not written" &&
+        contains old.optrace precious && contains old.json precious
+}
+
+spares_a_numbered_input() {
+    echo precious >two.2.optrace
+    # shellcheck disable=SC2016 # for the inner shell
+    exits_with 2 "$optrace" record -o two.optrace -- sh -c '"$0" wait_list right; "$0" wait_list right' \
+        "$scenario" two.2.optrace && contains stderr 'is the same file as' &&
+        contains two.2.optrace precious && contains two.optrace 'optrace 1'
+}
+
 repairs() {
     exits_with 1 "$optrace" check --repair -- "$scenario" stale_read wrong &&
         contains stdout 'read 7' && contains stderr '  repaired: '
@@ -137,6 +153,8 @@ check '--strict fails if nothing was checked' exits_with 1 "$optrace" check --st
 check 'a signal reaches the program' passes_signals
 check 'the command dies of the signal that the program died of' dies_like_the_program
 check 'each process keeps its findings and its recording' keeps_each_process
+check 'a run that records nothing leaves the old files' keeps_old_files
+check "a second process's recording replaces no input" spares_a_numbered_input
 check '--repair gives the read its data' repairs
 check '--repair mends every race of a random program' repairs_every_race
 check '--repair says what it could not mend' admits_no_repair

@@ -80,15 +80,6 @@ bool ot_append_to_file(const char *path, const struct text *text, bool empties_f
 char *ot_output_path(const char *path)
 {
     struct text text = {0};
-    const char *name = strrchr(path, '/'), *dot = strrchr(name ? name : path, '.');
-    if (ot_layer.worker <= 1)
-        ot_text_add(&text, path);
-    else if (dot)
-        ot_text_printf(&text, "%.*s.%u%s", (int)(dot - path), path, ot_layer.worker, dot);
-    else
-        ot_text_printf(&text, "%s.%u", path, ot_layer.worker);
-    char *own = ot_text_take(&text);
-    if (own && ot_layer.worker > 1)
-        ot_channel_tell(CHANNEL_NOTE, "another process used OpenCL too; its file is %s", own);
-    return own;
+    ot_text_printf(&text, "%s%u", path, ot_layer.worker);
+    return ot_text_take(&text);
 }

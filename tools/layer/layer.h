@@ -42,7 +42,7 @@ void ot_channel_tell(const char *kind, const char *format, ...) PRINTF_LIKE(2, 3
 /* Gives the finding's count, which lives in its file, or null. */
 uint64_t *ot_channel_send_finding(const char *json);
 bool ot_append_to_file(const char *path, const struct text *text, bool empties_first);
-/* The path for the first worker, and one with its number for each other. The caller frees it. */
+/* The path with this worker's number. The caller frees it. */
 char *ot_output_path(const char *path);
 
 /* In caller.c. */
