@@ -138,23 +138,25 @@ static bool add_value(struct plan_launch *launch, const struct section_parameter
                                            argument->dtype});
 }
 
-/* The widest come first, so that only the end of the struct has padding. */
+/* The widest come first, so that only the end of the struct needs padding. That is spelled out as
+ * members, because Mesa's rusticl leaves implicit padding out of an argument's size. */
 static bool lay_out_values(const struct kernel_sections *sections, struct plan_launch *launch,
                            struct text *members)
 {
-    int alignment = 1;
+    uint32_t alignment = 1;
     for (int bytes = 8; bytes > 0; bytes /= 2) {
         for (uint32_t i = 0; i < sections->arguments.count; i++) {
             const struct section_parameter *argument = &sections->arguments.items[i];
             if (argument->kind == PARAMETER_BUFFER || argument_bytes(argument) != bytes)
                 continue;
-            alignment = bytes > alignment ? bytes : alignment;
+            alignment = (uint32_t)max_i64(alignment, bytes);
             ot_text_printf(members, " %s a%u;", ot_parameter_type_name(argument), i);
             if (!add_value(launch, argument))
                 return false;
         }
     }
-    launch->values.count = (uint32_t)round_up(launch->values.count, alignment);
+    for (; launch->values.count % alignment; launch->values.count++)
+        ot_text_printf(members, " uchar padding%u;", launch->values.count % alignment);
     return true;
 }
 
