@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "support/f64.h"
+
 struct program *new_program(uint64_t seed)
 {
     struct program *program = ref_allocate(0, sizeof *program);
@@ -32,6 +34,8 @@ int emit(struct program *program, struct statement statement)
     assert(program->count < MAX_STATEMENTS);
     int number = program->count++;
     statement.stream = program->stream;
+    if (statement.kind != DO_scalar)
+        statement.dtype = runnable_dtype(statement.dtype);
     program->statements[number] = statement;
     interpret(program, number, 0, program->results);
     return number;

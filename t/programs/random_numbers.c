@@ -1,9 +1,11 @@
 /* rand, randn and randint have the right range and moments, and depend on seed and position alone.
  * Seeds are fixed, and each limit is five standard errors. */
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "programs/check.h"
+#include "support/f64.h"
 #include "support/tap.h"
 
 enum { DRAWS = 100003 };
@@ -148,9 +150,13 @@ static void test_generator(void)
     tap_ok(threefry(0, 0) == UINT64_C(0x99ba4efe6b200159),
            "this test's Threefry gives the published answer for a zero key and counter");
     const int64_t seed = -INT64_C(0x123456789abcdef);
-    fetch(&first, uniform(OPTRACE_F64, seed));
-    for (int i = 0; i < DRAWS; i++)
-        second.values[i] = ldexp((double)(threefry((uint64_t)seed, (uint64_t)i) << 11 >> 11), -53);
+    optrace_dtype dtype = runnable_dtype(OPTRACE_F64);
+    int digits = dtype == OPTRACE_F64 ? DBL_MANT_DIG : FLT_MANT_DIG;
+    fetch(&first, uniform(dtype, seed));
+    for (int i = 0; i < DRAWS; i++) {
+        uint64_t bits = threefry((uint64_t)seed, (uint64_t)i) % (UINT64_C(1) << digits);
+        second.values[i] = ldexp((double)bits, -digits);
+    }
     tap_ok(are_equal(&first, &second), "rand takes the low bits of Threefry of seed and position");
 }
 
@@ -161,7 +167,7 @@ int main(void)
         return 0;
     optrace_scope arena = optrace_enter_arena();
     test_floats(OPTRACE_F32);
-    test_floats(OPTRACE_F64);
+    test_floats(runnable_dtype(OPTRACE_F64));
     test_floats(OPTRACE_F16);
     test_integers(OPTRACE_I32, -3, 4, 7);
     test_integers(OPTRACE_U8, 0, 256, 256);
