@@ -12,8 +12,9 @@ INLINE numberN ot_pow_numberN(numberN base, numberN exponent)
         return base * base * base;
     if (common == -1)
         return 1 / base;
+    /* Adding 0 would not clear the sign of -0 on Mesa, which drops the addition. */
     if (common + common == 1)
-        return base == -INFINITY ? -base : sqrt(base + 0);
+        return base == -INFINITY ? -base : base == 0 ? (numberN)0 : sqrt(base);
 #if LANES > 1
     /* PoCL's pow of double vectors is wrong for very large and very small bases. */
     if (sizeof(number) == 8) {
