@@ -31,6 +31,8 @@ static bool fence_poll(struct backend_fence *fence, bool *reached)
                 &state, NULL))
         return false;
     *reached = state == CL_COMPLETE;
+    if (*reached)
+        return ot_opencl_check_loops((cl_event)fence);
     return state >= 0 || ot_opencl_fail(state, "a queued command");
 }
 
@@ -40,7 +42,7 @@ bool ot_opencl_await(struct backend_fence *fence)
 {
     cl_event event = (cl_event)fence;
     if (OPENCL(clWaitForEvents, 1, &event))
-        return true;
+        return ot_opencl_check_loops(event);
     for (bool reached = false; fence_poll(fence, &reached) && !reached;)
         nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
     return false;

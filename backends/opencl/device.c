@@ -65,6 +65,11 @@ static bool is_cpu(cl_device_type type)
     return type & CL_DEVICE_TYPE_CPU;
 }
 
+static bool is_only_cpu(cl_device_type type)
+{
+    return (type & ~(cl_device_type)CL_DEVICE_TYPE_DEFAULT) == CL_DEVICE_TYPE_CPU;
+}
+
 static bool describe(cl_device_id id, struct device_info *info)
 {
     struct text text = {0};
@@ -87,6 +92,13 @@ bool ot_opencl_describe(int ordinal, struct device_info *info)
     return describe(device_at(ordinal), info);
 }
 
+/* A CPU's driver that has no vectors of its own, such as Mesa's, runs work-items in their lanes. */
+static enum loop_style loop_style_for(cl_device_type type, cl_uint lanes, size_t group_size)
+{
+    bool wants_many_items = !is_cpu(type) || (is_only_cpu(type) && lanes == 1);
+    return wants_many_items && group_size >= GPU_GROUP_SIZE ? LOOPS_GPU : LOOPS_CPU;
+}
+
 static bool describe_target(struct opencl_device *device)
 {
     cl_device_id id = device->id;
@@ -95,16 +107,18 @@ static bool describe_target(struct opencl_device *device)
     cl_uint units = 0, lanes = 0;
     size_t group_size = 0, parameter_bytes = 0;
     cl_ulong largest = 0;
+    cl_device_fp_config arithmetic = 0;
     bool ok = ASK(id, CL_DEVICE_TYPE, type) && ASK(id, CL_DEVICE_MAX_COMPUTE_UNITS, units) &&
               ASK(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, lanes) &&
               ASK(id, CL_DEVICE_MAX_WORK_GROUP_SIZE, group_size) &&
               ASK(id, CL_DEVICE_MAX_PARAMETER_SIZE, parameter_bytes) &&
               ASK(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE, largest) &&
+              ASK(id, CL_DEVICE_SINGLE_FP_CONFIG, arithmetic) &&
               ask_text(id, CL_DEVICE_EXTENSIONS, &extensions) &&
               ask_text(id, CL_DEVICE_VERSION, &version);
     device->base.target = (struct target){
         .dialect = DIALECT_OPENCL,
-        .loops = is_cpu(type) || group_size < GPU_GROUP_SIZE ? LOOPS_CPU : LOOPS_GPU,
+        .loops = loop_style_for(type, lanes, group_size),
         .is_cpu = is_cpu(type),
         .has_f64 = strstr(ot_text_string(&extensions), "cl_khr_fp64"),
         .compute_units = units ? (int)units : 1,
@@ -114,13 +128,36 @@ static bool describe_target(struct opencl_device *device)
         .parameter_bytes = parameter_bytes < 4096 ? (int)parameter_bytes : 4096,
         .largest_buffer = (int64_t)largest,
     };
-    device->base.shares_host_memory =
-        type == CL_DEVICE_TYPE_CPU || type == (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_DEFAULT);
+    device->base.shares_host_memory = is_only_cpu(type);
+    /* Otherwise they may be 2.5 and 3 ulp off. */
+    device->build_options = arithmetic & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
+                                ? "-w -cl-fp32-correctly-rounded-divide-sqrt"
+                                : "-w";
     device->takes_priorities = strstr(ot_text_string(&extensions), "cl_khr_priority_hints") &&
                                !strstr(ot_text_string(&version), "OpenCL 1.");
     ot_text_release(&extensions);
     ot_text_release(&version);
     return ok;
+}
+
+/* Generated code avoids these, or catches them. */
+static bool note_driver_faults(struct opencl_device *device)
+{
+    struct target *target = &device->base.target;
+    cl_platform_id platform;
+    char name[sizeof "rusticl"];
+    if (!OPENCL(clGetDeviceInfo, device->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id),
+                (void *)&platform, NULL))
+        return false;
+    /* Asking for a longer name fails. */
+    target->miscompares_widened_ints =
+        clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof name, name, NULL) == CL_SUCCESS &&
+        strcmp(name, "rusticl") == 0;
+    target->limits_loops = strstr(device->base.info.model, "llvmpipe");
+    if (!target->limits_loops)
+        return true;
+    target->parameter_bytes -= (int)sizeof(cl_mem);
+    return ot_opencl_watch_loops(device);
 }
 
 struct device *ot_opencl_open_native(const struct native_home *home)
@@ -132,7 +169,7 @@ struct device *ot_opencl_open_native(const struct native_home *home)
     device->id = home->device;
     device->context = home->context;
     if (describe(device->id, &device->base.info) && describe_target(device) &&
-        OPENCL(clRetainContext, device->context))
+        note_driver_faults(device) && OPENCL(clRetainContext, device->context))
         return &device->base;
     ot_free(device);
     return NULL;

@@ -104,6 +104,17 @@ static bool set_values(struct instance *instance, const struct launch *launch)
     return true;
 }
 
+/* It follows the other arguments, in those kernels that take it. */
+static bool set_loop_watch(const struct instance *instance, const struct launch *launch,
+                           cl_mem watch)
+{
+    cl_uint place = launch->buffer_count + (launch->value_bytes > 0), count;
+    return OPENCL(clGetKernelInfo, instance->kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count,
+                  NULL) &&
+           (count == place ||
+            OPENCL(clSetKernelArg, instance->kernel, place, sizeof(cl_mem), (const void *)&watch));
+}
+
 bool ot_opencl_enqueue_kernel(struct backend_queue *queue, const struct launch *launch,
                               cl_event *event)
 {
@@ -117,6 +128,7 @@ bool ot_opencl_enqueue_kernel(struct backend_queue *queue, const struct launch *
     if (!instance && !(instance = add_instance(launch->kernel)))
         return false;
     bool ok = set_buffers(instance, launch) && set_values(instance, launch) &&
+              (!queue->loop_watch || set_loop_watch(instance, launch, queue->loop_watch)) &&
               OPENCL(clEnqueueNDRangeKernel, queue->queue, instance->kernel, axes, NULL, items,
                      group, ORDER(queue, *event));
     latch_drop(&instance->latch);

@@ -14,6 +14,8 @@ struct opencl_device {
     cl_device_id id;
     cl_context context;
     bool takes_priorities;
+    const char *build_options;
+    cl_mem loop_watch; /* null unless the target limits loops */
 };
 
 static inline struct opencl_device *opencl_device(struct device *device)
@@ -30,6 +32,11 @@ static inline bool opencl_ok(cl_int status, const char *call)
 }
 
 #define OPENCL(function, ...) opencl_ok(function(__VA_ARGS__), #function)
+
+/* Makes the device's loop_watch. */
+bool ot_opencl_watch_loops(struct opencl_device *device);
+/* Fails if the driver has ended a loop early on the device of this event, which is complete. */
+bool ot_opencl_check_loops(cl_event event);
 
 int ot_opencl_count_devices(struct text *why_none);
 bool ot_opencl_describe(int ordinal, struct device_info *info);
@@ -49,6 +56,7 @@ enum { MOST_WAITS = 32 };
 
 struct backend_queue {
     cl_context context;
+    cl_mem loop_watch;
     cl_command_queue queue, own_queue; /* they differ while it runs on one of the program's */
     bool is_shared, is_out_of_order, keeps_times;
     bool is_used, needs_flush;

@@ -1,8 +1,6 @@
 /* Builds, saves and loads programs. */
 #include "opencl.h"
 
-static const char options[] = "-w";
-
 static void report_build_failure(cl_program program, cl_device_id device, cl_int status)
 {
     size_t bytes = 0;
@@ -22,7 +20,7 @@ struct backend_program *ot_opencl_build(struct device *base, const char *source)
     cl_program program = clCreateProgramWithSource(device->context, 1, &source, NULL, &status);
     if (!opencl_ok(status, "clCreateProgramWithSource"))
         return NULL;
-    status = clBuildProgram(program, 1, &device->id, options, NULL, NULL);
+    status = clBuildProgram(program, 1, &device->id, device->build_options, NULL, NULL);
     if (status == CL_SUCCESS)
         return (struct backend_program *)program;
     report_build_failure(program, device->id, status);
@@ -39,7 +37,7 @@ struct backend_program *ot_opencl_load(struct device *base, const void *binary, 
         clCreateProgramWithBinary(device->context, 1, &device->id, &bytes, binaries, NULL, &status);
     if (status != CL_SUCCESS)
         return NULL;
-    if (clBuildProgram(program, 1, &device->id, options, NULL, NULL) == CL_SUCCESS)
+    if (clBuildProgram(program, 1, &device->id, device->build_options, NULL, NULL) == CL_SUCCESS)
         return (struct backend_program *)program;
     clReleaseProgram(program);
     return NULL;

@@ -19,6 +19,7 @@ struct backend_queue *ot_opencl_queue_new(struct device *base, int priority)
         priority < 0 ? CL_QUEUE_PRIORITY_HIGH_KHR : CL_QUEUE_PRIORITY_LOW_KHR, 0};
     cl_int status;
     queue->context = device->context;
+    queue->loop_watch = device->loop_watch;
     queue->queue =
         priority && device->takes_priorities
             ? clCreateCommandQueueWithProperties(device->context, device->id, properties, &status)

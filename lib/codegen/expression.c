@@ -121,6 +121,25 @@ static struct scalar print_constant(struct scalar_handler *handler, optrace_dtyp
                           type == OPTRACE_BOOL ? -value.whole : value.whole);
 }
 
+/* Mesa 22.3 narrows a signed comparison of a sign-extended int with a constant, and takes INT_MIN
+ * for 2^31 as it does so. It sees no sign extension in the first of these forms, which also serves
+ * the comparisons that it makes itself to divide or to select. It sees no signed comparison in the
+ * second, which also serves the indices that C widens implicitly. */
+static struct scalar widen_without_sign(struct printer *printer, const char *an_int, int lanes)
+{
+    struct phrase n = prints_vectors(printer, lanes) ? ot_phrase("%d", lanes) : (struct phrase){""};
+    return ot_print_value(printer, OPTRACE_I64, lanes,
+                          "convert_long%s(as_uint%s(%s) ^ 0x80000000u) - 0x80000000L", n.string,
+                          n.string, an_int);
+}
+
+static struct phrase ordered_without_sign(const struct printer *printer, const char *a_long,
+                                          int lanes)
+{
+    return ot_phrase("(as_u%s(%s) ^ 1ul << 63)", ot_print_type(printer, OPTRACE_I64, lanes).string,
+                     a_long);
+}
+
 static struct scalar print_comparison(struct printer *printer, optrace_dtype type, int lanes,
                                       const char *a, const char *symbol, const char *b)
 {
@@ -159,6 +178,9 @@ static struct scalar print_cast(struct scalar_handler *handler, struct scalar va
     }
     if (value.type == OPTRACE_BOOL)
         from = ot_phrase("(%s & 1)", from.string);
+    if (to == OPTRACE_I64 && printer->target->miscompares_widened_ints &&
+        (value.type == OPTRACE_I32 || value.type == OPTRACE_BOOL))
+        return widen_without_sign(printer, from.string, lanes);
     struct phrase type = ot_print_type(printer, to, lanes);
     if (prints_vectors(printer, lanes))
         return ot_print_value(printer, to, lanes, "CONVERT(%s, %s)", from.string, type.string);
@@ -217,7 +239,11 @@ static struct scalar print_select(struct printer *printer, optrace_dtype type, i
                                   struct phrase *operands)
 {
     /* A vector condition must be as wide as what it chooses between. */
-    if (prints_vectors(printer, lanes) && dtype_bytes(type) != 4 && type != OPTRACE_BOOL)
+    bool is_vector = prints_vectors(printer, lanes);
+    if (is_vector && dtype_bytes(type) == 8 && printer->target->miscompares_widened_ints)
+        operands[0] = ot_print_operand(
+            printer, widen_without_sign(printer, operands[0].string, lanes), lanes);
+    else if (is_vector && dtype_bytes(type) != 4 && type != OPTRACE_BOOL)
         operands[0] = ot_phrase("CONVERT(%s, %s%d)", operands[0].string,
                                 type == OPTRACE_U8 ? "char" : "long", lanes);
     return ot_print_value(printer, type, lanes, "%s ? %s : %s", operands[0].string,
@@ -254,6 +280,10 @@ static struct scalar print_apply(struct scalar_handler *handler, enum primitive 
 
     if (primitive == PRIMITIVE_SELECT)
         return print_select(printer, type, lanes, operands);
+    if ((primitive == PRIMITIVE_LT || primitive == PRIMITIVE_LE) && values[0].type == OPTRACE_I64 &&
+        printer->target->miscompares_widened_ints)
+        for (int i = 0; i < arity; i++)
+            operands[i] = ordered_without_sign(printer, operands[i].string, lanes);
     if (primitive >= PRIMITIVE_LT && primitive <= PRIMITIVE_NE)
         return print_comparison(printer, values[0].type, lanes, a, symbol, b);
     if (primitive == PRIMITIVE_DIV && type == OPTRACE_F32 && prints_vectors(printer, lanes) &&

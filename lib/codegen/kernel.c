@@ -232,6 +232,8 @@ bool ot_assemble_kernel(const struct target *target, const struct kernel_section
     bool ok =
         lay_out_values(sections, launch, &members) && list_buffers(sections, launch, &parameters);
     print_calls(sections, is_serial || runs_serially(target, sections), launch, &calls);
+    if (target->limits_loops)
+        ot_text_add(&calls, "    " LOOP_WATCH_CHECK "\n");
 
     /* The calls hold the hashes of the sections, and those name their helpers. */
     ot_text_printf(&whole, "%s %d %u%s%s%s", ot_snippets_digest, target->dialect,
@@ -243,6 +245,8 @@ bool ot_assemble_kernel(const struct target *target, const struct kernel_section
                        ot_text_string(&members));
         ot_text_printf(&parameters, ", struct %s_values v", kernel->name);
     }
+    if (target->limits_loops)
+        ot_text_add(&parameters, ", " LOOP_WATCH_PARAMETER);
     ot_text_printf(&source, "KERNEL(%u) %s(%s)\n{\n%s}\n", launch->group_size, kernel->name,
                    ot_text_string(&parameters), ot_text_string(&calls));
 

@@ -23,6 +23,11 @@ enum loop_shape {
 
 enum { GPU_GROUP_SIZE = 256 };
 
+/* Past the limit a loop runs once. The back end gives {0, 2}, and fails when it sees the 1. */
+#define LOOP_WATCH_PARAMETER "volatile global int *ot_loop_watch"
+#define LOOP_WATCH_CHECK \
+    "{ int n = 0; while (n < ot_loop_watch[1]) n++; if (n < 2) ot_loop_watch[0] = 1; }"
+
 struct target {
     enum dialect_id dialect;
     enum loop_style loops;
@@ -30,6 +35,11 @@ struct target {
     bool is_cpu;
     bool has_f64;
     bool has_library_matmul;
+    /* Mesa's rusticl gets `(long)an_int < constant` wrong, and with it `?:` on a widened mask. */
+    bool miscompares_widened_ints;
+    /* Mesa's llvmpipe ends a work-item's loops once they have run 65,535 iterations in all. Each
+     * generated kernel takes LOOP_WATCH_PARAMETER last, and ends with LOOP_WATCH_CHECK. */
+    bool limits_loops;
     int compute_units;
     int vector_lanes; /* floats in a CPU's vector */
     int parameter_bytes;
