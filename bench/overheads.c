@@ -163,6 +163,48 @@ static void set_up_chains(int ops)
         require_value(traced_chain(length), 1 + ops / 2.0, "a chain");
 }
 
+enum { MAX_SUMMANDS = 32 };
+static optrace_value summands[MAX_SUMMANDS];
+static int summand_count;
+static optrace_function default_sum;
+
+static void summands_body(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)config;
+    out[0] = in[0];
+    for (int i = 1; i < summand_count; i++)
+        out[0].tensor = optrace_add(out[0].tensor, in[i].tensor);
+}
+
+static optrace_tensor sum_in_trace(void)
+{
+    optrace_value out;
+    optrace_scope trace = optrace_enter_trace("sum");
+    summands_body(summands, &out, NULL);
+    optrace_keep(out.tensor);
+    optrace_exit(trace);
+    return out.tensor;
+}
+
+static optrace_tensor sum_in_function(void)
+{
+    optrace_value out;
+    optrace_call(default_sum, summands, &out, NULL, 0);
+    return out.tensor;
+}
+
+static void trace_step(int k)
+{
+    (void)k;
+    optrace_free(sum_in_trace());
+}
+
+static void default_call_step(int k)
+{
+    (void)k;
+    optrace_free(sum_in_function());
+}
+
 static void report_overhead(const char *work, double microseconds, const char *base,
                             const struct variant *by_hand, double target)
 {
@@ -175,6 +217,23 @@ static void report_overhead(const char *work, double microseconds, const char *b
     report_text("%g", target);
 }
 
+/* A call adds a fixed cost and one for each input, so the fewest ops on them are the worst case. */
+static void time_default_call(const char *work, int count, int rounds)
+{
+    optrace_scope arena = optrace_enter_arena();
+    summand_count = count;
+    for (int i = 0; i < count; i++)
+        summands[i].tensor = vector_of(TENSOR_SIZE, 1);
+    default_sum = optrace_compile("sum", summands_body, count, 1);
+    require_value(sum_in_trace(), count, "a trace");
+    require_value(sum_in_function(), count, "a function that runs its body");
+    struct variant v[] = {through_library(trace_step), through_library(default_call_step)};
+    time_in_turns(v, COUNT(v), 3 * rounds);
+    optrace_free_function(default_sum);
+    optrace_exit(arena);
+    report_overhead(work, v[1].microseconds, "a trace scope", &v[0], 1.1);
+}
+
 void time_overheads(int rounds)
 {
     enum { LAUNCH, ADD, EAGER, UNCHECKED, HIT, RECORDING, PLANNING, VARIANTS };
@@ -182,6 +241,7 @@ void time_overheads(int rounds)
     a = vector_of(TENSOR_SIZE, 1);
     b = vector_of(TENSOR_SIZE, 2);
     compiled_sum = optrace_compile("sum", sum_body, 2, 1);
+    optrace_set_skip_body(compiled_sum, true);
     require_value(optrace_add(a, b), 3, "an eager op");
     for (int call = 0; call < 2; call++)
         require_value(call_sum(), 3, "a compiled function");
@@ -206,6 +266,8 @@ void time_overheads(int rounds)
                     "an empty launch", &v[LAUNCH], 0.2);
     report_overhead("an op's first trace", v[PLANNING].microseconds / RECORDED_OPS,
                     "an empty launch", &v[LAUNCH], 4);
+    time_default_call("a default call, 2 inputs", 2, rounds);
+    time_default_call("a default call, 32 inputs", MAX_SUMMANDS, rounds);
 }
 
 void time_growth_in_ops(int rounds)
@@ -220,6 +282,7 @@ void time_growth_in_ops(int rounds)
                                      through_library(replaying_step),
                                      through_library(resizing_step)};
         compiled_chain = optrace_compile("chain", chain_body, 1, 1);
+        optrace_set_skip_body(compiled_chain, true);
         /* Not in turns: the new plans of one would push another's out of the cache. */
         for (size_t i = 0; i < COUNT(variants); i++)
             time_in_turns(&variants[i], 1, (rounds + 1) / 2);

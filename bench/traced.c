@@ -241,6 +241,7 @@ void traced_begin(const struct traced_workload *workload)
     current.arena = optrace_enter_arena();
     current.compiled =
         optrace_compile(workload->name, compiled_body, workload->numbers ? NUMBERS : 0, 0);
+    optrace_set_skip_body(current.compiled, true);
     current.tensor_count = current.result_count = 0;
     workload->setup();
     traced_finish();

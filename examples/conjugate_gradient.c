@@ -144,6 +144,7 @@ int main(int argc, char **argv)
     const char *const *orders = argc > 1 ? (const char *const *)argv + 1 : usual;
     int count = argc > 1 ? argc - 1 : (int)(sizeof usual / sizeof *usual);
     optrace_function solver = optrace_compile("solve", solve, INPUTS, 2);
+    optrace_set_skip_body(solver, true);
     bool agrees = true;
     for (int i = 0; i < count && !optrace_error(); i++) {
         char *end;

@@ -131,6 +131,8 @@ static bool add_argument(struct context *context, struct recording *recording, u
                          const struct kernel_parameter *parameter, struct tensor *argument)
 {
     const struct geometry *geometry = &argument->geometry;
+    if (parameter->role & ROLE_OUT && !may_write(context, argument))
+        return false;
     if (tensor_is_empty(argument)) {
         struct empty_argument *empty = &recording->constants.empties[recording->empty_count++];
         *empty = (struct empty_argument){.parameter = index, .rank = geometry->rank};

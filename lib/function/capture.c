@@ -1,5 +1,6 @@
 #include "function/capture.h"
 
+#include "core/hash_table.h"
 #include "core/settings.h"
 #include "trace/sym.h"
 
@@ -18,26 +19,37 @@ static void refuse_in_subgraph(const struct capture *capture, const struct graph
                       place, info->cause, capture->subgraph_of);
 }
 
-static void see_break(struct context *context, const struct graph_break *found)
+bool ot_list_break(struct break_list *breaks, const struct graph_break *found)
 {
-    struct capture *capture = capture_of(context);
+    for (uint32_t i = 0; i < breaks->list.count; i++)
+        if (breaks->list.items[i].site == found->site)
+            return false;
+    if (breaks->list.count < MOST_LISTED_BREAKS)
+        (void)ARRAY_PUSH(breaks->list, *found);
+    return true;
+}
+
+static void break_capture(const struct context *context, struct capture *capture,
+                          const struct graph_break *found)
+{
     capture->is_broken = true;
     if (capture->subgraph_of) {
         refuse_in_subgraph(capture, found);
         return;
     }
-    for (uint32_t i = 0; i < capture->breaks.list.count; i++)
-        if (capture->breaks.list.items[i].site == found->site)
-            return;
-    if (capture->breaks.list.count < MOST_LISTED_BREAKS)
-        (void)ARRAY_PUSH(capture->breaks.list, *found);
-    if (found->kind >= BREAK_WRITE && log_enabled(LOG_BREAKS)) {
+    if (ot_list_break(&capture->breaks, found) && found->kind >= BREAK_WRITE &&
+        log_enabled(LOG_BREAKS)) {
         char place[PLACE_BYTES];
         ot_site_describe(found->site, place);
         ot_log("the body of '%s' must run on every call: optrace_%s at %s %s (%s); %s",
                context->trace_name, ot_ops[found->op].name, place, ot_breaks[found->kind].cause,
                ot_breaks[found->kind].kind, ot_breaks[found->kind].hint);
     }
+}
+
+static void see_break(struct context *context, const struct graph_break *found)
+{
+    break_capture(context, capture_of(context), found);
 }
 
 static void stop_at(struct context *context, enum break_kind kind)
@@ -77,7 +89,7 @@ static void add_handle(struct capture *capture, uint64_t id, call_site site)
     (void)ARRAY_PUSH(capture->script->words, word);
 }
 
-static bool is_outer(struct capture *capture, uint64_t id)
+bool ot_is_outer_handle(struct capture *capture, uint64_t id)
 {
     uint32_t slot = id ? known_slot(capture, id) : NO_INDEX;
     return id && (slot == NO_INDEX || !capture->handles.items[slot].was_made);
@@ -115,12 +127,13 @@ static bool may_repeat(struct context *context, enum op op, const union op_value
         uint64_t id = arguments[i].handle;
         if (ot_type_forms[parameter->type].form == FORM_OPAQUE)
             stop_at(context, BREAK_HOST_ARGUMENT);
-        else if (parameter->use == USE_FREE ? is_outer(capture, id)
-                                            : info->result == RESULT_BORROWED &&
-                                                  is_outer(capture, id) && !is_input(capture, id))
+        else if (parameter->use == USE_FREE
+                     ? ot_is_outer_handle(capture, id)
+                     : info->result == RESULT_BORROWED && ot_is_outer_handle(capture, id) &&
+                           !is_input(capture, id))
             stop_at(context, BREAK_OUTER_HANDLE);
         else if (capture->subgraph_of && info->order == ORDER_RECORD &&
-                 parameter->type == TYPE_EVENT && is_outer(capture, id))
+                 parameter->type == TYPE_EVENT && ot_is_outer_handle(capture, id))
             refuse_outer_record(capture, id);
     }
     return !capture->is_broken;
@@ -253,8 +266,7 @@ static void find_freed_inputs(struct context *context, const struct capture *cap
     }
 }
 
-/* That of the function's body around any subgraphs; null unless it may still give a variant. */
-static struct capture *function_capture(const struct context *context)
+struct capture *ot_function_capture(const struct context *context)
 {
     struct capture *capture = capture_of(context);
     while (capture && capture->outer)
@@ -264,7 +276,7 @@ static struct capture *function_capture(const struct context *context)
 
 void ot_capture_callee(struct context *context, uint64_t id)
 {
-    struct capture *capture = function_capture(context);
+    struct capture *capture = ot_function_capture(context);
     if (capture)
         (void)ARRAY_PUSH(capture->callees,
                          (struct outside_handle){.id = id, .site = context->origin.site});
@@ -283,7 +295,8 @@ static void guard_callees(struct capture *capture)
 void ot_capture_body(struct context *context, struct capture *capture, struct frame *frame,
                      optrace_body *body, const void *config)
 {
-    capture->observer = (struct observer){see_call, see_break, ot_capture_formula};
+    capture->observer =
+        (struct observer){see_call, see_break, ot_capture_formula, ot_subgraph_allows_write};
     capture->outer = capture_of(context);
     capture->frame = frame;
     capture->origin = context->origin;
@@ -335,26 +348,40 @@ static bool lies_within(const void *host, size_t bytes, uintptr_t start, uintptr
     return (uintptr_t)host >= start && (uintptr_t)host <= end && bytes <= end - (uintptr_t)host;
 }
 
-/* The config is guarded already, and a body's locals follow from what is; neither will last. */
-static bool needs_guard(const struct capture *function, const void *host, size_t bytes)
+static bool is_guarded(const struct memory_guards *guards, const void *host, size_t bytes)
 {
-    uintptr_t config = (uintptr_t)function->config;
-    if (lies_within(host, bytes, config, config + function->config_bytes) ||
-        lies_within(host, bytes, (uintptr_t)__builtin_frame_address(0), function->stack_top))
-        return false;
-    for (uint32_t i = 0; i < function->memory.list.count; i++)
-        if (function->memory.list.items[i].host == host &&
-            function->memory.list.items[i].bytes == bytes)
-            return false;
-    return true;
+    for (uint32_t i = 0; i < guards->list.count; i++)
+        if (guards->list.items[i].host == host && guards->list.items[i].bytes == bytes)
+            return true;
+    return false;
+}
+
+/* Memory inside the config may be gone by the next call, so it cannot be compared then. */
+static void note_guard_in_config(struct capture *capture, const void *host, size_t bytes)
+{
+    uint64_t guard[] = {capture->guard_count, (uintptr_t)host - (uintptr_t)capture->config, bytes};
+    capture->guards_in_config =
+        XXH3_64bits_withSeed(guard, sizeof guard, capture->guards_in_config) | 1;
 }
 
 void ot_op_guard(const void *host, size_t bytes)
 {
     struct context *context = current_context();
-    struct capture *capture = function_capture(context);
-    if (!capture || !bytes || !needs_guard(capture, host, bytes) ||
-        !ARRAY_RESERVE(capture->memory.list, 1))
+    struct capture *capture = ot_function_capture(context);
+    if (!capture || !bytes)
+        return;
+    capture->guard_count++;
+    uintptr_t config = (uintptr_t)capture->config;
+    if (lies_within(host, bytes, config, config + capture->config_bytes)) {
+        note_guard_in_config(capture, host, bytes);
+        return;
+    }
+    if (lies_within(host, bytes, (uintptr_t)__builtin_frame_address(0), capture->stack_top)) {
+        break_capture(context, capture,
+                      &(struct graph_break){BREAK_LOCAL_GUARD, OP_GUARD, context->origin.site});
+        return;
+    }
+    if (is_guarded(&capture->memory, host, bytes) || !ARRAY_RESERVE(capture->memory.list, 1))
         return;
     struct memory_guard guard = {host, ot_duplicate(host, bytes), bytes, context->origin.site};
     if (guard.copy)

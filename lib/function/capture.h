@@ -44,6 +44,8 @@ struct capture {
     const void *config;
     void *config_copy; /* as it was before the body ran */
     size_t config_bytes;
+    uint32_t guard_count;      /* calls of optrace_guard so far */
+    uint64_t guards_in_config; /* a hash of those that named memory inside the config, or 0 */
 };
 
 /* Runs the body in the frame. The capture starts zeroed, but for its script, config and
@@ -59,12 +61,22 @@ static inline struct capture *capture_of(const struct context *context)
     return (struct capture *)context->observer;
 }
 
+/* That of the function's body around any subgraphs; null unless it may still give a variant. */
+struct capture *ot_function_capture(const struct context *context);
+/* Whether the body has not made this handle. */
+bool ot_is_outer_handle(struct capture *capture, uint64_t id);
+/* Gives false if the list has a break at that place already. */
+bool ot_list_break(struct break_list *breaks, const struct graph_break *found);
+
 /* For an op whose stanza has `in_function: ignored`. It takes the step, and may release it. */
 void ot_capture_step(struct context *context, struct script_step *step, const optrace_value *in,
                      const optrace_value *out);
 
 /* Notes that the function's body which is being traced, if there is one, calls this function. */
 void ot_capture_callee(struct context *context, uint64_t id);
+
+/* In subgraph.c. */
+bool ot_subgraph_allows_write(struct context *context, const struct tensor *tensor);
 
 /* In formula_step.c. */
 void ot_capture_formula(struct context *context, const struct formula *formula,

@@ -1,81 +1,8 @@
-/* optrace_cond and optrace_while. Their bodies are traced into two routines, and the host chooses
- * which runs next by reading the one byte of the predicate: OpenCL has no way to queue a choice. */
-#include "function/function.h"
+/* optrace_cond and optrace_while. The host chooses which part runs next by reading the one byte of
+ * the predicate: OpenCL has no way to queue a choice. */
+#include "function/control.h"
 
 #include "function/replay.h"
-#include "function/subgraph.h"
-
-/* Of optrace_cond, the parts are the branches. Of optrace_while, the first gives the values to
- * start from and the second does one round; each gives the predicate after the values. */
-struct control {
-    struct script_step step; /* takes the inputs, each part's outside handles, then any predicate */
-    bool loops;
-    uint32_t inputs;
-    struct routine parts[2];
-    pthread_mutex_t lock;
-};
-
-struct bodies {
-    optrace_body *compute, *condition; /* either may be null */
-    const void *config;
-    uint32_t outputs;
-};
-
-static const char *name_of(const struct control *control)
-{
-    return control->loops ? "optrace_while" : "optrace_cond";
-}
-
-static bool check_tensors(const optrace_value *values, uint32_t count, const char *list)
-{
-    for (uint32_t i = 0; i < count; i++) {
-        uint64_t id = values[i].tensor.id;
-        if (!ot_check_value(values[i], list, (int)i))
-            return false;
-        if (handle_kind_of(id) != HANDLE_TENSOR)
-            return ot_fail_with_hint(
-                FAIL_WRONG_HANDLE, "a body can use other values without passing them on",
-                "'%s[%u]' is %s, not a tensor", list, i, ot_handle_kind_name(handle_kind_of(id)));
-    }
-    return true;
-}
-
-/* What follows a body counts as made where the op was called. */
-static bool check_results(struct context *context, const optrace_value *values, uint32_t count)
-{
-    struct origin origin = capture_of(context)->origin;
-    context->forced_site = site_without_label(origin.site);
-    ot_call_begin(origin.op, 0);
-    if (!ot_failed())
-        check_tensors(values, count, "out");
-    return ot_call_end(context);
-}
-
-/* Runs as a body. What it gives is row-major and no scalar, whichever way the program goes. */
-static void run_bodies(const optrace_value *in, optrace_value *out, const void *config)
-{
-    const struct bodies *bodies = config;
-    struct context *context = current_context();
-    const optrace_value *values = bodies->compute ? out : in;
-    if (bodies->compute)
-        bodies->compute(in, out, bodies->config);
-    check_results(context, values, bodies->outputs);
-    for (uint32_t i = 0; i < bodies->outputs; i++)
-        out[i].tensor = optrace_contiguous(values[i].tensor);
-    context->forced_site = 0;
-    if (!bodies->condition || ot_failed())
-        return;
-    optrace_value *predicate = &out[bodies->outputs];
-    bodies->condition(out, predicate, bodies->config);
-    check_results(context, predicate, 1);
-    predicate->tensor = optrace_cast(predicate->tensor, OPTRACE_BOOL);
-    context->forced_site = 0;
-}
-
-static uint32_t result_count(const struct control *control)
-{
-    return control->step.outputs + control->loops;
-}
 
 static bool bind_part(struct arguments *arguments, const struct context *context,
                       const struct control *control, int part, const optrace_value *given,
@@ -85,38 +12,6 @@ static bool bind_part(struct arguments *arguments, const struct context *context
         given + control->inputs + (part ? control->parts[0].script.outside.count : 0);
     return ot_arguments_bind(arguments, context, &control->parts[part].script, in, outside) ||
            ot_fail(FAIL_STALE_HANDLE, "a handle that its body uses has been freed");
-}
-
-static bool check_predicate(optrace_value predicate)
-{
-    const struct geometry *geometry = &tensor_of(predicate.tensor)->geometry;
-    return geometry_elements(geometry) == 1 ||
-           ot_fail_with_hint(FAIL_SHAPE, "reduce it with optrace_any or optrace_all",
-                             "the predicate has the shape %s, not one element",
-                             SHAPE_OF(*geometry));
-}
-
-static bool check_agreement(const struct control *control, const optrace_value *first,
-                            const optrace_value *second)
-{
-    for (uint32_t i = 0; i < control->step.outputs; i++) {
-        const struct tensor *a = tensor_of(first[i].tensor), *b = tensor_of(second[i].tensor);
-        if (a->dtype == b->dtype && ot_shapes_equal(&a->geometry, &b->geometry) &&
-            a->storage->runtime == b->storage->runtime)
-            continue;
-        return ot_fail_with_hint(
-            a->dtype == b->dtype ? FAIL_SHAPE : FAIL_DTYPE,
-            "a value's dtype, shape and device cannot depend on the predicate",
-            control->loops ? "value %u goes into the body as %s%s, but comes out as %s%s%s"
-                           : "result %u is %s%s if the predicate is true, but %s%s%s if not",
-            i, ot_dtype_name(a->dtype), SHAPE_OF(a->geometry), ot_dtype_name(b->dtype),
-            SHAPE_OF(b->geometry),
-            a->storage->runtime == b->storage->runtime ? "" : " on another device");
-    }
-    if (control->loops)
-        return check_predicate(first[control->step.outputs]) &&
-               check_predicate(second[control->step.outputs]);
-    return true;
 }
 
 struct result_shape {
@@ -129,14 +24,14 @@ struct result_shape {
 static bool try_parts(struct context *context, struct control *control, const optrace_value *given,
                       struct text *why, struct result_shape *shapes)
 {
-    uint32_t count = result_count(control);
+    uint32_t count = control_result_count(control);
     optrace_value *results = ot_alloc_zeroed(2 * (size_t)count + 1, sizeof *results);
     struct trial trial;
     if (!results || !ot_trial_begin(context, &trial)) {
         ot_free(results);
         return false;
     }
-    bool ok = control->loops || check_predicate(given[control->step.inputs - 1]);
+    bool ok = control->loops || ot_check_predicate(given[control->step.inputs - 1]);
     for (int part = 0; ok && part < 2; part++) {
         struct arguments arguments;
         ok = bind_part(&arguments, context, control, part, given,
@@ -147,7 +42,7 @@ static bool try_parts(struct context *context, struct control *control, const op
                               results + (part ? count : 0), why);
         arguments_release(&arguments);
     }
-    ok = ok && check_agreement(control, results, results + count);
+    ok = ok && ot_check_parts_agree(control, results, results + count);
     for (uint32_t i = 0; ok && i < control->step.outputs; i++) {
         const struct tensor *result = tensor_of(results[i].tensor);
         shapes[i] =
@@ -180,10 +75,14 @@ static void run_part(struct context *context, struct control *control, int part,
                      const optrace_value *given, const optrace_value *in, optrace_value *out)
 {
     struct arguments arguments;
-    if (ot_failed() || !bind_part(&arguments, context, control, part, given, in))
+    if (ot_failed())
         return;
-    ot_routine_run(context, &control->parts[part], &arguments, name_of(control), out);
-    arguments_release(&arguments);
+    if (control->bodies) {
+        ot_run_part_bodies(context, control, part, in, out);
+    } else if (bind_part(&arguments, context, control, part, given, in)) {
+        ot_routine_run(context, &control->parts[part], &arguments, control_name(control), out);
+        arguments_release(&arguments);
+    }
 }
 
 /* Runs what is recorded. Until the scope that this gives ends, calls run at once. */
@@ -252,7 +151,7 @@ static void run_branch(struct context *context, struct control *control, const o
 static void run_loop(struct context *context, struct control *control, const optrace_value *given,
                      optrace_value *out)
 {
-    uint32_t count = result_count(control);
+    uint32_t count = control_result_count(control);
     optrace_value *both = ot_alloc_zeroed(2 * (size_t)count, sizeof *both);
     if (!both)
         return;
@@ -268,6 +167,8 @@ static void run_loop(struct context *context, struct control *control, const opt
         values = next;
         next = spare;
     }
+    if (control->bodies && !control->is_checked[1] && !ot_failed())
+        ot_check_idle_part(context, control, 1, values, values);
     ot_scope_exit(context, scope);
     memcpy(context->trace_name, outer_name, sizeof outer_name);
     for (uint32_t i = 0; i + 1 < count; i++)
@@ -357,29 +258,6 @@ static struct control *new_control(bool loops, int inputs, int outputs)
     return control;
 }
 
-static bool trace_parts(struct context *context, struct control *control,
-                        const struct bodies bodies[2], const optrace_value *in)
-{
-    uint32_t count = result_count(control);
-    optrace_value *results = ot_alloc_zeroed(2 * (size_t)count + 1, sizeof *results);
-    struct trial trial;
-    bool ok = results && ot_trial_begin(context, &trial);
-    if (ok) {
-        /* Guards that the bodies name go to the enclosing function. */
-        context->observer = trial.observer;
-        for (int part = 0; ok && part < 2; part++) {
-            struct subgraph subgraph = {name_of(control), run_bodies, &bodies[part],
-                                        control->inputs, count};
-            ok = ot_trace_subgraph(context, &subgraph, part && control->loops ? results : in,
-                                   results + (part ? count : 0), &control->parts[part].script);
-        }
-        ok = ok && check_agreement(control, results, results + count);
-        ot_trial_end(context, &trial);
-    }
-    ot_free(results);
-    return ok;
-}
-
 /* Null when memory has run out. */
 static optrace_value *list_given(struct control *control, const optrace_value *in,
                                  optrace_tensor predicate)
@@ -414,15 +292,22 @@ static void trace_and_run(struct context *context, struct control *control,
                           const struct bodies bodies[2], optrace_tensor predicate,
                           const optrace_value *in, int outputs, optrace_value *out)
 {
-    optrace_value *given = control && trace_parts(context, control, bodies, in)
-                               ? list_given(control, in, predicate)
-                               : NULL;
-    if (given)
-        run_control(context, control, given, out, NULL);
-    for (int i = 0; !given && out && i < outputs && outputs <= MOST_VALUES; i++)
-        out[i].tensor.id = 0;
+    /* Only a function that skips its body, or a scope with no device, needs routines. */
+    if (control && context->ambient.handler->has_device && !ot_function_capture(context))
+        control->bodies = bodies;
+    optrace_value *given =
+        control && (control->bodies || ot_trace_parts(context, control, bodies, in))
+            ? list_given(control, in, predicate)
+            : NULL;
+    /* A body may still be reading the variables that `out` names. */
+    optrace_value *results = given ? ot_alloc_zeroed((size_t)outputs + 1, sizeof *results) : NULL;
+    if (results)
+        run_control(context, control, given, results, NULL);
+    for (int i = 0; out && i < outputs && outputs <= MOST_VALUES; i++)
+        out[i].tensor.id = results ? results[i].tensor.id : 0;
     if (control)
         ot_capture_step(context, &control->step, given, out);
+    ot_free(results);
     ot_free(given);
 }
 
@@ -436,11 +321,11 @@ void ot_op_cond(struct context *context, optrace_tensor predicate, optrace_body 
                 optrace_value *out, const void *config)
 {
     bool ok = !ot_failed() && ot_handle_get(predicate.id, HANDLE_TENSOR, "predicate") &&
-              check_predicate((optrace_value){.tensor = predicate}) &&
+              ot_check_predicate((optrace_value){.tensor = predicate}) &&
               check_body(if_true, "if_true") && check_body(if_false, "if_false") &&
               check_lists(inputs, in, outputs, out);
-    struct bodies bodies[2] = {{if_true, NULL, config, (uint32_t)outputs},
-                               {if_false, NULL, config, (uint32_t)outputs}};
+    struct bodies bodies[2] = {{if_true, NULL, config, (uint32_t)outputs, context->origin},
+                               {if_false, NULL, config, (uint32_t)outputs, context->origin}};
     trace_and_run(context, ok ? new_control(false, inputs, outputs) : NULL, bodies, predicate, in,
                   outputs, out);
 }
@@ -450,9 +335,9 @@ void ot_op_while(struct context *context, optrace_body *condition, optrace_body 
 {
     bool ok = !ot_failed() && check_body(condition, "condition") && check_body(body, "body") &&
               ot_check_value_count(count, "count") && check_lists(count, in, count, out) &&
-              check_tensors(in, (uint32_t)count, "in");
-    struct bodies bodies[2] = {{NULL, condition, config, (uint32_t)count},
-                               {body, condition, config, (uint32_t)count}};
+              ot_check_carried_tensors(in, (uint32_t)count, "in");
+    struct bodies bodies[2] = {{NULL, condition, config, (uint32_t)count, context->origin},
+                               {body, condition, config, (uint32_t)count, context->origin}};
     trace_and_run(context, ok ? new_control(true, count, count) : NULL, bodies, (optrace_tensor){0},
                   in, count, out);
 }

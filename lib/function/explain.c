@@ -77,8 +77,11 @@ static const char *plural(int64_t count, const char *ending)
 static void write_text(const struct function *function, const optrace_explanation *shown,
                        struct text *text)
 {
-    ot_text_printf(text, "function '%s': %d variant%s", function->name, shown->variants,
-                   plural(shown->variants, "s"));
+    ot_text_printf(text, "function '%s': ", function->name);
+    if (function->skips_body)
+        ot_text_printf(text, "%d variant%s", shown->variants, plural(shown->variants, "s"));
+    else
+        ot_text_add(text, "its body runs on every call");
     if (!function->report.has_run)
         ot_text_add(text, "; it has not been traced by itself\n");
     else if (function->report.has_joined)

@@ -7,8 +7,17 @@
 /* Each level takes some kilobytes of the thread's stack. */
 enum { DEEPEST_BODY = 200 };
 
-static optrace_value alias_of(optrace_value value)
+/* If nothing watches the program's calls, the frame spares itself their wrappers. */
+static bool is_watched(const struct context *context)
 {
+    return context->dumps || context->observer;
+}
+
+static optrace_value alias_of(struct context *context, optrace_value value)
+{
+    const struct handle_slot *slot = handle_find(value.tensor.id, HANDLE_TENSOR);
+    if (slot && !is_watched(context))
+        return (optrace_value){.tensor = ot_op_alias(context, slot->object)};
     switch (handle_kind_of(value.tensor.id)) {
     case HANDLE_TENSOR:
         return (optrace_value){.tensor = optrace_alias(value.tensor)};
@@ -52,8 +61,10 @@ static struct handle_slot *slot_of(optrace_value value)
 bool ot_frame_begin(struct context *context, struct frame *frame, const optrace_value *in,
                     uint32_t inputs, uint32_t outputs)
 {
+    size_t count = 2 * (size_t)inputs + outputs;
     *frame = (struct frame){.inputs = inputs, .outputs = outputs};
-    frame->given = ot_alloc_zeroed(2 * (size_t)inputs + outputs + 1, sizeof(optrace_value));
+    frame->given =
+        count <= COUNT_OF(frame->few) ? frame->few : ot_alloc_zeroed(count, sizeof(optrace_value));
     if (!frame->given)
         return false;
     frame->in = frame->given + inputs;
@@ -64,7 +75,7 @@ bool ot_frame_begin(struct context *context, struct frame *frame, const optrace_
     frame->owner_depth = context->owner_depth;
     for (uint32_t i = 0; i < inputs; i++) {
         frame->given[i] = in[i];
-        frame->in[i] = alias_of(in[i]);
+        frame->in[i] = alias_of(context, in[i]);
     }
     step_back_into_call(context, outer);
     if (!ot_failed())
@@ -124,7 +135,7 @@ static optrace_value hand_over(struct context *context, const struct frame *fram
         if (is_own && was_kept(context, value.tensor.id) &&
             !is_among(frame->out, index, value.tensor.id))
             return value;
-        value = alias_of(value);
+        value = alias_of(context, value);
     }
     keep(value);
     return value;
@@ -156,5 +167,6 @@ void ot_frame_end(struct context *context, struct frame *frame, optrace_value *o
     }
     optrace_exit(frame->scope);
     step_back_into_call(context, outer);
-    ot_free(frame->given);
+    if (frame->given != frame->few)
+        ot_free(frame->given);
 }

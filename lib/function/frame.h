@@ -10,6 +10,7 @@ struct frame {
     uint32_t scope_count, owner_depth;
     uint32_t inputs, outputs;
     optrace_value *given, *in, *out; /* the caller's inputs, and the body's inputs and results */
+    optrace_value few[24];           /* holds those lists, if they fit */
 };
 
 /* A function's own work is done with calls that count as the program's, so that a dump and an

@@ -75,6 +75,21 @@ void ot_op_set_full_graph(struct context *context, struct function *f, bool enab
     f->is_full_graph = enabled;
 }
 
+/* Dropping the variants lets a program start afresh after it has changed what the body reads. */
+void ot_op_set_skip_body(struct context *context, struct function *f, bool enabled)
+{
+    (void)context;
+    struct variant *dropped[MOST_VARIANTS];
+    int count = 0;
+    pthread_mutex_lock(&f->lock);
+    f->skips_body = enabled;
+    while (!enabled && f->variant_count)
+        dropped[count++] = f->variants[--f->variant_count];
+    pthread_mutex_unlock(&f->lock);
+    while (count)
+        ot_variant_release(dropped[--count]);
+}
+
 /* Called with the lock. */
 static void bring_to_front(struct function *function, const struct variant *variant)
 {
@@ -216,12 +231,16 @@ static void make_call(const struct function_call *call)
     const struct ambient *ambient = &call->context->ambient;
     /* Within a body that is being traced, this one's calls become part of that script. A scalar op
      * handler is host code that no guard can cover. */
-    bool runs_body = call->context->observer || ambient->never_traces || ambient->expr_handler;
+    bool skips_body = atomic_load_explicit(&function->skips_body, memory_order_relaxed);
+    bool runs_body =
+        !skips_body || call->context->observer || ambient->never_traces || ambient->expr_handler;
     if ((!runs_body && call_known_variant(call)) || !ot_check_values(call->in, function->inputs))
         return;
     function->references++;
     ot_capture_callee(call->context, function->id);
-    if (runs_body)
+    if (!skips_body)
+        ot_run_and_report_body(call);
+    else if (runs_body)
         ot_run_body(call);
     else
         call_with_new_signature(call);

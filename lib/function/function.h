@@ -1,4 +1,5 @@
-/* A compiled function: a body, and the variants that it has been traced into. */
+/* A compiled function: a body and, if that may be skipped, the variants that it has been traced
+ * into. */
 #ifndef OT_FUNCTION_FUNCTION_H
 #define OT_FUNCTION_FUNCTION_H
 
@@ -20,7 +21,7 @@ struct function {
     char name[FUNCTION_NAME_BYTES];
     optrace_body *body;
     uint32_t inputs, outputs;
-    atomic_bool is_full_graph;
+    atomic_bool is_full_graph, skips_body;
 
     pthread_mutex_t lock;                    /* guards the rest */
     struct variant *variants[MOST_VARIANTS]; /* the latest used comes first */
@@ -45,6 +46,8 @@ bool ot_check_values(const optrace_value *values, uint32_t count);
 
 /* In tracing.c. These are called without the lock, and `why` may be null. */
 void ot_run_body(const struct function_call *call);
+/* Also keeps what optrace_explain shows. */
+void ot_run_and_report_body(const struct function_call *call);
 /* `why` tells how the variants failed. */
 void ot_trace_body(const struct function_call *call, const struct text *why);
 /* Fails unless the body makes the calls that the variant does. */

@@ -108,7 +108,7 @@ begin_learning(struct context *context, struct learner *learner, const struct ar
     learner->outcome.versions = learner->versions;
     learner->outcome.log = &learner->log;
     learner->log.argument_count = arguments->count;
-    learner->listener = (struct run_listener){learn_from_run, context->recorder.listener};
+    learner->listener = (struct run_listener){learn_from_run, NULL, context->recorder.listener};
     context->recorder.listener = &learner->listener;
     context->scalar_log = &learner->log;
     return true;

@@ -2,15 +2,6 @@
 
 #include <stdio.h>
 
-/* A storage bears the script of the body that made it. */
-static bool give_own_storage(struct context *context, struct tensor *tensor)
-{
-    if (!ot_fake_handler.give_storage(context, tensor))
-        return false;
-    tensor->storage->recorder = capture_of(context)->script;
-    return true;
-}
-
 static void describe_role(const struct frame *frame, const struct storage *storage, char role[48])
 {
     snprintf(role, 48, "which it uses from an outer scope");
@@ -36,19 +27,27 @@ static bool refuse_write(const struct capture *capture, struct storage *storage)
                    capture->subgraph_of, name, role, ot_ops[storage->made.op].name, place);
 }
 
-static bool check_writes(struct context *context, const struct request *request)
+static bool is_view_of(uint64_t id, struct storage *storage)
 {
-    const struct capture *capture = capture_of(context);
-    for (int i = 0; i < request->result_count; i++) {
-        struct storage *storage = request->results[i]->storage;
-        if (storage->state != STORAGE_FAKE || storage->recorder != capture->script)
-            return refuse_write(capture, storage);
-    }
-    return true;
+    const struct handle_slot *slot = handle_find(id, HANDLE_TENSOR);
+    struct storage *own = slot ? ((const struct tensor *)slot->object)->storage : NULL;
+    return own && storage_root(own) == storage_root(storage);
 }
 
-static const struct handler subgraph_handler = {give_own_storage, check_writes,
-                                                .has_device = false};
+/* A body can reach outer memory only through its inputs and its outside handles. */
+bool ot_subgraph_allows_write(struct context *context, const struct tensor *tensor)
+{
+    struct capture *capture = capture_of(context);
+    if (!capture->subgraph_of || !tensor->storage)
+        return true;
+    const struct script *script = capture->script;
+    bool is_outer = ot_is_outer_handle(capture, tensor->handle.id);
+    for (uint32_t i = 0; !is_outer && i < script->inputs; i++)
+        is_outer = is_view_of(capture->frame->in[i].tensor.id, tensor->storage);
+    for (uint32_t i = 0; !is_outer && i < script->outside.count; i++)
+        is_outer = is_view_of(script->outside.items[i].id, tensor->storage);
+    return !is_outer || refuse_write(capture, tensor->storage);
+}
 
 bool ot_trace_subgraph(struct context *context, const struct subgraph *subgraph,
                        const optrace_value *in, optrace_value *out, struct script *script)
@@ -59,7 +58,6 @@ bool ot_trace_subgraph(struct context *context, const struct subgraph *subgraph,
     /* The frame's own calls are no part of an enclosing script. */
     context->observer = NULL;
     if (ot_frame_begin(context, &frame, in, subgraph->inputs, subgraph->outputs)) {
-        context->ambient.handler = &subgraph_handler;
         context->ambient.subgraph = frame.owner_depth;
         context->observer = outer;
         ot_capture_body(context, &capture, &frame, subgraph->body, subgraph->config);

@@ -1,5 +1,4 @@
-/* Traces a body of optrace_cond or optrace_while, on shapes alone, and holds it to its own values.
- */
+/* Traces a body of optrace_cond or optrace_while, and holds it to its own values. */
 #ifndef OT_FUNCTION_SUBGRAPH_H
 #define OT_FUNCTION_SUBGRAPH_H
 
@@ -12,7 +11,7 @@ struct subgraph {
     uint32_t inputs, outputs;
 };
 
-/* The results are fake. The caller releases the script, after a failure too. */
+/* The calls go to the current handler. The caller releases the script, after a failure too. */
 bool ot_trace_subgraph(struct context *context, const struct subgraph *subgraph,
                        const optrace_value *in, optrace_value *out, struct script *script);
 

@@ -3,9 +3,13 @@
 
 #include "core/settings.h"
 
-struct tracing {
+struct reporter {
     struct run_listener listener;
     struct body_report report;
+};
+
+struct tracing {
+    struct reporter reporter;
     struct script script;
     struct capture capture;
 };
@@ -81,9 +85,40 @@ static void loosen_inputs(const struct function_call *call)
 static void count_run(struct run_listener *listener, struct recorder *recorder, struct plan *plan)
 {
     (void)recorder;
-    struct body_report *report = &((struct tracing *)listener)->report;
+    struct body_report *report = &((struct reporter *)listener)->report;
     report->graphs += plan != NULL;
     report->launches += plan ? plan->launches.count + plan->products.count : 0;
+}
+
+static void list_break(struct run_listener *listener, const struct graph_break *found)
+{
+    ot_list_break(&((struct reporter *)listener)->report.breaks, found);
+}
+
+static void begin_report(struct context *context, struct reporter *reporter)
+{
+    *reporter = (struct reporter){
+        {count_run, list_break, context->recorder.listener},
+        {.has_run = true, .has_joined = context->ambient.handler != &ot_eager_handler}};
+    context->recorder.listener = &reporter->listener;
+}
+
+/* The function takes the report's breaks. */
+static void keep_report(struct function *function, const struct body_report *report)
+{
+    pthread_mutex_lock(&function->lock);
+    ARRAY_RELEASE(function->report.breaks.list);
+    function->report = *report;
+    pthread_mutex_unlock(&function->lock);
+}
+
+void ot_run_and_report_body(const struct function_call *call)
+{
+    struct reporter reporter;
+    begin_report(call->context, &reporter);
+    ot_run_body(call);
+    call->context->recorder.listener = reporter.listener.outer;
+    keep_report(call->function, &reporter.report);
 }
 
 static void report_missed_guard(const struct function_call *call, const struct variant *variant,
@@ -124,10 +159,9 @@ static void capture_and_run(const struct function_call *call, struct tracing *tr
     if (call->config_bytes &&
         !(capture->config_copy = ot_duplicate(call->config, call->config_bytes)))
         return;
-    tracing->report = (struct body_report){
-        .has_run = true, .has_joined = context->ambient.handler != &ot_eager_handler};
-    tracing->listener = (struct run_listener){count_run, context->recorder.listener};
-    context->recorder.listener = &tracing->listener;
+    begin_report(context, &tracing->reporter);
+    /* The capture lists the breaks, with those that leave the graph whole. */
+    tracing->reporter.listener.has_broken = NULL;
     uint64_t scope = begin_trace(call);
     struct frame frame;
     if (scope && begin_frame(call, &frame)) {
@@ -137,10 +171,10 @@ static void capture_and_run(const struct function_call *call, struct tracing *tr
             report_missed_guard(call, verified, capture);
         ot_frame_end(context, &frame, call->out);
     }
-    if (is_recompile && !capture->is_broken && !tracing->report.has_joined)
+    if (is_recompile && !capture->is_broken && !tracing->reporter.report.has_joined)
         context->recorder.key.hints.is_recompiled = true;
     end_trace(call, scope);
-    context->recorder.listener = tracing->listener.outer;
+    context->recorder.listener = tracing->reporter.listener.outer;
 }
 
 static void release_tracing(struct tracing *tracing)
@@ -156,6 +190,20 @@ void ot_verify_body(const struct function_call *call, const struct variant *vari
     release_tracing(&tracing);
 }
 
+/* Whether an equal config elsewhere had the same guards inside it, which then move with it. */
+static bool guards_follow_config(const struct function *function, const struct variant *variant)
+{
+    for (int i = 0; i < function->variant_count; i++) {
+        const struct variant *other = function->variants[i];
+        if (other->config_address && other->config_address != variant->config_address &&
+            other->guards_in_config == variant->guards_in_config &&
+            other->config_bytes == variant->config_bytes &&
+            memcmp(other->config, variant->config, variant->config_bytes) == 0)
+            return true;
+    }
+    return false;
+}
+
 static void add_variant(const struct function_call *call, struct capture *capture)
 {
     struct function *function = call->function;
@@ -164,10 +212,12 @@ static void add_variant(const struct function_call *call, struct capture *captur
         return;
     pthread_mutex_lock(&function->lock);
     struct variant *variant =
-        function->variant_count < MOST_VARIANTS
+        function->skips_body && function->variant_count < MOST_VARIANTS
             ? ot_variant_new(capture, &arguments, function->freedoms, &function->lock)
             : NULL;
     if (variant) {
+        if (guards_follow_config(function, variant))
+            variant->config_address = NULL;
         for (int i = function->variant_count++; i > 0; i--)
             function->variants[i] = function->variants[i - 1];
         function->variants[0] = variant_retain(variant);
@@ -181,12 +231,8 @@ static void add_variant(const struct function_call *call, struct capture *captur
 
 static void keep_outcome(const struct function_call *call, struct tracing *tracing)
 {
-    struct function *function = call->function;
-    ARRAY_MOVE(tracing->report.breaks.list, tracing->capture.breaks.list);
-    pthread_mutex_lock(&function->lock);
-    ARRAY_RELEASE(function->report.breaks.list);
-    function->report = tracing->report;
-    pthread_mutex_unlock(&function->lock);
+    ARRAY_MOVE(tracing->reporter.report.breaks.list, tracing->capture.breaks.list);
+    keep_report(call->function, &tracing->reporter.report);
     if (tracing->capture.is_broken || ot_failed())
         return;
     add_variant(call, &tracing->capture);

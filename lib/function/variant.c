@@ -31,6 +31,8 @@ struct variant *ot_variant_new(struct capture *capture, const struct arguments *
     variant->config_bytes = capture->config_bytes;
     variant->config = capture->config_copy;
     capture->config_copy = NULL;
+    variant->guards_in_config = capture->guards_in_config;
+    variant->config_address = capture->guards_in_config ? capture->config : NULL;
     variant->guards = ot_alloc_zeroed(arguments->guarded, sizeof *variant->guards);
     if (!variant->guards) {
         ot_variant_release(variant);

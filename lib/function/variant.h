@@ -28,6 +28,10 @@ struct variant {
     struct routine routine;
     void *config;
     size_t config_bytes;
+    /* A guard inside the config may mean the config, wherever it is, or that very memory, such as a
+     * global that was passed. The two agree only while the config is at this address, or null. */
+    const void *config_address;
+    uint64_t guards_in_config; /* as the capture has it */
     struct memory_guards memory;
     struct argument_guard *guards; /* one for each argument */
 };
@@ -47,6 +51,7 @@ static inline bool variant_config_holds(const struct variant *variant, const voi
                                         size_t config_bytes)
 {
     return variant->config_bytes == config_bytes &&
+           (!variant->config_address || variant->config_address == config) &&
            (!config_bytes || memcmp(variant->config, config, config_bytes) == 0);
 }
 

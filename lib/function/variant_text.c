@@ -81,9 +81,13 @@ void ot_describe_host_change(const struct variant *variant, const void *config, 
                        config_bytes);
         return;
     }
-    if (!variant_config_holds(variant, config, config_bytes)) {
+    if (config_bytes && memcmp(variant->config, config, config_bytes) != 0) {
         ot_text_add(why, "config");
         describe_bytes(variant->config, config, config_bytes, why);
+        return;
+    }
+    if (!variant_config_holds(variant, config, config_bytes)) {
+        ot_text_add(why, "config, in which the body guards memory, is now at another address");
         return;
     }
     for (uint32_t i = 0; i < variant->memory.list.count; i++) {

@@ -28,6 +28,8 @@ const struct break_info ot_breaks[] = {
                            "give the handle as a result, or make it outside the function"},
     [BREAK_OUTER_HANDLE] = {"outer_handle", "frees or keeps a handle that the body did not make",
                             "free or keep it after the call"},
+    [BREAK_LOCAL_GUARD] = {"local_guard", "names a local variable, which only the body can compute",
+                           "guard the memory that the variable is computed from"},
 };
 
 static enum break_kind kind_of(enum op op)
@@ -60,6 +62,10 @@ bool ot_break_graph(struct context *context)
         return ot_fail_with_hint(FAIL_GRAPH_BREAK, info->hint, "it %s, but '%s' must be one graph",
                                  info->cause, context->trace_name);
     counter_add(COUNTER_GRAPH_BREAKS, 1);
+    for (struct run_listener *listener = context->recorder.listener; listener;
+         listener = listener->outer)
+        if (listener->has_broken)
+            listener->has_broken(listener, &found);
     if (log_enabled(LOG_BREAKS)) {
         char place[PLACE_BYTES];
         ot_site_describe(found.site, place);

@@ -16,6 +16,7 @@ enum break_kind {
     BREAK_HOST_ARGUMENT,
     BREAK_KEPT_HANDLE,
     BREAK_OUTER_HANDLE,
+    BREAK_LOCAL_GUARD,
 };
 
 struct break_info {

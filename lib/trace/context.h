@@ -41,6 +41,7 @@ struct observer {
     void (*see_break)(struct context *context, const struct graph_break *found);
     void (*see_formula)(struct context *context, const struct formula *formula,
                         const optrace_tensor *inputs, const optrace_tensor *results);
+    bool (*allows_write)(struct context *context, const struct tensor *tensor);
 };
 
 struct scope {
@@ -106,6 +107,13 @@ static inline bool context_take(struct context *context, const struct request *r
 static inline bool counts_writes_to(const struct context *context, const struct storage *storage)
 {
     return context->ambient.handler->has_device || storage->state == STORAGE_FAKE;
+}
+
+/* For an op that is about to write a tensor. */
+static inline bool may_write(struct context *context, const struct tensor *tensor)
+{
+    return !context->observer || context->call_depth > 1 ||
+           context->observer->allows_write(context, tensor);
 }
 
 /* For an op that has written a tensor. What a composite op writes is its own. */

@@ -27,11 +27,14 @@ struct request {
     struct callee *callee;
 };
 
+struct graph_break;
 struct recorder;
 
 /* Is told of each flush that succeeds, before the recorder is emptied. The plan may be null. */
 struct run_listener {
     void (*has_run)(struct run_listener *listener, struct recorder *recorder, struct plan *plan);
+    void (*has_broken)(struct run_listener *listener,
+                       const struct graph_break *found); /* or null */
     struct run_listener *outer;
 };
 

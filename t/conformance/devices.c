@@ -217,6 +217,7 @@ static void both_body(const optrace_value *in, optrace_value *out, const void *c
 static void test_function(void)
 {
     optrace_function both = optrace_compile("both", both_body, 2, 0);
+    optrace_set_skip_body(both, true);
     struct counts before = counts_now();
     bool passed = true;
     for (int call = 0; call < 6; call++) {

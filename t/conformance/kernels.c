@@ -191,6 +191,7 @@ static void add_twice(const optrace_value *in, optrace_value *out, const void *c
 static void test_compiled_function(void)
 {
     optrace_function function = optrace_compile("add_twice", add_twice, 2, 1);
+    optrace_set_skip_body(function, true);
     optrace_tensor x = vector(2);
     struct counts before = counts_now();
     bool ok = true;

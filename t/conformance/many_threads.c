@@ -189,6 +189,7 @@ static void call_function(struct worker *worker)
 static void test_one_function(void)
 {
     shared.increment = optrace_compile("increment", increment_body, 1, 0);
+    optrace_set_skip_body(shared.increment, true);
     put(shared.total, 0);
     int increments = run_workers(call_function);
     expect(increments > 0 && holds(shared.total, (float)increments),

@@ -130,6 +130,7 @@ static void test_no_arguments(void)
         optrace_kernel call = on_host ? optrace_define_host_function("bare()", count_call, &calls)
                                       : optrace_define_native_call("bare()", count_call, &calls);
         optrace_function f = optrace_compile("bare", launch_bare, 0, 0);
+        optrace_set_skip_body(f, true);
         for (int i = 0; i < 4; i++)
             optrace_call(f, NULL, NULL, &call, sizeof call);
         optrace_stream_synchronize(CURRENT);

@@ -39,6 +39,7 @@ static int compute(void)
     if (!setlocale(LC_ALL, locale) || !freopen("log", "w", stderr))
         return false;
     optrace_function f = optrace_compile(name, halve_and_bend, 1, 1);
+    optrace_set_skip_body(f, true);
     optrace_value x = {.tensor = vector(1)}, bent;
     optrace_set_name(x.tensor, name);
     optrace_set_stream_name(CURRENT, name);

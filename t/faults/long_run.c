@@ -65,6 +65,7 @@ static void add_in_function(optrace_tensor part, int64_t amount, optrace_value o
     if (draw(0, 99) == 0) {
         optrace_free_function(run.add_to);
         run.add_to = optrace_compile("add_to", add_to, 2, 2);
+        optrace_set_skip_body(run.add_to, true);
     }
     optrace_value in[] = {{.tensor = part}, {.tensor = optrace_scalar_int(amount)}};
     if (draw(0, 9) == 0) {
@@ -130,6 +131,7 @@ int main(void)
     alarm(0); /* a long run is no deadlock */
     optrace_set_race_handler(ignore_race, NULL);
     run.add_to = optrace_compile("add_to", add_to, 2, 2);
+    optrace_set_skip_body(run.add_to, true);
     run.totals = optrace_empty(OPTRACE_I32, SHAPE(TOTALS));
     optrace_write(run.totals, run.expected, sizeof run.expected);
     /* A longer run meets rarer sizes, and one kind of those has a kernel of its own. */

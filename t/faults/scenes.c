@@ -103,6 +103,7 @@ static bool play_function(void)
 {
     static const int64_t sizes[] = {48, 40, 56, 56};
     optrace_function f = optrace_compile("scale", scale_and_add, 2, 2);
+    optrace_set_skip_body(f, true);
     optrace_tensor x = vector(2);
     bool right = true;
     for (int i = 0; i < LIST_LENGTH(sizes); i++) {
@@ -128,11 +129,21 @@ static void twice(const optrace_value *in, optrace_value *out, const void *confi
     out->tensor = optrace_add(in->tensor, in->tensor);
 }
 
+static void double_up(const optrace_value *in, optrace_value *out, const void *config)
+{
+    optrace_while(is_small, twice, 1, in, out, config);
+}
+
+/* The loop runs its bodies in the first call, and traces them in the second. */
 static bool play_loop(void)
 {
-    optrace_value x = {.tensor = optrace_narrow(vector(2), 0, 0, 1)}, y;
-    optrace_while(is_small, twice, 1, &x, &y, NULL);
-    return holds(y.tensor, 8);
+    optrace_value x = {.tensor = optrace_narrow(vector(2), 0, 0, 1)}, run = {0}, traced = {0};
+    optrace_function f = optrace_compile("double_up", double_up, 1, 1);
+    optrace_call(f, &x, &run, NULL, 0);
+    optrace_set_skip_body(f, true);
+    optrace_call(f, &x, &traced, NULL, 0);
+    optrace_free_function(f);
+    return holds(run.tensor, 8) && holds(traced.tensor, 8);
 }
 
 static void add_next(const optrace_expr *in, optrace_expr *out, const void *config)

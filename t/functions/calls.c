@@ -29,7 +29,7 @@ static void pass_on(const optrace_value *in, optrace_value *out, const void *con
 
 static void test_results(void)
 {
-    optrace_function f = optrace_compile("pass_on", pass_on, 3, 8);
+    optrace_function f = compile_skipping("pass_on", pass_on, 3, 8);
     optrace_tensor whole = vector(0);
     optrace_stream side = optrace_new_stream();
     bool is_right = true;
@@ -57,7 +57,7 @@ static void test_results(void)
            "each result is a new handle for the caller, and nothing else is left");
     optrace_free_function(f);
 
-    f = optrace_compile("plus_one", plus_one, 1, 1);
+    f = compile_skipping("plus_one", plus_one, 1, 1);
     optrace_value value = TENSOR(vector(0));
     for (int i = 0; i < 5; i++)
         optrace_call(f, &value, &value, NULL, 0);
@@ -84,7 +84,7 @@ static void on_new_stream(const optrace_value *in, optrace_value *out, const voi
 
 static void test_new_streams(void)
 {
-    optrace_function f = optrace_compile("new_stream", on_new_stream, 1, 3);
+    optrace_function f = compile_skipping("new_stream", on_new_stream, 1, 3);
     optrace_scope strict = optrace_enter_race_policy(OPTRACE_RACES_ERROR);
     optrace_stream before = CURRENT, home = CURRENT;
     bool is_right = true;
@@ -121,7 +121,7 @@ static void same(const optrace_value *in, optrace_value *out, const void *config
 
 static void with_own_function(const optrace_value *in, optrace_value *out, const void *config)
 {
-    inner = optrace_compile("own", plus_one, 1, 1);
+    inner = compile_skipping("own", plus_one, 1, 1);
     twice(in, out, config);
     optrace_free_function(inner);
 }
@@ -133,8 +133,8 @@ static void forever(const optrace_value *in, optrace_value *out, const void *con
 
 static void test_nesting(void)
 {
-    inner = optrace_compile("inner", plus_one, 1, 1);
-    optrace_function outer = optrace_compile("outer", twice, 1, 1);
+    inner = compile_skipping("inner", plus_one, 1, 1);
+    optrace_function outer = compile_skipping("outer", twice, 1, 1);
     optrace_value x = TENSOR(vector(1));
     runs = 0;
     struct counts before = counts_now();
@@ -154,17 +154,17 @@ static void test_nesting(void)
     expect(is_right && runs <= 1 && counts_since(before).launches == TIERS,
            "calls in a trace scope join it, and skip their bodies");
     optrace_free_function(inner);
-    inner = optrace_compile("inner", same, 1, 1);
+    inner = compile_skipping("inner", same, 1, 1);
     expect(gives(outer, &x, NULL, 0, 1),
            "a function is traced again when one that it calls is freed");
     optrace_free_function(inner);
     optrace_free_function(outer);
-    outer = optrace_compile("outer", with_own_function, 1, 1);
+    outer = compile_skipping("outer", with_own_function, 1, 1);
     runs = 0;
     expect(gives(outer, &x, NULL, 0, 3) && runs == 2,
            "but not for one that its body makes and frees");
     optrace_free_function(outer);
-    inner = optrace_compile("forever", forever, 1, 1);
+    inner = compile_skipping("forever", forever, 1, 1);
     optrace_call(inner, &x, &x, NULL, 0);
     expect_error("limit", "nested bodies", "endless recursion is an error");
     optrace_free_function(inner);
@@ -172,7 +172,7 @@ static void test_nesting(void)
 
 static void test_fake_calls(void)
 {
-    optrace_function f = optrace_compile("fake", plus_one, 1, 1);
+    optrace_function f = compile_skipping("fake", plus_one, 1, 1);
     runs = 0;
     struct counts before = counts_now();
     optrace_scope fake = optrace_enter_fake();
@@ -208,7 +208,7 @@ static void branch_on_read(const optrace_value *in, optrace_value *out, const vo
 
 static void test_breaks(void)
 {
-    optrace_function f = optrace_compile("breaks", branch_on_read, 1, 1);
+    optrace_function f = compile_skipping("breaks", branch_on_read, 1, 1);
     optrace_value small = TENSOR(vector(1)), large = TENSOR(vector(10)), out;
     bool is_right = gives(f, &small, NULL, 0, 3);
     runs = 0;
@@ -282,20 +282,20 @@ static bool breaks_for(optrace_function f, const char *kind)
 
 static void test_host_effects(void)
 {
-    optrace_function f = optrace_compile("upload", upload, 0, 1);
+    optrace_function f = compile_skipping("upload", upload, 0, 1);
     bool is_right = true;
     for (int i = 0; i < TIERS; i++)
         is_right &= gives(f, NULL, NULL, 0, staged = (float)i);
     expect(is_right && breaks_for(f, "write"), "a body that writes sees the host's new data");
     optrace_free_function(f);
 
-    f = optrace_compile("read_scalar", read_scalar, 1, 1);
+    f = compile_skipping("read_scalar", read_scalar, 1, 1);
     expect(gives(f, VALUES(NUMBER(1)), NULL, 0, 1) && gives(f, VALUES(NUMBER(2)), NULL, 0, 2) &&
                breaks_for(f, "host_value"),
            "a body that reads a scalar sees its new value");
     optrace_free_function(f);
 
-    f = optrace_compile("count", count_calls, 0, 1);
+    f = compile_skipping("count", count_calls, 0, 1);
     optrace_value out;
     runs = 0;
     for (int i = 0; i < 6; i++) {
@@ -306,7 +306,7 @@ static void test_host_effects(void)
            "a body may make its state on its first call, and its writes are counted");
     optrace_free_function(f);
 
-    f = optrace_compile("consume", consume, 1, 1);
+    f = compile_skipping("consume", consume, 1, 1);
     for (int i = 0; i < 2 * TIERS; i++) {
         optrace_tensor x = vector(1);
         bool keeps_first = i >= TIERS;
@@ -343,19 +343,19 @@ static void test_errors(void)
 {
     optrace_value x = TENSOR(vector(1)), out = x;
     optrace_stream home = CURRENT;
-    optrace_function f = optrace_compile("open", leave_open, 1, 1);
+    optrace_function f = compile_skipping("open", leave_open, 1, 1);
     optrace_call(f, &x, &out, NULL, 0);
     expect_error("scope_order", "2 scopes open", "scopes that a body leaves open are an error");
     expect(!out.tensor.id && optrace_stream_equal(CURRENT, home) && holds(x.tensor, 1),
            "they are unwound, and nothing has run");
     optrace_free_function(f);
 
-    f = optrace_compile("forgets", forget_result, 1, 1);
+    f = compile_skipping("forgets", forget_result, 1, 1);
     optrace_call(f, &x, &out, NULL, 0);
     expect_error("null_handle", "'out[0]'", "a result that is not set is an error");
     optrace_free_function(f);
 
-    f = optrace_compile("eight", take_eight, 1, 1);
+    f = compile_skipping("eight", take_eight, 1, 1);
     bool is_right = gives(f, &x, NULL, 0, 1) &&
                     gives(f, VALUES(TENSOR(optrace_narrow(x.tensor, 0, 0, 9))), NULL, 0, 1);
     optrace_call(f, VALUES(TENSOR(optrace_narrow(x.tensor, 0, 0, 7))), &out, NULL, 0);
@@ -398,7 +398,7 @@ static void *call_often(void *argument)
 
 static void test_threads(void)
 {
-    inner = optrace_compile("shared", add_quietly, 1, 1);
+    inner = compile_skipping("shared", add_quietly, 1, 1);
     pthread_t threads[4];
     bool results[4], is_right = true;
     for (int i = 0; i < LIST_LENGTH(threads); i++)

@@ -43,7 +43,7 @@ static void test_cond(void)
     optrace_cond(first_of(vector(0.5F)), plus_one, unchanged, 1, &x, 1, &y, NULL);
     expect(is_right && holds(y.tensor, 2), "a predicate may be a scalar, or of any dtype");
 
-    optrace_function f = optrace_compile("bump", bump_if_small, 2, 1);
+    optrace_function f = compile_skipping("bump", bump_if_small, 2, 1);
     optrace_set_full_graph(f, true);
     struct counts before = counts_now();
     runs = 0;
@@ -102,7 +102,7 @@ static void test_while(void)
     optrace_exit(trace);
     expect(holds(y.tensor, 9), "a loop runs inside a trace");
 
-    optrace_function f = optrace_compile("collatz", count_steps, 2, 1);
+    optrace_function f = compile_skipping("collatz", count_steps, 2, 1);
     bool is_right = true;
     runs = 0;
     for (int n = 1; n < 20; n++) {
@@ -154,12 +154,12 @@ static void asks_inside(const optrace_value *in, optrace_value *out, const void 
 
 static void test_nesting(void)
 {
-    optrace_function f = optrace_compile("nested", nested, 2, 1);
+    optrace_function f = compile_skipping("nested", nested, 2, 1);
     optrace_value x = TENSOR(vector(0));
     expect(gives(f, VALUES(x, NUMBER(2)), NULL, 0, 2) && gives(f, VALUES(x, NUMBER(9)), NULL, 0, 3),
            "a cond nests in a loop");
     optrace_free_function(f);
-    f = optrace_compile("asks", asks_inside, 1, 1);
+    f = compile_skipping("asks", asks_inside, 1, 1);
     bool is_right = true;
     for (int length = 16; length <= LENGTH; length += 16)
         is_right &= gives(f, VALUES(TENSOR(optrace_narrow(vector(1), 0, 0, length))), NULL, 0,
@@ -269,9 +269,17 @@ static void test_refusals(void)
         /* The branch that is not taken is held to the rule too. */
         optrace_cond(first_of(x.tensor), unchanged, misbehave, 1, &x, 1, &y, &cases[i].misdeed);
         expect_error(cases[i].kind, cases[i].text, cases[i].text);
+        optrace_cond(first_of(x.tensor), misbehave, unchanged, 1, &x, 1, &y, &cases[i].misdeed);
+        expect_error(cases[i].kind, cases[i].text, "and so in the branch that is taken");
+        optrace_while(first_is_set, misbehave, 1, VALUES(TENSOR(vector(0))), &z, &cases[i].misdeed);
+        expect_error(cases[i].kind, cases[i].text, "in a loop of no rounds");
         optrace_while(first_is_set, misbehave, 1, &x, &z, &cases[i].misdeed);
         expect_error(cases[i].kind, cases[i].text, "and so in a loop");
     }
+    optrace_scope trace = optrace_enter_trace("around");
+    optrace_cond(optrace_scalar_int(1), misbehave, unchanged, 1, &x, 1, &y, &cases[1].misdeed);
+    expect_error(cases[1].kind, cases[1].text, "in a trace too, which then goes on");
+    optrace_exit(trace);
     expect(!y.tensor.id && !z.tensor.id && holds(x.tensor, 1) && holds(outer, 4) &&
                !optrace_version_counter(outer) == !optrace_version_counter(x.tensor),
            "a refusal gives null results and changes nothing");

@@ -20,7 +20,7 @@ static bool gives_there(optrace_body *body, float value)
     optrace_value x = vector_there(1), y;
     body(&x, &y, NULL);
     bool is_right = holds(y.tensor, value) && strcmp(optrace_device_of(y.tensor), other) == 0;
-    optrace_function f = optrace_compile("there", body, 1, 1);
+    optrace_function f = compile_skipping("there", body, 1, 1);
     is_right = is_right && gives(f, &x, NULL, 0, value) &&
                gives(f, VALUES(TENSOR(vector(1))), NULL, 0, value) &&
                strcmp(optrace_current_device(), home) == 0;

@@ -24,7 +24,7 @@ static void add(const optrace_value *in, optrace_value *out, const void *config)
 
 static void test_tensors(void)
 {
-    optrace_function f = optrace_compile("add", add, 2, 1);
+    optrace_function f = compile_skipping("add", add, 2, 1);
     optrace_tensor a = vector(1), b = vector(2);
     struct counts before = counts_now();
     bool is_right = gives(f, VALUES(TENSOR(a), TENSOR(b)), NULL, 0, 3);
@@ -63,7 +63,7 @@ static void first_column(const optrace_value *in, optrace_value *out, const void
 
 static void test_strides_and_offsets(void)
 {
-    optrace_function f = optrace_compile("column", first_column, 1, 1);
+    optrace_function f = compile_skipping("column", first_column, 1, 1);
     optrace_tensor m = optrace_reshape(vector(1), SHAPE(8, 8));
     put(optrace_select(m, 0, 0), 2);
     optrace_tensor lower = optrace_narrow(m, 0, 1, 4), upper = optrace_narrow(m, 0, 4, 4);
@@ -85,7 +85,7 @@ static void first_row(const optrace_value *in, optrace_value *out, const void *c
 
 static void test_repeated_rows(void)
 {
-    optrace_function f = optrace_compile("row", first_row, 1, 1);
+    optrace_function f = compile_skipping("row", first_row, 1, 1);
     optrace_tensor whole = optrace_clone(optrace_narrow(vector(1), 0, 0, 16)), longer = vector(2);
     optrace_tensor part = optrace_narrow(longer, 0, 32, 16);
     put(part, 3);
@@ -104,7 +104,7 @@ static void shift(const optrace_value *in, optrace_value *out, const void *confi
 
 static void test_overlaps(void)
 {
-    optrace_function f = optrace_compile("shift", shift, 2, 0);
+    optrace_function f = compile_skipping("shift", shift, 2, 0);
     bool is_right = true;
     for (int round = 0; round < 5 * TIERS; round++) {
         float wanted[LENGTH], got[LENGTH], before[LENGTH];
@@ -139,7 +139,7 @@ static void corrected(const optrace_value *in, optrace_value *out, const void *c
 
 static void test_scalar_arithmetic(void)
 {
-    optrace_function f = optrace_compile("corrected", corrected, 2, 3);
+    optrace_function f = compile_skipping("corrected", corrected, 2, 3);
     optrace_tensor x = vector(1);
     struct counts before = counts_now();
     bool is_right = true;
@@ -165,15 +165,12 @@ static void add_offsets(const optrace_value *in, optrace_value *out, const void 
 {
     runs++;
     optrace_guard(&offset, sizeof offset);
-    float local = offset;
-    optrace_guard(&local, sizeof local);
-    optrace_guard(config, sizeof(float));
-    out[0].tensor = optrace_add(in[0].tensor, optrace_scalar(local + *(const float *)config));
+    out[0].tensor = optrace_add(in[0].tensor, optrace_scalar(offset + *(const float *)config));
 }
 
 static void test_host_memory(void)
 {
-    optrace_function f = optrace_compile("offsets", add_offsets, 1, 1);
+    optrace_function f = compile_skipping("offsets", add_offsets, 1, 1);
     optrace_value x = TENSOR(vector(1));
     float *first = malloc(sizeof *first), ten = 10, twenty[2] = {20, 0};
     *first = 10;
@@ -190,6 +187,62 @@ static void test_host_memory(void)
     optrace_free_function(f);
 }
 
+static void guard_config(const optrace_value *in, optrace_value *out, const void *config)
+{
+    optrace_guard(config, sizeof(float));
+    add_offsets(in, out, config);
+}
+
+static const float *defaults;
+
+static void guard_defaults(const optrace_value *in, optrace_value *out, const void *config)
+{
+    optrace_guard(defaults, sizeof *defaults);
+    out[0].tensor = optrace_add(in[0].tensor, optrace_scalar(*defaults + *(const float *)config));
+}
+
+static void guard_local(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)config;
+    float local = offset;
+    optrace_guard(&local, sizeof local);
+    out[0].tensor = optrace_add(in[0].tensor, optrace_scalar(local));
+}
+
+static void test_guards_always_hold(void)
+{
+    optrace_function f = compile_skipping("defaults", guard_defaults, 1, 1);
+    optrace_value x = TENSOR(vector(0));
+    float shared = 2, copies[] = {2, 2, 2};
+    defaults = &shared;
+    bool is_right = gives(f, &x, &shared, sizeof shared, 4);
+    for (int i = 0; i < LIST_LENGTH(copies); i++) {
+        shared = 5 + (float)i;
+        is_right &= gives(f, &x, &copies[i], sizeof(float), shared + 2);
+    }
+    defaults = NULL;
+    expect(is_right, "a guard holds for memory that was once the config");
+    optrace_free_function(f);
+
+    f = compile_skipping("config", guard_config, 1, 1);
+    float *gone = malloc(sizeof *gone);
+    *gone = 2;
+    is_right = gives(f, &x, gone, sizeof *gone, 3);
+    free(gone);
+    for (int i = 0; i < LIST_LENGTH(copies); i++)
+        is_right &= gives(f, &x, &copies[i], sizeof(float), 3);
+    expect(is_right && ran(2), "a guard on the config itself moves with it, after a second trace");
+    optrace_free_function(f);
+
+    f = compile_skipping("local", guard_local, 1, 1);
+    offset = 7;
+    is_right = gives(f, &x, NULL, 0, 7);
+    offset = 1;
+    expect(is_right && gives(f, &x, NULL, 0, 1) && strstr(optrace_explain(f)->text, "local_guard"),
+           "a guard on a local variable makes the body run");
+    optrace_free_function(f);
+}
+
 static void add_weights(const optrace_value *in, optrace_value *out, const void *config)
 {
     (void)config;
@@ -199,7 +252,7 @@ static void add_weights(const optrace_value *in, optrace_value *out, const void 
 
 static void test_outside_objects(void)
 {
-    optrace_function f = optrace_compile("weights", add_weights, 1, 1);
+    optrace_function f = compile_skipping("weights", add_weights, 1, 1);
     weights = vector(10);
     expect(gives(f, VALUES(TENSOR(weights)), NULL, 0, 20) && ran(1),
            "a tensor is both passed and used from outside");
@@ -235,7 +288,7 @@ static void add_on(const optrace_value *in, optrace_value *out, const void *conf
 
 static void test_streams_and_events(void)
 {
-    optrace_function f = optrace_compile("add_on", add_on, 5, 1);
+    optrace_function f = compile_skipping("add_on", add_on, 5, 1);
     optrace_scope strict = optrace_enter_race_policy(OPTRACE_RACES_ERROR);
     optrace_value x = TENSOR(vector(1)), s = STREAM(optrace_new_stream()),
                   t = STREAM(optrace_new_stream()), e = EVENT(optrace_new_event()),
@@ -270,7 +323,7 @@ static void compare_with_kept(const optrace_value *in, optrace_value *out, const
 static void test_kept_current_stream(void)
 {
     kept_main = CURRENT;
-    optrace_function f = optrace_compile("compare", compare_with_kept, 0, 1);
+    optrace_function f = compile_skipping("compare", compare_with_kept, 0, 1);
     bool is_right = gives(f, NULL, NULL, 0, 1);
     optrace_scope scope = optrace_enter_stream(optrace_new_stream());
     expect(gives(f, NULL, NULL, 0, 0) && is_right,
@@ -288,7 +341,7 @@ static void keep_current(const optrace_value *in, optrace_value *out, const void
 
 static void test_stream_borrowed_in_body(void)
 {
-    optrace_function f = optrace_compile("borrow", keep_current, 0, 0);
+    optrace_function f = compile_skipping("borrow", keep_current, 0, 0);
     for (int tier = 0; tier < TIERS; tier++)
         optrace_call(f, NULL, NULL, NULL, 0);
     expect(ran(1) && optrace_stream_equal(kept_main, CURRENT),
@@ -313,7 +366,7 @@ static void test_narrow_parameter(void)
 {
     int64_t seen = 0;
     optrace_kernel note = optrace_define_native_call("note(i32 count)", note_count, &seen);
-    optrace_function f = optrace_compile("narrow", pass_double, 1, 0);
+    optrace_function f = compile_skipping("narrow", pass_double, 1, 0);
     bool is_right = true;
     for (int64_t i = 1; i <= TIERS; i++) {
         optrace_call(f, VALUES(TENSOR(optrace_scalar_int(i))), NULL, &note, sizeof note);
@@ -337,7 +390,7 @@ static void test_ambient_state(void)
 {
     optrace_define_state("phase", 1, NULL, NULL);
     optrace_define_state("depth", 0, NULL, NULL);
-    optrace_function f = optrace_compile("by_phase", by_phase, 1, 1);
+    optrace_function f = compile_skipping("by_phase", by_phase, 1, 1);
     optrace_value x = TENSOR(vector(1));
     expect(gives(f, &x, NULL, 0, 2) && ran(1), "a body asks for a state");
     optrace_scope scope = optrace_enter_state("phase", 5);
@@ -364,7 +417,7 @@ static void product(const optrace_value *in, optrace_value *out, const void *con
 
 static void test_autocast(void)
 {
-    optrace_function f = optrace_compile("product", product, 1, 1);
+    optrace_function f = compile_skipping("product", product, 1, 1);
     float above_one = 1 + 0x1p-12F;
     optrace_value x = TENSOR(optrace_narrow(vector(above_one), 0, 0, 2));
     bool is_right = gives(f, &x, NULL, 0, 2 * (above_one * above_one));
@@ -387,7 +440,7 @@ static void racy(const optrace_value *in, optrace_value *out, const void *config
 
 static void test_race_policy(void)
 {
-    optrace_function f = optrace_compile("racy", racy, 2, 1);
+    optrace_function f = compile_skipping("racy", racy, 2, 1);
     optrace_value in[] = {TENSOR(vector(0)), STREAM(optrace_new_stream())}, out;
     optrace_set_race_handler(ignore_race, NULL);
     struct counts before = counts_now();
@@ -424,7 +477,7 @@ static void count_described(const optrace_race *race, void *count)
 
 static void test_race_within(void)
 {
-    optrace_function f = optrace_compile("racy_within", racy_within, 2, 1);
+    optrace_function f = compile_skipping("racy_within", racy_within, 2, 1);
     int described = 0;
     optrace_set_race_handler(count_described, &described);
     expect(gives(f, VALUES(TENSOR(vector(0)), STREAM(optrace_new_stream())), NULL, 0, 2) &&
@@ -436,7 +489,7 @@ static void test_race_within(void)
 
 static void test_limit(void)
 {
-    optrace_function f = optrace_compile("many", add_offsets, 1, 1);
+    optrace_function f = compile_skipping("many", add_offsets, 1, 1);
     optrace_value x = TENSOR(vector(0));
     optrace_scope catching = optrace_enter_catch_warnings();
     bool is_right = true;
@@ -462,6 +515,7 @@ int main(void)
     test_overlaps();
     test_scalar_arithmetic();
     test_host_memory();
+    test_guards_always_hold();
     test_outside_objects();
     test_streams_and_events();
     test_kept_current_stream();

@@ -99,7 +99,7 @@ static void test_versions(void)
     optrace_exit(scope);
     expect(is_right && optrace_version_counter(t) == 2, "preserve_version puts the counter back");
 
-    optrace_function f = optrace_compile("scribble", scribble, 2, 1);
+    optrace_function f = compile_skipping("scribble", scribble, 2, 1);
     optrace_value in[] = {TENSOR(t), TENSOR(vector(0))}, out;
     for (int i = 0; i < 4 * TIERS; i++) {
         scope = i % 2 ? optrace_enter_inference(true) : optrace_enter_null();
@@ -152,7 +152,7 @@ static void plus_one(const optrace_value *in, optrace_value *out, const void *co
 
 static void test_disable_tracing(void)
 {
-    optrace_function f = optrace_compile("plus_one", plus_one, 1, 1);
+    optrace_function f = compile_skipping("plus_one", plus_one, 1, 1);
     optrace_value x = TENSOR(vector(0));
     struct counts before = counts_now();
     optrace_scope trace = optrace_enter_trace("outer");

@@ -175,11 +175,12 @@ static bool agree(const struct observed *a, const struct observed *b)
 }
 
 /* A few signatures come back again and again, on other tensors, offsets, streams and scalars. */
-static bool run_sequence(uint64_t seed)
+static bool run_sequence(uint64_t seed, bool skips_body)
 {
     optrace_scope arena = optrace_enter_arena();
     struct world compiled = make_world(seed), eager = make_world(seed);
     optrace_function f = optrace_compile("random", body, INPUTS, 1);
+    optrace_set_skip_body(f, skips_body);
     enum step steps[STEPS];
     struct call calls[SIGNATURES];
     for (int i = 0; i < STEPS; i++)
@@ -212,7 +213,9 @@ int main(int argc, char **argv)
     uint64_t first = argc > 2 ? strtoull(argv[1], NULL, 10) : 1;
     uint64_t count = argc > 2 ? strtoull(argv[2], NULL, 10) : 6;
     for (uint64_t seed = first; seed < first + count; seed++)
-        expect(run_sequence(seed), "sequence %d agrees between compiled and eager", (int)seed);
+        expect(run_sequence(seed, true) && run_sequence(seed, false),
+               "sequence %d agrees between compiled and eager, with and without skipping",
+               (int)seed);
     optrace_exit(strict);
     return tap_done();
 }

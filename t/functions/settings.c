@@ -27,7 +27,7 @@ static void call(optrace_function f, optrace_tensor x, float config)
 static int change_everything(void)
 {
     optrace_scope fake = optrace_enter_fake();
-    optrace_function f = optrace_compile("step", body, 1, 1);
+    optrace_function f = compile_skipping("step", body, 1, 1);
     optrace_tensor x = optrace_empty(OPTRACE_F32, SHAPE(48));
     call(f, x, 0.25F);
     call(f, x, 0.75F);
@@ -61,13 +61,13 @@ static void test_log(void)
 
 static int call_thrice(void)
 {
-    optrace_function f = optrace_compile("step", body, 1, 1);
+    optrace_function f = compile_skipping("step", body, 1, 1);
     return gives(f, VALUES(TENSOR(vector(1))), NULL, 0, 2.5F) ? runs : -1;
 }
 
 static int change_a_number(void)
 {
-    optrace_function f = optrace_compile("step", body, 1, 1);
+    optrace_function f = compile_skipping("step", body, 1, 1);
     call(f, vector(1), 0);
     unguarded = 4.25;
     call(f, vector(1), 0);
@@ -76,11 +76,34 @@ static int change_a_number(void)
 
 static int change_a_handle(void)
 {
-    optrace_function f = optrace_compile("step", body, 1, 1);
+    optrace_function f = compile_skipping("step", body, 1, 1);
     for (int i = 0; i < 2; i++) {
         outside = vector(1);
         call(f, vector(1), 0);
     }
+    return runs;
+}
+
+static void is_small(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)config;
+    out[0].tensor = optrace_lt(optrace_select(in[0].tensor, 0, 0), optrace_scalar(9));
+}
+
+static void add_count(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)config;
+    out[0].tensor = optrace_add(in[0].tensor, optrace_scalar(++runs));
+}
+
+static void counting_loop(const optrace_value *in, optrace_value *out, const void *config)
+{
+    optrace_while(is_small, add_count, 1, in, out, config);
+}
+
+static int change_each_round(void)
+{
+    call(compile_skipping("loop", counting_loop, 1, 1), vector(1), 0);
     return runs;
 }
 
@@ -99,6 +122,9 @@ static void test_verify_and_eager(void)
     outcome = run_process("OPTRACE_VERIFY", "1", change_a_handle);
     tap_ok(strcmp(outcome.kind, "missed_guard") == 0 && strstr(outcome.message, "another one"),
            "and a variable that holds another tensor");
+    outcome = run_process("OPTRACE_VERIFY", "1", change_each_round);
+    tap_ok(strcmp(outcome.kind, "missed_guard") == 0 && strstr(outcome.message, "rounds differ"),
+           "and a loop whose rounds differ");
     outcome = run_process("OPTRACE_EAGER", "1", call_thrice);
     expect_outcome(&outcome,
                    outcome.answer == TIERS && !outcome.counts.traces && !outcome.counts.hits,

@@ -42,7 +42,7 @@ static bool is_scaled(optrace_tensor y, int rows)
 
 static void test_batch_sizes_in_function(void)
 {
-    optrace_function f = optrace_compile("rows", scale_rows, 1, 1);
+    optrace_function f = compile_skipping("rows", scale_rows, 1, 1);
     struct counts before = counts_now();
     bool is_right = true;
     for (int call = 0; call < TIERS * (MOST_ROWS + 1); call++) {
@@ -105,7 +105,7 @@ static bool is_window(optrace_tensor y, int start)
 
 static void test_offsets(void)
 {
-    optrace_function f = optrace_compile("window", window, 2, 1);
+    optrace_function f = compile_skipping("window", window, 2, 1);
     optrace_value x = TENSOR(rows_of_data(MOST_ROWS + 8)), y;
     struct counts before = counts_now();
     bool is_right = true;
@@ -155,14 +155,14 @@ static optrace_value of_length(int64_t length, bool is_marked)
 
 static void test_questions(void)
 {
-    optrace_function f = optrace_compile("comparison", by_comparison, 1, 1);
+    optrace_function f = compile_skipping("comparison", by_comparison, 1, 1);
     bool is_right = true;
     runs = 0;
     for (int length = 0; length < 40; length++)
         is_right &= gives(f, VALUES(of_length(length, true)), NULL, 0, length <= 18 ? 1 : 2);
     expect(is_right && runs == 2, "a marked axis is symbolic at once, and a comparison is guarded");
     optrace_free_function(f);
-    f = optrace_compile("size", by_size, 1, 1);
+    f = compile_skipping("size", by_size, 1, 1);
     runs = 0;
     for (int call = 0; call < 20; call++)
         is_right &= gives(f, VALUES(of_length(call % 5, false)), NULL, 0, (float)(call % 5));
@@ -180,7 +180,7 @@ static void test_sizes_that_meet(void)
 {
     static const int64_t lengths[][3] = {{16, 16, 16}, {32, 32, 32}, {1, 32, 32},  {48, 1, 48},
                                          {0, 1, 0},    {1, 1, 1},    {16, 32, -1}, {48, 48, 48}};
-    optrace_function f = optrace_compile("broadcast", broadcast, 2, 1);
+    optrace_function f = compile_skipping("broadcast", broadcast, 2, 1);
     optrace_tensor a = vector(1), b = vector(2);
     bool is_right = true;
     for (int i = 0; i < TIERS * LIST_LENGTH(lengths); i++) {
@@ -231,7 +231,7 @@ static void test_arithmetic(void)
             is_right &= optrace_sym_value(optrace_sym_mod(x, y)) == a - (int64_t)quotient * b;
     }
     expect(is_right, "arithmetic on sizes is exact, or an error");
-    optrace_function f = optrace_compile("leak", leak_size, 1, 0);
+    optrace_function f = compile_skipping("leak", leak_size, 1, 0);
     optrace_call(f, VALUES(of_length(3, false)), NULL, NULL, 0);
     optrace_sym_value(leaked);
     expect_error("stale_handle", "a size of a body", "a body's size cannot be used after it");

@@ -24,6 +24,14 @@ static inline void start_without_verifying(void)
     start_on_device();
 }
 
+static inline optrace_function compile_skipping(const char *name, optrace_body *body, int inputs,
+                                                int outputs)
+{
+    optrace_function f = optrace_compile(name, body, inputs, outputs);
+    optrace_set_skip_body(f, true);
+    return f;
+}
+
 /* Calls a function of one result through all its tiers. The result must hold the value each time.
  */
 static inline bool gives(optrace_function f, const optrace_value *in, const void *config,

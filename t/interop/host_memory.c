@@ -256,6 +256,7 @@ static void copy_body(const optrace_value *in, optrace_value *out, const void *c
 static void test_compiled(void)
 {
     optrace_function copy = optrace_compile("copy", copy_body, 2, 0);
+    optrace_set_skip_body(copy, true);
     bool right = true;
     for (int round = 0; round < 12; round++) {
         optrace_tensor to = round & 1 ? host_vector(-1) : vector(-1);

@@ -120,6 +120,7 @@ sub wrapper {
     $call = ( $has_value ? 'result = ' : q{} ) . "$call;";
     my @checks = map { check_of( $op, $_ ) } @{ $op->{args} };
     push @checks, placing($op);
+    push @checks, "may_write(context, $op->{writes}_object)" if $op->{writes};
     push @checks, 'ot_composite_begin(context)' if $op->{kind} eq 'composite';
     push @lines, @checks ? 'if (' . join( " &&\n        ", @checks ) . ")\n        $call" : $call;
     return prototype_of($op) . "\n{\n" . join( q{}, map { "    $_\n" } @lines, counting_write($op), observing($op), ending($op) ) . "}\n\n";
