@@ -2,6 +2,7 @@
  * enough for each dtype used, so the results must be exact.
  * Usage: random_formulas.test [FIRST_SEED COUNT] */
 #include "conformance/support.h"
+#include "support/f64.h"
 #include "support/random.h"
 
 #include <math.h>
@@ -287,9 +288,14 @@ static optrace_tensor tensor_of(uint64_t *seed, const struct array *array)
     static const optrace_dtype dtypes[] = {OPTRACE_F32, OPTRACE_F32, OPTRACE_F64,
                                            OPTRACE_F16, OPTRACE_I32, OPTRACE_U8};
     const int64_t *shape = array->shape;
-    optrace_dtype dtype = dtypes[random_between(seed, 0, LIST_LENGTH(dtypes) - 1)];
-    optrace_tensor values = optrace_empty(OPTRACE_F64, RANK, shape), t;
-    optrace_write(values, array->values, (size_t)elements_of(shape) * sizeof(double));
+    optrace_dtype dtype = runnable_dtype(dtypes[random_between(seed, 0, LIST_LENGTH(dtypes) - 1)]);
+    size_t count = (size_t)elements_of(shape);
+    float *singles = calloc(count, sizeof *singles);
+    for (size_t i = 0; i < count; i++)
+        singles[i] = (float)array->values[i];
+    optrace_tensor values = optrace_empty(OPTRACE_F32, RANK, shape), t;
+    optrace_write(values, singles, count * sizeof *singles);
+    free(singles);
     switch (random_between(seed, 0, 4)) {
     case 0:
         t = optrace_transpose(optrace_empty(dtype, SHAPE(shape[0], shape[2], shape[1])), 1, 2);
@@ -307,7 +313,7 @@ static optrace_tensor tensor_of(uint64_t *seed, const struct array *array)
 
 static bool matches(optrace_tensor result, const double *wanted, int64_t count)
 {
-    double *got = calloc((size_t)count, sizeof *got);
+    float *got = calloc((size_t)count, sizeof *got);
     bool ok = optrace_read(result, got, (size_t)count * sizeof *got) == OPTRACE_OK;
     for (int64_t i = 0; ok && i < count; i++) {
         ok = got[i] == wanted[i];
@@ -337,7 +343,7 @@ static bool agrees(uint64_t seed)
     else
         optrace_reduce(formula, combine, axis, INPUTS, inputs, OUTPUTS, results, &program);
     for (int i = 0; i < OUTPUTS; i++)
-        results[i] = optrace_keep(optrace_cast(results[i], OPTRACE_F64));
+        results[i] = optrace_keep(optrace_cast(results[i], OPTRACE_F32));
     optrace_exit(trace);
 
     int64_t count = elements_of(program.shape) / (axis < 0 ? 1 : program.shape[axis]);
@@ -356,6 +362,7 @@ static bool agrees(uint64_t seed)
 int main(int argc, char **argv)
 {
     start_on_device();
+    runnable_dtype(OPTRACE_F64); /* asks the device, outside any trace */
     unsigned long first = argc == 3 ? strtoul(argv[1], NULL, 10) : 1;
     unsigned long count = argc == 3 ? strtoul(argv[2], NULL, 10) : 5;
     for (unsigned long seed = first; seed < first + count; seed++)
