@@ -3,6 +3,8 @@
 
 #include <time.h>
 
+enum { FIRST_REAL_NANOSECOND = 10 };
+
 bool ot_opencl_fail(cl_int status, const char *call)
 {
     switch (status) {
@@ -56,6 +58,10 @@ static bool ms_between(struct backend_fence *start, cl_profiling_info moment,
         !OPENCL(clGetEventProfilingInfo, (cl_event)end, CL_PROFILING_COMMAND_END, sizeof second,
                 &second, NULL))
         return false;
+    /* Mesa 22.3 says that every command starts at 2 ns and ends at 3. */
+    if (second < FIRST_REAL_NANOSECOND)
+        return ot_fail_with_hint(FAIL_DEVICE, "time the host, or use another driver",
+                                 "this OpenCL driver keeps no times");
     *ms = (double)(cl_long)(second - first) * 1e-6;
     return true;
 }

@@ -3,6 +3,7 @@
 #include "conformance/support.h"
 
 #include <math.h>
+#include <string.h>
 
 static void test_queries(void)
 {
@@ -81,6 +82,10 @@ static void test_timing(bool traced)
     }
     double first = optrace_elapsed_ms(marks[0], marks[1]);
     optrace_exit(scope);
+    if (optrace_error() && strstr(optrace_error()->message, "keeps no times")) {
+        tap_ok(isnan(first) && took_error("device_failed"), "a driver with no clock gives no time");
+        return;
+    }
     double second = optrace_elapsed_ms(marks[1], marks[2]);
     double whole = optrace_elapsed_ms(marks[0], marks[2]);
     expect(first >= 0 && second >= 0 && whole > 0 &&
