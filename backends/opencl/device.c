@@ -6,6 +6,9 @@
 
 enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64 };
 
+/* It may have more compute units than the discrete one beside it, and is slower all the same. */
+enum { MERIT_INTEGRATED_GPU = (MERIT_CPU + MERIT_GPU) / 2 };
+
 static int list_devices(cl_device_id devices[MOST_DEVICES], cl_uint *platform_count)
 {
     cl_platform_id platforms[MOST_PLATFORMS];
@@ -70,21 +73,83 @@ static bool is_only_cpu(cl_device_type type)
     return (type & ~(cl_device_type)CL_DEVICE_TYPE_DEFAULT) == CL_DEVICE_TYPE_CPU;
 }
 
+static bool is_llvmpipe(const struct device_info *info)
+{
+    return strstr(info->model, "llvmpipe");
+}
+
+/* Leaves `lack` null if the device can be used. */
+static bool find_lack(cl_device_id id, const char **lack)
+{
+    struct text version = {0}, profile = {0}, extensions = {0};
+    cl_bool is_available = CL_FALSE, has_compiler = CL_FALSE;
+    bool ok = ASK(id, CL_DEVICE_AVAILABLE, is_available) &&
+              ASK(id, CL_DEVICE_COMPILER_AVAILABLE, has_compiler) &&
+              ask_text(id, CL_DEVICE_VERSION, &version) &&
+              ask_text(id, CL_DEVICE_PROFILE, &profile) &&
+              ask_text(id, CL_DEVICE_EXTENSIONS, &extensions);
+    *lack = NULL;
+    if (!is_available)
+        *lack = "its driver says that it is not available";
+    else if (!has_compiler)
+        *lack = "its driver has no compiler";
+    else if (strstr(ot_text_string(&version), "OpenCL 1.0") ||
+             strstr(ot_text_string(&version), "OpenCL 1.1"))
+        *lack = "its driver is older than OpenCL 1.2";
+    else if (strstr(ot_text_string(&profile), "EMBEDDED") &&
+             !strstr(ot_text_string(&extensions), "cles_khr_int64"))
+        *lack = "it has no 64-bit integers";
+    ot_text_release(&version);
+    ot_text_release(&profile);
+    ot_text_release(&extensions);
+    return ok;
+}
+
+/* An accelerator ranks with the CPUs, since the commonest is an FPGA's emulator. llvmpipe counts
+ * vector lanes as compute units, and is slower than any other driver for the same CPU. */
+static bool find_merit(cl_device_id id, struct device_info *info)
+{
+    cl_device_type type = 0;
+    cl_uint units = 0;
+    cl_bool is_integrated = CL_FALSE;
+    const char *lack;
+    if (!ASK(id, CL_DEVICE_TYPE, type) || !ASK(id, CL_DEVICE_MAX_COMPUTE_UNITS, units) ||
+        !ASK(id, CL_DEVICE_HOST_UNIFIED_MEMORY, is_integrated) || !find_lack(id, &lack))
+        return false;
+    if (lack)
+        info->merit = MERIT_CPU - 1;
+    else if (is_llvmpipe(info))
+        info->merit = MERIT_CPU;
+    else if (is_cpu(type) || !(type & CL_DEVICE_TYPE_GPU))
+        info->merit = MERIT_CPU + (int)units;
+    else
+        info->merit = (is_integrated ? MERIT_INTEGRATED_GPU : MERIT_GPU) + (int)units;
+    return true;
+}
+
+/* Without the second option, f32 division and square root may be 2.5 and 3 ulp off. */
+static const char *build_options_for(cl_device_fp_config arithmetic)
+{
+    return arithmetic & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
+               ? "-w -cl-fp32-correctly-rounded-divide-sqrt"
+               : "-w";
+}
+
 static bool describe(cl_device_id id, struct device_info *info)
 {
     struct text text = {0};
-    cl_device_type type = 0;
-    cl_uint units = 0;
     cl_ulong memory = 0;
-    bool ok = id && ASK(id, CL_DEVICE_TYPE, type) && ASK(id, CL_DEVICE_MAX_COMPUTE_UNITS, units) &&
-              ASK(id, CL_DEVICE_GLOBAL_MEM_SIZE, memory) && ask_text(id, CL_DEVICE_NAME, &text);
+    cl_device_fp_config arithmetic = 0;
+    bool ok = id && ASK(id, CL_DEVICE_GLOBAL_MEM_SIZE, memory) &&
+              ASK(id, CL_DEVICE_SINGLE_FP_CONFIG, arithmetic) &&
+              ask_text(id, CL_DEVICE_NAME, &text);
     snprintf(info->model, sizeof info->model, "%s", ot_text_string(&text));
     ok = ok && ask_text(id, CL_DRIVER_VERSION, &text) && ask_text(id, CL_DEVICE_VERSION, &text);
-    snprintf(info->fingerprint, sizeof info->fingerprint, "opencl %s", ot_text_string(&text));
-    info->merit = (is_cpu(type) ? MERIT_CPU : MERIT_GPU) + (int)units;
+    snprintf(info->fingerprint, sizeof info->fingerprint, "opencl %s %s",
+             build_options_for(arithmetic), ot_text_string(&text));
     info->memory_bytes = (int64_t)memory;
     ot_text_release(&text);
-    return ok;
+    return ok && find_merit(id, info);
 }
 
 bool ot_opencl_describe(int ordinal, struct device_info *info)
@@ -129,10 +194,7 @@ static bool describe_target(struct opencl_device *device)
         .largest_buffer = (int64_t)largest,
     };
     device->base.shares_host_memory = is_only_cpu(type);
-    /* Otherwise they may be 2.5 and 3 ulp off. */
-    device->build_options = arithmetic & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
-                                ? "-w -cl-fp32-correctly-rounded-divide-sqrt"
-                                : "-w";
+    device->build_options = build_options_for(arithmetic);
     device->takes_priorities = strstr(ot_text_string(&extensions), "cl_khr_priority_hints") &&
                                !strstr(ot_text_string(&version), "OpenCL 1.");
     ot_text_release(&extensions);
@@ -153,16 +215,25 @@ static bool note_driver_faults(struct opencl_device *device)
     target->miscompares_widened_ints =
         clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof name, name, NULL) == CL_SUCCESS &&
         strcmp(name, "rusticl") == 0;
-    target->limits_loops = strstr(device->base.info.model, "llvmpipe");
+    target->limits_loops = is_llvmpipe(&device->base.info);
     if (!target->limits_loops)
         return true;
     target->parameter_bytes -= (int)sizeof(cl_mem);
     return ot_opencl_watch_loops(device);
 }
 
+static bool check_usable(cl_device_id id)
+{
+    const char *lack;
+    return find_lack(id, &lack) &&
+           (!lack || ot_fail_with_hint(FAIL_NO_DEVICE, "`optrace devices` lists the others",
+                                       "the OpenCL device cannot be used: %s", lack));
+}
+
 struct device *ot_opencl_open_native(const struct native_home *home)
 {
-    struct opencl_device *device = ot_alloc_zeroed(1, sizeof *device);
+    struct opencl_device *device =
+        check_usable(home->device) ? ot_alloc_zeroed(1, sizeof *device) : NULL;
     if (!device)
         return NULL;
     device->base.home = *home;
@@ -179,8 +250,9 @@ struct device *ot_opencl_open(int ordinal)
 {
     cl_device_id id = device_at(ordinal);
     cl_platform_id platform;
-    if (!id || !OPENCL(clGetDeviceInfo, id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id),
-                       (void *)&platform, NULL))
+    if (!id || !check_usable(id) ||
+        !OPENCL(clGetDeviceInfo, id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), (void *)&platform,
+                NULL))
         return NULL;
     cl_int status;
     cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};
