@@ -8,7 +8,7 @@
 
 #define NO_SYM ((optrace_sym){0})
 
-static optrace_sym size_of(const struct context *context, int64_t value)
+static optrace_sym sym_of(const struct context *context, int64_t value)
 {
     return context->observer ? ot_sym_traced(value) : ot_sym_constant(value);
 }
@@ -22,18 +22,18 @@ static optrace_sym result_of(const struct context *context, optrace_sym a, optra
         return NO_SYM;
     }
     return sym_is_constant(a.id) && sym_is_constant(b.id) ? ot_sym_constant(value)
-                                                          : size_of(context, value);
+                                                          : sym_of(context, value);
 }
 
 optrace_sym ot_op_size_sym(struct context *context, struct tensor *t, int axis)
 {
-    return ot_check_real_axis(&axis, t->geometry.rank) ? size_of(context, t->geometry.shape[axis])
+    return ot_check_real_axis(&axis, t->geometry.rank) ? sym_of(context, t->geometry.shape[axis])
                                                        : NO_SYM;
 }
 
 optrace_sym ot_op_numel_sym(struct context *context, struct tensor *t)
 {
-    return size_of(context, geometry_elements(&t->geometry));
+    return sym_of(context, geometry_elements(&t->geometry));
 }
 
 void ot_op_mark_dynamic(struct tensor *t, int axis)

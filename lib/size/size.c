@@ -111,8 +111,8 @@ bool ot_size_divide(struct size size, struct size divisor, struct size *quotient
     struct term by = first_term(divisor);
     *quotient = size_of(0);
     if (size_is_constant(size) && size_is_constant(divisor) && by.coefficient) {
-        *quotient = size_of(size_hint(size) / by.coefficient);
-        return size_hint(size) % by.coefficient == 0;
+        *quotient = size_of(size_actual(size) / by.coefficient);
+        return size_actual(size) % by.coefficient == 0;
     }
     while (by.coefficient && !size_is(size, 0)) {
         struct term term = first_term(size);
@@ -165,7 +165,7 @@ struct size ot_size_apply(enum size_operator op, struct size a, struct size b)
         return result;
     static struct size (*const of_constants[])(struct size, struct size) = {
         size_add, size_sub, size_mul, size_ceil_div, size_min, size_max};
-    return of_constants[op](size_of(size_hint(a)), size_of(size_hint(b)));
+    return of_constants[op](size_of(size_actual(a)), size_of(size_actual(b)));
 }
 
 struct size_values ot_size_values(struct size size)
@@ -181,19 +181,19 @@ bool ot_size_is_multiple(struct size size, int64_t divisor)
 
 bool ot_size_at_most(struct size a, struct size b)
 {
-    bool answer = size_hint(a) <= size_hint(b);
+    bool answer = size_actual(a) <= size_actual(b);
     struct size margin = answer ? size_sub(b, a) : size_sub(a, size_add(b, size_of(1)));
-    if (size_low(margin) < 0)
+    if (!size_is_constant(margin) && size_low(margin) < 0)
         size_expression_of(margin)->is_condition = true;
     return answer;
 }
 
 int64_t ot_size_fix(struct size size)
 {
-    struct size hint = size_of(size_hint(size));
-    size_at_most(size, hint);
-    size_at_most(hint, size);
-    return size_hint(size);
+    struct size actual = size_of(size_actual(size));
+    size_at_most(size, actual);
+    size_at_most(actual, size);
+    return size_actual(size);
 }
 
 void ot_size_print(struct size size, struct text *out)

@@ -17,8 +17,9 @@ struct size {
 enum size_operator { SIZE_ADD, SIZE_SUB, SIZE_MUL, SIZE_CEIL_DIV, SIZE_LESSER, SIZE_GREATER };
 
 struct size_values {
-    int64_t hint; /* in the call that is being planned; it may guide choices, but proves nothing */
+    int64_t hint;      /* a typical value; it may guide choices, but proves nothing */
     int64_t low, high; /* over the whole range, both included */
+    int64_t actual;    /* in the call that is being planned */
 };
 
 static inline struct size size_of(int64_t constant)
@@ -45,13 +46,13 @@ static inline bool size_is(struct size size, int64_t constant)
 struct size ot_size_apply(enum size_operator op, struct size a, struct size b);
 struct size_values ot_size_values(struct size size);
 bool ot_size_is_multiple(struct size size, int64_t divisor);
-
-/* Gives its hint, for code that cannot take an expression. The plan then holds for that alone. */
 int64_t ot_size_fix(struct size size);
-
-/* Answers for the hints. Unless the bounds prove the answer, the plan holds only where it is right.
- */
 bool ot_size_at_most(struct size a, struct size b);
+
+static inline int64_t size_actual(struct size size)
+{
+    return size_is_constant(size) ? size.bits / 2 : ot_size_values(size).actual;
+}
 
 static inline int64_t size_hint(struct size size)
 {
@@ -89,23 +90,36 @@ SIZE_OPERATION(size_min, SIZE_LESSER, min_i64(a, b))
 SIZE_OPERATION(size_max, SIZE_GREATER, max_i64(a, b))
 #undef SIZE_OPERATION
 
+/* Answers for the actual values. Unless the bounds prove the answer, it becomes a condition of the
+ * plan's range. */
 static inline bool size_at_most(struct size a, struct size b)
 {
     return (a.bits | b.bits) & 1 ? ot_size_at_most(a, b) : a.bits <= b.bits;
 }
 
+/* Gives the actual value, for code that cannot take an expression. The plan holds for that alone.
+ */
 static inline int64_t size_fix(struct size size)
 {
     return size_is_constant(size) ? size.bits / 2 : ot_size_fix(size);
+}
+
+/* Whether `divisor` divides `size` as a polynomial, and so for every value of the symbols. */
+bool ot_size_divide(struct size size, struct size divisor, struct size *quotient);
+
+/* For a >= 0 and b > 0. */
+static inline struct size size_floor_div(struct size a, struct size b)
+{
+    struct size quotient;
+    if (ot_size_divide(a, b, &quotient))
+        return quotient;
+    return size_sub(size_ceil_div(size_add(a, size_of(1)), b), size_of(1));
 }
 
 static inline struct size size_round_up(struct size size, int64_t multiple)
 {
     return size_mul(size_ceil_div(size, size_of(multiple)), size_of(multiple));
 }
-
-/* Whether `divisor` divides `size` as a polynomial, and so for every value of the symbols. */
-bool ot_size_divide(struct size size, struct size divisor, struct size *quotient);
 
 /* "128 * s0 + 64" */
 void ot_size_print(struct size size, struct text *out);

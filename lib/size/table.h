@@ -26,7 +26,8 @@ struct size_expression {
     struct size_values values;
     struct size_table *table;
     uint32_t index, degree;
-    bool is_condition;
+    bool is_condition; /* it must not be negative */
+    bool is_kept;
     UT_hash_handle hh;
 };
 
@@ -35,7 +36,7 @@ struct size_table {
     ARRAY(struct size_expression *) expressions; /* each comes after its operands */
     struct size_expression *by_key;
     uint32_t symbol_count;
-    bool has_failed; /* a hint stands for some expression, so the sizes hold for no other values */
+    bool has_failed; /* some expression has become its actual value, so no other values match */
 };
 
 static inline struct size_expression *size_expression_of(struct size size)
@@ -45,6 +46,18 @@ static inline struct size_expression *size_expression_of(struct size size)
 }
 
 struct size ot_size_symbol(struct size_table *table, struct size_values values);
+
+/* It is to be evaluated. */
+static inline void size_keep(struct size size)
+{
+    if (!size_is_constant(size))
+        size_expression_of(size)->is_kept = true;
+}
+
+/* Makes the plan hold for the symbols' actual values alone. */
+void ot_size_table_fix(struct size_table *table);
+/* Frees each expression that no symbol, condition or kept size needs. None can be added after. */
+void ot_size_table_finish(struct size_table *table);
 
 /* Fills `values`, which has room for each expression. False if a symbol is out of its bounds or a
  * condition fails. */
@@ -56,7 +69,7 @@ static inline int64_t size_value(struct size size, const int64_t *values)
     return size_is_constant(size) ? size.bits / 2 : values[size_expression_of(size)->index];
 }
 
-/* For size.c. Where it fails, it gives the hint as a constant. */
+/* For size.c. Where it fails, it gives the actual value as a constant. */
 struct size ot_size_intern(struct size_table *table, enum expression_kind kind, int64_t number,
                            struct size left, struct size right);
 

@@ -1,4 +1,5 @@
 /* Random expressions in three symbols, against plain arithmetic at every point of their ranges. */
+#include "size/geometry.h"
 #include "size/table.h"
 
 #include "support/random.h"
@@ -24,14 +25,14 @@ static int64_t plain(enum size_operator op, int64_t a, int64_t b)
     return results[op];
 }
 
-static void make_symbols(struct size_table *table, uint64_t *seed, int hint)
+static void make_symbols(struct size_table *table, uint64_t *seed, int actual)
 {
     for (int i = 0, weight = 1; i < SYMBOLS; i++, weight *= SPAN) {
         int64_t low = random_between(seed, 0, 9);
         for (int point = 0; point < POINTS; point++)
             made[i].at[point] = symbols[point][i] = low + point / weight % SPAN;
-        made[i].size =
-            ot_size_symbol(table, (struct size_values){symbols[hint][i], low, low + SPAN - 1});
+        made[i].size = ot_size_symbol(
+            table, (struct size_values){low, low, low + SPAN - 1, symbols[actual][i]});
     }
 }
 
@@ -70,8 +71,8 @@ static void check_forms(struct size a, struct size b, struct size c)
 static void try_seed(uint64_t seed)
 {
     struct size_table table = {0};
-    int hint = (int)random_between(&seed, 0, POINTS - 1);
-    make_symbols(&table, &seed, hint);
+    int actual = (int)random_between(&seed, 0, POINTS - 1);
+    make_symbols(&table, &seed, actual);
     for (int step = SYMBOLS; step < STEPS; step++)
         make_step(&seed, step);
     const struct tracked *a = &made[STEPS - 1], *b = &made[STEPS - 2], *c = &made[SYMBOLS];
@@ -81,13 +82,15 @@ static void try_seed(uint64_t seed)
         for (const struct tracked *one = made; one < made + STEPS; one++) {
             int64_t value = one->at[point];
             wrong_values += size_value(one->size, values) != value;
-            wrong_values += size_hint(one->size) != one->at[hint];
+            wrong_values +=
+                size_hint(one->size) != one->at[0] || size_actual(one->size) != one->at[actual];
             wrong_bounds += value < size_low(one->size) || value > size_high(one->size);
             wrong_multiples += size_is_multiple(one->size, 4) && value % 4;
         }
     }
     bool answer = size_at_most(a->size, b->size);
     int64_t fixed = seed % 2 ? size_fix(c->size) : 0;
+    ot_size_table_finish(&table);
     for (int point = 0; point < POINTS; point++)
         wrong_conditions +=
             ot_size_table_evaluate(&table, symbols[point], values) !=
@@ -95,10 +98,79 @@ static void try_seed(uint64_t seed)
     ot_size_table_release(&table);
 }
 
+enum { RANK = 3, REACH = 1 << 15 };
+
+static int mark_elements(const struct sized_geometry *sized, const int64_t *at, uint8_t *marks)
+{
+    struct geometry view = ot_sized_evaluate(sized, at);
+    int shared = 0;
+    for (int64_t i = 0; i < geometry_elements(&view); i++) {
+        int64_t offset = view.offset;
+        for (int64_t axis = 0, rest = i; axis < RANK; rest /= view.shape[axis++])
+            offset += rest % view.shape[axis] * view.strides[axis];
+        shared += marks[offset]++;
+    }
+    return shared;
+}
+
+static bool share(const struct sized_geometry *slices, const int64_t *at)
+{
+    static uint8_t marks[REACH];
+    memset(marks, 0, sizeof marks);
+    return mark_elements(&slices[0], at, marks) + mark_elements(&slices[1], at, marks);
+}
+
+/* Along each axis a slice takes all, a first part, the rest, or one index. */
+static struct sized_geometry random_slice(uint64_t *seed, struct size cut, const struct size *shape)
+{
+    struct sized_geometry slice = ot_sized_row_major(RANK, shape);
+    for (int axis = 0; axis < RANK; axis++) {
+        struct size starts[] = {size_of(0), size_of(0), cut, size_of(1)};
+        struct size lengths[] = {shape[axis], cut, size_sub(shape[axis], cut), size_of(1)};
+        int64_t kind = random_between(seed, 0, 3);
+        slice.offset = size_add(slice.offset, size_mul(starts[kind], slice.strides[axis]));
+        slice.shape[axis] = lengths[kind];
+        size_keep(slice.shape[axis]), size_keep(slice.strides[axis]);
+    }
+    size_keep(slice.offset);
+    return slice;
+}
+
+static void test_disjoint_slices(void)
+{
+    int wrong = 0, held = 0, disjoint = 0;
+    for (uint64_t number = 0; number < 300; number++) {
+        uint64_t seed = number;
+        struct size_table table = {0};
+        struct size cut = ot_size_symbol(&table, (struct size_values){2, 1, 4, 2});
+        struct size rest = ot_size_symbol(&table, (struct size_values){3, 1, 4, 3});
+        struct size shape[] = {size_of(6), size_add(cut, rest), size_of(5)};
+        struct sized_geometry slices[2];
+        struct lattice lattices[2];
+        for (int i = 0; i < 2; i++) {
+            slices[i] = random_slice(&seed, cut, shape);
+            lattices[i] =
+                (struct lattice){slices[i].offset, RANK, slices[i].shape, slices[i].strides};
+        }
+        bool is_disjoint = !share(slices, NULL);
+        if (is_disjoint)
+            ot_keep_disjoint(lattices[0], lattices[1]);
+        for (int point = 0; is_disjoint && point < 16; point++, disjoint++) {
+            bool holds =
+                ot_size_table_evaluate(&table, (int64_t[]){1 + point % 4, 1 + point / 4}, values);
+            held += holds;
+            wrong += holds ? share(slices, values) : point == 9;
+        }
+        ot_size_table_release(&table);
+    }
+    tap_ok(!wrong && held > disjoint * 3 / 4, "slices stay apart at the %d of %d points that match",
+           held, disjoint);
+}
+
 static void test_limits(void)
 {
     struct size_table table = {0};
-    struct size n = ot_size_symbol(&table, (struct size_values){3, 2, INT64_C(1) << 40});
+    struct size n = ot_size_symbol(&table, (struct size_values){3, 2, INT64_C(1) << 40, 3});
     struct size square =
         size_add(size_mul(size_mul(n, n), size_of(4)), size_ceil_div(n, size_of(2)));
     struct text text = {0};
@@ -121,6 +193,7 @@ int main(void)
     tap_equal(wrong_multiples, 0, "what is called a multiple is one");
     tap_ok(wrong_forms == 0 && quotients > 0, "a polynomial has one form, and divides exactly");
     tap_equal(wrong_conditions, 0, "a table matches exactly where its answers hold");
+    test_disjoint_slices();
     test_limits();
     return tap_done();
 }
