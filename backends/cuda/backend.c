@@ -1,10 +1,8 @@
 /* The CUDA vtable. Each entry pushes the device's context and pops it again, so that it works on
- * any thread, and leaves the caller's own context as it was. In between it has the device's lock.
- */
+ * any thread, and leaves the caller's own context as it was. */
 #include "cuda_backend.h"
 
-/* After these the driver refuses every call in the context. */
-static bool is_sticky(CUresult result)
+bool ot_cuda_is_sticky(CUresult result)
 {
     switch (result) {
     case CUDA_ERROR_ECC_UNCORRECTABLE:
@@ -30,7 +28,7 @@ bool ot_cuda_fail(CUresult result, const char *call)
         return ot_fail(FAIL_DEVICE, "%s failed with CUDA error %d", call, (int)result);
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
         return ot_fail(FAIL_DEVICE_MEMORY, "%s found no room (%s)", call, name);
-    if (is_sticky(result))
+    if (ot_cuda_is_sticky(result))
         return ot_fail_with_hint(
             FAIL_DEVICE,
             "CUDA cannot go on after this: start the process again. "
@@ -43,50 +41,57 @@ bool ot_cuda_fail(CUresult result, const char *call)
 
 static bool try_to_enter(struct cuda_device *device)
 {
-    if (!TRY_CUDA(cuCtxPushCurrent, device->context))
-        return false;
-    cuda_lock(device);
-    return true;
+    return TRY_CUDA(cuCtxPushCurrent, device->context);
 }
 
 static bool enter(struct cuda_device *device)
 {
-    if (!CUDA(cuCtxPushCurrent, device->context))
-        return false;
-    cuda_lock(device);
-    return true;
+    return CUDA(cuCtxPushCurrent, device->context);
 }
 
-static bool leave(struct cuda_device *device, bool result)
+static bool leave(bool result)
 {
     CUcontext popped;
-    cuda_unlock(device);
     ot_cuda.cuCtxPopCurrent(&popped);
     return result;
 }
 
-static void *leave_with(struct cuda_device *device, void *result)
+static void *leave_with(void *result)
 {
-    leave(device, true);
+    leave(true);
+    return result;
+}
+
+/* For entries that may have queued work on memory. It is counted only now, so that a release that
+ * sees the count also finds the work in the stream. */
+static bool leave_after_work(struct backend_queue *queue, bool result)
+{
+    queue->commands++;
+    return leave(result);
+}
+
+static void *leave_after_work_with(struct backend_queue *queue, void *result)
+{
+    leave_after_work(queue, true);
     return result;
 }
 
 static struct backend_queue *queue_new(struct device *base, int priority)
 {
     struct cuda_device *device = cuda_device(base);
-    return enter(device) ? leave_with(device, ot_cuda_queue_new(device, priority)) : NULL;
+    return enter(device) ? leave_with(ot_cuda_queue_new(device, priority)) : NULL;
 }
 
 static bool launch(struct backend_queue *queue, const struct launch *launch)
 {
-    return enter(queue->device) && leave(queue->device, ot_cuda_launch(queue, launch));
+    return enter(queue->device) && leave_after_work(queue, ot_cuda_launch(queue, launch));
 }
 
 static bool upload_lent(struct backend_queue *queue, struct backend_buffer *buffer, size_t offset,
                         const void *data, size_t bytes)
 {
     return enter(queue->device) &&
-           leave(queue->device, ot_cuda_upload(queue, buffer->address + offset, data, bytes));
+           leave_after_work(queue, ot_cuda_upload(queue, buffer->address + offset, data, bytes));
 }
 
 static bool upload(struct backend_queue *queue, struct backend_buffer *buffer, size_t offset,
@@ -99,7 +104,7 @@ static bool upload(struct backend_queue *queue, struct backend_buffer *buffer, s
 
 static bool transfer(struct backend_queue *queue, const struct transfer *transfer)
 {
-    return enter(queue->device) && leave(queue->device, ot_cuda_transfer(queue, transfer));
+    return enter(queue->device) && leave_after_work(queue, ot_cuda_transfer(queue, transfer));
 }
 
 static struct backend_fence *upload_in_order(struct backend_queue *queue,
@@ -107,33 +112,29 @@ static struct backend_fence *upload_in_order(struct backend_queue *queue,
                                              const void *data, size_t bytes)
 {
     return enter(queue->device)
-               ? leave_with(queue->device,
-                            ot_cuda_upload_in_order(queue, buffer->address + offset, data, bytes))
+               ? leave_after_work_with(
+                     queue, ot_cuda_upload_in_order(queue, buffer->address + offset, data, bytes))
                : NULL;
 }
 
 static bool copy_across(struct backend_queue *queue, const struct peer_copy *copy)
 {
-    return enter(queue->device) && leave(queue->device, ot_cuda_copy_across(queue, copy));
+    return enter(queue->device) && leave_after_work(queue, ot_cuda_copy_across(queue, copy));
 }
 
 static struct backend_fence *download(struct backend_queue *queue, struct backend_buffer *buffer,
                                       size_t offset, void *host, size_t bytes)
 {
     return enter(queue->device)
-               ? leave_with(queue->device,
-                            ot_cuda_download(queue, buffer->address + offset, host, bytes))
+               ? leave_after_work_with(
+                     queue, ot_cuda_download(queue, buffer->address + offset, host, bytes))
                : NULL;
 }
 
 static bool call_native(struct backend_queue *queue, native_caller *call, const void *argument)
 {
-    struct cuda_device *device = queue->device;
-    if (!enter(device))
-        return false;
-    /* Another thread may record the queue's end meanwhile, so it is forgotten again afterwards. */
-    bool ok = ot_cuda_begin_command(queue) && UNLOCKED(device, call(queue->stream, argument));
-    return leave(device, ot_cuda_begin_command(queue) && ok);
+    return enter(queue->device) &&
+           leave_after_work(queue, ot_cuda_begin_command(queue) && call(queue->stream, argument));
 }
 
 static void *native_buffer(struct backend_buffer *buffer, size_t *offset)
@@ -146,8 +147,7 @@ static void *native_buffer(struct backend_buffer *buffer, size_t *offset)
 /* CUDA starts work without being asked. But the program's own must find every wait in place. */
 static bool submit(struct backend_queue *queue)
 {
-    return !queue->is_shared ||
-           (enter(queue->device) && leave(queue->device, ot_cuda_begin_command(queue)));
+    return !queue->is_shared || (enter(queue->device) && leave(ot_cuda_begin_command(queue)));
 }
 
 static void *queue_share(struct backend_queue *queue, void *native)
@@ -157,46 +157,40 @@ static void *queue_share(struct backend_queue *queue, void *native)
     bool ok = (!native || ot_cuda_move_queue(queue, native)) && ot_cuda_begin_command(queue);
     if (ok)
         queue->is_shared = true;
-    return leave_with(queue->device, ok ? queue->stream : NULL);
+    return leave_with(ok ? queue->stream : NULL);
 }
 
 /* The program's stream is let go even after a failure, since it may be destroyed now. */
 static void queue_unshare(struct backend_queue *queue)
 {
-    bool has_entered = enter(queue->device);
-    if (!has_entered)
-        cuda_lock(queue->device);
-    else if (!ot_cuda_begin_command(queue) || !ot_cuda_move_queue(queue, queue->own_stream))
-        CUDA_UNLOCKED(queue->device, cuStreamSynchronize, queue->stream);
-    queue->stream = queue->own_stream;
+    if (enter(queue->device))
+        leave_after_work(queue, (ot_cuda_begin_command(queue) &&
+                                 ot_cuda_move_queue(queue, queue->own_stream) &&
+                                 ot_cuda_begin_command(queue)) ||
+                                    CUDA(cuStreamSynchronize, queue->stream));
+    ot_cuda_set_stream(queue, queue->own_stream);
     queue->is_shared = false;
-    if (has_entered)
-        leave(queue->device, true);
-    else
-        cuda_unlock(queue->device);
 }
 
 static struct backend_fence *record(struct backend_queue *queue, bool timed)
 {
-    return enter(queue->device) ? leave_with(queue->device, ot_cuda_record(queue, timed)) : NULL;
+    return enter(queue->device) ? leave_with(ot_cuda_record(queue, timed)) : NULL;
 }
 
 static bool wait_for(struct backend_queue *queue, struct backend_fence *fence)
 {
-    return enter(queue->device) && leave(queue->device, ot_cuda_wait(queue, fence));
+    return enter(queue->device) && leave(ot_cuda_wait(queue, fence));
 }
 
 static bool fence_poll(struct backend_fence *fence, bool *reached)
 {
-    return enter(fence->queue->device) &&
-           leave(fence->queue->device, ot_cuda_fence_poll(fence, reached));
+    return enter(fence->queue->device) && leave(ot_cuda_fence_poll(fence, reached));
 }
 
 static bool fence_await(struct backend_fence *fence)
 {
-    struct cuda_device *device = fence->queue->device;
-    bool ok =
-        enter(device) && leave(device, CUDA_UNLOCKED(device, cuEventSynchronize, fence->event));
+    bool ok = fence->signal ? ot_cuda_await_signal(fence->signal)
+                            : enter(fence->queue->device) && leave(ot_cuda_await_event(fence));
     if (ok && fence->download)
         ot_cuda_finish_download(fence->download);
     return ok;
@@ -204,33 +198,23 @@ static bool fence_await(struct backend_fence *fence)
 
 static bool fence_elapsed(struct backend_fence *start, struct backend_fence *end, double *ms)
 {
-    float elapsed = 0;
-    bool ok =
-        enter(start->queue->device) &&
-        leave(start->queue->device, CUDA(cuEventElapsedTime, &elapsed, start->event, end->event));
-    *ms = elapsed;
-    return ok;
+    return enter(start->queue->device) && leave(ot_cuda_elapsed(start, end, ms));
 }
 
-static void fence_retain(struct backend_fence *fence)
+static struct backend_fence *signal_at_end(struct backend_queue *queue)
 {
-    cuda_lock(fence->queue->device);
-    ot_cuda_fence_retain(fence);
-    cuda_unlock(fence->queue->device);
+    return enter(queue->device) ? leave_with(ot_cuda_signal_at_end(queue)) : NULL;
 }
 
-static void fence_release(struct backend_fence *fence)
+static struct backend_fence *signal_after(struct backend_fence *fence)
 {
-    struct cuda_device *device = fence->queue->device;
-    cuda_lock(device);
-    ot_cuda_fence_release(fence);
-    cuda_unlock(device);
+    return enter(fence->queue->device) ? leave_with(ot_cuda_signal_after(fence)) : NULL;
 }
 
 static struct backend_fence *fence_wrap(struct device *base, void *event)
 {
     struct cuda_device *device = cuda_device(base);
-    return enter(device) ? leave_with(device, ot_cuda_fence_wrap(device, event)) : NULL;
+    return enter(device) ? leave_with(ot_cuda_fence_wrap(device, event)) : NULL;
 }
 
 static void *native_fence(struct backend_fence *fence)
@@ -240,20 +224,20 @@ static void *native_fence(struct backend_fence *fence)
 
 static struct backend_gate *hold(struct backend_queue *queue)
 {
-    return enter(queue->device) ? leave_with(queue->device, ot_cuda_hold(queue)) : NULL;
+    return enter(queue->device) ? leave_with(ot_cuda_hold(queue)) : NULL;
 }
 
 static struct backend_buffer *buffer_new(struct device *base, size_t bytes)
 {
     struct cuda_device *device = cuda_device(base);
-    return enter(device) ? leave_with(device, ot_cuda_buffer_new(device, bytes)) : NULL;
+    return enter(device) ? leave_with(ot_cuda_buffer_new(device, bytes)) : NULL;
 }
 
 static void buffer_release(struct device *base, struct backend_buffer *buffer)
 {
     if (try_to_enter(cuda_device(base))) {
         ot_cuda_buffer_release(cuda_device(base), buffer);
-        leave(cuda_device(base), true);
+        leave(true);
     }
     ot_free(buffer);
 }
@@ -261,21 +245,21 @@ static void buffer_release(struct device *base, struct backend_buffer *buffer)
 static bool host_new(struct device *base, size_t bytes, struct host_memory *memory)
 {
     struct cuda_device *device = cuda_device(base);
-    return enter(device) && leave(device, ot_cuda_host_new(device, bytes, memory));
+    return enter(device) && leave(ot_cuda_host_new(device, bytes, memory));
 }
 
 static bool host_wrap(struct device *base, size_t bytes, struct host_memory *memory)
 {
     struct cuda_device *device = cuda_device(base);
-    return enter(device) && leave(device, ot_cuda_host_wrap(device, bytes, memory));
+    return enter(device) && leave(ot_cuda_host_wrap(device, bytes, memory));
 }
 
 static void host_release(struct device *base, struct host_memory *memory)
 {
     struct cuda_device *device = cuda_device(base);
     if (try_to_enter(device)) {
-        ot_cuda_host_release(device, memory);
-        leave(device, true);
+        ot_cuda_host_release(memory);
+        leave(true);
     } else {
         ot_free(memory->buffer);
     }
@@ -284,29 +268,24 @@ static void host_release(struct device *base, struct host_memory *memory)
 static struct backend_program *build(struct device *base, const char *source)
 {
     struct cuda_device *device = cuda_device(base);
-    return enter(device) ? leave_with(device, ot_cuda_build(device, source)) : NULL;
+    return enter(device) ? leave_with(ot_cuda_build(device, source)) : NULL;
 }
 
 static struct backend_program *load(struct device *base, const void *binary, size_t bytes)
 {
     struct cuda_device *device = cuda_device(base);
-    return try_to_enter(device) ? leave_with(device, ot_cuda_load_program(device, binary, bytes))
-                                : NULL;
+    return try_to_enter(device) ? leave_with(ot_cuda_load_program(device, binary, bytes)) : NULL;
 }
 
 static struct backend_kernel *kernel_new(struct backend_program *program, const char *name)
 {
-    CUfunction function = NULL;
-    bool ok = enter(program->device) &&
-              leave(program->device, CUDA_UNLOCKED(program->device, cuModuleGetFunction, &function,
-                                                   program->module, name));
-    return ok ? (struct backend_kernel *)function : NULL;
+    return enter(program->device) ? leave_with(ot_cuda_kernel_new(program, name)) : NULL;
 }
 
-/* A function belongs to its module. */
+/* Its function belongs to the module. */
 static void kernel_release(struct backend_kernel *kernel)
 {
-    (void)kernel;
+    ot_free(kernel);
 }
 
 static void program_release(struct backend_program *program)
@@ -314,33 +293,32 @@ static void program_release(struct backend_program *program)
     struct cuda_device *device = program->device;
     if (try_to_enter(device)) {
         ot_cuda_program_release(program);
-        leave(device, true);
+        leave(true);
     }
 }
 
 static struct backend_graph *graph_new(struct device *base)
 {
     struct cuda_device *device = cuda_device(base);
-    return enter(device) ? leave_with(device, ot_cuda_graph_new(device)) : NULL;
+    return enter(device) ? leave_with(ot_cuda_graph_new(device)) : NULL;
 }
 
 static bool graph_add(struct backend_graph *graph, const struct launch *launch,
                       const uint32_t *after, uint32_t after_count)
 {
     return enter(ot_cuda_graph_device(graph)) &&
-           leave(ot_cuda_graph_device(graph), ot_cuda_graph_add(graph, launch, after, after_count));
+           leave(ot_cuda_graph_add(graph, launch, after, after_count));
 }
 
 static bool graph_update(struct backend_graph *graph, uint32_t node, const struct launch *launch)
 {
     return ot_cuda_graph_has(graph, node, launch) ||
-           (enter(ot_cuda_graph_device(graph)) &&
-            leave(ot_cuda_graph_device(graph), ot_cuda_graph_update(graph, node, launch)));
+           (enter(ot_cuda_graph_device(graph)) && leave(ot_cuda_graph_update(graph, node, launch)));
 }
 
 static bool graph_launch(struct backend_queue *queue, struct backend_graph *graph)
 {
-    return enter(queue->device) && leave(queue->device, ot_cuda_graph_launch(queue, graph));
+    return enter(queue->device) && leave_after_work(queue, ot_cuda_graph_launch(queue, graph));
 }
 
 static void graph_release(struct backend_graph *graph)
@@ -348,14 +326,14 @@ static void graph_release(struct backend_graph *graph)
     struct cuda_device *device = ot_cuda_graph_device(graph);
     if (try_to_enter(device)) {
         ot_cuda_graph_release(graph);
-        leave(device, true);
+        leave(true);
     }
 }
 
 #ifdef HAVE_CUBLAS
 static bool multiply(struct backend_queue *queue, const struct library_product *product)
 {
-    return enter(queue->device) && leave(queue->device, ot_cuda_multiply(queue, product));
+    return enter(queue->device) && leave_after_work(queue, ot_cuda_multiply(queue, product));
 }
 #endif
 
@@ -382,10 +360,12 @@ const struct backend ot_cuda_backend = {
     .fence_poll = fence_poll,
     .fence_await = fence_await,
     .fence_elapsed = fence_elapsed,
-    .fence_retain = fence_retain,
-    .fence_release = fence_release,
+    .fence_retain = ot_cuda_fence_retain,
+    .fence_release = ot_cuda_fence_release,
     .hold = hold,
     .let_go = ot_cuda_let_go,
+    .signal_at_end = signal_at_end,
+    .signal_after = signal_after,
     .buffer_new = buffer_new,
     .buffer_release = buffer_release,
     .host_new = host_new,

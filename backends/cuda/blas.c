@@ -9,10 +9,25 @@ static struct {
 
 #define SYMBOL(name) CALL_SYMBOL(blas, name)
 
-bool ot_cuda_load_blas(void)
+/* A handle serves one thread at a time. */
+struct blas_handle {
+    cublasHandle_t handle;
+    struct blas_handle *next_spare;
+};
+
+static bool is_loaded;
+
+static void load(void)
 {
     static const struct call_symbol symbols[] = {BLAS_CALLS(SYMBOL)};
-    return ot_cuda_load_toolkit_library("cublas", symbols, COUNT_OF(symbols));
+    is_loaded = ot_cuda_load_toolkit_library("cublas", symbols, COUNT_OF(symbols));
+}
+
+bool ot_cuda_load_blas(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return is_loaded;
 }
 
 static bool blas_ok(cublasStatus_t status, const char *call)
@@ -24,13 +39,21 @@ static bool blas_ok(cublasStatus_t status, const char *call)
 
 #define BLAS(function, ...) blas_ok(blas.function(__VA_ARGS__), #function)
 
-/* Making the handle is slow and takes device memory, so it waits for the first product. */
-static bool make_handle(struct cuda_device *device)
+/* Making a handle is slow and takes device memory, so it is done only when none is free. */
+static struct blas_handle *take_handle(struct cuda_device *device)
 {
-    cublasHandle_t handle;
-    if (!device->blas && BLAS(cublasCreate, &handle))
-        device->blas = handle;
-    return device->blas;
+    cuda_lock(device);
+    struct blas_handle *taken = device->spare_blas_handles;
+    if (taken)
+        device->spare_blas_handles = taken->next_spare;
+    cuda_unlock(device);
+    if (taken)
+        return taken;
+    taken = ot_alloc(sizeof *taken);
+    if (taken && BLAS(cublasCreate, &taken->handle))
+        return taken;
+    ot_free(taken);
+    return NULL;
 }
 
 static void *pointer_to(const struct library_product *product, int matrix)
@@ -51,15 +74,13 @@ static cublasOperation_t operation_of(const struct matrix_layout *layout)
          &(type){0}, pointer_to(product, PRODUCT_C), c->line_stride, c->batch_stride,      \
          shape->batches)
 
-static bool queue_product(struct backend_queue *queue, const struct library_product *product)
+static bool queue_product(cublasHandle_t handle, CUstream stream,
+                          const struct library_product *product)
 {
-    if (!make_handle(queue->device))
-        return false;
-    cublasHandle_t handle = queue->device->blas;
     const struct product_shape *shape = product->shape;
     const struct matrix_layout *a = &shape->layouts[PRODUCT_A], *b = &shape->layouts[PRODUCT_B],
                                *c = &shape->layouts[PRODUCT_C];
-    if (!BLAS(cublasSetStream, handle, queue->stream))
+    if (!BLAS(cublasSetStream, handle, stream))
         return false;
     return shape->dtype == OPTRACE_F32 ? GEMM(cublasSgemmStridedBatched, float)
                                        : GEMM(cublasDgemmStridedBatched, double);
@@ -68,12 +89,13 @@ static bool queue_product(struct backend_queue *queue, const struct library_prod
 bool ot_cuda_multiply(struct backend_queue *queue, const struct library_product *product)
 {
     struct cuda_device *device = queue->device;
-    if (!ot_cuda_begin_command(queue))
+    struct blas_handle *taken = ot_cuda_begin_command(queue) ? take_handle(device) : NULL;
+    if (!taken)
         return false;
-    cuda_unlock(device);
-    pthread_mutex_lock(&device->blas_lock);
-    bool ok = queue_product(queue, product);
-    pthread_mutex_unlock(&device->blas_lock);
+    bool ok = queue_product(taken->handle, queue->stream, product);
     cuda_lock(device);
-    return ot_cuda_begin_command(queue) && ok;
+    taken->next_spare = device->spare_blas_handles;
+    device->spare_blas_handles = taken;
+    cuda_unlock(device);
+    return ok;
 }

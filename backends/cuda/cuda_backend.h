@@ -1,6 +1,8 @@
-/* What the files of the CUDA back end share.
- * The vtable's entries in backend.c make the context current and take the device's lock; everything
- * here takes that as done. */
+/* What the files of the CUDA back end share. The vtable's entries in backend.c make the context
+ * current, and everything here takes that as done.
+ *
+ * Any call to the driver may block until a gate opens: a full stream blocks its caller, and a
+ * module that is being loaded blocks all callers. So no lock is ever held across one. */
 #ifndef OT_BACKENDS_CUDA_BACKEND_H
 #define OT_BACKENDS_CUDA_BACKEND_H
 
@@ -20,10 +22,13 @@ struct argument_list {
     ARRAY(void *) pointers;
 };
 
+/* One thread at a time owns a queue. Others read `stream` and `last`, and set the follower, under
+ * the device's lock. */
 struct backend_queue {
     struct cuda_device *device;
     CUstream stream, own_stream; /* they differ while it runs on one of the program's */
     atomic_bool is_shared;
+    atomic_uint visitors; /* other threads that are recording on the program's stream */
     struct backend_queue *next;
     uint64_t records;           /* numbers its fences */
     struct backend_fence *last; /* stands for all that the stream has been given, or is null */
@@ -31,7 +36,8 @@ struct backend_queue {
     /* That queue's fences come after `last`, from this number on. */
     struct backend_queue *follower;
     uint64_t follower_from;
-    bool is_followed_by_releases;
+    /* The calls that have queued work, and how many of them the stream of releases waits for. */
+    _Atomic uint64_t commands, commands_followed;
     struct argument_list arguments;
     struct courier *courier; /* see transfer.c */
 };
@@ -42,36 +48,47 @@ struct cuda_device {
     CUcontext context;
     int architecture;     /* to compile for: 90 is sm_90 */
     bool compiles_to_ptx; /* the device is newer than NVRTC */
-
-    /* Guards the rest, and the books of the queues and fences, which refer to one another. */
-    pthread_mutex_t lock;
-    struct backend_queue *queues;
-    struct backend_queue outside;          /* has the fences that stand for the program's events */
-    struct backend_fence *spare_fences[2]; /* by whether they are timed */
+    int max_shared_bytes; /* of a block */
 
     CUmemoryPool pool;
-    CUstream allocations;           /* never waits for anything */
-    struct backend_queue *releases; /* follows all the other queues */
+    CUstream allocations; /* never waits for anything */
+    CUstream releases;    /* follows all the queues */
+
+    atomic_bool is_probed; /* see gate.c */
+    _Atomic CUresult fault;
+
+    pthread_mutex_t lock; /* guards the rest */
+    struct backend_queue *queues;
+    struct backend_queue outside;          /* has the fences that are of no queue */
+    struct backend_fence *spare_fences[2]; /* by whether they are timed */
+    struct flag *spare_flags;
+    struct blas_handle *spare_blas_handles;
+    ARRAY(struct backend_fence *) anchors; /* see clock.c */
+    ARRAY(struct cuda_device *) peers;     /* those that it has asked to reach */
 
     struct staging *staging[STAGING_SIZES]; /* the oldest come first */
     size_t staging_bytes;
-    unsigned char *slab; /* pinned memory that is not yet in any staging buffer */
+    unsigned char *slab; /* pinned memory that has not been given out yet */
     size_t slab_bytes;
 
     struct backend_program *retired;
-
-    pthread_mutex_t blas_lock; /* guards the handle; it is taken without the other */
-    void *blas;
 };
 
 struct backend_fence {
     struct backend_queue *queue;
     CUevent event;
     uint64_t number;
-    uint32_t references;
+    atomic_uint references;
     bool is_timed;
+    _Atomic double clock_ms; /* NaN until clock.c has needed it */
     struct backend_fence *next_spare;
     struct download *download; /* if set, the event is borrowed from the download's own fence */
+    struct signal *signal;     /* if set, there is no event; see gate.c */
+};
+
+struct backend_kernel {
+    CUfunction function;
+    atomic_uint max_shared_bytes; /* that a launch may add; 0 until one does */
 };
 
 struct backend_buffer {
@@ -99,7 +116,10 @@ static inline void *cuda_pointer(CUdeviceptr address)
     return pointer;
 }
 
+/* After these the driver refuses every call in the context. */
+bool ot_cuda_is_sticky(CUresult result);
 bool ot_cuda_fail(CUresult result, const char *call);
+bool ot_cuda_compiler_ok(nvrtcResult result, const char *call);
 
 static inline bool cuda_ok(CUresult result, const char *call)
 {
@@ -107,6 +127,7 @@ static inline bool cuda_ok(CUresult result, const char *call)
 }
 
 #define CUDA(function, ...) cuda_ok(ot_cuda.function(__VA_ARGS__), #function)
+#define NVRTC(function, ...) ot_cuda_compiler_ok(ot_cuda.function(__VA_ARGS__), #function)
 /* For work that sets no error. */
 #define TRY_CUDA(function, ...) (ot_cuda.function(__VA_ARGS__) == CUDA_SUCCESS)
 
@@ -119,18 +140,6 @@ static inline void cuda_unlock(struct cuda_device *device)
 {
     pthread_mutex_unlock(&device->lock);
 }
-
-static inline bool cuda_lock_again(struct cuda_device *device, bool result)
-{
-    cuda_lock(device);
-    return result;
-}
-
-/* For work that may take long: waits, the compiler, and launches, which block on a full stream.
- * Loading code and pinning memory may wait for a gate, whose opener needs the lock. */
-#define UNLOCKED(device, work) (cuda_unlock(device), cuda_lock_again(device, work))
-#define CUDA_UNLOCKED(device, function, ...) \
-    UNLOCKED(device, cuda_ok(ot_cuda.function(__VA_ARGS__), #function))
 
 /* In device.c. These need no current context. */
 int ot_cuda_count_devices(struct text *why_none);
@@ -157,50 +166,65 @@ struct backend_fence *ot_cuda_fence_wrap(struct cuda_device *device, CUevent eve
 /* In host_memory.c. */
 bool ot_cuda_host_new(struct cuda_device *device, size_t bytes, struct host_memory *memory);
 bool ot_cuda_host_wrap(struct cuda_device *device, size_t bytes, struct host_memory *memory);
-void ot_cuda_host_release(struct cuda_device *device, struct host_memory *memory);
+void ot_cuda_host_release(struct host_memory *memory);
 bool ot_cuda_transfer(struct backend_queue *queue, const struct transfer *transfer);
 
 /* In queue.c. */
 struct backend_queue *ot_cuda_queue_new(struct cuda_device *device, int priority);
-/* Comes before anything is put into the queue's stream, and again after it if the lock was dropped
- * for that, since a release may have recorded the queue's end meanwhile. */
+/* Comes before anything is put into the queue's stream. */
 bool ot_cuda_begin_command(struct backend_queue *queue);
 /* Moves the queue to a stream, after all that it holds. */
 bool ot_cuda_move_queue(struct backend_queue *queue, CUstream stream);
-/* The caller records its event. */
-struct backend_fence *ot_cuda_take_fence(struct backend_queue *queue, bool timed);
+/* The same with no order. On return, no thread uses the old stream if that was the program's. */
+void ot_cuda_set_stream(struct backend_queue *queue, CUstream stream);
 struct backend_fence *ot_cuda_record(struct backend_queue *queue, bool timed);
+/* For a thread that does not own the queue. The fence leaves out waits that no command follows. */
+struct backend_fence *ot_cuda_record_as_visitor(struct backend_queue *queue);
+struct backend_fence *ot_cuda_record_stream(struct cuda_device *device, CUstream stream);
 bool ot_cuda_wait(struct backend_queue *queue, struct backend_fence *fence);
 bool ot_cuda_fence_poll(struct backend_fence *fence, bool *reached);
-/* These two need no current context. */
+bool ot_cuda_await_event(struct backend_fence *fence);
+/* These two make no driver call. */
 void ot_cuda_fence_retain(struct backend_fence *fence);
 void ot_cuda_fence_release(struct backend_fence *fence);
 
+/* In gate.c. The last three make no driver call. */
+struct backend_gate *ot_cuda_hold(struct backend_queue *queue);
+struct backend_fence *ot_cuda_signal_at_end(struct backend_queue *queue);
+struct backend_fence *ot_cuda_signal_after(struct backend_fence *fence);
+bool ot_cuda_await_signal(const struct signal *signal);
+void ot_cuda_signal_release(struct signal *signal);
+void ot_cuda_let_go(struct backend_gate *gate);
+
+/* In clock.c. */
+bool ot_cuda_elapsed(struct backend_fence *start, struct backend_fence *end, double *ms);
+
 /* In memory.c. */
 bool ot_cuda_open_memory(struct cuda_device *device);
-/* Puts the queue of releases after all the work that has been queued. */
+/* Puts the stream of releases after all the work that has been queued. */
 bool ot_cuda_follow_all_queues(struct cuda_device *device);
 struct backend_buffer *ot_cuda_buffer_new(struct cuda_device *device, size_t bytes);
 void ot_cuda_buffer_release(struct cuda_device *device, struct backend_buffer *buffer);
+bool ot_cuda_copy_across(struct backend_queue *queue, const struct peer_copy *copy);
 
 /* In transfer.c. */
+/* Mapped memory that is never freed. The size is a multiple of 64, and at most 4 MiB. */
+void *ot_cuda_pin(struct cuda_device *device, size_t bytes);
 bool ot_cuda_upload(struct backend_queue *queue, CUdeviceptr to, const void *data, size_t bytes);
 struct backend_fence *ot_cuda_upload_in_order(struct backend_queue *queue, CUdeviceptr to,
                                               const void *data, size_t bytes);
-bool ot_cuda_copy_across(struct backend_queue *queue, const struct peer_copy *copy);
 struct backend_fence *ot_cuda_download(struct backend_queue *queue, CUdeviceptr from, void *host,
                                        size_t bytes);
 /* Once the download's fence is reached. */
 void ot_cuda_finish_download(struct download *download);
 void ot_cuda_download_release(struct download *download);
-struct backend_gate *ot_cuda_hold(struct backend_queue *queue);
-void ot_cuda_let_go(struct backend_gate *gate);
 
 /* In program.c. */
 struct backend_program *ot_cuda_build(struct cuda_device *device, const char *source);
 struct backend_program *ot_cuda_load_program(struct cuda_device *device, const void *binary,
                                              size_t bytes);
 void *ot_cuda_binary_of(struct backend_program *program, size_t *bytes);
+struct backend_kernel *ot_cuda_kernel_new(struct backend_program *program, const char *name);
 void ot_cuda_program_release(struct backend_program *program);
 
 /* In launch.c. */

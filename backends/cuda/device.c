@@ -8,7 +8,7 @@ enum { PARAMETER_BYTES = 4096 };
 
 struct survey {
     CUdevice id;
-    int architecture, multiprocessors, has_pools;
+    int architecture, multiprocessors, has_pools, max_shared_bytes;
     int compiled_for; /* the newest up to its own that NVRTC knows, or 0 */
 };
 
@@ -26,16 +26,15 @@ int ot_cuda_count_devices(struct text *why_none)
 static bool choose_architecture(struct survey *survey)
 {
     int count = 0;
-    ot_cuda.nvrtcGetNumSupportedArchs(&count);
-    int *known = ot_alloc_zeroed((size_t)count + 1, sizeof *known);
-    if (!known)
+    if (!NVRTC(nvrtcGetNumSupportedArchs, &count))
         return false;
-    ot_cuda.nvrtcGetSupportedArchs(known);
-    for (int i = 0; i < count; i++)
+    int *known = ot_alloc_zeroed((size_t)count + 1, sizeof *known);
+    bool ok = known && NVRTC(nvrtcGetSupportedArchs, known);
+    for (int i = 0; ok && i < count; i++)
         if (known[i] <= survey->architecture && known[i] > survey->compiled_for)
             survey->compiled_for = known[i];
     ot_free(known);
-    return true;
+    return ok;
 }
 
 #define ASK(what, answer) \
@@ -49,13 +48,13 @@ static bool describe(int ordinal, struct survey *survey, struct device_info *inf
         !ASK(COMPUTE_CAPABILITY_MINOR, minor) ||
         !ASK(MULTIPROCESSOR_COUNT, survey->multiprocessors) ||
         !ASK(MEMORY_POOLS_SUPPORTED, survey->has_pools) ||
+        !ASK(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, survey->max_shared_bytes) ||
         !CUDA(cuDeviceTotalMem, &memory, survey->id) ||
         !CUDA(cuDeviceGetName, info->model, (int)sizeof info->model, survey->id))
         return false;
     survey->architecture = 10 * major + minor;
-    if (!choose_architecture(survey))
+    if (!choose_architecture(survey) || !NVRTC(nvrtcVersion, &compiler_major, &compiler_minor))
         return false;
-    ot_cuda.nvrtcVersion(&compiler_major, &compiler_minor);
     snprintf(info->fingerprint, sizeof info->fingerprint, "cuda %s sm_%d nvrtc %d.%d", info->model,
              survey->architecture, compiler_major, compiler_minor);
     /* One that cannot be opened yields to every other device. */
@@ -109,7 +108,6 @@ struct device *ot_cuda_open_native(const struct native_home *home)
     device->context = home->context;
     device->outside.device = device;
     pthread_mutex_init(&device->lock, NULL);
-    pthread_mutex_init(&device->blas_lock, NULL);
     if (!ok || !open_context(device)) {
         ot_free(device);
         return NULL;
@@ -117,13 +115,14 @@ struct device *ot_cuda_open_native(const struct native_home *home)
     device->base.home = (struct native_home){.context = device->context, .ordinal = home->ordinal};
     device->architecture = survey.compiled_for;
     device->compiles_to_ptx = survey.compiled_for != survey.architecture;
+    device->max_shared_bytes = survey.max_shared_bytes;
     struct target *target = &device->base.target;
     *target = ot_typical_target(DIALECT_CUDA);
     target->compute_units = survey.multiprocessors;
     target->parameter_bytes = PARAMETER_BYTES;
     target->largest_buffer = device->base.info.memory_bytes;
 #ifdef HAVE_CUBLAS
-    target->has_library_matmul = ot_cuda_load_blas();
+    target->load_library_matmul = ot_cuda_load_blas;
 #endif
     return &device->base;
 }

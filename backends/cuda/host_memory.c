@@ -4,14 +4,14 @@
 bool ot_cuda_host_new(struct cuda_device *device, size_t bytes, struct host_memory *memory)
 {
     CUdeviceptr on_device;
-    if (!CUDA_UNLOCKED(device, cuMemHostAlloc, &memory->pinning, bytes,
-                       CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP))
+    if (!CUDA(cuMemHostAlloc, &memory->pinning, bytes,
+              CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP))
         return false;
     memory->address = memory->pinning;
     if (CUDA(cuMemHostGetDevicePointer, &on_device, memory->pinning, 0))
         memory->buffer = ot_cuda_buffer_wrap(&device->base, cuda_pointer(on_device));
     if (!memory->buffer)
-        ot_cuda_host_release(device, memory);
+        ot_cuda_host_release(memory);
     return memory->buffer;
 }
 
@@ -31,10 +31,10 @@ bool ot_cuda_host_wrap(struct cuda_device *device, size_t bytes, struct host_mem
     return memory->buffer;
 }
 
-void ot_cuda_host_release(struct cuda_device *device, struct host_memory *memory)
+void ot_cuda_host_release(struct host_memory *memory)
 {
     if (memory->pinning)
-        UNLOCKED(device, TRY_CUDA(cuMemFreeHost, memory->pinning));
+        ot_cuda.cuMemFreeHost(memory->pinning);
     ot_free(memory->buffer);
 }
 
@@ -43,7 +43,6 @@ void ot_cuda_host_release(struct cuda_device *device, struct host_memory *memory
  * it. */
 bool ot_cuda_transfer(struct backend_queue *queue, const struct transfer *transfer)
 {
-    struct cuda_device *device = queue->device;
     CUdeviceptr address = transfer->buffer->address + transfer->offset;
     struct pointer_facts source;
     if (transfer->is_upload && !ot_cuda_look_at(transfer->host, &source))
@@ -56,9 +55,7 @@ bool ot_cuda_transfer(struct backend_queue *queue, const struct transfer *transf
         return end;
     }
     return ot_cuda_begin_command(queue) &&
-           (transfer->is_upload ? CUDA_UNLOCKED(device, cuMemcpyHtoDAsync, address, transfer->host,
-                                                transfer->bytes, queue->stream)
-                                : CUDA_UNLOCKED(device, cuMemcpyDtoHAsync, transfer->host, address,
-                                                transfer->bytes, queue->stream)) &&
-           ot_cuda_begin_command(queue);
+           (transfer->is_upload
+                ? CUDA(cuMemcpyHtoDAsync, address, transfer->host, transfer->bytes, queue->stream)
+                : CUDA(cuMemcpyDtoHAsync, transfer->host, address, transfer->bytes, queue->stream));
 }

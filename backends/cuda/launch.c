@@ -5,7 +5,7 @@
 
 struct graph_node {
     CUgraphNode handle;
-    struct backend_kernel *kernel; /* null while the node's arguments are not known */
+    CUfunction function; /* null while the node's arguments are not known */
     uint32_t groups, group_size;
     ARRAY(CUdeviceptr) addresses;
     ARRAY(unsigned char) values;
@@ -33,7 +33,7 @@ static bool describe(const struct launch *launch, struct argument_list *argument
     for (uint32_t i = 0; i < launch->buffer_count; i++)
         arguments->pointers.items[i] = &launch->buffers[i]->address;
     arguments->pointers.items[launch->buffer_count] = (void *)launch->values;
-    *parameters = (CUDA_KERNEL_NODE_PARAMS){.func = (CUfunction)launch->kernel,
+    *parameters = (CUDA_KERNEL_NODE_PARAMS){.func = launch->kernel->function,
                                             .gridDimX = launch->groups,
                                             .gridDimY = at_least_one(launch->y.groups),
                                             .gridDimZ = at_least_one(launch->z.groups),
@@ -48,10 +48,9 @@ bool ot_cuda_launch(struct backend_queue *queue, const struct launch *launch)
 {
     CUDA_KERNEL_NODE_PARAMS call;
     return describe(launch, &queue->arguments, &call) && ot_cuda_begin_command(queue) &&
-           CUDA_UNLOCKED(queue->device, cuLaunchKernel, call.func, call.gridDimX, call.gridDimY,
-                         call.gridDimZ, call.blockDimX, call.blockDimY, call.blockDimZ, 0,
-                         queue->stream, call.kernelParams, NULL) &&
-           ot_cuda_begin_command(queue);
+           CUDA(cuLaunchKernel, call.func, call.gridDimX, call.gridDimY, call.gridDimZ,
+                call.blockDimX, call.blockDimY, call.blockDimZ, 0, queue->stream, call.kernelParams,
+                NULL);
 }
 
 struct backend_graph *ot_cuda_graph_new(struct cuda_device *device)
@@ -72,7 +71,7 @@ struct cuda_device *ot_cuda_graph_device(const struct backend_graph *graph)
 
 static bool remember(struct graph_node *node, const struct launch *launch)
 {
-    node->kernel = NULL;
+    node->function = NULL;
     node->addresses.count = node->values.count = 0;
     if (!ARRAY_RESERVE(node->addresses, launch->buffer_count) ||
         !ARRAY_RESERVE(node->values, launch->value_bytes))
@@ -81,7 +80,7 @@ static bool remember(struct graph_node *node, const struct launch *launch)
         node->addresses.items[i] = launch->buffers[i]->address;
     if (launch->value_bytes)
         memcpy(node->values.items, launch->values, launch->value_bytes);
-    node->kernel = launch->kernel;
+    node->function = launch->kernel->function;
     node->groups = launch->groups;
     node->group_size = launch->group_size;
     return true;
@@ -91,7 +90,7 @@ bool ot_cuda_graph_has(const struct backend_graph *graph, uint32_t index,
                        const struct launch *launch)
 {
     const struct graph_node *node = &graph->nodes.items[index];
-    if (node->kernel != launch->kernel || node->groups != launch->groups ||
+    if (node->function != launch->kernel->function || node->groups != launch->groups ||
         node->group_size != launch->group_size)
         return false;
     for (uint32_t i = 0; i < launch->buffer_count; i++)
@@ -122,8 +121,7 @@ bool ot_cuda_graph_add(struct backend_graph *graph, const struct launch *launch,
 static bool instantiate(struct backend_graph *graph)
 {
     CUgraphExec instance;
-    if (!graph->instance &&
-        CUDA_UNLOCKED(graph->device, cuGraphInstantiateWithFlags, &instance, graph->definition, 0))
+    if (!graph->instance && CUDA(cuGraphInstantiateWithFlags, &instance, graph->definition, 0))
         graph->instance = instance;
     return graph->instance;
 }
@@ -141,8 +139,7 @@ bool ot_cuda_graph_update(struct backend_graph *graph, uint32_t index, const str
 bool ot_cuda_graph_launch(struct backend_queue *queue, struct backend_graph *graph)
 {
     return instantiate(graph) && ot_cuda_begin_command(queue) &&
-           CUDA_UNLOCKED(queue->device, cuGraphLaunch, graph->instance, queue->stream) &&
-           ot_cuda_begin_command(queue);
+           CUDA(cuGraphLaunch, graph->instance, queue->stream);
 }
 
 /* The driver frees an instance that is in flight when it has finished. */

@@ -32,9 +32,10 @@ static void *open_in(const char *folder, const char *name, const char *version)
     return dlopen(path, RTLD_LAZY | RTLD_LOCAL);
 }
 
-bool ot_cuda_load_toolkit_library(const char *name, const struct call_symbol *symbols, size_t count)
+static bool load_up_to(int newest_major, const char *name, const struct call_symbol *symbols,
+                       size_t count)
 {
-    for (int major = driver_major; major >= OLDEST_MAJOR; major--) {
+    for (int major = newest_major; major >= OLDEST_MAJOR; major--) {
         char version[16];
         snprintf(version, sizeof version, "%d", major);
         void *library = open_in("", name, version);
@@ -44,6 +45,11 @@ bool ot_cuda_load_toolkit_library(const char *name, const struct call_symbol *sy
             return true;
     }
     return false;
+}
+
+bool ot_cuda_load_toolkit_library(const char *name, const struct call_symbol *symbols, size_t count)
+{
+    return load_up_to(driver_major, name, symbols, count);
 }
 
 #define SYMBOL(name) CALL_SYMBOL(ot_cuda, name)
@@ -81,29 +87,36 @@ static bool load_driver(void)
     return !cause;
 }
 
-static void load_compiler(void)
+bool ot_cuda_load_compiler(int newest_major)
 {
     static const struct call_symbol symbols[] = {COMPILER_CALLS(SYMBOL)};
     int major, minor;
-    if (!ot_cuda_load_toolkit_library("nvrtc", symbols, COUNT_OF(symbols)) ||
-        ot_cuda.nvrtcVersion(&major, &minor) != NVRTC_SUCCESS) {
-        snprintf(why_not, sizeof why_not,
-                 "the driver runs CUDA %d, but no NVRTC up to that version is on the library path "
-                 "or in %.200s: install libnvrtc.so.%d",
-                 driver_major, CUDA_LIBDIR, driver_major);
-        return;
-    }
+    if (!load_up_to(newest_major, "nvrtc", symbols, COUNT_OF(symbols)) ||
+        ot_cuda.nvrtcVersion(&major, &minor) != NVRTC_SUCCESS)
+        return false;
     /* NVRTC opens this by its bare name, which finds it off the library path once it is loaded. */
     char version[32];
     snprintf(version, sizeof version, "%d.%d", major, minor);
     if (!open_in("", "nvrtc-builtins", version))
         open_in(CUDA_LIBDIR "/", "nvrtc-builtins", version);
+    return true;
+}
+
+const char *ot_cuda_compiler_path(void)
+{
+    void *address;
+    Dl_info found;
+    memcpy((void *)&address, (const void *)&ot_cuda.nvrtcVersion, sizeof address);
+    return dladdr(address, &found) ? found.dli_fname : "";
 }
 
 static void load(void)
 {
-    if (load_driver())
-        load_compiler();
+    if (load_driver() && !ot_cuda_load_compiler(driver_major))
+        snprintf(why_not, sizeof why_not,
+                 "the driver runs CUDA %d, but no NVRTC up to that version is on the library path "
+                 "or in %.200s: install libnvrtc.so.%d",
+                 driver_major, CUDA_LIBDIR, driver_major);
 }
 
 const char *ot_cuda_load(void)

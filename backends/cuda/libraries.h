@@ -17,6 +17,7 @@
     X(cuDeviceGetName)                \
     X(cuDeviceGetAttribute)           \
     X(cuDeviceTotalMem)               \
+    X(cuDeviceCanAccessPeer)          \
     X(cuDevicePrimaryCtxRetain)       \
     X(cuDevicePrimaryCtxRelease)      \
     X(cuDevicePrimaryCtxGetState)     \
@@ -24,12 +25,15 @@
     X(cuCtxGetDevice)                 \
     X(cuCtxPushCurrent)               \
     X(cuCtxPopCurrent)                \
+    X(cuCtxEnablePeerAccess)          \
     X(cuStreamCreateWithPriority)     \
     X(cuStreamGetCtx)                 \
     X(cuStreamDestroy)                \
+    X(cuStreamQuery)                  \
     X(cuStreamSynchronize)            \
     X(cuStreamWaitEvent)              \
     X(cuStreamWaitValue32)            \
+    X(cuStreamWriteValue32)           \
     X(cuEventCreate)                  \
     X(cuEventRecord)                  \
     X(cuEventQuery)                   \
@@ -38,6 +42,7 @@
     X(cuMemPoolCreate)                \
     X(cuMemPoolDestroy)               \
     X(cuMemPoolSetAttribute)          \
+    X(cuMemPoolSetAccess)             \
     X(cuMemPoolTrimTo)                \
     X(cuMemAllocFromPoolAsync)        \
     X(cuMemFreeAsync)                 \
@@ -52,6 +57,8 @@
     X(cuModuleLoadData)               \
     X(cuModuleUnload)                 \
     X(cuModuleGetFunction)            \
+    X(cuFuncGetAttribute)             \
+    X(cuFuncSetAttribute)             \
     X(cuLaunchKernel)                 \
     X(cuGraphCreate)                  \
     X(cuGraphDestroy)                 \
@@ -101,8 +108,16 @@ extern struct cuda_calls {
 
 /* Loads and starts the driver and NVRTC, once. Sets no error. Gives null, or why it cannot. */
 const char *ot_cuda_load(void);
+/* Loads NVRTC alone, up to that major version, for a program that needs no driver. */
+bool ot_cuda_load_compiler(int newest_major);
+const char *ot_cuda_compiler_path(void);
 /* Loads the newest lib<name> that the driver can run. Sets no error. */
 bool ot_cuda_load_toolkit_library(const char *name, const struct call_symbol *symbols,
                                   size_t count);
+
+/* In compiler.c. The architecture is such as "sm_90", and the option may be null. The caller
+ * destroys the unit unless it is null, after a failure too. */
+nvrtcResult ot_cuda_compile(const char *source, const char *architecture, const char *extra_option,
+                            nvrtcProgram *unit);
 
 #endif

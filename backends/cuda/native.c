@@ -80,12 +80,9 @@ struct backend_fence *ot_cuda_fence_wrap(struct cuda_device *device, CUevent eve
     CUstream stream;
     if (!CUDA(cuStreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, 0))
         return NULL;
-    struct backend_fence *fence = ot_cuda_take_fence(&device->outside, false);
-    if (fence && !(CUDA(cuStreamWaitEvent, stream, event, CU_EVENT_WAIT_DEFAULT) &&
-                   CUDA(cuEventRecord, fence->event, stream))) {
-        ot_cuda_fence_release(fence);
-        fence = NULL;
-    }
+    struct backend_fence *fence = CUDA(cuStreamWaitEvent, stream, event, CU_EVENT_WAIT_DEFAULT)
+                                      ? ot_cuda_record_stream(device, stream)
+                                      : NULL;
     ot_cuda.cuStreamDestroy(stream);
     return fence;
 }

@@ -9,14 +9,15 @@
 
 /* Each size is four times the one before. */
 enum { SMALLEST_STAGING = 4096, LARGEST_STAGING = SMALLEST_STAGING << 2 * (STAGING_SIZES - 1) };
-enum { USUALLY_POLLED = 4 };
+enum { USUALLY_POLLED = 4, POLLED_WHEN_CROWDED = 64 };
 
 /* With this much pinned, a transfer waits for an earlier one. */
-#define MOST_STAGING_BYTES ((size_t)256 << 20)
+#define MAX_STAGING_BYTES ((size_t)256 << 20)
 
 struct staging {
     void *memory;
     int size_class;
+    bool is_listed;
     struct backend_fence *last_use; /* null if the device has no use for it */
     struct staging *prev, *next;
 };
@@ -42,38 +43,103 @@ static size_t piece_of(size_t bytes)
     return bytes < LARGEST_STAGING ? bytes : LARGEST_STAGING;
 }
 
-static bool is_idle(const struct staging *staging)
-{
-    return !staging->last_use || TRY_CUDA(cuEventQuery, staging->last_use->event);
-}
-
 /* Pinning is slow and may stall the device, so small pieces are cut from a large one. */
-static void *pin(struct cuda_device *device, size_t bytes)
+void *ot_cuda_pin(struct cuda_device *device, size_t bytes)
 {
-    if (bytes > device->slab_bytes) {
-        void *slab;
-        if (!CUDA_UNLOCKED(device, cuMemHostAlloc, &slab, LARGEST_STAGING,
-                           CU_MEMHOSTALLOC_DEVICEMAP))
-            return NULL;
-        device->staging_bytes += LARGEST_STAGING;
-        if (bytes == LARGEST_STAGING)
-            return slab;
-        device->slab = slab;
-        device->slab_bytes = LARGEST_STAGING;
+    void *memory = NULL;
+    cuda_lock(device);
+    if (bytes <= device->slab_bytes) {
+        device->slab_bytes -= bytes;
+        memory = device->slab + device->slab_bytes;
     }
-    device->slab_bytes -= bytes;
-    return device->slab + device->slab_bytes;
+    cuda_unlock(device);
+    if (memory)
+        return memory;
+    if (!CUDA(cuMemHostAlloc, &memory, LARGEST_STAGING, CU_MEMHOSTALLOC_DEVICEMAP))
+        return NULL;
+    cuda_lock(device);
+    device->staging_bytes += LARGEST_STAGING;
+    if (LARGEST_STAGING - bytes > device->slab_bytes) {
+        device->slab = (unsigned char *)memory + bytes;
+        device->slab_bytes = LARGEST_STAGING - bytes;
+    }
+    cuda_unlock(device);
+    return memory;
 }
 
 static struct staging *new_staging(struct cuda_device *device, int size_class, size_t bytes)
 {
     struct staging *staging = ot_alloc(sizeof *staging);
     if (staging)
-        *staging = (struct staging){.memory = pin(device, bytes), .size_class = size_class};
+        *staging = (struct staging){.memory = ot_cuda_pin(device, bytes), .size_class = size_class};
     if (staging && staging->memory)
         return staging;
     ot_free(staging);
     return NULL;
+}
+
+/* With the lock held. */
+static struct staging *listed_at(struct cuda_device *device, int size_class, int place)
+{
+    struct staging *staging = device->staging[size_class];
+    for (; staging && place; place--)
+        staging = staging->next;
+    return staging;
+}
+
+/* With the lock held. */
+static void unlist(struct cuda_device *device, struct staging *staging)
+{
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a head with no next is its own prev */
+    DL_DELETE(device->staging[staging->size_class], staging);
+    staging->is_listed = false;
+}
+
+static struct staging *take_idle(struct cuda_device *device, int size_class, int max_polled)
+{
+    for (int place = 0; place < max_polled; place++) {
+        cuda_lock(device);
+        struct staging *staging = listed_at(device, size_class, place);
+        struct backend_fence *use = staging ? staging->last_use : NULL;
+        if (use)
+            ot_cuda_fence_retain(use);
+        cuda_unlock(device);
+        if (!staging)
+            return NULL;
+        bool is_idle = !use || TRY_CUDA(cuEventQuery, use->event);
+        cuda_lock(device);
+        /* Another thread may have taken it meanwhile. */
+        is_idle = is_idle && staging->is_listed && staging->last_use == use;
+        if (is_idle)
+            unlist(device, staging);
+        cuda_unlock(device);
+        if (use)
+            ot_cuda_fence_release(use);
+        if (is_idle)
+            return staging;
+    }
+    return NULL;
+}
+
+/* Takes the fence. */
+static void give_back(struct cuda_device *device, struct staging *staging,
+                      struct backend_fence *last_use)
+{
+    cuda_lock(device);
+    staging->last_use = last_use;
+    staging->is_listed = true;
+    DL_APPEND(device->staging[staging->size_class], staging);
+    cuda_unlock(device);
+}
+
+static struct staging *take_oldest(struct cuda_device *device, int size_class)
+{
+    cuda_lock(device);
+    struct staging *staging = device->staging[size_class];
+    if (staging)
+        unlist(device, staging);
+    cuda_unlock(device);
+    return staging;
 }
 
 static struct staging *take_staging(struct cuda_device *device, size_t wanted)
@@ -82,33 +148,21 @@ static struct staging *take_staging(struct cuda_device *device, size_t wanted)
     size_t bytes = SMALLEST_STAGING;
     for (; bytes < wanted; bytes *= 4)
         size_class++;
-    bool is_crowded = bytes > device->slab_bytes && device->staging_bytes >= MOST_STAGING_BYTES;
-    struct staging **list = &device->staging[size_class], *staging = *list;
-    for (int polled = 1; staging && !is_idle(staging); polled++)
-        staging = is_crowded || polled < USUALLY_POLLED ? staging->next : NULL;
-    if (!staging && !(is_crowded && *list))
-        return new_staging(device, size_class, bytes);
-    bool is_busy = !staging;
-    if (is_busy)
-        staging = *list;
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a head with no next is its own prev */
-    DL_DELETE(*list, staging);
-    if (is_busy && !CUDA_UNLOCKED(device, cuEventSynchronize, staging->last_use->event)) {
-        DL_APPEND(*list, staging);
+    cuda_lock(device);
+    bool is_crowded = bytes > device->slab_bytes && device->staging_bytes >= MAX_STAGING_BYTES;
+    cuda_unlock(device);
+    struct staging *staging =
+        take_idle(device, size_class, is_crowded ? POLLED_WHEN_CROWDED : USUALLY_POLLED);
+    if (!staging && is_crowded && (staging = take_oldest(device, size_class)) &&
+        staging->last_use && !ot_cuda_await_event(staging->last_use)) {
+        give_back(device, staging, staging->last_use);
         return NULL;
     }
+    if (!staging)
+        return new_staging(device, size_class, bytes);
     if (staging->last_use)
         ot_cuda_fence_release(staging->last_use);
-    staging->last_use = NULL;
     return staging;
-}
-
-/* Takes the fence. */
-static void give_back(struct cuda_device *device, struct staging *staging,
-                      struct backend_fence *last_use)
-{
-    staging->last_use = last_use;
-    DL_APPEND(device->staging[staging->size_class], staging);
 }
 
 /* Without a fence, only waiting shows that the stream has done with the host's memory. */
@@ -116,7 +170,7 @@ static struct backend_fence *record_or_drain(struct backend_queue *queue, bool o
 {
     struct backend_fence *fence = ok ? ot_cuda_record(queue, false) : NULL;
     if (!fence)
-        UNLOCKED(queue->device, TRY_CUDA(cuStreamSynchronize, queue->stream));
+        ot_cuda.cuStreamSynchronize(queue->stream);
     return fence;
 }
 
@@ -127,11 +181,12 @@ bool ot_cuda_upload(struct backend_queue *queue, CUdeviceptr to, const void *dat
         struct staging *staging = take_staging(queue->device, piece);
         if (!staging)
             return false;
-        UNLOCKED(queue->device, memcpy(staging->memory, (const unsigned char *)data + done, piece));
+        memcpy(staging->memory, (const unsigned char *)data + done, piece);
         bool ok = ot_cuda_begin_command(queue) &&
                   CUDA(cuMemcpyHtoDAsync, to + done, staging->memory, piece, queue->stream);
-        give_back(queue->device, staging, record_or_drain(queue, ok));
-        if (!staging->last_use)
+        struct backend_fence *end = record_or_drain(queue, ok);
+        give_back(queue->device, staging, end);
+        if (!end)
             return false;
     }
     return true;
@@ -177,16 +232,6 @@ struct backend_fence *ot_cuda_upload_in_order(struct backend_queue *queue, CUdev
         ot_cuda_fence_retain(end);
     give_back(queue->device, staging, end);
     return end;
-}
-
-/* The driver goes through the host itself where the devices cannot reach each other. */
-bool ot_cuda_copy_across(struct backend_queue *queue, const struct peer_copy *copy)
-{
-    return ot_cuda_begin_command(queue) &&
-           CUDA_UNLOCKED(queue->device, cuMemcpyPeerAsync, copy->to->address + copy->to_offset,
-                         queue->device->context, copy->from->address + copy->from_offset,
-                         cuda_device(copy->source)->context, copy->bytes, queue->stream) &&
-           ot_cuda_begin_command(queue);
 }
 
 static void CUDA_CB deliver_piece(void *argument)
@@ -268,45 +313,20 @@ struct backend_fence *ot_cuda_download(struct backend_queue *queue, CUdeviceptr 
                                                    queue_pieces(queue, download, from));
     if (!download->end) {
         if (download->staging[1])
-            UNLOCKED(device, TRY_CUDA(cuStreamSynchronize, queue->courier->stream));
+            ot_cuda.cuStreamSynchronize(queue->courier->stream);
         end_download(device, download);
         return NULL;
     }
     /* The queue hands out its own fence again, and only this one may touch the host's memory. */
-    download->fence = *download->end;
-    download->fence.references = 1;
-    download->fence.download = download;
+    download->fence = (struct backend_fence){.queue = download->end->queue,
+                                             .event = download->end->event,
+                                             .number = download->end->number,
+                                             .references = 1,
+                                             .download = download};
     return &download->fence;
 }
 
 void ot_cuda_download_release(struct download *download)
 {
     end_download(download->end->queue->device, download);
-}
-
-/* A gate is a pinned word that the stream waits on. A host function that blocked would hold up
- * those of other streams too. */
-struct backend_gate *ot_cuda_hold(struct backend_queue *queue)
-{
-    struct staging *staging = take_staging(queue->device, sizeof(uint32_t));
-    if (!staging)
-        return NULL;
-    struct backend_gate *gate = staging->memory;
-    atomic_store((_Atomic uint32_t *)gate, 0);
-    CUdeviceptr word;
-    bool ok = CUDA(cuMemHostGetDevicePointer, &word, staging->memory, 0) &&
-              ot_cuda_begin_command(queue) &&
-              CUDA(cuStreamWaitValue32, queue->stream, word, 1, CU_STREAM_WAIT_VALUE_EQ);
-    struct backend_fence *passed = ok ? ot_cuda_record(queue, false) : NULL;
-    if (!passed) {
-        ot_cuda_let_go(gate);
-        UNLOCKED(queue->device, TRY_CUDA(cuStreamSynchronize, queue->stream));
-    }
-    give_back(queue->device, staging, passed);
-    return passed ? gate : NULL;
-}
-
-void ot_cuda_let_go(struct backend_gate *gate)
-{
-    atomic_store((_Atomic uint32_t *)gate, 1);
 }

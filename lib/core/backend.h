@@ -117,6 +117,11 @@ struct backend {
 
     struct backend_gate *(*hold)(struct backend_queue *queue);
     void (*let_go)(struct backend_gate *gate);
+    /* Optional, both or none: for a driver whose calls may block until a gate opens. A signal is a
+     * fence that can only be awaited and released, and neither calls the driver. It stands for the
+     * queue's end, or for another fence. */
+    struct backend_fence *(*signal_at_end)(struct backend_queue *queue);
+    struct backend_fence *(*signal_after)(struct backend_fence *fence);
 
     /* Fails with FAIL_DEVICE_MEMORY when there is no room. */
     struct backend_buffer *(*buffer_new)(struct device *device, size_t bytes);
@@ -167,7 +172,7 @@ struct backend {
     bool (*wait_across)(struct backend_queue *queue, struct backend_fence *fence);
     bool (*copy_across)(struct backend_queue *queue, const struct peer_copy *copy);
 
-    /* Needed only if the target has_library_matmul. */
+    /* Needed only if the target can load_library_matmul. */
     bool (*multiply)(struct backend_queue *queue, const struct library_product *product);
 };
 

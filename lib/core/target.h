@@ -1,4 +1,4 @@
-/* What code generation must know of a device. It is plain data, so planning needs no device. */
+/* What code generation must know of a device. Planning needs this and no device. */
 #ifndef OT_CORE_TARGET_H
 #define OT_CORE_TARGET_H
 
@@ -34,7 +34,6 @@ struct target {
     unsigned shape; /* a set of loop_shape */
     bool is_cpu;
     bool has_f64;
-    bool has_library_matmul;
     /* Mesa's rusticl gets `(long)an_int < constant` wrong, and with it `?:` on a widened mask. */
     bool miscompares_widened_ints;
     /* Mesa's llvmpipe ends a work-item's loops once they have run 65,535 iterations in all. Each
@@ -44,6 +43,8 @@ struct target {
     int vector_lanes; /* floats in a CPU's vector */
     int parameter_bytes;
     int64_t largest_buffer;
+    /* Null, or loads a library of matrix products and tells whether there is one. That is slow. */
+    bool (*load_library_matmul)(void);
 };
 
 /* A typical device of that dialect: a CPU for OpenCL, a GPU for CUDA. */

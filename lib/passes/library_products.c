@@ -45,8 +45,9 @@ bool ot_library_takes(const struct compilation *compilation, const struct node *
                       struct product_shape *shape)
 {
     const struct graph *graph = &compilation->graph;
-    if (!target_of(compilation, node)->has_library_matmul || node->op != OP_BATCHED_PRODUCT ||
-        graph->is_deterministic || (node->dtype != OPTRACE_F32 && node->dtype != OPTRACE_F64))
+    const struct target *target = target_of(compilation, node);
+    if (!target->load_library_matmul || node->op != OP_BATCHED_PRODUCT || graph->is_deterministic ||
+        (node->dtype != OPTRACE_F32 && node->dtype != OPTRACE_F64))
         return false;
     for (int i = 0; i < PRODUCT_MATRICES; i++) {
         const struct graph_view *view = ot_product_view(graph, node, i);
@@ -64,5 +65,5 @@ bool ot_library_takes(const struct compilation *compilation, const struct node *
     int64_t batches = elements / shape->rows / shape->columns;
     shape->batches = (int32_t)batches;
     return batches <= INT32_MAX && !shape->layouts[PRODUCT_C].by_columns &&
-           (double)elements * shape->depth >= FEWEST_TERMS;
+           (double)elements * shape->depth >= FEWEST_TERMS && target->load_library_matmul();
 }

@@ -128,6 +128,22 @@ struct crossing *ot_bridge_reserve(struct lane *lane)
     return lane->bridge ? ot_crossing_new() : NULL;
 }
 
+struct backend_fence *ot_bridge_record(struct lane *lane)
+{
+    const struct backend *backend = lane->runtime->backend;
+    return backend->signal_at_end ? backend->signal_at_end(lane->queue)
+                                  : backend->record(lane->queue, false);
+}
+
+static struct backend_fence *fence_to_await(const struct backend *backend,
+                                            struct backend_fence *fence)
+{
+    if (backend->signal_after)
+        return backend->signal_after(fence);
+    backend->fence_retain(fence);
+    return fence;
+}
+
 void ot_bridge_do_after(struct lane *lane, struct crossing *room, struct backend_fence *fence,
                         bridge_action *action, void *data, size_t bytes)
 {
@@ -144,13 +160,15 @@ bool ot_bridge_wait(struct lane *lane, struct runtime *source, struct backend_fe
     if (reached)
         return source->backend->fence_await(fence);
     struct crossing *crossing = ot_bridge_reserve(lane);
-    struct backend_gate *gate = crossing ? lane->runtime->backend->hold(lane->queue) : NULL;
+    struct backend_fence *awaited = crossing ? fence_to_await(source->backend, fence) : NULL;
+    struct backend_gate *gate = awaited ? lane->runtime->backend->hold(lane->queue) : NULL;
     if (!gate) {
+        if (awaited)
+            source->backend->fence_release(awaited);
         ot_free(crossing);
         return false;
     }
-    source->backend->fence_retain(fence);
-    *crossing = (struct crossing){.source = source, .fence = fence, .gate = gate};
+    *crossing = (struct crossing){.source = source, .fence = awaited, .gate = gate};
     hand_over(lane->bridge, crossing);
     return true;
 }

@@ -113,7 +113,7 @@ bool ot_run_host_function(const struct bound_call *call)
         ot_back_off(attempt);
     struct job *job = new_job(call);
     struct crossing *room = job ? ot_bridge_reserve(lane) : NULL;
-    struct backend_fence *start = room ? backend->record(lane->queue, false) : NULL;
+    struct backend_fence *start = room ? ot_bridge_record(lane) : NULL;
     struct backend_gate *gate = start ? backend->hold(lane->queue) : NULL;
     if (!gate) {
         if (start)

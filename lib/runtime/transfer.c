@@ -76,7 +76,10 @@ bool ot_receive(struct lane *lane, struct backend_buffer *buffer, size_t offset)
     parcel.sender->runtime->backend->fence_release(parcel.filled);
     struct backend_fence *done =
         backend->upload_in_order(lane->queue, buffer, offset, parcel.data, parcel.bytes);
+    struct backend_fence *end = done ? ot_bridge_record(lane) : NULL;
+    if (end)
+        backend->fence_release(done);
     /* The bridge does this after the wait, so the download is over even if the upload failed. */
-    ot_bridge_do_after(lane, cleanup, done, free_parcel, parcel.data, parcel.bytes);
-    return done;
+    ot_bridge_do_after(lane, cleanup, end ? end : done, free_parcel, parcel.data, parcel.bytes);
+    return end;
 }

@@ -1,40 +1,15 @@
-/* What only the CUDA back end does: graphs, cuBLAS, staging, contexts and sticky errors.
+/* What only the CUDA back end does: graphs, cuBLAS, staging, peers, times and sticky errors.
  * Results are checked on any CUDA device; the driver's calls are counted on the stand-in alone. */
 #include "conformance/hold.h"
 #include "conformance/support.h"
-#include "cuda/standin/control.h"
+#include "cuda/driver.h"
 #include "runtime/allocator.h"
 
-#include <cuda.h>
-#include <dlfcn.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { ROUNDS = 20, BRANCHES = 3 };
-
-static __typeof__(standin_take) *take;
-static __typeof__(standin_break_context) *break_context;
-static __typeof__(cuCtxGetCurrent) *current_context;
-
-static void find_in_driver(const char *name, void *function)
-{
-    void *address = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), name);
-    memcpy(function, (const void *)&address, sizeof address);
-}
-
-static void forget_tallies(void)
-{
-    for (int tally = TALLY_REFUSALS + 1; take && tally < TALLIES; tally++)
-        take((enum standin_tally)tally);
-}
-
-static void expect_tally(enum standin_tally tally, int64_t wanted, const char *name)
-{
-    if (take)
-        tap_equal(take(tally), wanted, name);
-    else
-        tap_skip("only the stand-in counts calls");
-}
 
 static void add_to(optrace_tensor t, optrace_tensor from, double amount)
 {
@@ -201,8 +176,8 @@ static void test_products(void)
         exact &= multiplies_exactly(OPTRACE_F32, form / 3, form % 3) &&
                  multiplies_exactly(OPTRACE_F64, form / 3, form % 3);
     expect(exact, "products of padded, transposed and shared matrices are exact");
-    expect_tally(TALLY_PRODUCTS, ot_default_runtime.device->target.has_library_matmul ? 18 : 0,
-                 "cuBLAS does them");
+    bool (*load_cublas)(void) = ot_default_runtime.device->target.load_library_matmul;
+    expect_tally(TALLY_PRODUCTS, load_cublas && load_cublas() ? 18 : 0, "cuBLAS does them");
     expect(multiplies_exactly(OPTRACE_F32, 3, 0) && multiplies_exactly(OPTRACE_I32, 0, 1),
            "so are products of every other column, and of integers");
     expect_tally(TALLY_PRODUCTS, 0, "our kernel does those");
@@ -281,22 +256,84 @@ static void test_modules(void)
         backend->program_release(program);
         program = backend->build(ot_default_runtime.device, source);
     }
-    expect(!take || take(TALLY_MODULES_UNLOADED) > 0, "released modules are unloaded when idle");
+    expect(!is_standin() || IN_DRIVER(standin_take)(TALLY_MODULES_UNLOADED) > 0,
+           "released modules are unloaded when idle");
     if (program)
         backend->program_release(program);
     backend->build(ot_default_runtime.device, "no such thing");
     expect_error("kernel_build_failed", "error", "a refused source gives the compiler's log");
 }
 
+static void test_peers(void)
+{
+    if (optrace_device_count("cuda") < 2) {
+        tap_skip("there is one GPU");
+        return;
+    }
+    optrace_tensor here = vector(3), back = vector(0);
+    optrace_scope second = optrace_enter_device("cuda:1");
+    optrace_tensor there = vector(0);
+    optrace_exit(second);
+    forget_tallies();
+    optrace_copy(there, here);
+    optrace_copy(back, there);
+    int are_peers = 0;
+    CALL(cuDeviceCanAccessPeer, &are_peers, 0, 1);
+    expect(holds(back, 3), "a tensor goes to another GPU and back");
+    expect_tally(TALLY_COPIES_THROUGH_HOST, are_peers ? 0 : 2,
+                 "it passes through the host only if they are no peers");
+}
+
+static optrace_event now(void)
+{
+    optrace_event event = optrace_new_timing_event();
+    optrace_record_event(event, CURRENT);
+    optrace_device_synchronize();
+    return event;
+}
+
+/* A timeline measures every command from one early event, as this does. */
+static void test_times_over_hours(void)
+{
+    if (!is_standin()) {
+        tap_skip("only the stand-in's clock can be put forward");
+        return;
+    }
+    const double hour_ms = 3600e3;
+    optrace_event origin = now(), starts[ROUNDS], ends[ROUNDS];
+    for (int i = 0; i < ROUNDS; i++) {
+        IN_DRIVER(standin_skip_time)(hour_ms);
+        starts[i] = now();
+        ends[i] = now();
+    }
+    bool exact = true;
+    for (int step = 0; step < ROUNDS; step++) {
+        int i = step * 7 % ROUNDS;
+        double start = optrace_elapsed_ms(origin, starts[i]);
+        double length = optrace_elapsed_ms(origin, ends[i]) - start;
+        exact &= lround(start / hour_ms) == i + 1 &&
+                 fabs(length - optrace_elapsed_ms(starts[i], ends[i])) < 1e-3;
+    }
+    expect(exact, "times that are hours from their origin are right to a microsecond");
+}
+
 static void test_sticky_error(void)
 {
-    if (!break_context) {
+    if (!is_standin()) {
         tap_skip("only the stand-in can be made to fail");
         return;
     }
     float host[LENGTH] = {5};
     optrace_tensor t = vector(1);
-    break_context();
+    const struct backend *backend = ot_default_runtime.backend;
+    hold(CURRENT);
+    struct backend_fence *signal = backend->signal_at_end(ot_main_stream.lane->queue);
+    IN_DRIVER(standin_break_context)();
+    if (signal) {
+        backend->fence_await(signal);
+        backend->fence_release(signal);
+    }
+    expect_error("device_failed", "the device is lost", "a thread that opens gates sees a fault");
     optrace_read(t, host, sizeof host);
     expect_error("device_failed", "the device is lost", "a fault is a diagnostic");
     optrace_device_synchronize();
@@ -307,10 +344,8 @@ static void test_sticky_error(void)
 
 int main(void)
 {
+    setenv("STANDIN_CUDA_DEVICES", "2", 1);
     start_on_device();
-    find_in_driver("standin_take", (void *)&take);
-    find_in_driver("standin_break_context", (void *)&break_context);
-    find_in_driver("cuCtxGetCurrent", (void *)&current_context);
     struct counts before = counts_now();
     optrace_scope arena = optrace_enter_arena();
     test_graphs();
@@ -318,9 +353,11 @@ int main(void)
     test_transfers();
     test_memory();
     test_modules();
+    test_peers();
+    test_times_over_hours();
     expect(counts_since(before).races == 0, "no wait came from repairing a race");
     CUcontext context = NULL;
-    expect(current_context && current_context(&context) == CUDA_SUCCESS && !context,
+    expect(CALL(cuCtxGetCurrent, &context) == CUDA_SUCCESS && !context,
            "the thread's current context is as it was");
     optrace_exit(arena);
     test_sticky_error();

@@ -4,40 +4,11 @@
  * Exit status: 0 fine, 1 a file was refused, 2 bad usage, 77 there is no NVRTC. */
 #include "../../backends/cuda/libraries.h"
 
-#include <dlfcn.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { EXIT_REFUSED = 1, EXIT_USAGE = 2, EXIT_NO_NVRTC = 77 };
-
-static struct {
-    COMPILER_CALLS(CALL_MEMBER)
-} nvrtc;
-
-static void *open_in_toolkit(const char *name)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", CUDA_LIBDIR, name);
-    void *library = dlopen(path, RTLD_LAZY);
-    return library ? library : dlopen(name, RTLD_LAZY);
-}
-
-static bool load(void)
-{
-#define SYMBOL(name) CALL_SYMBOL(nvrtc, name)
-    static const struct call_symbol symbols[] = {COMPILER_CALLS(SYMBOL)};
-    open_in_toolkit("libnvrtc-builtins.so");
-    void *library = open_in_toolkit("libnvrtc.so");
-    for (size_t i = 0; library && i < COUNT_OF(symbols); i++) {
-        void *address = dlsym(library, symbols[i].name);
-        if (!address)
-            return false;
-        memcpy(symbols[i].pointer, (const void *)&address, sizeof address);
-    }
-    return library;
-}
 
 static char *read_text(const char *path)
 {
@@ -65,21 +36,19 @@ static void print(nvrtcProgram program, nvrtcResult (*measure)(nvrtcProgram, siz
 
 static bool compile(const char *path, const char *architecture, bool reports)
 {
-    char option[64], *source = read_text(path);
-    snprintf(option, sizeof option, "--gpu-architecture=%s", architecture);
-    const char *options[] = {option, "--std=c++17", "--disable-warnings", "--ptxas-options=-v"};
-    nvrtcProgram program = NULL;
+    char *source = read_text(path);
+    nvrtcProgram program;
     size_t bytes = 0;
-    bool ok = nvrtc.nvrtcCreateProgram(&program, source, path, 0, NULL, NULL) == NVRTC_SUCCESS &&
-              nvrtc.nvrtcCompileProgram(program, reports ? 4 : 3, options) == NVRTC_SUCCESS &&
-              nvrtc.nvrtcGetCUBINSize(program, &bytes) == NVRTC_SUCCESS && bytes;
+    bool ok = ot_cuda_compile(source, architecture, reports ? "--ptxas-options=-v" : NULL,
+                              &program) == NVRTC_SUCCESS &&
+              ot_cuda.nvrtcGetCUBINSize(program, &bytes) == NVRTC_SUCCESS && bytes;
     if (!ok)
         printf("%s does not compile for %s\n", path, architecture);
     if (!ok || reports)
-        print(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog);
+        print(program, ot_cuda.nvrtcGetProgramLogSize, ot_cuda.nvrtcGetProgramLog);
     if (ok && reports)
-        print(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX);
-    nvrtc.nvrtcDestroyProgram(&program);
+        print(program, ot_cuda.nvrtcGetPTXSize, ot_cuda.nvrtcGetPTX);
+    ot_cuda.nvrtcDestroyProgram(&program);
     free(source);
     return ok;
 }
@@ -91,7 +60,7 @@ int main(int argc, char **argv)
         fputs("usage: compile [--report] ARCHITECTURE FILE...\n", stderr);
         return EXIT_USAGE;
     }
-    if (!load())
+    if (!ot_cuda_load_compiler(CUDA_VERSION / 1000))
         return EXIT_NO_NVRTC;
     for (int i = 2 + reports; i < argc; i++)
         ok = compile(argv[i], argv[1 + reports], reports) && ok;

@@ -11,8 +11,8 @@ rm -f sources
 
 functions='t/functions/calls.test t/functions/control.test'
 test -z "${OPTRACE_TEST_ALL-}" || functions=$(programs_in functions)
-for program in t/cuda/backend.test t/faults/bad_input.test t/faults/fork.test t/faults/sweep.test \
-    $functions $(programs_in conformance interop programs); do
+for program in t/cuda/backend.test t/cuda/gates.test t/faults/bad_input.test t/faults/fork.test \
+    t/faults/sweep.test $functions $(programs_in conformance interop programs); do
     check "$program" passes "$program"
 done
 
@@ -27,6 +27,7 @@ for seed in 2 3 4; do
         check "t/$program.test, schedule $seed" passes_with STANDIN_CUDA_SEED=$seed "t/$program.test"
     done
 done
+check 'GPUs that are no peers' passes_with STANDIN_CUDA_PEERS=0 t/cuda/backend.test
 check 'a GPU that is newer than NVRTC gets PTX' \
     passes_with STANDIN_CUDA_ARCH=150 t/conformance/disk_cache.test
 

@@ -57,26 +57,71 @@ static char *read_file(const char *path)
     return text;
 }
 
+static const char *cache_folder(void)
+{
+    const char *folder = getenv("STANDIN_CUDA_CACHE");
+    return folder ? folder : STANDIN_DEFAULT_CACHE;
+}
+
 static struct path cached(const char *source, const char *suffix, bool is_temporary)
 {
     static uint64_t shim_hash;
-    const char *folder = getenv("STANDIN_CUDA_CACHE");
-    if (!folder)
-        folder = STANDIN_DEFAULT_CACHE;
     if (!shim_hash) {
         char *shim = read_file(SHIM);
         shim_hash = XXH3_64bits(shim, strlen(shim));
         free(shim);
-        mkdir(folder, 0777);
+        mkdir(cache_folder(), 0777);
     }
     struct path path;
     char process[16] = "";
     if (is_temporary)
         snprintf(process, sizeof process, "-%d", (int)getpid());
-    snprintf(path.string, sizeof path.string, "%s/%016" PRIx64 "%s.%s", folder,
+    snprintf(path.string, sizeof path.string, "%s/%016" PRIx64 "%s.%s", cache_folder(),
              (uint64_t)XXH3_64bits_withSeed(source, strlen(source), shim_hash + contracts()),
              process, suffix);
     return path;
+}
+
+static struct path header_folder(void)
+{
+    struct path path;
+    snprintf(path.string, sizeof path.string, "%s/include", cache_folder());
+    return path;
+}
+
+/* The compiler reads a program's own headers from files. */
+static bool keep_header(const char *name, const char *text)
+{
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", header_folder().string, name);
+    char *kept = read_file(path);
+    bool is_kept = strcmp(kept, text) == 0 && access(path, R_OK) == 0;
+    free(kept);
+    if (is_kept)
+        return true;
+    struct path temporary = cached(text, "h", true);
+    mkdir(header_folder().string, 0777);
+    FILE *file = fopen(temporary.string, "we");
+    return file && (fputs(text, file), fclose(file) == 0) && rename(temporary.string, path) == 0;
+}
+
+/* Every `extern __shared__` array starts where the launch's shared memory does. The file is also
+ * given to the real NVRTC, so this is left to macros that are empty there. */
+static void write_with_shared_arrays(FILE *file, const char *source)
+{
+    static const char declaration[] = "extern __shared__";
+    if (strstr(source, declaration))
+        fputs("#ifndef STANDIN_EXPORT\n#define STANDIN_EXTERN_SHARED extern __shared__\n"
+              "#define STANDIN_AT_SHARED\n#endif\n",
+              file);
+    for (const char *found; (found = strstr(source, declaration));) {
+        const char *rest = found + strlen(declaration);
+        int length = (int)strcspn(rest, ";");
+        fprintf(file, "%.*sSTANDIN_EXTERN_SHARED%.*s STANDIN_AT_SHARED", (int)(found - source),
+                source, length, rest);
+        source = rest + length;
+    }
+    fputs(source, file);
 }
 
 /* A generated kernel's line starts with KERNEL(size) and its name. A user's kernel is the first to
@@ -86,15 +131,19 @@ static bool write_source(const char *path, const char *source)
     FILE *file = fopen(path, "we");
     if (!file)
         return false;
-    fprintf(file, "%s\n#ifdef STANDIN_EXPORT\n", source);
+    write_with_shared_arrays(file, source);
+    fputs("\n#ifdef STANDIN_EXPORT\n", file);
     for (const char *line = source; (line = strstr(line + 1, "\nKERNEL("));) {
         const char *name = strchr(line, ')') + 1;
         fprintf(file, "STANDIN_EXPORT(%.*s)\n", (int)strcspn(name, "("), name);
     }
-    static const char declaration[] = "\nextern \"C\" __global__ void ";
+    static const char declaration[] = "\nextern \"C\" __global__ void ",
+                      bounds[] = "__launch_bounds__";
     const char *declared = strstr(source, declaration);
     if (declared) {
         declared += strlen(declaration);
+        if (strncmp(declared, bounds, strlen(bounds)) == 0)
+            declared = strchr(declared, ')') + 1;
         fprintf(file, "STANDIN_EXPORT(%.*s)\n", (int)strcspn(declared, "("), declared);
     }
     fputs("#endif\n", file);
@@ -103,7 +152,8 @@ static bool write_source(const char *path, const char *source)
 
 static bool run_compiler(const char *source, const char *object, const char *log)
 {
-    const char *shim = SHIM;
+    const char *shim = SHIM, *toolkit_headers = STANDIN_FOLDER "/include";
+    struct path headers = header_folder();
     const char *command[] = {"g++",
                              "-std=c++17",
                              contracts() ? "-O2" : "-O0",
@@ -120,6 +170,11 @@ static bool run_compiler(const char *source, const char *object, const char *log
                              "-fno-stack-protector",
                              "-fsanitize=alignment",
                              "-fno-sanitize=null",
+                             "-nostdinc",
+                             "-I",
+                             headers.string,
+                             "-I",
+                             toolkit_headers,
                              "-include",
                              shim,
                              "-x",
@@ -200,7 +255,12 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram *prog, const char *src, const char *
                                const char *const *includeNames)
 {
     (void)name;
-    if (!src || numHeaders || headers || includeNames)
+    bool ok = src;
+    standin_lock();
+    for (int i = 0; ok && i < numHeaders && strstr(src, "#include"); i++)
+        ok = keep_header(includeNames[i], headers[i]);
+    standin_unlock();
+    if (!ok)
         return NVRTC_ERROR_INVALID_INPUT;
     *prog = standin_alloc(sizeof **prog);
     (*prog)->source = strdup(src);

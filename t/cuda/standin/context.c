@@ -38,7 +38,7 @@ void standin_unlock(void)
 void standin_yield(void)
 {
     standin_unlock();
-    usleep(100);
+    usleep(20);
     standin_lock();
 }
 
@@ -112,6 +112,13 @@ void standin_break_context(void)
     standin_unlock();
 }
 
+void standin_skip_time(double milliseconds)
+{
+    standin_lock();
+    standin.skipped_ms += milliseconds;
+    standin_unlock();
+}
+
 /* A caller may ignore the result of a call that frees something. */
 __attribute__((destructor)) static void report_refusals(void)
 {
@@ -142,6 +149,8 @@ CUresult cuInit(unsigned Flags)
         standin.architecture = (int)standin_setting("STANDIN_CUDA_ARCH", 90);
         standin.memory_bytes = standin_setting("STANDIN_CUDA_MEMORY", 4096) << 20;
         standin.stream_depth = standin_setting("STANDIN_CUDA_DEPTH", 0);
+        standin.hardware_queues = standin_setting("STANDIN_CUDA_QUEUES", 0);
+        standin.has_peers = standin_setting("STANDIN_CUDA_PEERS", 1);
         standin.locks_context = standin_setting("STANDIN_CUDA_CONTEXT_LOCK", 0);
         standin.drops_waits = drop && strcmp(drop, "waits") == 0;
         standin.drops_kernels = drop && strcmp(drop, "kernels") == 0;
@@ -228,6 +237,9 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
         return CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
         *pi = 8;
+        return CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+        *pi = STANDIN_MAX_OPT_IN_BYTES;
         return CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
         *pi = 1;
@@ -318,5 +330,30 @@ CUresult cuCtxGetDevice(CUdevice *device)
 {
     ENTER(NEED_CONTEXT);
     *device = standin_context()->device;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceCanAccessPeer(int *canAccessPeer, CUdevice dev, CUdevice peerDev)
+{
+    ENTER_WITH_DEVICE(dev);
+    *canAccessPeer = standin.has_peers && dev != peerDev;
+    return CUDA_SUCCESS;
+}
+
+bool standin_reaches(CUcontext context, CUcontext peer)
+{
+    return context->peers >> (peer - contexts) & 1;
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peerContext, unsigned Flags)
+{
+    ENTER(NEED_CONTEXT);
+    CUcontext context = standin_context();
+    REQUIRE(!Flags, INVALID_VALUE, "bad flags");
+    REQUIRE(standin.has_peers && peerContext->device != context->device, PEER_ACCESS_UNSUPPORTED,
+            "the devices are no peers");
+    if (standin_reaches(context, peerContext))
+        return CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+    context->peers |= (uint64_t)1 << (peerContext - contexts);
     return CUDA_SUCCESS;
 }

@@ -15,6 +15,8 @@ enum standin_tally {
     TALLY_RECORDS_AND_WAITS,
     TALLY_BLOCKING_COPIES,
     TALLY_MODULES_UNLOADED,
+    TALLY_SPINNING_WAITS,      /* calls that would keep a core busy until a gate opens */
+    TALLY_COPIES_THROUGH_HOST, /* between devices, for want of peer access */
     TALLIES
 };
 
@@ -22,5 +24,7 @@ enum standin_tally {
 int64_t standin_take(enum standin_tally tally);
 /* As a kernel's bad address would. */
 void standin_break_context(void);
+/* Puts the device's clock forward. */
+void standin_skip_time(double milliseconds);
 
 #endif

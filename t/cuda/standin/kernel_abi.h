@@ -2,6 +2,8 @@
 #ifndef T_CUDA_STANDIN_KERNEL_ABI_H
 #define T_CUDA_STANDIN_KERNEL_ABI_H
 
+enum { STANDIN_MAX_OPT_IN_BYTES = 227 << 10 };
+
 struct standin_services {
     void (*barrier)(void);
     unsigned long (*shuffle_xor)(unsigned mask, unsigned long bits, unsigned distance);
@@ -17,6 +19,7 @@ struct standin_block {
     void *const *arguments;
     unsigned long index; /* x counts fastest, here and among threads */
     struct standin_extent blocks, threads;
+    unsigned shared_bytes; /* that the launch adds */
 };
 
 struct standin_parameter {
@@ -29,6 +32,7 @@ struct standin_kernel {
     const struct standin_parameter *parameters;
     void (*begin_block)(const struct standin_block *block);
     void (*run_thread)(unsigned thread);
+    const char *shared_start, *shared_end; /* of what the source declares with a size */
 };
 
 #endif

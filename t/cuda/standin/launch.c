@@ -18,11 +18,13 @@ struct CUfunc_st {
     struct object object;
     CUmodule module;
     const struct standin_kernel *kernel;
+    int max_dynamic_bytes;
 };
 
 struct call {
     CUfunction function;
     struct standin_extent blocks, threads;
+    unsigned shared_bytes;
     size_t bytes; /* of all of it */
     struct allocation **held;
     _Alignas(SLOT) unsigned char arguments[];
@@ -59,6 +61,12 @@ CUresult cuModuleUnload(CUmodule hmod)
     return CUDA_SUCCESS;
 }
 
+/* It is exact for a module of one kernel, as a user's is. The shim has one word of its own. */
+static int static_shared_bytes(const struct standin_kernel *kernel)
+{
+    return (int)(kernel->shared_end - kernel->shared_start) - (int)sizeof(long);
+}
+
 CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
 {
     ENTER(NEED_CONTEXT);
@@ -71,6 +79,28 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
     *hfunc = standin_new(FUNCTION, sizeof **hfunc);
     (*hfunc)->module = hmod;
     (*hfunc)->kernel = kernel;
+    (*hfunc)->max_dynamic_bytes = MAX_SHARED_BYTES - static_shared_bytes(kernel);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfunc)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(hfunc, FUNCTION);
+    REQUIRE(attrib == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, INVALID_VALUE, "it is not modelled");
+    *pi = static_shared_bytes(hfunc->kernel);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetAttribute(CUfunction hfunc, CUfunction_attribute attrib, int value)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE(hfunc, FUNCTION);
+    REQUIRE(attrib == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, INVALID_VALUE,
+            "it is not modelled");
+    REQUIRE(value <= STANDIN_MAX_OPT_IN_BYTES - static_shared_bytes(hfunc->kernel), INVALID_VALUE,
+            "a block cannot have that much shared memory");
+    hfunc->max_dynamic_bytes = value;
     return CUDA_SUCCESS;
 }
 
@@ -98,8 +128,10 @@ CUresult standin_call_new(const CUDA_KERNEL_NODE_PARAMS *parameters, struct call
                 fits(threads, MOST_THREADS, MOST_THREADS, 64) &&
                 threads.x * threads.y * threads.z <= MOST_THREADS,
             INVALID_VALUE, "the grid or the block is empty or too large");
-    REQUIRE(!parameters->sharedMemBytes && !parameters->extra, INVALID_VALUE,
-            "only plain launches are modelled");
+    REQUIRE(!parameters->sharedMemBytes ||
+                (int64_t)parameters->sharedMemBytes <= function->max_dynamic_bytes,
+            INVALID_VALUE, "the function has not been allowed that much shared memory");
+    REQUIRE(!parameters->extra, INVALID_VALUE, "only plain launches are modelled");
     REQUIRE(parameters->kernelParams || !kernel->parameter_count, INVALID_VALUE, "no arguments");
     size_t bytes = sizeof **call, parameter_bytes = 0;
     for (unsigned i = 0; i < kernel->parameter_count; i++) {
@@ -108,7 +140,7 @@ CUresult standin_call_new(const CUDA_KERNEL_NODE_PARAMS *parameters, struct call
     }
     REQUIRE(parameter_bytes <= MOST_PARAMETER_BYTES, INVALID_VALUE, "the arguments pass 4 KiB");
     *call = standin_alloc(bytes);
-    **call = (struct call){function, blocks, threads, bytes, NULL};
+    **call = (struct call){function, blocks, threads, parameters->sharedMemBytes, bytes, NULL};
     unsigned char *slot = (*call)->arguments;
     for (unsigned i = 0; i < kernel->parameter_count; slot += slot_bytes(&kernel->parameters[i++]))
         memcpy(slot, parameters->kernelParams[i], kernel->parameters[i].bytes);
@@ -154,7 +186,7 @@ void standin_call_run(struct call *call)
             standin_may_use(call->held[i]);
     }
     if (!standin.drops_kernels)
-        standin_run_grid(kernel, arguments, call->blocks, call->threads);
+        standin_run_grid(kernel, arguments, call->blocks, call->threads, call->shared_bytes);
     for (unsigned i = 0; i < kernel->parameter_count; i++)
         if (call->held[i])
             standin_let_go(call->held[i]);

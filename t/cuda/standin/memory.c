@@ -13,13 +13,15 @@ struct allocation {
     unsigned char *start;
     size_t bytes;
     CUcontext context;
-    bool is_pinned, is_pooled;
+    CUmemoryPool pool; /* or null */
+    bool is_pinned;
     bool is_usable; /* its stream has reached its allocation, and none has reached its release */
     unsigned references;
 };
 
 struct CUmemPoolHandle_st {
     struct object object;
+    bool is_open_to[MOST_DEVICES];
 };
 
 static void *allocations; /* a tree of those that have not been freed */
@@ -69,8 +71,8 @@ static struct allocation *hold_in(CUcontext context, CUdeviceptr address, size_t
     /* A pool belongs to its device, and other memory to its context. */
     if (!allocation)
         allocation = find(host_pointer(address), bytes, true);
-    else if (allocation->is_pooled ? allocation->context->device != context->device
-                                   : allocation->context != context)
+    else if (allocation->pool ? allocation->context->device != context->device
+                              : allocation->context != context)
         allocation = NULL;
     if (allocation)
         allocation->references++;
@@ -131,6 +133,20 @@ CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attr, void
     ENTER(NEED_CONTEXT);
     REQUIRE_LIVE(pool, POOL);
     REQUIRE(value && attr <= CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, INVALID_VALUE, "bad attribute");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc *map, size_t count)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_LIVE_IN_ANY_CONTEXT(pool, POOL);
+    for (size_t i = 0; i < count; i++) {
+        int device = map[i].location.id;
+        REQUIRE(standin.has_peers && map[i].location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
+                    device >= 0 && device < standin.device_count,
+                INVALID_DEVICE, "that is no peer");
+        pool->is_open_to[device] = map[i].flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+    }
     return CUDA_SUCCESS;
 }
 
@@ -197,7 +213,7 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *dptr, size_t bytesize, CUmemoryPoo
     struct allocation *allocation = allocate_on_device(bytesize);
     if (!allocation)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    allocation->is_pooled = true;
+    allocation->pool = pool;
     allocation->references++;
     *dptr = (uintptr_t)allocation->start;
     enqueue(hStream, (struct memory_command){{.run = run_allocation}, .allocation = allocation});
@@ -284,7 +300,7 @@ static bool get_attribute(CUpointer_attribute attribute, void *data, CUdeviceptr
     const struct allocation *found = pinned ? pinned : find(host_pointer(ptr), 1, false);
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-        *(CUcontext *)data = found && !found->is_pooled ? found->context : NULL;
+        *(CUcontext *)data = found && !found->pool ? found->context : NULL;
         return true;
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
         *(unsigned *)data = pinned ? CU_MEMORYTYPE_HOST : found ? CU_MEMORYTYPE_DEVICE : 0;
@@ -362,6 +378,14 @@ CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCoun
     return copy(dstHost, host_pointer(srcDevice), ByteCount, false, hStream);
 }
 
+static bool is_in_reach(const struct allocation *allocation)
+{
+    CUcontext context = standin_context();
+    return allocation->is_pinned || allocation->context->device == context->device ||
+           (allocation->pool ? allocation->pool->is_open_to[context->device]
+                             : standin_reaches(context, allocation->context));
+}
+
 /* The source is held in the place of a transfer's pinned memory. */
 static CUresult copy_between(CUdeviceptr dstDevice, CUcontext dstContext, CUdeviceptr srcDevice,
                              CUcontext srcContext, size_t ByteCount, CUstream hStream)
@@ -370,6 +394,7 @@ static CUresult copy_between(CUdeviceptr dstDevice, CUcontext dstContext, CUdevi
     struct allocation *to = hold_in(dstContext, dstDevice, ByteCount);
     struct allocation *from = hold_in(srcContext, srcDevice, ByteCount);
     REQUIRE(to && from, INVALID_VALUE, "a range is not inside live device memory");
+    standin.tallies[TALLY_COPIES_THROUGH_HOST] += !is_in_reach(to) || !is_in_reach(from);
     enqueue(hStream, (struct memory_command){{.run = run_copy},
                                              to,
                                              from,
@@ -395,27 +420,56 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr dstDevice, CUcontext dstContext, CUdevice
     return copy_between(dstDevice, dstContext, srcDevice, srcContext, ByteCount, hStream);
 }
 
-struct value_wait {
+struct word_command {
     struct command command;
     _Atomic uint32_t *word;
     uint32_t value;
 };
 
-static enum progress run_value_wait(struct command *command)
+static enum progress run_wait_until_equal(struct command *command)
 {
-    struct value_wait *wait = (struct value_wait *)command;
-    return atomic_load(wait->word) == wait->value ? FINISHED : BLOCKED;
+    struct word_command *wait = (struct word_command *)command;
+    return *wait->word == wait->value ? FINISHED : BLOCKED;
+}
+
+static enum progress run_wait_until_reached(struct command *command)
+{
+    struct word_command *wait = (struct word_command *)command;
+    return (int32_t)(*wait->word - wait->value) >= 0 ? FINISHED : BLOCKED;
+}
+
+static enum progress run_value_write(struct command *command)
+{
+    struct word_command *write = (struct word_command *)command;
+    *write->word = write->value;
+    return FINISHED;
+}
+
+static CUresult enqueue_on_word(CUstream stream, CUdeviceptr address, uint32_t value,
+                                enum progress (*run)(struct command *))
+{
+    REQUIRE_STREAM(stream);
+    REQUIRE(address % sizeof value == 0 && find(host_pointer(address), sizeof value, true),
+            INVALID_VALUE, "the word is not aligned and pinned");
+    struct word_command *command = standin_alloc(sizeof *command);
+    *command = (struct word_command){{.run = run}, host_pointer(address), value};
+    (run == run_value_write ? standin_note_signal
+                            : standin_note_gate)(standin_enqueue(stream, &command->command));
+    return CUDA_SUCCESS;
 }
 
 CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr addr, cuuint32_t value, unsigned flags)
 {
     ENTER(NEED_CONTEXT);
-    REQUIRE_STREAM(stream);
-    REQUIRE(flags == CU_STREAM_WAIT_VALUE_EQ, INVALID_VALUE, "only equality is modelled");
-    REQUIRE(addr % sizeof value == 0 && find(host_pointer(addr), sizeof value, true), INVALID_VALUE,
-            "the word is not aligned and pinned");
-    struct value_wait *wait = standin_alloc(sizeof *wait);
-    *wait = (struct value_wait){{.run = run_value_wait}, host_pointer(addr), value};
-    standin_note_gate(standin_enqueue(stream, &wait->command));
-    return CUDA_SUCCESS;
+    REQUIRE(flags <= CU_STREAM_WAIT_VALUE_EQ, INVALID_VALUE, "the condition is not modelled");
+    return enqueue_on_word(stream, addr, value,
+                           flags == CU_STREAM_WAIT_VALUE_EQ ? run_wait_until_equal
+                                                            : run_wait_until_reached);
+}
+
+CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr addr, cuuint32_t value, unsigned flags)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE(flags == CU_STREAM_WRITE_VALUE_DEFAULT, INVALID_VALUE, "only the default is modelled");
+    return enqueue_on_word(stream, addr, value, run_value_write);
 }

@@ -8,6 +8,7 @@
 #define __forceinline__ inline
 #define __noinline__ __attribute__((noinline))
 #define __launch_bounds__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
 #define __shared__ static __attribute__((section("standin_shared")))
 
 typedef unsigned long size_t;
@@ -22,6 +23,11 @@ static const standin_block *standin_current;
 __attribute__((used)) __shared__ long standin_shared_is_never_empty;
 extern "C" __attribute__((visibility("hidden"))) char __start_standin_shared[],
     __stop_standin_shared[];
+
+// The stand-in points each `extern __shared__` array here.
+alignas(1024) char standin_dynamic_shared[STANDIN_MAX_OPT_IN_BYTES];
+#define STANDIN_EXTERN_SHARED extern
+#define STANDIN_AT_SHARED asm("standin_dynamic_shared")
 
 // -fsanitize=alignment calls this. A GPU refuses a misaligned access too.
 extern "C" __attribute__((visibility("hidden"))) void __ubsan_handle_type_mismatch_v1(void *, void *)
@@ -145,6 +151,7 @@ static void standin_begin_block(const standin_block *block)
     blockDim = block->threads;
     gridDim = block->blocks;
     __builtin_memset(__start_standin_shared, 0xff, __stop_standin_shared - __start_standin_shared);
+    __builtin_memset(standin_dynamic_shared, 0xff, block->shared_bytes);
 }
 
 template <typename T> constexpr bool standin_is_pointer = false;
@@ -166,7 +173,7 @@ struct standin_export<kernel, void(P...), standin_indices<unsigned, I...>> {
         kernel(*(P *)standin_current->arguments[I]...);
     }
     static constexpr standin_kernel description = {sizeof...(P), parameters, standin_begin_block,
-                                                   run_thread};
+                                                   run_thread, __start_standin_shared, __stop_standin_shared};
 };
 template <typename... P> standin_count_to<sizeof...(P)> standin_indices_of(void(P...));
 

@@ -4,6 +4,7 @@
  *
  *   STANDIN_CUDA_SEED     picks the schedule
  *   STANDIN_CUDA_DEVICES  the number of devices (1)
+ *   STANDIN_CUDA_PEERS    0 if they cannot reach each other's memory (1)
  *   STANDIN_CUDA_ARCH     the device's architecture (90)
  *   STANDIN_CUDA_MEMORY   the device's memory, in MiB (4096)
  *   STANDIN_CUDA_CACHE    the folder for built kernels
@@ -16,7 +17,9 @@
  *   STANDIN_CUDA_DEPTH         a stream holds this many commands; one more blocks its caller
  *   STANDIN_CUDA_CONTEXT_LOCK  loading a module, and freeing memory at once, hold the
  *                              context while they wait, so other threads' calls wait too
- *   STANDIN_CUDA_FMA           multiplications and additions contract, across statements too */
+ *   STANDIN_CUDA_FMA           multiplications and additions contract, across statements too
+ *   STANDIN_CUDA_QUEUES        streams share this many hardware queues, in the order in which they
+ *                              are made, and a wait in one holds up all later work in its queue */
 #ifndef T_CUDA_STANDIN_STANDIN_H
 #define T_CUDA_STANDIN_STANDIN_H
 
@@ -32,23 +35,26 @@ extern struct standin {
     CUresult sticky;
     int device_count, architecture;
     size_t memory_bytes;
-    uint64_t stream_depth;
-    bool locks_context;
+    uint64_t stream_depth, hardware_queues;
+    double skipped_ms;
+    bool locks_context, has_peers;
     bool drops_waits, drops_barriers, drops_kernels;
     int64_t tallies[TALLIES];
 } standin;
 
-enum { MOST_DEVICES = 8 };
+enum { MOST_DEVICES = 8, MAX_SHARED_BYTES = 48 << 10 };
 
 struct CUctx_st {
     int references;
     CUdevice device;
     CUstream legacy; /* null until it is used */
+    uint64_t peers;  /* a bit for each context whose memory it may reach */
     bool is_held;    /* by a call that waits; see STANDIN_CUDA_CONTEXT_LOCK */
 };
 
 /* The thread's own, or null. */
 CUcontext standin_context(void);
+bool standin_reaches(CUcontext context, CUcontext peer);
 
 enum need { NEED_INIT, NEED_CONTEXT };
 
@@ -115,7 +121,8 @@ struct CUstream_st {
     struct object object;
     bool is_blocking; /* it takes turns with its context's default stream */
     struct command *first, *last;
-    uint64_t queued, finished, last_gate;
+    uint64_t queued, finished, last_gate, last_signal;
+    struct point *last_wait; /* in its hardware queue; null if it has that to itself */
 };
 
 /* A point is reached once a stream has finished that many commands. */
@@ -142,6 +149,8 @@ CUresult standin_drain(CUstream stream);
  * where that would, and leaves the other work as late as it was. */
 void standin_note_gate(struct point gate);
 void standin_pass_gates(void);
+/* The host may watch for this point with no call, so a thread runs the work that leads to it. */
+void standin_note_signal(struct point signal);
 
 /* In memory.c. A command holds the allocations that it uses, and checks them when it runs. */
 struct allocation;
@@ -161,7 +170,8 @@ void standin_call_run(struct call *call);
 
 /* In threads.c. */
 void standin_run_grid(const struct standin_kernel *kernel, void *const *arguments,
-                      struct standin_extent blocks, struct standin_extent threads_per_block);
+                      struct standin_extent blocks, struct standin_extent threads_per_block,
+                      unsigned shared_bytes);
 
 /* In compiler.c. An image is a line of this and its architecture, and then the source. */
 #define IMAGE_HEADER "// stand-in image for "

@@ -2,14 +2,15 @@
  * before. Only a wait makes one stream run ahead of another, so a missing wait shows. */
 #include "standin.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
 
-enum { MOST_PENDING = 4096, MOST_STREAMS = 8192 };
+enum { MOST_PENDING = 4096, MOST_STREAMS = 8192, MAX_HARDWARE_QUEUES = 32 };
 
 struct CUevent_st {
     struct object object;
-    bool is_timed;
+    bool is_timed, sleeps;
     struct point point; /* its stream is null until it is recorded */
     uint64_t records;
     double milliseconds;
@@ -17,6 +18,7 @@ struct CUevent_st {
 
 static CUstream streams[MOST_STREAMS];
 static uint32_t stream_count;
+static bool has_signalling_thread;
 
 static bool is_reached(struct point point)
 {
@@ -90,7 +92,14 @@ struct point standin_enqueue(CUstream stream, struct command *command)
     for (uint32_t i = 0; stream == legacy && i < stream_count; i++)
         if (streams[i]->is_blocking && streams[i]->object.context == stream->object.context)
             append_wait(stream, (struct point){streams[i], streams[i]->queued});
-    return append(stream, command);
+    struct point *shared = stream->last_wait;
+    bool waits = command->after.stream;
+    if (shared && shared->stream != stream && !is_reached(*shared))
+        append_wait(stream, *shared);
+    struct point end = append(stream, command);
+    if (shared && waits)
+        *shared = end;
+    return end;
 }
 
 void standin_hurry(CUstream stream)
@@ -107,6 +116,38 @@ CUresult standin_drain(CUstream stream)
 void standin_note_gate(struct point gate)
 {
     gate.stream->last_gate = gate.commands;
+    if (gate.stream->last_wait)
+        *gate.stream->last_wait = gate;
+}
+
+static void *run_to_signals(void *unused)
+{
+    standin_lock();
+    for (bool is_pending = true; is_pending && !standin.sticky;) {
+        bool has_moved = is_pending = false;
+        for (uint32_t i = 0; i < stream_count; i++) {
+            while (streams[i]->finished < streams[i]->last_signal && advance(streams[i], true))
+                has_moved = true;
+            is_pending |= streams[i]->finished < streams[i]->last_signal;
+        }
+        if (is_pending && !has_moved)
+            standin_yield();
+    }
+    has_signalling_thread = false;
+    standin_unlock();
+    return unused;
+}
+
+void standin_note_signal(struct point signal)
+{
+    pthread_t thread;
+    signal.stream->last_signal = signal.commands;
+    if (has_signalling_thread)
+        return;
+    if (pthread_create(&thread, NULL, run_to_signals, NULL) != 0)
+        abort();
+    pthread_detach(thread);
+    has_signalling_thread = true;
 }
 
 void standin_pass_gates(void)
@@ -127,7 +168,14 @@ static CUstream new_stream(void)
     if (place == MOST_STREAMS)
         return NULL;
     stream_count += place == stream_count;
-    return streams[place] = standin_new(STREAM, sizeof **streams);
+    streams[place] = standin_new(STREAM, sizeof **streams);
+    static struct point last_waits[MOST_DEVICES][MAX_HARDWARE_QUEUES];
+    static uint64_t made[MOST_DEVICES];
+    CUdevice device = standin_context()->device;
+    if (standin.hardware_queues)
+        streams[place]->last_wait =
+            &last_waits[device][made[device]++ % standin.hardware_queues % MAX_HARDWARE_QUEUES];
+    return streams[place];
 }
 
 static bool is_default(CUstream name)
@@ -185,10 +233,24 @@ static CUresult query(struct point point)
     return CUDA_ERROR_NOT_READY;
 }
 
+CUresult cuStreamQuery(CUstream hStream)
+{
+    ENTER(NEED_CONTEXT);
+    REQUIRE_STREAM(hStream);
+    return query((struct point){hStream, hStream->queued});
+}
+
+static void count_spinning(struct point point)
+{
+    standin.tallies[TALLY_SPINNING_WAITS] +=
+        !is_reached(point) && point.stream->finished < point.stream->last_gate;
+}
+
 CUresult cuStreamSynchronize(CUstream hStream)
 {
     ENTER(NEED_CONTEXT);
     REQUIRE_STREAM(hStream);
+    count_spinning((struct point){hStream, hStream->queued});
     return standin_drain(hStream);
 }
 
@@ -236,6 +298,7 @@ CUresult cuEventCreate(CUevent *phEvent, unsigned Flags)
             "bad flags");
     *phEvent = standin_new(EVENT, sizeof **phEvent);
     (*phEvent)->is_timed = !(Flags & CU_EVENT_DISABLE_TIMING);
+    (*phEvent)->sleeps = Flags & CU_EVENT_BLOCKING_SYNC;
     return CUDA_SUCCESS;
 }
 
@@ -259,7 +322,8 @@ static enum progress run_record(struct command *command)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     if (record->number == record->event->records)
-        record->event->milliseconds = (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
+        record->event->milliseconds =
+            standin.skipped_ms + (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
     return FINISHED;
 }
 
@@ -287,6 +351,8 @@ CUresult cuEventSynchronize(CUevent hEvent)
 {
     ENTER(NEED_CONTEXT);
     REQUIRE_LIVE_IN_ANY_CONTEXT(hEvent, EVENT);
+    if (!hEvent->sleeps)
+        count_spinning(hEvent->point);
     return reach(hEvent->point);
 }
 

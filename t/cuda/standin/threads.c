@@ -160,15 +160,16 @@ static void run_block(unsigned count)
 }
 
 void standin_run_grid(const struct standin_kernel *kernel, void *const *arguments,
-                      struct standin_extent blocks, struct standin_extent threads_per_block)
+                      struct standin_extent blocks, struct standin_extent threads_per_block,
+                      unsigned shared_bytes)
 {
     static const struct standin_services services = {barrier, shuffle_xor, standin_fault};
     bool backwards = standin_random(2);
     running = kernel;
     unsigned long count = (unsigned long)blocks.x * blocks.y * blocks.z;
     for (unsigned long i = 0; i < count && !standin.sticky; i++) {
-        struct standin_block block = {&services, arguments, backwards ? count - 1 - i : i, blocks,
-                                      threads_per_block};
+        struct standin_block block = {&services, arguments,         backwards ? count - 1 - i : i,
+                                      blocks,    threads_per_block, shared_bytes};
         kernel->begin_block(&block);
         run_block(threads_per_block.x * threads_per_block.y * threads_per_block.z);
     }
