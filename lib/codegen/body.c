@@ -67,7 +67,10 @@ static struct scalar add_constant(struct scalar_handler *handler, optrace_dtype 
 
 static struct scalar add_cast(struct scalar_handler *handler, struct scalar from, optrace_dtype to)
 {
-    if (from.type == to)
+    const struct body *body = (struct body *)handler;
+    const struct value *known =
+        from.ref < body->values.count ? &body->values.items[from.ref] : NULL;
+    if (from.type == to || (known && known->kind == VALUE_CAST && known->code == to))
         return from;
     struct value value = {.kind = VALUE_CAST,
                           .type = dtype_computed(to),

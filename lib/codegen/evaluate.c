@@ -110,6 +110,8 @@ static struct scalar apply(struct scalar_handler *handler, enum primitive primit
 {
     if (primitive == PRIMITIVE_SELECT)
         return operands[operands[0].number.whole ? 1 : 2];
+    if (primitive == PRIMITIVE_MAD)
+        return APPLY(handler, ADD, APPLY(handler, MUL, operands[0], operands[1]), operands[2]);
     optrace_dtype type = ot_primitive_result(primitive, operands);
     union number a = operands[0].number, b = operands[ot_primitives[primitive].arity - 1].number;
     struct scalar result = {.type = OPTRACE_F64};

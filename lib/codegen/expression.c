@@ -280,6 +280,18 @@ static struct scalar print_apply(struct scalar_handler *handler, enum primitive 
 
     if (primitive == PRIMITIVE_SELECT)
         return print_select(printer, type, lanes, operands);
+    if (primitive == PRIMITIVE_MAD) {
+        struct snippet_use use = {.name = "mad",
+                                  .type = ot_value_type_name(type),
+                                  .lanes = prints_vectors(printer, lanes) ? lanes : 1};
+        return ot_print_value(printer, type, lanes, "%s(%s, %s, %s)",
+                              ot_print_helper(printer, use).string, a, b, operands[2].string);
+    }
+    /* NVRTC merges a product into any sum that it can, but never these. */
+    if (printer->target->dialect == DIALECT_CUDA && dtype_is_float(type) &&
+        primitive <= PRIMITIVE_MUL)
+        return ot_print_value(printer, type, lanes, "__%c%s_rn(%s, %s)", *ot_value_type_name(type),
+                              ot_primitives[primitive].name, a, b);
     if ((primitive == PRIMITIVE_LT || primitive == PRIMITIVE_LE) && values[0].type == OPTRACE_I64 &&
         printer->target->miscompares_widened_ints)
         for (int i = 0; i < arity; i++)

@@ -184,7 +184,13 @@ static struct phrase border(const struct kernel_sections *sections, uint32_t ind
     return argument == NO_INDEX ? ot_phrase("%u", number) : ot_phrase("v.a%u", argument);
 }
 
-static void print_calls(const struct kernel_sections *sections, bool is_serial,
+/* A kernel may call one section a hundred times, and inlining them all would compile slowly. */
+static bool inlines_sections(const struct target *target, const struct kernel_sections *sections)
+{
+    return target->loops == LOOPS_GPU && sections->list.count == 1;
+}
+
+static void print_calls(const struct kernel_sections *sections, bool is_serial, bool inlines,
                         struct plan_launch *launch, struct text *calls)
 {
     uint32_t local_bytes = 0, count = sections->list.count;
@@ -202,7 +208,7 @@ static void print_calls(const struct kernel_sections *sections, bool is_serial,
         if (i + 1 < count && !is_serial)
             ot_text_printf(calls, "if (GROUP < %s) ",
                            border(sections, i + 1, launch->groups).string);
-        ot_text_printf(calls, "%s(", section->name);
+        ot_text_printf(calls, "%s%s(", section->name, inlines ? "_inline" : "");
         for (uint32_t k = 0; k < section->parameters.count; k++)
             ot_text_printf(
                 calls, section->parameters.items[k].kind == PARAMETER_BUFFER ? "a%u, " : "v.a%u, ",
@@ -231,7 +237,8 @@ bool ot_assemble_kernel(const struct target *target, const struct kernel_section
     launch->group_size = target->loops == LOOPS_CPU ? 1 : GPU_GROUP_SIZE;
     bool ok =
         lay_out_values(sections, launch, &members) && list_buffers(sections, launch, &parameters);
-    print_calls(sections, is_serial || runs_serially(target, sections), launch, &calls);
+    print_calls(sections, is_serial || runs_serially(target, sections),
+                inlines_sections(target, sections), launch, &calls);
     if (target->limits_loops)
         ot_text_add(&calls, "    " LOOP_WATCH_CHECK "\n");
 
@@ -268,8 +275,8 @@ static void add_helper(const struct snippet_use *use, struct text *source)
     ot_text_add(source, "#endif\n");
 }
 
-static void add_function(const struct target *target, const struct section *section,
-                         struct snippet_list *included, struct text *source)
+static void add_function(const struct section *section, bool inlines, struct snippet_list *included,
+                         struct text *source)
 {
     for (uint32_t i = 0; i < section->helpers.uses.count; i++) {
         uint32_t known = included->uses.count;
@@ -277,10 +284,9 @@ static void add_function(const struct target *target, const struct section *sect
         if (included->uses.count > known)
             add_helper(&section->helpers.uses.items[i], source);
     }
-    /* A CPU kernel may call one section a hundred times, and inlining them all would be slow. */
-    ot_text_printf(source, "#ifndef HAVE_%s\n#define HAVE_%s\n%s void %s%s#endif\n", section->name,
-                   section->name, target->loops == LOOPS_CPU ? "OUTLINE" : "INLINE", section->name,
-                   section->source);
+    struct phrase name = ot_phrase("%s%s", section->name, inlines ? "_inline" : "");
+    ot_text_printf(source, "#ifndef HAVE_%s\n#define HAVE_%s\n%s void %s%s#endif\n", name.string,
+                   name.string, inlines ? "INLINE" : "OUTLINE", name.string, section->source);
 }
 
 bool ot_complete_kernel(const struct target *target, const struct kernel_sections *sections,
@@ -293,7 +299,8 @@ bool ot_complete_kernel(const struct target *target, const struct kernel_section
     ot_snippet_expand(&(struct snippet_use){.name = prelude}, &source);
     for (uint32_t i = 0; i < sections->list.count; i++)
         if (find_twin(sections, i, sections->list.items[i]->name) == NO_INDEX)
-            add_function(target, sections->list.items[i], &included, &source);
+            add_function(sections->list.items[i], inlines_sections(target, sections), &included,
+                         &source);
     ot_text_add(&source, kernel->source);
     ARRAY_RELEASE(included.uses);
     ot_free(kernel->source);

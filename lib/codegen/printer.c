@@ -56,7 +56,8 @@ void ot_printer_init(struct printer *printer, const struct target *target,
                                 .spare_parameter_bytes = target->parameter_bytes / 2,
                                 .depth = 1};
     printer->code.failed = !ARRAY_RESERVE(printer->code.bytes, USUAL_CODE_BYTES);
-    ot_text_add(&printer->code, "{\n");
+    ot_text_add(&printer->code,
+                target->dialect == DIALECT_CUDA ? "{\n" : "{\n#pragma OPENCL FP_CONTRACT OFF\n");
 }
 
 const char *ot_print_margin(const struct printer *printer)

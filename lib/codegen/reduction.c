@@ -1,8 +1,10 @@
 /* Prints the steps of a reduction from its formula in the op table, or the user's. */
 #include "codegen/nest.h"
 
+#include <math.h>
+
 enum {
-    SUBTOTAL_TERMS = 128,
+    SUBTOTAL_TERMS = 32, /* for each accumulator */
     FEWEST_CHAINED_TERMS = 32,
     LATENCY_HIDING_COST = 8, /* of an input, whose own work then fills the wait */
 };
@@ -207,11 +209,11 @@ static struct partial new_accumulator(struct nest *nest, uint32_t reduction)
 }
 
 /* Whether rounding errors would pile up in a long run of it. */
-static bool may_add_singles(const struct nest *nest, uint32_t reduction)
+static bool may_add_floats(const struct nest *nest, uint32_t reduction)
 {
     const struct value *value = value_of(nest, reduction);
     for (int k = 0; k < value->operand_count; k++)
-        if (input_type(nest, reduction, k) == OPTRACE_F32)
+        if (dtype_is_float(input_type(nest, reduction, k)))
             return value->code == OP_SUM || is_users(nest, reduction);
     return false;
 }
@@ -234,6 +236,11 @@ static int count_chains(const struct nest *nest, uint32_t reduction, int pass, i
     return sharers && sharers < MOST_CHAINS ? MOST_CHAINS / sharers : 1;
 }
 
+static int subtotal_terms(const struct nest_value *info)
+{
+    return SUBTOTAL_TERMS * (1 + info->waiting_count);
+}
+
 void ot_start_reductions(struct nest *nest, int pass, int64_t terms)
 {
     for (uint32_t i = 0; i < nest->body->values.count; i++) {
@@ -244,23 +251,21 @@ void ot_start_reductions(struct nest *nest, int pass, int64_t terms)
         info->waiting_count = count_chains(nest, i, pass, terms) - 1;
         for (int k = 0; k < info->waiting_count; k++)
             info->waiting[k] = new_accumulator(nest, i).parts[0];
-        if (may_add_singles(nest, i) && terms > 2 * (int64_t)SUBTOTAL_TERMS)
+        if (may_add_floats(nest, i) && terms > 2 * (int64_t)subtotal_terms(info))
             info->total = new_accumulator(nest, i);
     }
     if (nest->reduced)
         ot_print_line(&nest->printer, "terms = 0;");
 }
 
-static struct partial with_subtotals(struct nest *nest, uint32_t reduction)
+static struct partial subtotal(struct nest *nest, uint32_t reduction)
 {
     const struct nest_value *info = &nest->values[reduction];
     struct partial running = get_partial(nest, info->running);
     for (int k = 0; k < info->waiting_count; k++)
         running =
             ot_combine_partials(nest, reduction, running, (struct partial){1, {info->waiting[k]}});
-    if (!info->total.count)
-        return running;
-    return ot_combine_partials(nest, reduction, get_partial(nest, info->total), running);
+    return running;
 }
 
 /* The newest result goes to the back of the line. The moves only rename registers. */
@@ -275,6 +280,27 @@ static void pass_turn(struct nest *nest, const struct nest_value *info, struct p
     set_partial(nest, place, newest);
 }
 
+/* A sum starts its next subtotal from what the total has lost to rounding. */
+static void add_to_total(struct nest *nest, uint32_t reduction)
+{
+    struct scalar_handler *handler = &nest->printer.handler;
+    const struct nest_value *info = &nest->values[reduction];
+    struct partial before = get_partial(nest, info->total), part = subtotal(nest, reduction);
+    struct partial after = ot_combine_partials(nest, reduction, before, part);
+    struct partial start = start_value(nest, reduction, nest->lanes), lost = start;
+    if (!is_users(nest, reduction)) {
+        struct scalar gap = APPLY(handler, SUB, before.parts[0], after.parts[0]);
+        struct scalar error = APPLY(handler, ADD, gap, part.parts[0]);
+        struct scalar size = APPLY(handler, FABS, error);
+        struct scalar is_finite =
+            APPLY(handler, LT, size, ot_scalar_literal(handler, error.type, INFINITY));
+        lost.parts[0] = APPLY(handler, SELECT, is_finite, error, start.parts[0]);
+    }
+    set_partial(nest, info->total, after);
+    for (int k = 0; k <= info->waiting_count; k++)
+        pass_turn(nest, info, k ? start : lost);
+}
+
 void ot_step_reductions(struct nest *nest, int pass)
 {
     bool is_in_order = __builtin_popcount(nest->reduced) == 1;
@@ -287,17 +313,17 @@ void ot_step_reductions(struct nest *nest, int pass)
                   combine(nest, i, get_partial(nest, info->running), input, is_in_order));
         if (!info->total.count)
             continue;
-        ot_print_open(&nest->printer, "if (terms %% %d == 0)", SUBTOTAL_TERMS);
-        set_partial(nest, info->total, with_subtotals(nest, i));
-        for (int k = 0; k <= info->waiting_count; k++)
-            pass_turn(nest, info, start_value(nest, i, nest->lanes));
+        ot_print_open(&nest->printer, "if (terms %% %d == 0)", subtotal_terms(info));
+        add_to_total(nest, i);
         ot_nest_close(nest);
     }
 }
 
 struct partial ot_finish_reduction(struct nest *nest, uint32_t reduction)
 {
-    struct partial result = with_subtotals(nest, reduction);
+    struct partial result = subtotal(nest, reduction), total = nest->values[reduction].total;
+    if (total.count)
+        result = ot_combine_partials(nest, reduction, get_partial(nest, total), result);
     return nest_reduces_axis(nest, nest->lane_axis) ? fold_lanes(nest, reduction, result) : result;
 }
 

@@ -127,8 +127,12 @@ static struct scalar read_view(struct attempt *attempt, const struct graph_view 
         !locate(&access.layout, where, &geometry))
         return give_up(attempt);
     const struct node *producer = ot_inlined_producer(attempt->lowering, view);
-    return producer ? evaluate_once(attempt, producer, &access.layout)
-                    : load(attempt, &access, (struct value){0});
+    if (!producer)
+        return load(attempt, &access, (struct value){0});
+    /* It is rounded as if it had been stored, so that fusion changes no bit. */
+    struct scalar value = evaluate_once(attempt, producer, &access.layout);
+    return attempt->body->handler.cast(&attempt->body->handler, value,
+                                       attempt->graph->storages.items[view->storage].dtype);
 }
 
 static optrace_dtype operand_dtype(const struct graph *graph, const struct node *node, int at)
@@ -140,8 +144,8 @@ static optrace_dtype operand_dtype(const struct graph *graph, const struct node 
     return node_indexes(node) && at > 1 ? OPTRACE_I64 : (optrace_dtype)node->dtype;
 }
 
-/* Gives an operand in the dtype that its node works in. An f16 value may hold more than f16 does,
- * and only a copy, which stands for a store, takes that away. */
+/* Gives an operand in the dtype that its node works in. As in PyTorch, a number beside an f16
+ * tensor keeps the precision of f32. */
 static struct scalar operand(struct attempt *attempt, const struct node *node, int at,
                              const struct geometry *space, const struct layout *where)
 {
@@ -159,7 +163,7 @@ static struct scalar operand(struct attempt *attempt, const struct node *node, i
         return ot_body_add(attempt->body, &value);
     }
     struct scalar value = read_view(attempt, view, space, where);
-    if (attempt->graph->storages.items[view->storage].dtype == wanted && node->op != OP_COPY)
+    if (attempt->graph->storages.items[view->storage].dtype == wanted)
         return value;
     return attempt->body->handler.cast(&attempt->body->handler, value, wanted);
 }

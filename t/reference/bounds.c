@@ -33,7 +33,8 @@ static struct ref_value unrounded_product(double a, double b, optrace_dtype dtyp
     struct ref_value result = ref_real(product);
     if (dtype == OPTRACE_F64 && isfinite(product) && product != 0 && fma(a, b, -product) != 0)
         result = ref_range(nextafter(product, -INFINITY), nextafter(product, INFINITY));
-    return ref_either(result, ref_round(result, dtype));
+    struct ref_value rounded = ref_round(result, dtype);
+    return dtype == OPTRACE_F16 ? rounded : ref_either(result, rounded);
 }
 
 static struct ref_value at_point(enum ref_pointwise op, optrace_dtype dtype, const double *x)

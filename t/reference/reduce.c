@@ -112,16 +112,50 @@ static struct ref_value average(const struct row *row, const struct ref_value *t
                  ref_real(divisor < 0 ? 0 : (double)divisor));
 }
 
-/* Leaves the deviations from the mean in the row. */
+static struct ref_value times_two_to(struct ref_value value, int exponent)
+{
+    return value.unknown ? value
+                         : ref_range(ldexp(value.low, exponent), ldexp(value.high, exponent));
+}
+
+/* Scales the row so that no square overflows or underflows, and gives the exponent that undoes it.
+ */
+static int scale_row(const struct row *row, double least)
+{
+    double largest = least;
+    for (int64_t i = 0; i < row->length; i++)
+        if (!row->values[i].unknown && isfinite(ref_magnitude(row->values[i])))
+            largest = fmax(largest, ref_magnitude(row->values[i]));
+    int exponent = largest > 0 ? ilogb(largest) : 0;
+    for (int64_t i = 0; i < row->length; i++)
+        row->values[i] = times_two_to(row->values[i], -exponent);
+    return exponent;
+}
+
+/* For a scaled row, in which it leaves the deviations from the mean. */
 static struct ref_value variance(const struct row *row, int correction)
 {
+    double epsilon = ref_dtypes[row->dtype].epsilon;
     struct ref_value mean = average(row, row->values, row->length);
+    if (row->length > 1)
+        mean = ref_widen(mean, 8 * epsilon);
     for (int64_t i = 0; i < row->length; i++) {
         row->values[i] = apply(REF_sub, row, row->values[i], mean);
         row->scratch[i] = apply(REF_square, row, row->values[i], row->values[i]);
     }
     struct ref_value result = average(row, row->scratch, row->length - correction);
     return result.low < 0 && result.high > 0 ? ref_range(-0.0, result.high) : result;
+}
+
+static struct ref_value spread(enum ref_reduction op, const struct row *row, int correction)
+{
+    int exponent = scale_row(row, 0);
+    struct ref_value result = variance(row, correction);
+    if (op == REF_std)
+        result = times_two_to(apply(REF_sqrt, row, result, result), exponent);
+    else
+        result = times_two_to(result, 2 * exponent);
+    return ref_round(result, row->dtype);
 }
 
 /* Leaves the shifted elements in the row and their exponentials in its scratch. */
@@ -172,9 +206,8 @@ static struct ref_value reduce_row(enum ref_reduction op, const struct row *row,
     case REF_mean:
         return average(row, row->values, row->length);
     case REF_var:
-        return variance(row, correction);
     case REF_std:
-        return apply(REF_sqrt, row, variance(row, correction), ref_unknown());
+        return spread(op, row, correction);
     default:
         return log_sum_exp(row);
     }
@@ -245,8 +278,9 @@ struct ref_tensor ref_layer_norm(struct ref_tensor a, struct ref_tensor weight,
     bias = ref_expand(bias, a.shape);
     for (int64_t first = 0; first < ref_count(a.shape); first += row.length) {
         load_row(&row, &a, first / row.length);
-        struct ref_value spread = apply(REF_add, &row, variance(&row, 0), ref_real(epsilon));
-        struct ref_value scale = apply(REF_rsqrt, &row, spread, spread);
+        struct ref_value margin = ref_real(ldexp(epsilon, -2 * scale_row(&row, sqrt(epsilon))));
+        struct ref_value squares = apply(REF_add, &row, variance(&row, 0), margin);
+        struct ref_value scale = apply(REF_rsqrt, &row, squares, squares);
         for (int64_t i = 0; i < row.length; i++) {
             struct ref_value value = apply(REF_mul, &row, row.values[i], scale);
             value = apply(REF_mul, &row, value,

@@ -113,7 +113,7 @@ struct ref_value ref_round(struct ref_value value, optrace_dtype dtype)
     if (value.unknown || dtype == OPTRACE_F64)
         return value;
     value = ref_range(round_to_single(value.low), round_to_single(value.high));
-    return dtype == OPTRACE_F16 ? ref_either(value, as_half(value)) : value;
+    return dtype == OPTRACE_F16 ? as_half(value) : value;
 }
 
 static int64_t saturate(double real, optrace_dtype dtype)

@@ -44,7 +44,7 @@ bool ref_contains(struct ref_value value, double real);
 double ref_magnitude(struct ref_value value);
 struct ref_value ref_either(struct ref_value a, struct ref_value b);
 struct ref_value ref_widen(struct ref_value value, double error);
-/* Rounds as arithmetic does: an f16 may be left as an f32. */
+/* Rounds as arithmetic does: to f16 by way of f32. */
 struct ref_value ref_round(struct ref_value value, optrace_dtype dtype);
 
 /* Converts as a cast or a copy does, which always rounds. */

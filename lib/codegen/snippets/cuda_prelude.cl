@@ -11,6 +11,7 @@ static_assert(sizeof(long) == 8, "long must have 64 bits");
 #endif
 #define KERNEL(size) extern "C" __global__ void __launch_bounds__(size)
 #define INLINE static __device__ __forceinline__
+#define OUTLINE static __device__ __noinline__
 #define GLOBAL
 #define LOCAL
 #define SHARED __shared__
