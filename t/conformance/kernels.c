@@ -1,6 +1,7 @@
 /* The user's own kernels, against plain C. */
 #include "conformance/hold.h"
 #include "conformance/support.h"
+#include "support/f64.h"
 #include "support/random.h"
 
 #include <string.h>
@@ -23,14 +24,16 @@ static const char saxpy_cuda[] =
     "__global__ void saxpy(unsigned n, float a, const float x[], float *__restrict__ y)\n"
     "{ for (int i = thread(); i < n; i += blockDim.x * gridDim.x) y[i] += a * x[i]; }\n";
 
-static const char blend_source[] =
-    "constant float weights[] = {2, 1};\n"
-    "float weigh(float a, float b) { return mad(weights[0], a, weights[1] * b); }\n"
-    "kernel void blend(global float *y, global const float *x, double shift)\n"
-    "{\n"
-    "    long column = get_global_id(0), row = get_global_id(1);\n"
-    "    y(row, column) = weigh(x(row, column), shift + rows * columns);\n"
-    "}\n";
+#define BLEND_SOURCE(type)                                                           \
+    "constant float weights[] = {2, 1};\n"                                           \
+    "float weigh(float a, float b) { return mad(weights[0], a, weights[1] * b); }\n" \
+    "kernel void blend(global float *y, global const float *x, " type " shift)\n"    \
+    "{\n"                                                                            \
+    "    long column = get_global_id(0), row = get_global_id(1);\n"                  \
+    "    y(row, column) = weigh(x(row, column), shift + rows * columns);\n"          \
+    "}\n"
+#define BLEND_SIGNATURE(dtype) \
+    "blend(out f32 y[rows, columns], in f32 x[rows, columns], " dtype " shift)"
 
 static optrace_kernel saxpy, blend;
 
@@ -385,8 +388,10 @@ int main(void)
     optrace_scope arena = optrace_enter_arena();
     saxpy = optrace_define_kernel("saxpy(i32 n, f32 a, in f32 x, inout f32 y)", saxpy_opencl,
                                   saxpy_cuda);
-    blend = optrace_define_portable_kernel(
-        "blend(out f32 y[rows, columns], in f32 x[rows, columns], f64 shift)", blend_source);
+    bool has_f64 = runnable_dtype(OPTRACE_F64) == OPTRACE_F64;
+    blend =
+        optrace_define_portable_kernel(has_f64 ? BLEND_SIGNATURE("f64") : BLEND_SIGNATURE("f32"),
+                                       has_f64 ? BLEND_SOURCE("double") : BLEND_SOURCE("float"));
     test_strided_views();
     test_plain_pointers();
     test_replay();
