@@ -2,8 +2,8 @@
 #include "api/launch.h"
 
 #include "api/call.h"
-#include "codegen/user_source.h"
 #include "core/hash_table.h"
+#include "kernel/user_source.h"
 #include "runtime/call.h"
 
 #include <string.h>

@@ -1,9 +1,9 @@
 #include "passes/user_steps.h"
 
-#include "codegen/user_source.h"
 #include "core/arithmetic.h"
 #include "core/diagnostic.h"
 #include "core/hash_table.h"
+#include "kernel/user_source.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Any bytes as a kernel's signature, which is their first line, and its source. */
 #include "fuzz/target.h"
 
-#include "codegen/user_source.h"
+#include "kernel/user_source.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "codegen/user_source.h"
+#include "kernel/user_source.h"
 
 #include "kernel/token.h"
 

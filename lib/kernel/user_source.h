@@ -1,6 +1,6 @@
 /* Makes a user's kernel one that launches as ours do: its buffers, then one struct of values. */
-#ifndef OT_CODEGEN_USER_SOURCE_H
-#define OT_CODEGEN_USER_SOURCE_H
+#ifndef OT_KERNEL_USER_SOURCE_H
+#define OT_KERNEL_USER_SOURCE_H
 
 #include "core/text.h"
 #include "kernel/definition.h"

@@ -6,10 +6,10 @@
  *
  * So a view may start anywhere, and every line keeps its number. A kernel of ours that called the
  * user's would not do, because OpenCL leaves the local variables of a called kernel undefined. */
-#include "codegen/user_source.h"
+#include "kernel/user_source.h"
 
-#include "codegen/snippet.h"
 #include "core/diagnostic.h"
+#include "kernel/preludes.h"
 #include "kernel/token.h"
 
 #include <inttypes.h>
@@ -388,16 +388,16 @@ static void print_prelude(const struct rewriter *rewriter)
         ot_text_add(out,
                     "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n");
     else if (!rewriter->is_plain_cuda)
-        ot_snippet_expand(&(struct snippet_use){.name = "portable_prelude"}, out);
+        ot_text_add(out, ot_portable_prelude);
     ot_text_add(out, "struct ot_values { long grid0, grid1, grid2;");
     for (uint32_t i = 0; i < signature->parameters.count; i++)
         print_members(&signature->parameters.items[i], i, out);
     ot_text_add(out, " };\n");
     if (runs_exact_grid(rewriter))
-        ot_snippet_expand(&(struct snippet_use){.name = "exact_grid"}, out);
+        ot_text_add(out, ot_exact_grid_prelude);
     if (rewriter->is_cuda) {
         /* The definition takes its linkage from this declaration. */
-        ot_snippet_expand(&(struct snippet_use){.name = "any_pointer"}, out);
+        ot_text_add(out, ot_any_pointer_prelude);
         ot_text_add(out, "extern \"C\" __global__ void ");
         print_head(rewriter);
         ot_text_add(out, ";\n");

@@ -1,0 +1,51 @@
+#include "kernel/preludes.h"
+
+const char ot_portable_prelude[] =
+    "typedef unsigned char uchar;\n"
+    "typedef unsigned short ushort;\n"
+    "typedef unsigned int uint;\n"
+    "typedef unsigned long ulong;\n"
+    "#ifndef INFINITY\n"
+    "#define INFINITY __int_as_float(0x7f800000)\n"
+    "#endif\n"
+    "#ifndef NAN\n"
+    "#define NAN __int_as_float(0x7fc00000)\n"
+    "#endif\n"
+    "#define FLT_MAX 0x1.fffffep127f\n"
+    "#define FLT_MIN 0x1p-126f\n"
+    "#define FLT_EPSILON 0x1p-23f\n"
+    "#define INT_MAX 2147483647\n"
+    "#define INT_MIN (-2147483647 - 1)\n"
+    "#define M_PI_F 3.14159274f\n"
+    "#define CLK_LOCAL_MEM_FENCE 1\n"
+    "#define CLK_GLOBAL_MEM_FENCE 2\n"
+    "#define barrier(fence) __syncthreads()\n"
+    "#define OT_ASK(name, of) static __device__ __forceinline__ size_t name(uint axis) { return "
+    "axis == 0 ? of.x : axis == 1 ? of.y : of.z; }\n"
+    "OT_ASK(get_local_id, threadIdx)\n"
+    "OT_ASK(get_local_size, blockDim)\n"
+    "OT_ASK(get_group_id, blockIdx)\n"
+    "OT_ASK(get_num_groups, gridDim)\n"
+    "static __device__ __forceinline__ size_t get_global_id(uint axis) { return get_group_id(axis) "
+    "* get_local_size(axis) + get_local_id(axis); }\n"
+    "static __device__ __forceinline__ size_t get_global_size(uint axis) { return "
+    "get_num_groups(axis) * get_local_size(axis); }\n"
+    "template <typename T> static __device__ __forceinline__ T clamp(T value, T low, T high) { "
+    "return min(max(value, low), high); }\n"
+    "#define mad(a, b, c) ((a) * (b) + (c))\n"
+    "#define atomic_add(to, value) atomicAdd(to, value)\n"
+    "#define atomic_inc(to) atomicAdd(to, 1)\n"
+    "#define atomic_min(to, value) atomicMin(to, value)\n"
+    "#define atomic_max(to, value) atomicMax(to, value)\n";
+
+const char ot_exact_grid_prelude[] =
+    "enum { ot_grid0, ot_grid1, ot_grid2 };\n"
+    "#define get_global_size(axis) (ot_grid0 == 0 ? get_global_size(axis) : (axis) == 0 ? ot_grid0 "
+    ": (axis) == 1 ? ot_grid1 : ot_grid2)\n";
+
+const char ot_any_pointer_prelude[] =
+    "struct ot_pointer {\n"
+    "    char *address;\n"
+    "    __device__ explicit ot_pointer(char *to) : address(to) {}\n"
+    "    template <typename T> __device__ operator T *() const { return (T *)address; }\n"
+    "};\n";
