@@ -36,9 +36,10 @@ optrace_scope ot_op_enter_parallel(struct context *context)
 
 optrace_scope ot_op_enter_annotation(struct context *context, const char *name)
 {
-    struct scope *scope = ot_scope_enter(context, false);
+    uint32_t label = ot_label(context->ambient.label, name, true);
+    struct scope *scope = ot_failed() ? NULL : ot_scope_enter(context, false);
     if (scope)
-        context->ambient.label = ot_label(context->ambient.label, name, true);
+        context->ambient.label = label;
     return handle_of_scope(scope);
 }
 

@@ -5,7 +5,7 @@
 
 #include "core/place.h"
 
-/* Gives the label "outer/name". 0 is none. When the table is full it gives `outer`, and no error.
+/* Gives the label "outer/name". 0 is none. After an error it gives `outer`.
  * Messages show a label only if some part of it was given by an annotation. */
 uint32_t ot_label(uint32_t outer, const char *name, bool is_annotation);
 /* These give null for none. The strings last as long as the process. */

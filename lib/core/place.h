@@ -12,7 +12,10 @@ typedef uint64_t call_site;
 #define CALLER_SITE ((call_site)(uintptr_t)__builtin_return_address(0))
 #define TEXT_SITE_BIT (UINT64_C(1) << 63)
 
-enum { PLACE_BYTES = 320, SITE_LABEL_SHIFT = 48, SITE_LABELS = 1 << 15 };
+enum { PLACE_BYTES = 320 };
+/* A label below WIDE_LABEL stands in the bits above the address. For any other, those bits hold
+ * WIDE_LABEL, and the rest hold the label and a number that stands for the address. */
+enum { SITE_LABEL_SHIFT = 48, WIDE_LABEL = (1 << 15) - 1, SITE_NUMBER_BITS = 18 };
 
 struct place {
     char file[PLACE_BYTES - 16]; /* with no line table: the binary and an address in it */
@@ -32,14 +35,32 @@ static inline call_site text_site(int line)
     return TEXT_SITE_BIT | (uint32_t)line;
 }
 
+/* In annotation.c. The first drops the label if it has no room to number the site. */
+call_site ot_site_with_wide_label(call_site site, uint32_t label);
+call_site ot_numbered_site(uint32_t number);
+
+static inline call_site site_with_label(call_site site, uint32_t label)
+{
+    return __builtin_expect(label < WIDE_LABEL, true) ? site | (call_site)label << SITE_LABEL_SHIFT
+                                                      : ot_site_with_wide_label(site, label);
+}
+
+static inline bool site_has_wide_label(call_site site)
+{
+    return site >> SITE_LABEL_SHIFT == WIDE_LABEL;
+}
+
 static inline uint32_t site_label(call_site site)
 {
-    return (uint32_t)(site >> SITE_LABEL_SHIFT) % SITE_LABELS;
+    return site_has_wide_label(site)
+               ? (uint32_t)(site % (UINT64_C(1) << SITE_LABEL_SHIFT) >> SITE_NUMBER_BITS)
+               : (uint32_t)(site >> SITE_LABEL_SHIFT) & WIDE_LABEL;
 }
 
 static inline call_site site_without_label(call_site site)
 {
-    return site & ~((call_site)(SITE_LABELS - 1) << SITE_LABEL_SHIFT);
+    return site_has_wide_label(site) ? ot_numbered_site(site % (1 << SITE_NUMBER_BITS))
+                                     : site & ~((call_site)WIDE_LABEL << SITE_LABEL_SHIFT);
 }
 
 /* Names the file that text sites refer to. The string must outlive its use. */

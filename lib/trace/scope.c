@@ -66,9 +66,15 @@ static void finish_trace(struct context *context, struct scope *scope)
 
 struct scope *ot_scope_enter_trace(struct context *context, const char *name, bool owns_handles)
 {
+    uint32_t label = context->ambient.label;
+    if (ot_profiling) {
+        label = ot_label(label, name, false);
+        if (ot_failed())
+            return NULL;
+    }
     struct scope *scope = ot_scope_enter(context, owns_handles);
-    if (scope && ot_profiling)
-        context->ambient.label = ot_label(context->ambient.label, name, false);
+    if (scope)
+        context->ambient.label = label;
     if (scope && context->ambient.handler == &ot_eager_handler && !context->ambient.never_traces) {
         size_t length = strnlen(name, sizeof context->trace_name - 1);
         memcpy(context->trace_name, name, length);

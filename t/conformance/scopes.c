@@ -1,6 +1,9 @@
 /* Scopes: what they own, what they restore, and wrong exits. */
 #include "conformance/support.h"
 
+#include <stdio.h>
+#include <string.h>
+
 static bool is_freed(optrace_tensor t)
 {
     optrace_rank(t);
@@ -175,6 +178,39 @@ static void test_scalars(void)
            "ops on scalars alone need no kernel and no graph break");
 }
 
+static bool error_has_label(optrace_tensor t, const char *name, const char *label)
+{
+    optrace_scope scope = optrace_enter_annotation(name);
+    optrace_narrow(t, 0, LENGTH, 1);
+    bool has_label = optrace_error() && strstr(optrace_error()->message, label);
+    optrace_clear_error();
+    optrace_exit(scope);
+    return has_label;
+}
+
+static void test_many_annotations(void)
+{
+    optrace_tensor t = optrace_empty(OPTRACE_F32, SHAPE(LENGTH));
+    char name[400];
+    for (int step = 0; step < 70000; step++) {
+        snprintf(name, sizeof name, "step %d", step);
+        optrace_exit(optrace_enter_annotation(name));
+    }
+    expect(error_has_label(t, "step 7", "'step 7'") && error_has_label(t, "new", "'new'"),
+           "early and late annotations label errors, among 70,000");
+    optrace_scope late = optrace_enter_annotation("late");
+    int line = __LINE__ + 1;
+    optrace_narrow(t, 0, LENGTH, 1);
+    bool has_place = optrace_error() && names_place(optrace_error()->message, "scopes.c", line);
+    expect(took_error("bad_range") && has_place, "a late one keeps the call's place");
+    optrace_exit(late);
+    memset(name, 'x', sizeof name - 1);
+    name[sizeof name - 1] = '\0';
+    optrace_scope outer = optrace_enter_annotation(name);
+    expect(error_has_label(t, "inner", "x/inner'"), "a long label keeps its end");
+    optrace_exit(outer);
+}
+
 int main(void)
 {
     start_on_device();
@@ -190,6 +226,7 @@ int main(void)
     test_fake();
     test_fake_inside_a_trace();
     test_scalars();
+    test_many_annotations();
     optrace_exit(arena);
 
     optrace_tensor unowned = optrace_keep(optrace_scalar(1));
