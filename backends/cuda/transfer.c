@@ -3,6 +3,7 @@
 #include "cuda_backend.h"
 
 #include "core/hash_table.h"
+#include "core/patience.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -11,8 +12,9 @@
 enum { SMALLEST_STAGING = 4096, LARGEST_STAGING = SMALLEST_STAGING << 2 * (STAGING_SIZES - 1) };
 enum { USUALLY_POLLED = 4, POLLED_WHEN_CROWDED = 64 };
 
-/* With this much pinned, a transfer waits for an earlier one. */
-#define MAX_STAGING_BYTES ((size_t)256 << 20)
+/* With this much pinned, a transfer waits for an earlier one. It doubles when that wait gives up.
+ */
+static atomic_size_t max_staging_bytes = (size_t)64 << 20;
 
 struct staging {
     void *memory;
@@ -142,6 +144,16 @@ static struct staging *take_oldest(struct cuda_device *device, int size_class)
     return staging;
 }
 
+static bool becomes_idle(const struct staging *staging)
+{
+    bool reached = !staging->last_use;
+    struct patience patience = {0};
+    while (!reached && ot_cuda_fence_poll(staging->last_use, &reached) && !reached &&
+           ot_keep_waiting(&patience))
+        continue;
+    return reached;
+}
+
 static struct staging *take_staging(struct cuda_device *device, size_t wanted)
 {
     int size_class = 0;
@@ -149,14 +161,17 @@ static struct staging *take_staging(struct cuda_device *device, size_t wanted)
     for (; bytes < wanted; bytes *= 4)
         size_class++;
     cuda_lock(device);
-    bool is_crowded = bytes > device->slab_bytes && device->staging_bytes >= MAX_STAGING_BYTES;
+    bool is_crowded = bytes > device->slab_bytes && device->staging_bytes >= max_staging_bytes;
     cuda_unlock(device);
     struct staging *staging =
         take_idle(device, size_class, is_crowded ? POLLED_WHEN_CROWDED : USUALLY_POLLED);
     if (!staging && is_crowded && (staging = take_oldest(device, size_class)) &&
-        staging->last_use && !ot_cuda_await_event(staging->last_use)) {
+        !becomes_idle(staging)) {
         give_back(device, staging, staging->last_use);
-        return NULL;
+        if (ot_failed())
+            return NULL;
+        max_staging_bytes = 2 * max_staging_bytes;
+        staging = NULL;
     }
     if (!staging)
         return new_staging(device, size_class, bytes);

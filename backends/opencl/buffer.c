@@ -6,27 +6,48 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { PAGE_BYTES = 4096, HUGE_PAGE_BYTES = 2 << 20 };
+enum { PAGE_BYTES = 4096, MIN_MAPPED_BYTES = 128 << 10, HUGE_PAGE_BYTES = 2 << 20 };
 
 _Atomic uint64_t ot_opencl_buffer_epoch;
 
-static void *allocate_pages(size_t bytes)
+struct pages {
+    void *start;
+    size_t mapped_bytes; /* 0 if they are from malloc */
+};
+
+/* malloc keeps what is freed for later use, and a tensor that has grown does not fit there. */
+static void *map_pages(size_t bytes, size_t alignment, struct pages *pages)
 {
-    bool is_huge = bytes >= 2 * (size_t)HUGE_PAGE_BYTES;
-    void *pages = NULL;
-    if (posix_memalign(&pages, is_huge ? HUGE_PAGE_BYTES : PAGE_BYTES, bytes) != 0)
+    pages->mapped_bytes = bytes + alignment - PAGE_BYTES;
+    pages->start =
+        mmap(NULL, pages->mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages->start == MAP_FAILED)
         return NULL;
+    void *aligned = (char *)pages->start + -(uintptr_t)pages->start % alignment;
 #ifdef MADV_HUGEPAGE
-    if (is_huge)
-        madvise(pages, bytes, MADV_HUGEPAGE);
+    if (alignment == HUGE_PAGE_BYTES)
+        madvise(aligned, bytes, MADV_HUGEPAGE);
 #endif
-    return pages;
+    return aligned;
 }
 
-static void CL_CALLBACK free_pages(cl_mem memory, void *pages)
+static void *allocate_pages(size_t bytes, struct pages *pages)
+{
+    if (bytes >= MIN_MAPPED_BYTES)
+        return map_pages(bytes, bytes >= 2 * (size_t)HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : PAGE_BYTES,
+                         pages);
+    return posix_memalign(&pages->start, PAGE_BYTES, bytes) == 0 ? pages->start : NULL;
+}
+
+static void CL_CALLBACK free_pages(cl_mem memory, void *argument)
 {
     (void)memory;
-    free(pages);
+    struct pages *pages = argument;
+    if (pages->mapped_bytes)
+        munmap(pages->start, pages->mapped_bytes);
+    else
+        free(pages->start);
+    ot_free(pages);
 }
 
 cl_mem ot_opencl_create_buffer(struct device *device, cl_mem_flags flags, size_t bytes, void *host)
@@ -37,19 +58,22 @@ cl_mem ot_opencl_create_buffer(struct device *device, cl_mem_flags flags, size_t
     return opencl_ok(status, "clCreateBuffer") ? memory : NULL;
 }
 
-struct backend_buffer *ot_opencl_buffer_in_pages(struct device *device, size_t bytes, void **pages)
+struct backend_buffer *ot_opencl_buffer_in_pages(struct device *device, size_t bytes,
+                                                 void **address)
 {
-    *pages = allocate_pages(bytes);
-    if (!*pages) {
+    struct pages *pages = ot_alloc_zeroed(1, sizeof *pages);
+    *address = pages ? allocate_pages(bytes, pages) : NULL;
+    if (!*address) {
+        ot_free(pages);
         ot_fail(FAIL_DEVICE_MEMORY, "the host has no room for a buffer of %zu bytes", bytes);
         return NULL;
     }
-    cl_mem memory = ot_opencl_create_buffer(device, CL_MEM_USE_HOST_PTR, bytes, *pages);
-    if (memory && OPENCL(clSetMemObjectDestructorCallback, memory, free_pages, *pages))
+    cl_mem memory = ot_opencl_create_buffer(device, CL_MEM_USE_HOST_PTR, bytes, *address);
+    if (memory && OPENCL(clSetMemObjectDestructorCallback, memory, free_pages, pages))
         return (struct backend_buffer *)memory;
     if (memory)
         clReleaseMemObject(memory);
-    free(*pages);
+    free_pages(NULL, pages);
     return NULL;
 }
 

@@ -52,7 +52,15 @@ bool ot_opencl_host_new(struct device *device, size_t bytes, struct host_memory 
 bool ot_opencl_host_wrap(struct device *device, size_t bytes, struct host_memory *memory);
 void ot_opencl_host_release(struct device *device, struct host_memory *memory);
 
-enum { MOST_WAITS = 32 };
+enum { MOST_WAITS = 32, MILESTONES = 32 };
+
+/* A ring of earlier commands of a queue; see keep_pace. */
+struct pace {
+    cl_event milestones[MILESTONES];
+    unsigned oldest;
+    uint64_t since_newest; /* commands */
+    uint64_t grace; /* further commands until the next milestone, after a wait has given up */
+};
 
 struct backend_queue {
     cl_context context;
@@ -60,9 +68,8 @@ struct backend_queue {
     cl_command_queue queue, own_queue; /* they differ while it runs on one of the program's */
     bool is_shared, is_out_of_order, keeps_times;
     bool is_used, needs_flush;
-    cl_event last;      /* of the last command; null if that is not known */
-    cl_event milestone; /* an earlier command, and the number queued since */
-    unsigned since_milestone;
+    cl_event last; /* of the last command; null if that is not known */
+    struct pace pace;
     cl_uint wait_count;
     cl_event waits[MOST_WAITS];
 };
@@ -103,7 +110,8 @@ void ot_opencl_queue_unshare(struct backend_queue *queue);
 struct backend_buffer *ot_opencl_buffer_new(struct device *device, size_t bytes);
 cl_mem ot_opencl_create_buffer(struct device *device, cl_mem_flags flags, size_t bytes, void *host);
 /* For a CPU. The pages are freed with the buffer. */
-struct backend_buffer *ot_opencl_buffer_in_pages(struct device *device, size_t bytes, void **pages);
+struct backend_buffer *ot_opencl_buffer_in_pages(struct device *device, size_t bytes,
+                                                 void **address);
 void ot_opencl_buffer_release(struct device *device, struct backend_buffer *buffer);
 
 /* Counts released buffers, whose addresses may come back as other buffers. */

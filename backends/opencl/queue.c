@@ -3,9 +3,11 @@
  * the program both do, since its commands may come at any time. */
 #include "opencl.h"
 
+#include "core/patience.h"
+
 #include <CL/cl_ext.h>
 
-enum { PACE = 1 << 15 };
+enum { COMMANDS_PER_MILESTONE = 1024, MAX_AHEAD = MILESTONES * COMMANDS_PER_MILESTONE };
 
 struct backend_queue *ot_opencl_queue_new(struct device *base, int priority)
 {
@@ -32,18 +34,35 @@ struct backend_queue *ot_opencl_queue_new(struct device *base, int priority)
     return NULL;
 }
 
+static bool is_pending(cl_event event)
+{
+    cl_int state;
+    return clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL) ==
+               CL_SUCCESS &&
+           state > CL_COMPLETE;
+}
+
 /* A driver takes commands without end, so a host that never waits would fill its memory with them.
- * It is kept at most two paces ahead. A failure shows at the next blocking call. */
+ * It waits for the oldest milestone before it sets a new one. A failure shows at the next blocking
+ * call. */
 static void keep_pace(struct backend_queue *queue)
 {
-    if (++queue->since_milestone < PACE)
+    struct pace *pace = &queue->pace;
+    if (++pace->since_newest < COMMANDS_PER_MILESTONE + pace->grace)
         return;
-    if (queue->milestone) {
-        clWaitForEvents(1, &queue->milestone);
-        clReleaseEvent(queue->milestone);
+    cl_event *oldest = &pace->milestones[pace->oldest];
+    if (*oldest) {
+        struct patience patience = {0};
+        bool is_moving = true;
+        clFlush(queue->queue);
+        while (is_moving && is_pending(*oldest))
+            is_moving = ot_keep_waiting(&patience);
+        pace->grace = is_moving ? 0 : 2 * pace->grace + MAX_AHEAD;
+        clReleaseEvent(*oldest);
     }
-    queue->milestone = clRetainEvent(queue->last) == CL_SUCCESS ? queue->last : NULL;
-    queue->since_milestone = 0;
+    *oldest = clRetainEvent(queue->last) == CL_SUCCESS ? queue->last : NULL;
+    pace->oldest = (pace->oldest + 1) % MILESTONES;
+    pace->since_newest = 0;
 }
 
 bool ot_opencl_enqueued(struct backend_queue *queue, const cl_event *event)

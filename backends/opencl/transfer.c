@@ -1,15 +1,15 @@
 /* Copies between the host and a buffer. */
 #include "opencl.h"
 
-#include <stdatomic.h>
+#include "core/patience.h"
 
 /* Below this, a second copy costs less than waiting for the driver's thread. */
 enum { FEWEST_AWAITED_BYTES = 256 << 10 };
 
 /* With more host copies than this still on their way, an upload waits for the device. */
-#define MOST_STAGED_BYTES ((size_t)256 << 20)
+#define MAX_STAGED_BYTES (INT64_C(64) << 20)
 
-static atomic_size_t staged_bytes;
+static struct backlog staged_bytes;
 
 static bool enqueue_copy(struct backend_queue *queue, const struct transfer *copy, cl_bool blocks)
 {
@@ -37,7 +37,7 @@ static void CL_CALLBACK free_staged(cl_event event, cl_int status, void *argumen
 {
     (void)event, (void)status;
     struct staged *staged = argument;
-    atomic_fetch_sub(&staged_bytes, staged->bytes);
+    staged_bytes.size -= (int64_t)staged->bytes;
     ot_free(staged->data);
     ot_free(staged);
 }
@@ -46,6 +46,12 @@ static void CL_CALLBACK free_staged(cl_event event, cl_int status, void *argumen
 bool ot_opencl_upload(struct backend_queue *queue, struct backend_buffer *buffer, size_t offset,
                       void *data, size_t bytes)
 {
+    /* A trace submits its uploads only at its end. */
+    if (staged_bytes.size > MAX_STAGED_BYTES && !ot_opencl_submit(queue)) {
+        ot_free(data);
+        return false;
+    }
+    ot_await_backlog(&staged_bytes, MAX_STAGED_BYTES);
     struct staged *staged = ot_alloc(sizeof *staged);
     if (!staged ||
         !ot_opencl_transfer(queue, &(struct transfer){buffer, offset, bytes, data, true})) {
@@ -55,8 +61,8 @@ bool ot_opencl_upload(struct backend_queue *queue, struct backend_buffer *buffer
     }
     cl_event event = queue->last;
     *staged = (struct staged){data, bytes};
-    bool is_crowded = atomic_fetch_add(&staged_bytes, bytes) > MOST_STAGED_BYTES;
-    if (!is_crowded && clSetEventCallback(event, CL_COMPLETE, free_staged, staged) == CL_SUCCESS)
+    staged_bytes.size += (int64_t)bytes;
+    if (clSetEventCallback(event, CL_COMPLETE, free_staged, staged) == CL_SUCCESS)
         return true;
     bool ok = ot_opencl_await((struct backend_fence *)event);
     free_staged(event, CL_COMPLETE, staged);

@@ -3,6 +3,7 @@
 
 #include "api/call.h"
 #include "core/hash_table.h"
+#include "core/patience.h"
 #include "kernel/user_source.h"
 #include "runtime/call.h"
 
@@ -112,6 +113,7 @@ optrace_kernel ot_define_call(const char *signature, bool (*run)(const struct bo
 optrace_kernel ot_op_define_native_call(const char *signature, optrace_launch_callback *callback,
                                         void *user)
 {
+    ot_outside_holds++;
     return ot_define_call(signature, ot_run_native_call, callback, user);
 }
 

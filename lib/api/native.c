@@ -20,6 +20,7 @@ static optrace_stream wrap_queue(struct context *context, const char *backend, v
 {
     if (!context_is_real(context))
         return ot_op_new_stream(context);
+    ot_outside_holds++;
     struct native_object object = {.kind = NATIVE_QUEUE, .handle = queue};
     struct runtime *runtime = ot_locate(context, backend, &object);
     bool is_new = false;
@@ -36,6 +37,7 @@ static optrace_event wrap_event(struct context *context, const char *backend, vo
 {
     if (!context_is_real(context))
         return ot_op_new_event(context);
+    ot_outside_holds++;
     struct native_object object = {.kind = NATIVE_EVENT, .handle = native};
     struct runtime *runtime = ot_locate(context, backend, &object);
     struct event *event = runtime ? ot_wrap_event(runtime, native) : NULL;
@@ -64,6 +66,7 @@ static void *lend_context(struct context *context, const char *backend)
 
 static void *lend_queue(struct context *context, const char *backend, struct stream *stream)
 {
+    ot_outside_holds++;
     return ot_check_real(context) &&
                    check_backend(stream->runtime, backend, "the stream's device") &&
                    ot_reach_device(context)

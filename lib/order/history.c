@@ -334,6 +334,21 @@ bool ot_history_add(struct history **history, const struct region *region,
     return true;
 }
 
+bool ot_history_raise_clock(const struct history *history, struct vclock *clock)
+{
+    if (!history)
+        return true;
+    bool ok = true;
+    const struct entry_list *list = &history->list;
+    for (const struct entry *entry = entry_at(list, 0); entry; entry = entry_after(list, entry))
+        ok = ok && ot_vclock_raise(clock, entry->lane, entry->tick);
+    for (uint32_t i = 0; i < history->tracks.count; i++) {
+        const struct track *track = &history->tracks.items[i];
+        ok = ok && ot_vclock_raise(clock, track->lane, track->tree.summary.newest_tick);
+    }
+    return ok;
+}
+
 uint32_t ot_history_size(const struct history *history)
 {
     if (!history)

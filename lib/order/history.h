@@ -52,6 +52,8 @@ bool ot_history_add(struct history **history, const struct region *region,
 /* Makes all the accesses so far `approximate` as rivals. Takes null. */
 void ot_history_mute(struct history *history);
 
+/* Raises the clock to each lane's latest access. Takes null. False: out of memory. */
+bool ot_history_raise_clock(const struct history *history, struct vclock *clock);
 /* The number of accesses held. */
 uint32_t ot_history_size(const struct history *history);
 /* Forgets every access, and keeps only the memory of a short list. */

@@ -1,12 +1,14 @@
 /* Lets a plan in: locks what it uses, finds it memory, checks it, and puts it in the order. */
+#include "runtime/lane_reuse.h"
 #include "runtime/shared_memory.h"
 #include "runtime/synchronize.h"
 #include "runtime/workspace.h"
 
-/* A block for which a device had no room. */
+/* A block for which a device had no room, or for which the host must first wait. */
 struct shortage {
     struct runtime *runtime;
     int64_t bytes;
+    struct block_use awaited;
 };
 
 /* What has been done about shortages. Each device is drained once. */
@@ -33,9 +35,10 @@ static bool take_blocks(const struct plan *plan, const struct bindings *bindings
         if (!block) {
             struct lane *lane = lane_of(bindings, buffer->stream);
             int64_t bytes = keeper ? keeper->bytes : buffer->bytes;
-            block = ot_block_take(bytes, lane, buffer->contested);
+            block = ot_block_take(bytes, lane, buffer->contested, &shortage->awaited);
             if (!block) {
-                *shortage = (struct shortage){lane->runtime, bytes};
+                shortage->runtime = lane->runtime;
+                shortage->bytes = bytes;
                 return false;
             }
         }
@@ -117,6 +120,8 @@ static bool take_place(const struct plan *plan, const struct bindings *bindings,
         ok = ot_commit_outline(plan, bindings) && note_uses(plan, bindings);
     }
     ot_unlatch_storages(plan, bindings);
+    if (*has_moved_clocks && ot_lane_count > FIRST_WATCHED_LANE)
+        ot_watch_histories(plan, bindings);
     return ok;
 }
 
@@ -135,11 +140,30 @@ static bool was_drained(const struct reclaimed *reclaimed, const struct runtime 
     return reclaimed->devices[runtime->number / 64] >> runtime->number % 64 & 1;
 }
 
-/* Memory that queued work still uses comes back only when that work is done. */
-static bool reclaim(struct reclaimed *reclaimed, struct runtime *runtime)
+/* Memory that queued work still uses comes back only when that work is done. The program may be
+ * holding it back until this call returns. */
+static bool await_queued_work(const struct runtime *runtime)
 {
+    bool is_moving = true;
+    for (uint32_t i = 0; ot_outside_holds && is_moving && i < ot_lane_count; i++) {
+        struct lane *lane = ot_lanes[i];
+        if (lane->runtime != runtime)
+            continue;
+        lane_lock(lane);
+        uint64_t end = lane_tick(lane);
+        lane_unlock(lane);
+        is_moving = ot_lane_await_patiently(lane, end, (struct patience){.is_last_resort = true});
+    }
+    return is_moving ? ot_drain(runtime) : !ot_failed();
+}
+
+static bool reclaim(struct reclaimed *reclaimed, const struct shortage *shortage)
+{
+    struct runtime *runtime = shortage->runtime;
+    if (shortage->awaited.lane)
+        return ot_cache_await(&runtime->device_cache, shortage->awaited);
     reclaimed->devices[runtime->number / 64] |= UINT64_C(1) << runtime->number % 64;
-    if (!ot_drain(runtime))
+    if (!await_queued_work(runtime))
         return false;
     reclaimed->bytes += ot_release_cached_blocks(runtime);
     return true;
@@ -148,7 +172,9 @@ static bool reclaim(struct reclaimed *reclaimed, struct runtime *runtime)
 bool ot_begin_run(const struct plan *plan, const struct bindings *bindings, struct race_list *races)
 {
     struct workspace *work = held_in_register(&ot_workspace);
-    if (!ot_list_lanes(bindings) ||
+    if ((plan->orders_streams && !plan->refused && ot_lane_count > FIRST_WATCHED_LANE &&
+         !ot_take_lanes_after_waits(plan, bindings)) ||
+        !ot_list_lanes(bindings) ||
         (ot_blocks_have_limits && !ot_check_block_limits(plan, bindings)) ||
         (plan->races.count && !ot_list_plan_races(plan, bindings, races)) || plan->refused)
         return false;
@@ -161,7 +187,7 @@ bool ot_begin_run(const struct plan *plan, const struct bindings *bindings, stru
         if (take_blocks(plan, bindings, &shortage) &&
             take_place(plan, bindings, races, &has_moved_clocks))
             return true;
-        if (shortage.runtime && was_drained(&reclaimed, shortage.runtime))
+        if (shortage.runtime && !shortage.awaited.lane && was_drained(&reclaimed, shortage.runtime))
             ot_fail_for_lack_of_room(shortage.runtime, shortage.bytes, reclaimed.bytes);
         ot_end_run(plan, bindings, !has_moved_clocks);
         struct lane *wanted = work->wanted_lane;
@@ -169,7 +195,7 @@ bool ot_begin_run(const struct plan *plan, const struct bindings *bindings, stru
         if (wanted)
             forget_unrepaired(races, own_races);
         if (ot_failed() || !(wanted ? ARRAY_PUSH(work->lanes, wanted)
-                                    : shortage.runtime && reclaim(&reclaimed, shortage.runtime)))
+                                    : shortage.runtime && reclaim(&reclaimed, &shortage)))
             return false;
     }
 }

@@ -51,7 +51,9 @@ bool ot_call_back(const struct user_kernel *kernel, optrace_invocation invocatio
     invocation.reason = reason;
     invocation.reason_bytes = sizeof reason;
     struct call_state outer = ot_begin_callback();
+    ot_outside_holds++;
     int result = kernel->callback(&invocation);
+    ot_outside_holds--;
     ot_call = outer;
     return result == 0 || ot_fail(FAIL_CALLBACK, "the callback of '%s' gave %d%s%.255s",
                                   kernel->callee.name, result, *reason ? ": " : "", reason);

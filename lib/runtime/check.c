@@ -1,4 +1,5 @@
 /* The race checker at the border between a plan and all that ran before it. */
+#include "runtime/lane_reuse.h"
 #include "runtime/workspace.h"
 
 #include <stdio.h>
@@ -160,8 +161,9 @@ static bool check_access(const struct walk *walk, const struct outline_entry *en
         if (!repairs)
             break;
         other->epoch++;
+        const struct vclock *known = ot_clock_of_stream_at(other, rival.access.tick);
         if (!ot_lane_queue_after(lane, other, race.later.origin.site) ||
-            !ot_vclock_merge(&lane->clock, &other->clock) || !ot_vclock_merge(clock, &other->clock))
+            !ot_vclock_merge(&lane->clock, known) || !ot_vclock_merge(clock, known))
             return false;
     }
     return wait_for_last_owner(storage_root(storage), lane, clock);

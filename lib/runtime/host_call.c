@@ -22,7 +22,7 @@ struct job {
     optrace_argument arguments[];
 };
 
-static atomic_uint waiting;
+static struct backlog waiting;
 
 /* The first of each lane that no one has been told of. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -78,7 +78,7 @@ static void do_job(void *argument, size_t unused)
     if (ot_call_back(kernel, invocation) || !keep_failure(job))
         ot_free(job);
     ot_callee_release(&kernel->callee);
-    waiting--;
+    waiting.size--;
     backend->let_go(gate);
 }
 
@@ -109,8 +109,7 @@ bool ot_run_host_function(const struct bound_call *call)
 {
     struct lane *lane = call->lane;
     const struct backend *backend = lane->runtime->backend;
-    for (unsigned attempt = 0; waiting >= MOST_WAITING; attempt++)
-        ot_back_off(attempt);
+    ot_await_backlog(&waiting, MOST_WAITING);
     struct job *job = new_job(call);
     struct crossing *room = job ? ot_bridge_reserve(lane) : NULL;
     struct backend_fence *start = room ? ot_bridge_record(lane) : NULL;
@@ -124,7 +123,7 @@ bool ot_run_host_function(const struct bound_call *call)
     }
     job->gate = gate;
     callee_retain(&job->kernel->callee);
-    waiting++;
+    waiting.size++;
     ot_bridge_do_after(lane, room, start, do_job, job, 0);
     return true;
 }

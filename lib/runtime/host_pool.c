@@ -1,54 +1,21 @@
 #include "runtime/host_pool.h"
 
-#include "core/hash_table.h"
 #include "runtime/shared_memory.h"
-#include "runtime/synchronize.h"
 
 #include <inttypes.h>
 
-enum { MOST_TRIED = 16 };
-
-/* With more than this cached, the oldest block is awaited, and then reused or released. */
-#define CACHE_ALLOWANCE (INT64_C(256) << 20)
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct block *cached; /* the oldest come first */
-static int64_t cached_bytes;
-
-static void remove_cached(struct block *block)
+/* A device's host memory has one pool, made when it is first needed. */
+static struct block_pool *pool_of(struct runtime *runtime)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a lone head is its own prev */
-    DL_DELETE(cached, block);
-    cached_bytes -= block->bytes;
-}
-
-static void release(struct block *block)
-{
-    block->pinned_for->backend->host_release(block->pinned_for->device, &block->host);
-    ARRAY_RELEASE(block->uses);
-    ot_free(block);
-}
-
-static bool fits(const struct block *block, const struct runtime *runtime, int64_t bytes)
-{
-    return block->pinned_for == runtime && block->bytes == bytes;
-}
-
-/* Gives an idle block that fits; or else, from a full cache, the oldest. */
-static struct block *take_cached(const struct runtime *runtime, int64_t bytes)
-{
-    struct block *block;
-    int tried = 0;
-    pthread_mutex_lock(&lock);
-    DL_FOREACH (cached, block)
-        if (fits(block, runtime, bytes) && tried++ < MOST_TRIED && ot_block_is_idle(block, true))
-            break;
-    if (!block && cached_bytes > CACHE_ALLOWANCE)
-        block = cached;
-    if (block)
-        remove_cached(block);
-    pthread_mutex_unlock(&lock);
-    return block;
+    struct block_cache *cache = &runtime->host_cache;
+    if (cache->pools)
+        return cache->pools;
+    latch_take(&cache->latch);
+    struct block_pool *pool = cache->pools ? NULL : ot_alloc_zeroed(1, sizeof *pool);
+    if (pool)
+        ot_cache_add_pool(cache, pool, runtime);
+    latch_drop(&cache->latch);
+    return cache->pools;
 }
 
 static bool pin(struct runtime *runtime, struct block *block)
@@ -61,14 +28,14 @@ static bool pin(struct runtime *runtime, struct block *block)
     return false;
 }
 
-static struct block *new_block(struct runtime *runtime, int64_t bytes)
+static struct block *new_block(struct block_pool *pool, int64_t bytes)
 {
+    struct runtime *runtime = pool->runtime;
     struct block *block = ot_alloc_zeroed(1, sizeof *block);
     if (!block)
         return NULL;
     block->kind = BLOCK_HOST;
     block->bytes = bytes;
-    block->pinned_for = runtime;
     bool ok = pin(runtime, block);
     if (!ok && !ot_failed()) {
         ot_release_cached_host_blocks();
@@ -82,21 +49,22 @@ static struct block *new_block(struct runtime *runtime, int64_t bytes)
     block->buffer = block->host.buffer;
     if (!block->buffer)
         ot_blocks_have_limits = true;
+    ot_cache_adopt(pool, block);
     return block;
 }
 
 static struct block *take_block(struct runtime *runtime, int64_t bytes)
 {
-    for (struct block *block; (block = take_cached(runtime, bytes));) {
-        if (!ot_block_await(block)) {
-            ot_host_block_give_back(block);
-            return NULL;
-        }
-        if (fits(block, runtime, bytes))
+    for (struct block_pool *pool = pool_of(runtime); pool && !ot_failed();) {
+        struct block_use awaited = {0};
+        struct block *block = ot_cache_take(pool, bytes, NULL, &awaited);
+        if (block || ot_failed())
             return block;
-        release(block);
+        if (!awaited.lane)
+            return new_block(pool, bytes);
+        ot_cache_await(pool->cache, awaited);
     }
-    return ot_failed() ? NULL : new_block(runtime, bytes);
+    return NULL;
 }
 
 struct storage *ot_host_storage_new(struct runtime *runtime, int64_t bytes)
@@ -113,25 +81,8 @@ struct storage *ot_host_storage_new(struct runtime *runtime, int64_t bytes)
     return NULL;
 }
 
-void ot_host_block_give_back(struct block *block)
-{
-    pthread_mutex_lock(&lock);
-    DL_APPEND(cached, block);
-    cached_bytes += block->bytes;
-    pthread_mutex_unlock(&lock);
-}
-
 void ot_release_cached_host_blocks(void)
 {
-    struct block *idle = NULL, *block, *next;
-    pthread_mutex_lock(&lock);
-    DL_FOREACH_SAFE (cached, block, next) {
-        if (ot_block_is_idle(block, true)) {
-            remove_cached(block);
-            DL_APPEND(idle, block);
-        }
-    }
-    pthread_mutex_unlock(&lock);
-    DL_FOREACH_SAFE (idle, block, next)
-        release(block);
+    for (uint32_t i = 0; ot_runtime_at(i); i++)
+        ot_cache_empty(&ot_runtime_at(i)->host_cache);
 }

@@ -7,7 +7,6 @@
 
 /* Gives a storage that has its block. There is at least one byte. */
 struct storage *ot_host_storage_new(struct runtime *runtime, int64_t bytes);
-void ot_host_block_give_back(struct block *block);
 /* Those that queued work still uses stay. */
 void ot_release_cached_host_blocks(void);
 

@@ -1,13 +1,11 @@
 #include "runtime/lane.h"
 
-#include "runtime/allocator.h"
 #include "runtime/bridge.h"
+#include "runtime/lane_reuse.h"
 #include "runtime/profile.h"
 #include "runtime/workspace.h"
 
 #include <string.h>
-
-enum { PLENTY_OF_LANES = 64 };
 
 struct lane *ot_lanes[MOST_LANES];
 atomic_uint ot_lane_count;
@@ -29,7 +27,10 @@ static struct lane *add_lane(struct runtime *runtime, int priority)
 {
     uint32_t index = ot_lane_count;
     if (index == MOST_LANES) {
-        ot_fail(FAIL_LIMIT, "the limit of %d streams in use at once is reached", MOST_LANES);
+        ot_fail_with_hint(
+            FAIL_LIMIT,
+            "free streams; a freed one may count until the program has synchronized with it",
+            "the limit of %d streams in use at once is reached", MOST_LANES);
         return NULL;
     }
     struct lane *lane = ot_alloc(sizeof *lane);
@@ -39,70 +40,37 @@ static struct lane *add_lane(struct runtime *runtime, int priority)
     *lane = (struct lane){.runtime = runtime,
                           .index = index,
                           .priority = priority,
-                          .pool = ot_block_pool_new(),
                           .seen = 1,
                           .finished = 1,
                           .epoch = 1};
-    if (lane->pool && ot_vclock_raise(&lane->clock, index, 1))
+    if (ot_vclock_raise(&lane->clock, index, 1))
         lane->queue = runtime->backend->queue_new(runtime->device, priority);
     if (!lane->queue) {
         ot_vclock_release(&lane->clock);
-        ot_free(lane->pool);
         ot_free(lane);
         return NULL;
     }
     make_lock(&lane->lock);
+    ot_cache_add_pool(&runtime->device_cache, &lane->pool, runtime);
     ot_lanes[index] = lane;
     ot_lane_count++;
     seen_version++;
     return lane;
 }
 
-static bool is_seen_to_be_idle(struct lane *lane)
-{
-    if (!lane_try_lock(lane))
-        return false;
-    bool is_idle = true;
-    for (uint32_t i = 0; i < lane->clock.ticks.count; i++)
-        is_idle &= lane->clock.ticks.items[i] <= (uint64_t)ot_lanes[i]->seen;
-    lane_unlock(lane);
-    return is_idle;
-}
-
-/* A lane orders its next stream after its last one. That is safe, but hides a race between the two,
- * so a lane whose work the process has not seen finish is reused only when there are plenty. */
-static struct lane *find_free_lane(const struct runtime *runtime, int priority)
-{
-    static uint32_t next;
-    uint32_t count = ot_lane_count;
-    struct lane *busy = NULL;
-    for (uint32_t i = 0; i < count; i++) {
-        struct lane *lane = ot_lanes[(next + i) % count];
-        if (lane->stream || lane->runtime != runtime || lane->priority != priority)
-            continue;
-        if (is_seen_to_be_idle(lane))
-            return lane;
-        busy = busy ? busy : lane;
-    }
-    if (!busy || count < PLENTY_OF_LANES)
-        return NULL;
-    next = busy->index + 1;
-    return busy;
-}
-
-struct lane *ot_lane_take(struct stream *stream)
+struct lane *ot_lane_take(struct stream *stream, const struct vclock *awaited)
 {
     pthread_mutex_lock(&ot_lane_table_lock);
-    struct lane *lane = stream->lane;
-    if (!lane)
-        lane = find_free_lane(stream->runtime, stream->priority);
-    if (!lane)
+    struct lane *lane = stream->lane ? NULL : ot_find_free_lane(stream, awaited);
+    if (!lane && !stream->lane && !ot_failed())
         lane = add_lane(stream->runtime, stream->priority);
-    if (lane && !stream->lane)
+    if (lane && !stream->lane && !ot_failed()) {
         lane->stream = stream;
-    stream->lane = lane;
+        stream->lane = lane;
+    }
+    lane = stream->lane;
     pthread_mutex_unlock(&ot_lane_table_lock);
-    return lane;
+    return ot_failed() ? NULL : lane;
 }
 
 bool ot_lane_stream_name(const struct lane *lane, uint32_t number, char name[STREAM_NAME_BYTES])
@@ -134,31 +102,6 @@ bool ot_lane_queue_after(struct lane *lane, struct lane *other, call_site site)
     bool ok = ot_lane_wait(lane, other->runtime, fence);
     backend->fence_release(fence);
     return ok;
-}
-
-static void read_probe(struct lane *lane)
-{
-    const struct backend *backend = lane->runtime->backend;
-    bool reached = false;
-    if (!lane->probe || !backend->fence_poll(lane->probe, &reached) || !reached)
-        return;
-    backend->fence_release(lane->probe);
-    lane->probe = NULL;
-    atomic_raise(&lane->finished, (int64_t)lane->probe_tick);
-}
-
-bool ot_lane_has_finished(struct lane *lane, uint64_t tick, bool poll)
-{
-    if (poll && tick > (uint64_t)lane->finished && lane_try_lock(lane)) {
-        read_probe(lane);
-        if (tick > (uint64_t)lane->finished && !lane->probe) {
-            lane->probe = lane->runtime->backend->record(lane->queue, false);
-            lane->probe_tick = lane_tick(lane);
-            read_probe(lane);
-        }
-        lane_unlock(lane);
-    }
-    return tick <= (uint64_t)lane->finished;
 }
 
 void ot_note_seen(const struct vclock *clock)

@@ -3,30 +3,40 @@
 #ifndef OT_RUNTIME_LANE_H
 #define OT_RUNTIME_LANE_H
 
+#include "core/patience.h"
 #include "order/clock.h"
 #include "runtime/runtime.h"
 
-enum { MOST_LANES = 4096, STREAM_NAME_BYTES = 64 };
+enum { MOST_LANES = 4096, STREAM_NAME_BYTES = 64, MAX_PROBES = 64 };
+
+struct lane_probe {
+    struct backend_fence *fence;
+    uint64_t tick;
+};
+
+/* What a freed stream knew at its end, where its accesses may still race. */
+struct former_stream {
+    uint64_t end;
+    struct vclock clock;
+};
 
 struct lane {
     struct runtime *runtime;
     struct backend_queue *queue;
     uint32_t index;
     int priority;
-    struct block_pool *pool;
     struct stream *stream; /* null while it is free; ot_lane_table_lock guards it */
 
     /* The last tick that the program has seen finish, and the last that polling has too.
      * Polling frees memory, but changes no verdict. */
     _Atomic int64_t seen, finished;
+    _Atomic int64_t forgotten; /* no history holds an unseen access up to this; see lane_reuse.h */
 
     /* The lock guards the queue and the rest. Whoever has it finds every tick queued. */
     pthread_mutex_t lock;
     struct vclock clock;  /* what the program has ordered before its end */
     struct vclock silent; /* what the library has, for reused memory; never part of a verdict */
     uint32_t epoch;       /* changes whenever something else comes to know its clock */
-    struct backend_fence *probe;
-    uint64_t probe_tick;
     struct bridge *bridge;
     void *_Atomic shared_queue,
         *_Atomic former_queue;       /* the driver's, if the program uses it too */
@@ -39,6 +49,12 @@ struct lane {
     uint64_t last_unchecked, tick_before_run;
     struct origin indexing;
     bool several_indexing;
+
+    ARRAY(struct former_stream) former_streams; /* the lock guards these two; see lane_reuse.h */
+    bool has_used_host_memory;
+    uint32_t probe_count; /* the lock guards these two; see lane_progress.c */
+    struct lane_probe probes[MAX_PROBES];
+    struct block_pool pool;
 };
 
 /* Lanes last as long as the process, so these are read without a lock. */
@@ -47,13 +63,17 @@ extern atomic_uint ot_lane_count;
 /* Guards which stream has which lane, and the streams' names. */
 extern pthread_mutex_t ot_lane_table_lock;
 
-/* Gives the stream's lane. Its device is open. */
-struct lane *ot_lane_take(struct stream *stream);
+/* Gives the stream's lane. Its device is open. `awaited` is what it is about to wait for, or null.
+ */
+struct lane *ot_lane_take(struct stream *stream, const struct vclock *awaited);
 /* The name of the stream that has the lane, if that is its number or the number is NO_INDEX. */
 bool ot_lane_stream_name(const struct lane *lane, uint32_t number, char name[STREAM_NAME_BYTES]);
 /* Whether the device is known to have finished a tick. With `poll`, it is asked, unless another
  * thread has the lane. */
 bool ot_lane_has_finished(struct lane *lane, uint64_t tick, bool poll);
+/* Polls until it has, with no lane locked. False after an error, or if the lane has stopped moving.
+ */
+bool ot_lane_await_patiently(struct lane *lane, uint64_t tick, struct patience patience);
 
 /* Notes that the process has seen all this finish. */
 void ot_note_seen(const struct vclock *clock);

@@ -20,7 +20,8 @@ bool ot_launch_with_room(struct lane *lane, const struct launch *launch)
         ot_fail(FAIL_DEVICE_MEMORY,
                 "the device has no room for a kernel and its buffers: tensors hold %" PRId64
                 " of its %" PRId64 " bytes, and %" PRId64 " cached bytes were given back",
-                (int64_t)runtime->held_bytes, runtime->device->info.memory_bytes, given_back);
+                (int64_t)runtime->device_cache.held, runtime->device->info.memory_bytes,
+                given_back);
     return false;
 }
 

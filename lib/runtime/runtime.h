@@ -8,6 +8,7 @@
 
 #include "core/backend.h"
 #include "core/diagnostic.h"
+#include "runtime/block_cache.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -23,8 +24,8 @@ struct runtime {
     char name[192];           /* the id and the model */
     struct stream *main_stream;
 
-    _Atomic int64_t held_bytes, most_in_use; /* the allocator's */
-    struct kernel *kernels;                  /* the kernel cache's */
+    struct block_cache device_cache, host_cache;
+    struct kernel *kernels; /* the kernel cache's */
     pthread_mutex_t side_lock;
     struct backend_queue *side_queue; /* see fault.c */
 };

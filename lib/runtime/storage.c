@@ -1,6 +1,6 @@
 #include "runtime/storage.h"
 
-#include "runtime/host_pool.h"
+#include "runtime/lane_reuse.h"
 #include "runtime/shared_memory.h"
 #include "runtime/synchronize.h"
 
@@ -27,7 +27,7 @@ static void give_block_back(struct storage *storage)
 {
     struct block *block = storage->block;
     if (block->kind == BLOCK_HOST) {
-        ot_host_block_give_back(block);
+        ot_block_give_back(block);
     } else if (block->kind == BLOCK_FOREIGN) {
         ARRAY_RELEASE(block->uses);
         ot_free(block);
@@ -44,6 +44,8 @@ static void give_block_back(struct storage *storage)
 void ot_storage_destroy(struct storage *storage)
 {
     if (storage->block) {
+        if (storage->block->watched_storage == storage)
+            ot_unwatch_history(storage->block);
         note_unseen_uses(storage);
         if (storage->alias)
             ot_end_alias(storage);

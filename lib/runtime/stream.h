@@ -55,7 +55,7 @@ static inline struct event *event_retain(struct event *event)
 static inline struct lane *stream_lane(struct stream *stream)
 {
     struct lane *lane = stream->lane;
-    return lane || !runtime_ready(stream->runtime) ? lane : ot_lane_take(stream);
+    return lane || !runtime_ready(stream->runtime) ? lane : ot_lane_take(stream, NULL);
 }
 
 #endif

@@ -90,8 +90,12 @@ static bool run_rounds(struct track *track, double *seconds)
         runtime->side_queue = runtime->backend->queue_new(runtime->device, 0);
     bool ok = runtime->side_queue && ARRAY_RESERVE(track->buffers, plan->buffers.count) &&
               ARRAY_RESERVE(track->arguments, plan->buffers.count);
-    for (uint32_t i = 0; ok && i < plan->buffers.count; i++)
+    int64_t bytes = 0;
+    for (uint32_t i = 0; ok && i < plan->buffers.count; i++) {
         ok = add_buffer(track, plan->buffers.items[i].bytes);
+        bytes += ok ? plan->buffers.items[i].bytes : 0;
+    }
+    ot_note_peak_bytes(bytes);
     for (uint32_t turn = 0; ok && turn < ROUNDS * plan->launches.count; turn++) {
         uint32_t i = turn % plan->launches.count;
         ok = run_batch(track, &plan->launches.items[i], &seconds[i]);

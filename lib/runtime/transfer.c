@@ -4,14 +4,14 @@
 #include "runtime/workspace.h"
 
 /* With more than this on its way between devices, a send waits. */
-#define MOST_BYTES_IN_TRANSIT ((size_t)256 << 20)
+#define MAX_BYTES_IN_TRANSIT (INT64_C(64) << 20)
 
-static atomic_size_t bytes_in_transit;
+static struct backlog bytes_in_transit;
 
 static void free_parcel(void *data, size_t bytes)
 {
     ot_free(data);
-    bytes_in_transit -= bytes;
+    bytes_in_transit.size -= (int64_t)bytes;
 }
 
 void ot_drop_parcel(void)
@@ -32,8 +32,7 @@ bool ot_send(struct lane *lane, const struct lane *receiver, struct backend_buff
     ot_workspace.parcel = (struct parcel){lane, buffer, offset, bytes, NULL, NULL};
     if (are_peers(lane->runtime, receiver->runtime))
         return true;
-    for (unsigned attempt = 0; bytes_in_transit > MOST_BYTES_IN_TRANSIT; attempt++)
-        ot_back_off(attempt);
+    ot_await_backlog(&bytes_in_transit, MAX_BYTES_IN_TRANSIT);
     void *data = ot_alloc(bytes);
     struct backend_fence *filled =
         data ? lane->runtime->backend->download(lane->queue, buffer, offset, data, bytes) : NULL;
@@ -41,7 +40,7 @@ bool ot_send(struct lane *lane, const struct lane *receiver, struct backend_buff
         ot_free(data);
         return false;
     }
-    bytes_in_transit += bytes;
+    bytes_in_transit.size += (int64_t)bytes;
     ot_workspace.parcel.data = data;
     ot_workspace.parcel.filled = filled;
     return true;
