@@ -27,7 +27,7 @@ static ALWAYS_INLINE bool apply_rule(enum op_rule rule, optrace_dtype *work, opt
         return ot_fail(FAIL_DTYPE, "it is not defined for %s", ot_dtype_name(*work));
     if (rule == RULE_FLOAT && !is_float)
         *work = OPTRACE_F32;
-    else if (rule == RULE_ACCUMULATE && !is_float)
+    else if ((rule == RULE_ACCUMULATE && !is_float) || (rule == RULE_POWER && is_bool))
         *work = OPTRACE_I64;
     else if (rule == RULE_LOGICAL)
         *work = OPTRACE_BOOL;
@@ -130,7 +130,7 @@ optrace_tensor ot_apply_pointwise(struct context *context, enum op op,
                                                             : (optrace_tensor){0};
 }
 
-optrace_tensor ot_apply_reduction(struct context *context, enum op op, struct tensor *a, int axis)
+static optrace_tensor reduce(struct context *context, enum op op, struct tensor *a, int axis)
 {
     const struct op_info *info = &ot_ops[op];
     struct request request = {
@@ -156,4 +156,16 @@ optrace_tensor ot_apply_reduction(struct context *context, enum op op, struct te
         .dtype = OPTRACE_I64, .view = NO_INDEX, .value.whole = info->identity == IDENTITY_ONE};
     bool is_constant = length == 0 || info->rule == RULE_POSITION;
     return handle_of(ot_converted(context, is_constant ? &constant : a, dtype, &result));
+}
+
+optrace_tensor ot_apply_reduction(struct context *context, enum op op, struct tensor *a, int axis)
+{
+    optrace_tensor result = reduce(context, op, a, axis);
+    if (!result.id || ot_ops[op].rule != RULE_LOGICAL || a->dtype != OPTRACE_U8)
+        return result;
+    /* As in PyTorch, whose masks were once u8. */
+    struct tensor *truth = handle_slot_at(result.id)->object;
+    result = handle_of(ot_converted(context, truth, OPTRACE_U8, &truth->geometry));
+    ot_tensor_free(truth);
+    return result;
 }

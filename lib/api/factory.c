@@ -46,6 +46,8 @@ optrace_tensor ot_op_arange(optrace_dtype dtype, double start, double stop, doub
 {
     if (!check_range(dtype, start, stop, step))
         return (optrace_tensor){0};
+    if (dtype == OPTRACE_I64)
+        stop = trunc(stop);
     optrace_tensor values = ot_iota(1, (int64_t[]){(int64_t)ceil((stop - start) / step)});
     optrace_tensor first, stride;
     if (dtype_is_float(dtype)) {
@@ -131,6 +133,24 @@ static bool holds_exactly(optrace_dtype dtype, int64_t value)
     return -most <= value && value <= most;
 }
 
+/* Draws 63 bits whose remainder by `span` is uniform. The highest values would favour low
+ * remainders, so those are drawn again, until the chance that one is left is negligible. */
+static optrace_tensor draw_for_span(int rank, const int64_t *shape, optrace_tensor seed,
+                                    int64_t span)
+{
+    optrace_tensor key = key_of(seed), counter = ot_iota(rank, shape);
+    optrace_tensor mask = optrace_scalar_int(INT64_MAX);
+    optrace_tensor bits = optrace_bitwise_and(ot_random_bits(key, counter), mask);
+    int64_t unfair = (int64_t)((UINT64_C(1) << 63) % (uint64_t)span);
+    double chance = ldexp((double)unfair, -63);
+    for (int64_t draws = 1; pow(chance, (double)draws) > 0x1p-30; draws++) {
+        optrace_tensor unused = optrace_add(counter, optrace_scalar_int(draws * MAX_ELEMENTS));
+        optrace_tensor again = optrace_bitwise_and(ot_random_bits(key, unused), mask);
+        bits = optrace_where(optrace_gt(bits, optrace_scalar_int(INT64_MAX - unfair)), again, bits);
+    }
+    return bits;
+}
+
 optrace_tensor ot_op_randint(optrace_dtype dtype, int rank, const int64_t *shape, int64_t low,
                              int64_t high, optrace_tensor seed)
 {
@@ -141,8 +161,9 @@ optrace_tensor ot_op_randint(optrace_dtype dtype, int rank, const int64_t *shape
             FAIL_RANGE,
             "low must be below high by less than 2^63, and the dtype must hold both ends",
             "%s cannot be drawn from %" PRId64 " up to %" PRId64, ot_dtype_name(dtype), low, high);
-    optrace_tensor bits = draw(rank, shape, seed);
-    bits = optrace_bitwise_and(bits, optrace_scalar_int(INT64_MAX));
+    if (ot_failed())
+        return (optrace_tensor){0};
+    optrace_tensor bits = draw_for_span(rank, shape, seed, span);
     optrace_tensor above_low = optrace_fmod(bits, optrace_scalar_int(span));
     return optrace_cast(optrace_add(above_low, optrace_scalar_int(low)), dtype);
 }

@@ -22,18 +22,39 @@ static bool check_gather(const struct tensor *a, int *axis, const struct tensor 
                    SHAPE_OF(a->geometry));
 }
 
-optrace_tensor ot_op_gather(struct context *context, struct tensor *a, int axis,
-                            struct tensor *index)
+static struct tensor *gather(struct context *context, struct tensor *a, int axis,
+                             struct tensor *index)
 {
     if (!check_gather(a, &axis, index))
-        return (optrace_tensor){0};
+        return NULL;
     struct request request = {.op = OP_GATHER,
                               .dtype = a->dtype,
                               .axis = axis,
                               .operand_count = 2,
                               .operands = (struct tensor *[]){a, index}};
-    return handle_of(
-        ot_compute(context, &request, a->dtype, index->geometry.rank, index->geometry.shape));
+    return ot_compute(context, &request, a->dtype, index->geometry.rank, index->geometry.shape);
+}
+
+static struct tensor *with_an_axis(struct context *context, struct tensor *t)
+{
+    return t->geometry.rank ? t
+                            : ot_converted(context, t, tensor_nominal_dtype(t),
+                                           &(struct geometry){.rank = 1, .shape = {1}});
+}
+
+/* As in PyTorch, a tensor of rank 0 counts as a vector of one element. */
+optrace_tensor ot_op_gather(struct context *context, struct tensor *a, int axis,
+                            struct tensor *index)
+{
+    if (a->geometry.rank && index->geometry.rank)
+        return handle_of(gather(context, a, axis, index));
+    if (!ot_composite_begin(context))
+        return (optrace_tensor){0};
+    struct tensor *source = with_an_axis(context, a), *places = with_an_axis(context, index);
+    struct tensor *result = ot_failed() ? NULL : gather(context, source, axis, places);
+    if (result && !index->geometry.rank)
+        result = ot_tensor_new_view(context, result, &(struct geometry){0});
+    return ot_composite_end(context, handle_of(result));
 }
 
 /* An empty source is replaced by one element, and an index that misses it. */
@@ -88,7 +109,10 @@ optrace_tensor ot_op_index_select(optrace_tensor a, int axis, optrace_tensor ind
     const struct geometry *given = &tensor_of(index)->geometry;
     if (given->rank > 1)
         ot_fail(FAIL_SHAPE, "the index has the shape %s, but must be a vector", SHAPE_OF(*given));
-    if (!ot_check_real_axis(&axis, result.rank))
+    if (result.rank == 0 && geometry_elements(given) != 1)
+        ot_fail(FAIL_SHAPE, "the index has the shape %s, but a tensor of rank 0 takes one element",
+                SHAPE_OF(*given));
+    if (!ot_check_axis(&axis, result.rank))
         return (optrace_tensor){0};
     int64_t along_axis[OPTRACE_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
     along_axis[axis] = result.shape[axis] = geometry_elements(given);

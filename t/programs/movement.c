@@ -34,6 +34,7 @@ static void test_creation(void)
     count(p, OPTRACE_F16, 2000, 2101, 1);
     count(p, OPTRACE_I32, 40, -5.5, -2);
     count(p, OPTRACE_I64, 0x1p52, 0x1p52 + 100, 3);
+    count(p, OPTRACE_I64, 1, 5.5, 2);
     count(p, OPTRACE_U8, 3, 256, 7);
     test_program(p, "full, zeros, ones and arange in", "every dtype");
 }
@@ -60,6 +61,21 @@ static void test_indexing(void)
     int labels = indices(p, OPTRACE_U8, SHAPE(7, 5), 19);
     emit_keep(p, EMIT1(p, one_hot, labels, 19));
     test_program(p, "gather, index_select and one_hot along", "each axis");
+}
+
+static void test_indexing_without_axes(void)
+{
+    struct program *p = new_traced_program();
+    int point = input(p, OPTRACE_F32, RANK_0), line = input(p, OPTRACE_I32, SHAPE(9));
+    int zero = indices(p, OPTRACE_I64, RANK_0, 1), zeros = indices(p, OPTRACE_I32, SHAPE(5), 1);
+    int one_zero = indices(p, OPTRACE_I64, SHAPE(1), 1), place = indices(p, OPTRACE_I64, RANK_0, 9);
+    emit_keep(p, EMIT2(p, gather, point, zero, 0));
+    emit_keep(p, EMIT2(p, gather, point, zeros, -1));
+    emit_keep(p, EMIT2(p, gather, line, place, 0));
+    emit_keep(p, EMIT2(p, index_select, point, zero, 0));
+    emit_keep(p, EMIT2(p, index_select, point, one_zero, -1));
+    emit_keep(p, EMIT2(p, index_select, line, place, 0));
+    test_program(p, "gather and index_select on", "rank 0");
 }
 
 static void test_joining(void)
@@ -109,6 +125,7 @@ int main(void)
         return 0;
     test_creation();
     test_indexing();
+    test_indexing_without_axes();
     test_joining();
     test_overlapping_copies();
     return tap_done();

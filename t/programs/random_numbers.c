@@ -172,6 +172,7 @@ int main(void)
     test_integers(OPTRACE_I32, -3, 4, 7);
     test_integers(OPTRACE_U8, 0, 256, 256);
     test_integers(OPTRACE_I64, -(INT64_C(1) << 40), INT64_C(1) << 41, 3);
+    test_integers(OPTRACE_I64, 0, INT64_C(3) << 61, 3);
     test_seeds();
     test_generator();
     optrace_exit(arena);

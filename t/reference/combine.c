@@ -46,6 +46,8 @@ struct ref_tensor ref_matmul(struct ref_tensor a, struct ref_tensor b)
 
 struct ref_tensor ref_gather(struct ref_tensor a, int axis, struct ref_tensor index)
 {
+    if (a.shape.rank == 0)
+        a = ref_unsqueeze(a, 0);
     axis = ref_axis(axis, a.shape.rank);
     struct ref_tensor starts = a;
     starts.shape = index.shape;
@@ -62,6 +64,10 @@ struct ref_tensor ref_gather(struct ref_tensor a, int axis, struct ref_tensor in
 
 struct ref_tensor ref_index_select(struct ref_tensor a, int axis, struct ref_tensor index)
 {
+    if (index.shape.rank == 0)
+        index = ref_unsqueeze(index, 0);
+    if (a.shape.rank == 0)
+        return ref_gather(a, 0, ref_squeeze(index, 0));
     axis = ref_axis(axis, a.shape.rank);
     struct ref_shape shape = a.shape;
     shape.sizes[axis] = index.shape.sizes[0];

@@ -14,6 +14,7 @@ enum ref_pointwise {
 enum ref_rule {
     RULE_PROMOTE, /* any dtype */
     RULE_NUMBER,  /* any but bool */
+    RULE_POWER,   /* bool becomes i64 */
     RULE_FLOAT,   /* integers become f32 */
     RULE_COMPARE, /* any dtype, giving bool */
     RULE_SELECT,  /* a bool or a u8, then any dtype */

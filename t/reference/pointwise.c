@@ -46,6 +46,8 @@ static optrace_dtype computing_dtype(const struct ref_pointwise_info *info,
     optrace_dtype dtype = ref_common_dtype(info->operands - first, operands + first);
     if (info->rule == RULE_FLOAT && !ref_dtypes[dtype].is_float)
         dtype = OPTRACE_F32;
+    if (info->rule == RULE_POWER && dtype == OPTRACE_BOOL)
+        dtype = OPTRACE_I64;
     return dtype == OPTRACE_F32 && all_scalars(info->operands, operands) ? OPTRACE_F64 : dtype;
 }
 

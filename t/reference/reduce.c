@@ -248,6 +248,8 @@ struct ref_tensor ref_reduce(enum ref_reduction op, struct ref_tensor a, int axi
     axis = ref_axis(axis, a.shape.rank);
     optrace_dtype dtype = element_dtype(op, a.dtype);
     struct row row = new_row(a.shape.sizes[axis], dtype);
+    if ((op == REF_any || op == REF_all) && a.dtype == OPTRACE_U8)
+        dtype = OPTRACE_U8;
     int64_t width = is_softmax ? row.length : 1;
     struct ref_shape shape = a.shape;
     shape.sizes[axis] = width;

@@ -106,7 +106,7 @@ void ref_fill(struct ref_tensor dst, double value)
 
 struct ref_tensor ref_arange(optrace_dtype dtype, double start, double stop, double step)
 {
-    int64_t count = (int64_t)ceil((stop - start) / step);
+    int64_t count = (int64_t)ceil(((dtype == OPTRACE_I64 ? trunc(stop) : stop) - start) / step);
     struct ref_tensor result = ref_empty(dtype, SHAPE(count));
     for (int64_t i = 0; i < count; i++) {
         double distance = (double)i * step;

@@ -9,7 +9,7 @@ use OpTable::Types qw(argument_type result_type parameter_names);
 
 my %CHOICES = (
     kind     => [qw(pointwise reduction primitive composite view stream scope host size function formula)],
-    rule     => [qw(promote number float compare select logical bits integer accumulate position)],
+    rule     => [qw(promote number power float compare select logical bits integer accumulate position)],
     identity => [qw(zero one lowest highest)],
     order    => [
         qw(switch parallel record wait wait_stream synchronize_current synchronize_stream

@@ -20,9 +20,10 @@ my %KIND_NOTES = (
 my %RULE_NOTES = (
     promote => 'The dtype is the promoted dtype of the arguments.',
     number  => 'The dtype is the promoted dtype of the arguments, which must not be bool.',
+    power   => 'The dtype is that of the argument, or i64 for bool.',
     float   => 'The dtype is the promoted dtype of the arguments, or f32 if that is no float.',
     compare => 'The result is bool.',
-    logical => 'The result is bool.',
+    logical => 'The result is bool, except that optrace_any(3) and optrace_all(3) give u8 for u8.',
     bits    => 'The arguments must be integers or bools.',
     integer => 'The arguments must be integers.',
 );
