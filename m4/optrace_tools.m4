@@ -31,11 +31,14 @@ AC_DEFUN([OPTRACE_VERSION_SCRIPT], [
 # OPTRACE_SPEED_FLAGS
 # Sets SPEED_CFLAGS to those of these flags that work. Recording an op is a few dozen nanoseconds of
 # small calls and thread-local variables, which a shared library makes dear by default.
+# The faster ways to reach thread-local data are wrong under dlopen. With -mtls-dialect=gnu2, glibc
+# before 2.40 overwrites vector registers, and so a double argument. With -ftls-model=initial-exec,
+# loading fails once the loader's small reserve is used up.
 AC_DEFUN([OPTRACE_SPEED_FLAGS], [
   AC_CACHE_CHECK([for flags that speed up a shared library], [optrace_cv_speed_flags], [
     optrace_saved_CFLAGS=$CFLAGS
     optrace_cv_speed_flags=
-    for optrace_flag in -fno-semantic-interposition -mtls-dialect=gnu2; do
+    for optrace_flag in -fno-semantic-interposition -fno-plt; do
       CFLAGS="$optrace_saved_CFLAGS -Werror -fPIC $optrace_flag"
       AC_LINK_IFELSE([AC_LANG_PROGRAM([_Thread_local int count;], [return count;])],
         [optrace_cv_speed_flags="$optrace_cv_speed_flags $optrace_flag"])

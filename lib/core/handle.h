@@ -122,9 +122,10 @@ static inline struct handle_slot *slot_list_pop(struct slot_list *list)
     return slot;
 }
 
-static inline struct handle_slot *ot_handle_new(enum handle_kind kind, void *object)
+/* `spare` is the thread's ot_spare_slots. */
+static inline struct handle_slot *handle_new_from(struct slot_list *spare, enum handle_kind kind,
+                                                  void *object)
 {
-    struct slot_list *spare = held_in_register(&ot_spare_slots);
     if (!spare->first)
         ot_take_spare_slots();
     if (!spare->first)
@@ -139,17 +140,26 @@ static inline struct handle_slot *ot_handle_new(enum handle_kind kind, void *obj
     return slot;
 }
 
-static inline void ot_handle_retire(struct handle_slot *slot)
+static inline void handle_retire_to(struct slot_list *spare, struct handle_slot *slot)
 {
     uint64_t id = handle_id(slot) & HANDLE_WITHOUT_KIND;
     atomic_store_explicit(&slot->id, id, memory_order_release);
     /* A slot that has used up its generations is dropped, so that no id ever comes back. */
     if (id + HANDLE_GENERATION > HANDLE_WITHOUT_KIND)
         return;
-    struct slot_list *spare = held_in_register(&ot_spare_slots);
     slot_list_push(spare, slot);
     if (spare->count > MOST_SPARE_SLOTS)
         ot_share_some_slots();
+}
+
+static inline struct handle_slot *ot_handle_new(enum handle_kind kind, void *object)
+{
+    return handle_new_from(held_in_register(&ot_spare_slots), kind, object);
+}
+
+static inline void ot_handle_retire(struct handle_slot *slot)
+{
+    handle_retire_to(held_in_register(&ot_spare_slots), slot);
 }
 
 #endif

@@ -24,9 +24,8 @@ struct recycler {
 
 extern _Thread_local struct recycler ot_recycler;
 
-static inline void *recycler_take(void)
+static inline void *recycler_take_from(struct recycler *recycler)
 {
-    struct recycler *recycler = held_in_register(&ot_recycler);
     struct spare_block *block = recycler->first;
     if (!block)
         return ot_alloc(RECYCLED_BYTES);
@@ -34,9 +33,8 @@ static inline void *recycler_take(void)
     return block;
 }
 
-static inline void recycler_give(void *block)
+static inline void recycler_give_to(struct recycler *recycler, void *block)
 {
-    struct recycler *recycler = held_in_register(&ot_recycler);
     if (recycler->count >= MOST_RECYCLED) {
         ot_free(block);
         return;
@@ -44,6 +42,17 @@ static inline void recycler_give(void *block)
     struct spare_block *given = block;
     given->next = recycler->first;
     *recycler = (struct recycler){given, recycler->count + 1};
+}
+
+/* These look the thread's recycler up, which takes a call to the dynamic linker. */
+static inline void *recycler_take(void)
+{
+    return recycler_take_from(held_in_register(&ot_recycler));
+}
+
+static inline void recycler_give(void *block)
+{
+    recycler_give_to(held_in_register(&ot_recycler), block);
 }
 
 void ot_recycler_leave_thread(void);

@@ -62,8 +62,11 @@ struct scope {
 
 struct context {
     struct ambient ambient;
-    struct call_state *call; /* the thread's ot_call, which is quicker to reach from here */
-    int call_depth;          /* a composite op makes calls of its own */
+    /* The thread's own variables. Naming one takes a call to the dynamic linker; these do not. */
+    struct call_state *call;
+    struct recycler *recycler;
+    struct slot_list *spare_slots;
+    int call_depth; /* a composite op makes calls of its own */
     struct origin origin;
     struct stream *displaced; /* the current stream, while the call runs on another device */
     call_site forced_site;    /* if set, it stands for the place of every call */
@@ -83,12 +86,14 @@ struct context {
 extern _Thread_local struct context ot_context;
 
 __attribute__((cold)) void ot_context_start(struct context *context);
+/* In ownership.c. Links the context to the thread's spare handles and blocks first. */
+__attribute__((cold)) void ot_context_link_and_start(struct context *context);
 
 static inline struct context *current_context(void)
 {
     struct context *context = held_in_register(&ot_context);
     if (!context->ambient.handler)
-        ot_context_start(context);
+        ot_context_link_and_start(context);
     return context;
 }
 
@@ -144,7 +149,7 @@ static inline uint64_t ot_own(struct context *context, enum handle_kind kind, vo
     uint32_t depth = context->owner_depth;
     if (depth && context->owned.count == context->owned.capacity && !ot_make_room_to_own(context))
         return 0;
-    struct handle_slot *slot = ot_handle_new(kind, object);
+    struct handle_slot *slot = handle_new_from(context->spare_slots, kind, object);
     if (!slot)
         return 0;
     uint64_t id = handle_id(slot);

@@ -2,6 +2,13 @@
  * that are still live and have not been kept. */
 #include "trace/tensor_life.h"
 
+void ot_context_link_and_start(struct context *context)
+{
+    context->recycler = &ot_recycler;
+    context->spare_slots = &ot_spare_slots;
+    ot_context_start(context);
+}
+
 static struct handle_slot *live_slot(uint64_t id)
 {
     return handle_find(id, handle_kind_of(id));
@@ -26,11 +33,12 @@ bool ot_owner_begin(struct context *context)
     return true;
 }
 
-static ALWAYS_INLINE void free_slot(struct handle_slot *slot, enum handle_kind kind)
+static ALWAYS_INLINE void free_slot(struct context *context, struct handle_slot *slot,
+                                    enum handle_kind kind)
 {
     void *object = slot->object;
     if (kind == HANDLE_TENSOR) {
-        tensor_end(object, slot);
+        tensor_end(context, object, slot);
         return;
     }
     ot_handle_retire(slot);
@@ -50,7 +58,7 @@ void ot_owner_end(struct context *context)
     for (uint32_t i = first; i < context->owned.count; i++) {
         struct handle_slot *slot = live_slot(owned[i]);
         if (slot && slot->owner_depth == context->owner_depth)
-            free_slot(slot, handle_kind_of(owned[i]));
+            free_slot(context, slot, handle_kind_of(owned[i]));
         else if (slot && slot->owner_depth)
             owned[kept++] = owned[i];
     }
@@ -85,11 +93,12 @@ bool ot_keep(struct context *context, uint64_t id)
 
 void ot_free_handle(uint64_t id, enum handle_kind kind, const char *parameter)
 {
+    struct context *context = current_context();
     struct handle_slot *slot = handle_find(id, kind);
     if (!slot && id)
         ot_handle_refuse(id, kind, parameter);
     else if (slot && slot->borrowed)
         ot_fail(FAIL_BORROWED_HANDLE, "'%s' is borrowed from optrace_current_stream", parameter);
-    else if (slot && may_give_up(&ot_context, slot, "free"))
-        free_slot(slot, kind);
+    else if (slot && may_give_up(context, slot, "free"))
+        free_slot(context, slot, kind);
 }

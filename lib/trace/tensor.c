@@ -52,5 +52,5 @@ struct tensor *ot_tensor_new_scalar(struct context *context, optrace_dtype dtype
 void ot_tensor_free(struct tensor *tensor)
 {
     if (tensor)
-        tensor_end(tensor, handle_slot_at(tensor->handle.id));
+        tensor_end(current_context(), tensor, handle_slot_at(tensor->handle.id));
 }

@@ -10,12 +10,12 @@ _Static_assert(sizeof(struct tensor) <= RECYCLED_BYTES, "a tensor fits in a recy
 /* It has no storage, value or geometry yet. */
 static ALWAYS_INLINE struct tensor *tensor_begin(struct context *context, optrace_dtype dtype)
 {
-    struct tensor *tensor = recycler_take();
+    struct tensor *tensor = recycler_take_from(context->recycler);
     if (!tensor)
         return NULL;
     tensor->handle.id = ot_own(context, HANDLE_TENSOR, tensor);
     if (!tensor->handle.id) {
-        recycler_give(tensor);
+        recycler_give_to(context->recycler, tensor);
         return NULL;
     }
     tensor->dtype = dtype;
@@ -33,12 +33,13 @@ static inline void tensor_describe_storage(const struct context *context, struct
     compact_shape_set(&tensor->storage->shape, tensor->dtype, rank, tensor->geometry.shape);
 }
 
-static inline void tensor_end(struct tensor *tensor, struct handle_slot *slot)
+static inline void tensor_end(struct context *context, struct tensor *tensor,
+                              struct handle_slot *slot)
 {
-    ot_handle_retire(slot);
+    handle_retire_to(context->spare_slots, slot);
     if (tensor->storage)
         ot_storage_release(tensor->storage);
-    recycler_give(tensor);
+    recycler_give_to(context->recycler, tensor);
 }
 
 #endif
