@@ -1,6 +1,7 @@
 #include "function/frame.h"
 
 #include "trace/sym.h"
+#include "trace/tensor_life.h"
 
 #include <string.h>
 
@@ -13,11 +14,24 @@ static bool is_watched(const struct context *context)
     return context->dumps || context->observer;
 }
 
-static optrace_value alias_of(struct context *context, optrace_value value)
+/* As ot_op_alias, but inline: every call makes one for each input. */
+static ALWAYS_INLINE optrace_tensor alias_tensor(struct context *context, struct tensor *tensor)
+{
+    if (!tensor->storage || tensor->dynamic_axes)
+        return ot_op_alias(context, tensor);
+    struct tensor *alias = tensor_begin(context, tensor->dtype);
+    if (alias) {
+        alias->storage = storage_retain(tensor->storage);
+        alias->geometry = tensor->geometry;
+    }
+    return handle_of(alias);
+}
+
+static ALWAYS_INLINE optrace_value alias_of(struct context *context, optrace_value value)
 {
     const struct handle_slot *slot = handle_find(value.tensor.id, HANDLE_TENSOR);
     if (slot && !is_watched(context))
-        return (optrace_value){.tensor = ot_op_alias(context, slot->object)};
+        return (optrace_value){.tensor = alias_tensor(context, slot->object)};
     switch (handle_kind_of(value.tensor.id)) {
     case HANDLE_TENSOR:
         return (optrace_value){.tensor = optrace_alias(value.tensor)};
@@ -145,6 +159,8 @@ static optrace_value hand_over(struct context *context, const struct frame *fram
 static void pass_frees_on(const struct frame *frame)
 {
     for (uint32_t i = 0; i < frame->inputs; i++) {
+        if (handle_find(frame->in[i].tensor.id, HANDLE_TENSOR))
+            continue;
         const struct handle_slot *given = slot_of(frame->given[i]);
         if (given && !given->borrowed && !slot_of(frame->in[i]))
             release(frame->given[i]);

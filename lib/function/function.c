@@ -17,7 +17,8 @@ bool ot_check_value_count(int count, const char *parameter)
 bool ot_check_values(const optrace_value *values, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++)
-        if (!ot_check_value(values[i], "in", (int)i))
+        if (!handle_find(values[i].tensor.id, HANDLE_TENSOR) &&
+            !ot_check_value(values[i], "in", (int)i))
             return false;
     return true;
 }
