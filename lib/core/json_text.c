@@ -2,15 +2,22 @@
 
 #include "core/memory.h"
 
+#include <iconv.h>
+#include <string.h>
+
 json_t *ot_json_text(const char *text)
 {
-    json_t *value = text ? json_string(text) : json_null();
-    char *ascii = value ? NULL : ot_duplicate_string(text);
-    for (char *at = ascii; at && *at; at++)
-        if ((unsigned char)*at > 127)
-            *at = '?';
-    if (ascii)
-        value = json_string(ascii);
-    ot_free(ascii);
+    if (!text)
+        return json_null();
+    iconv_t converter = iconv_open("UTF-8//IGNORE", "UTF-8");
+    if ((intptr_t)converter == -1)
+        return NULL;
+    size_t left = strlen(text), room = left;
+    char *valid = ot_alloc(room + 1), *from = (char *)text, *to = valid;
+    if (valid)
+        iconv(converter, &from, &left, &to, &room);
+    iconv_close(converter);
+    json_t *value = valid ? json_stringn(valid, (size_t)(to - valid)) : NULL;
+    ot_free(valid);
     return value;
 }

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-/* A JSON string, with '?' for each high byte if the text is no UTF-8; JSON's null for null. */
+/* A JSON string without the bytes that are not UTF-8; JSON's null for null. */
 json_t *ot_json_text(const char *text);
 
 #endif

@@ -70,7 +70,7 @@ static bool take(struct reader *reader, const char *token)
 /* The word is cut short and made printable, since it may go into a message. */
 static bool parse_string(struct reader *reader, char word[WORD_BYTES])
 {
-    take(reader, "u"); /* Python 2's prefix */
+    take(reader, "");
     char quote = *reader->at;
     const char *end = quote == '\'' || quote == '"' ? strchr(reader->at + 1, quote) : NULL;
     if (!end)
@@ -118,7 +118,6 @@ static bool parse_size(struct reader *reader, int64_t *size)
         return expected(reader, "a size of 0 or more");
     for (*size = 0; isdigit((unsigned char)*reader->at); reader->at++)
         *size = *size > MAX_ELEMENTS ? *size : *size * 10 + (*reader->at - '0');
-    take(reader, "L"); /* Python 2's suffix */
     return true;
 }
 

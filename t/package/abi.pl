@@ -1,5 +1,5 @@
 #!/usr/bin/env perl
-# A program that was built against any release runs with this build.
+# A program that was built against the latest release runs with this build.
 use 5.014;
 use warnings;
 

@@ -128,10 +128,10 @@ static void test_spellings(void)
     } cases[] = {{BYTES_SHAPED("()"), 0, 1},
                  {BYTES_SHAPED("(3, 0, 1000000000000)"), 3, 0},
                  {BYTES_SHAPED("(1, 2, 1, 2, 1, 2, 1, 2,)"), 8, 16},
-                 {BYTES_SHAPED("(2L, 3L)"), 2, 6},
+                 {BYTES_SHAPED("(2, 3)"), 2, 6},
                  {"{'descr': '<f4', 'fortran_order': True, 'shape': (0, 2)}", 2, 0},
                  {"{\"shape\":(5,),\"fortran_order\":False,\"descr\":\"=i4\"}", 1, 20},
-                 {" { u'descr' : u'float64' ,\t'fortran_order' : True , 'shape' : ( ) , }", 0, 8},
+                 {" { 'descr' : 'float64' ,\t'fortran_order' : True , 'shape' : ( ) , }", 0, 8},
                  {VECTOR_OF("'?'", "2"), 1, 2},
                  {VECTOR_OF("'<e'", "2"), 1, 4}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
