@@ -13,8 +13,8 @@ static ALWAYS_INLINE struct context *ot_call_begin(enum op op, call_site site)
     struct context *context = current_context();
     if (context->call_depth++ == 0) {
         site = context->forced_site ? context->forced_site : site;
-        context->origin = (struct origin){site_with_label(site, context->ambient.label),
-                                          (uint16_t)op, context->ambient.catches_warnings};
+        context->origin =
+            (struct origin){site_with_label(site, context->ambient.label), (uint16_t)op};
         context->call->op = ot_ops[op].name;
         context->call->site = context->origin.site;
     }

@@ -2,6 +2,7 @@
 #include "api/call.h"
 
 #include "api/shared.h"
+#include "runtime/shutdown.h"
 #include "runtime/synchronize.h"
 #include "trace/elementwise.h"
 #include "trace/scalar_log.h"
@@ -182,6 +183,9 @@ void ot_op_read(struct context *context, struct tensor *src, void *host, size_t 
         ot_read_on_host(context, src, host);
     } else if (!bytes || ot_geometry_is_row_major(&src->geometry)) {
         read_row_major(context, src, host, bytes);
+    } else if (ot_is_exiting) {
+        if (ot_check_storage(&context->recorder, src->storage) && ot_reach_device(context))
+            ot_read_and_pack(context, src, host);
     } else {
         struct tensor *packed = ot_converted(context, src, src->dtype, &src->geometry);
         if (packed)

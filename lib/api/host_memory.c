@@ -86,6 +86,16 @@ static void repack(const struct tensor *t, unsigned char *view, unsigned char *p
     }
 }
 
+void ot_read_and_pack(struct context *context, const struct tensor *src, void *packed)
+{
+    struct lone_access request = ot_access_to(context, src, false);
+    unsigned char *span =
+        ot_alloc((size_t)(region_last(&request.region) + 1 - request.region.offset));
+    if (span && ot_read_storage(&request, span))
+        repack(src, span, packed, false);
+    ot_free(span);
+}
+
 void ot_write_on_host(struct context *context, const struct tensor *dst, const void *packed)
 {
     unsigned char *view =

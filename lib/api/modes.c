@@ -97,13 +97,8 @@ optrace_scope ot_op_enter_disable_tracing(struct context *context)
 
 static void stop_catching(struct context *context, struct scope *scope)
 {
-    (void)context;
-    struct caught_warnings *caught = scope->subject;
-    ot_caught_warnings = caught->outer;
-    for (uint32_t i = 0; i < caught->texts.count; i++)
-        ot_free(caught->texts.items[i]);
-    ARRAY_RELEASE(caught->texts);
-    ot_free(caught);
+    (void)context, (void)scope;
+    ot_stop_catching_warnings();
 }
 
 optrace_scope ot_op_enter_catch_warnings(struct context *context)
@@ -115,9 +110,8 @@ optrace_scope ot_op_enter_catch_warnings(struct context *context)
         return handle_of_scope(NULL);
     }
     caught->outer = ot_caught_warnings;
-    scope->subject = ot_caught_warnings = caught;
+    ot_caught_warnings = caught;
     scope->finish = stop_catching;
-    context->ambient.catches_warnings = true;
     return handle_of_scope(scope);
 }
 
@@ -129,22 +123,25 @@ static const struct caught_warnings *warnings_so_far(void)
     else
         ot_fail_with_hint(FAIL_SCOPE_ORDER, "ask before optrace_exit ends that scope",
                           "no scope of optrace_enter_catch_warnings is open");
-    return ot_failed() ? NULL : ot_caught_warnings;
+    if (ot_failed())
+        return NULL;
+    ot_caught_warnings->seen = ot_caught_warnings->list.count;
+    return ot_caught_warnings;
 }
 
 int ot_op_warning_count(void)
 {
     const struct caught_warnings *caught = warnings_so_far();
-    return caught ? (int)caught->texts.count : -1;
+    return caught ? (int)caught->list.count : -1;
 }
 
 const char *ot_op_warning(int index)
 {
     const struct caught_warnings *caught = warnings_so_far();
-    if (caught && index >= 0 && (uint32_t)index < caught->texts.count)
-        return caught->texts.items[index];
+    if (caught && index >= 0 && (uint32_t)index < caught->list.count)
+        return caught->list.items[index].text;
     ot_fail(FAIL_ARGUMENT, "the index is %d, but %u warnings were caught", index,
-            caught ? caught->texts.count : 0);
+            caught ? caught->list.count : 0);
     return NULL;
 }
 

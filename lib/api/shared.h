@@ -48,6 +48,8 @@ unsigned char *ot_lend_host_tensor(struct context *context, const struct tensor 
 /* Both take host tensors with elements. */
 void ot_write_on_host(struct context *context, const struct tensor *dst, const void *packed);
 void ot_read_on_host(struct context *context, const struct tensor *src, void *packed);
+/* Reads a strided view of the device's memory, with elements, and needs no kernel for it. */
+void ot_read_and_pack(struct context *context, const struct tensor *src, void *packed);
 /* These give false, having done nothing, where the plain way is as good. */
 bool ot_copy_by_transfer(struct context *context, struct tensor *dst, struct tensor *src);
 bool ot_write_by_host_tensor(struct context *context, struct tensor *dst, const void *host,

@@ -1,6 +1,7 @@
 /* Prints loads and stores, and the conversion between a dtype in memory and its value. */
 #include "codegen/printer.h"
 
+#include <math.h>
 #include <string.h>
 
 static struct phrase helper(struct printer *printer, const char *name,
@@ -70,15 +71,30 @@ struct scalar ot_print_load(struct printer *printer, const struct lanes_in_memor
     return decode(printer, from, raw);
 }
 
-struct scalar ot_print_indirect_load(struct printer *printer, const struct lanes_in_memory *from,
-                                     struct scalar index, const char *size, const char *stride)
+struct phrase ot_print_fault_slot(struct printer *printer, uint32_t scalar)
 {
     printer->section->may_fault = true;
+    return ot_phrase("fault + %s", ot_print_scalar(printer, scalar, OPTRACE_I32).string);
+}
+
+struct scalar ot_print_nan_outside(struct printer *printer, struct scalar value,
+                                   struct scalar is_inside)
+{
+    struct scalar_handler *handler = &printer->handler;
+    if (!dtype_is_float(value.type))
+        return value;
+    return APPLY(handler, SELECT, is_inside, value, ot_scalar_literal(handler, value.type, NAN));
+}
+
+static struct scalar print_checked_load(struct printer *printer, const struct lanes_in_memory *from,
+                                        struct scalar index, const char *size, const char *stride,
+                                        const char *fault)
+{
     struct phrase check = ot_print_helper(printer, (struct snippet_use){.name = "check_index"});
     struct text *code = &printer->code;
     if (index.lanes == 1) {
-        index = ot_print_value(printer, OPTRACE_I64, 1, "%s(t%u, %s, fault)", check.string,
-                               index.ref, size);
+        index = ot_print_value(printer, OPTRACE_I64, 1, "%s(t%u, %s, %s)", check.string, index.ref,
+                               size, fault);
         struct text pointer = {0};
         ot_text_printf(&pointer, "%s + t%u * %s", from->pointer, index.ref, stride);
         struct lanes_in_memory shifted = *from;
@@ -93,9 +109,22 @@ struct scalar ot_print_indirect_load(struct printer *printer, const struct lanes
         ot_text_printf(code, "%s(", helper(printer, "gather_lanes", from).string);
     else
         ot_text_printf(code, "%s(t%u, ", helper(printer, "gather_array", from).string, raw);
-    ot_text_printf(code, "%s, %s, %s, t%u, %s, %s, fault);\n", from->pointer, from->stride,
-                   count_of(from).string, index.ref, size, stride);
+    ot_text_printf(code, "%s, %s, %s, t%u, %s, %s, %s);\n", from->pointer, from->stride,
+                   count_of(from).string, index.ref, size, stride, fault);
     return decode(printer, from, raw);
+}
+
+struct scalar ot_print_indirect_load(struct printer *printer, const struct lanes_in_memory *from,
+                                     struct scalar index, const char *size, const char *stride,
+                                     const char *fault)
+{
+    struct scalar_handler *handler = &printer->handler;
+    struct scalar value = print_checked_load(printer, from, index, size, stride, fault);
+    struct scalar from_start =
+        APPLY(handler, LE, ot_scalar_literal(handler, OPTRACE_I64, 0), index);
+    struct scalar to_end =
+        APPLY(handler, LT, index, ot_print_value(printer, OPTRACE_I64, 1, "%s", size));
+    return ot_print_nan_outside(printer, value, APPLY(handler, AND, from_start, to_end));
 }
 
 struct scalar ot_print_scattered_load(struct printer *printer, optrace_dtype dtype,

@@ -332,8 +332,10 @@ static struct scalar print_access(struct nest *nest, uint32_t index, const struc
     if (value->kind == VALUE_INDEX)
         result = print_index(&nest->printer, &at);
     else if (value->operand_count)
-        result = ot_print_indirect_load(&nest->printer, &at, operands[0],
-                                        access->indexed_size.string, access->indexed_stride.string);
+        result = ot_print_indirect_load(
+            &nest->printer, &at, operands[0], access->indexed_size.string,
+            access->indexed_stride.string,
+            ot_print_fault_slot(&nest->printer, (uint32_t)value->constant.whole).string);
     else
         result = ot_print_load(&nest->printer, &at);
     ot_nest_release_address(nest, &address);

@@ -139,7 +139,7 @@ static void report_bad_indices(const struct pick *pick, const struct scalar *ind
     ot_print_open(printer, "%sif (!%s)",
                   is_fine.lanes > 1 ? ot_phrase("EACH(l, %d) ", is_fine.lanes).string : "",
                   ot_print_operand(printer, is_fine, is_fine.lanes).string);
-    printer->section->may_fault = true;
+    struct phrase fault = ot_print_fault_slot(printer, (uint32_t)pick->value->constant.whole);
     struct phrase check = ot_print_helper(printer, (struct snippet_use){.name = "check_index"});
     for (int axis = 0; axis < pick->rank; axis++) {
         struct scalar index = indices[axis], mask = pick->mask_or_fill;
@@ -149,12 +149,12 @@ static void report_bad_indices(const struct pick *pick, const struct scalar *ind
         struct phrase checked = ot_print_operand(printer, index, lanes);
         struct snippet_use each_lane = {.name = "check_lanes", .lanes = lanes};
         if (prints_vectors(printer, lanes))
-            ot_print_line(printer, "%s(%s, %s, %s, fault);",
+            ot_print_line(printer, "%s(%s, %s, %s, %s);",
                           ot_print_helper(printer, each_lane).string, masked.string, checked.string,
-                          size);
+                          size, fault.string);
         else
-            ot_print_line(printer, "if (%s) %s(%s, %s, fault);", masked.string, check.string,
-                          checked.string, size);
+            ot_print_line(printer, "if (%s) %s(%s, %s, %s);", masked.string, check.string,
+                          checked.string, size, fault.string);
     }
     ot_nest_close(pick->nest);
 }
@@ -174,7 +174,7 @@ static struct scalar pick_each_lane(const struct pick *pick)
     struct scalar loaded =
         ot_print_scattered_load(pick->printer, pick->dtype, pick->access->base.string, offset);
     if (pick->value->code == OP_PICK)
-        return loaded;
+        return ot_print_nan_outside(pick->printer, loaded, to.is_inside);
     loaded = handler->cast(handler, loaded, pick->value->type);
     return APPLY(handler, SELECT, to.is_inside, loaded, pick->mask_or_fill);
 }

@@ -85,7 +85,13 @@ struct phrase ot_print_half_helper(struct printer *printer, const char *name, in
 /* In memory_ops.c. A missing lane loads as a copy of the last one, so it is an ordinary value. */
 struct scalar ot_print_load(struct printer *printer, const struct lanes_in_memory *from);
 struct scalar ot_print_indirect_load(struct printer *printer, const struct lanes_in_memory *from,
-                                     struct scalar index, const char *size, const char *stride);
+                                     struct scalar index, const char *size, const char *stride,
+                                     const char *fault);
+/* Where the kernel notes the bad index of a load; `scalar` is its node's. */
+struct phrase ot_print_fault_slot(struct printer *printer, uint32_t scalar);
+/* A float becomes NaN where its index was not inside. */
+struct scalar ot_print_nan_outside(struct printer *printer, struct scalar value,
+                                   struct scalar is_inside);
 /* Each lane has an offset of its own, which is in range. */
 struct scalar ot_print_scattered_load(struct printer *printer, optrace_dtype dtype,
                                       const char *pointer, struct scalar offset);

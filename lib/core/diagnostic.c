@@ -1,11 +1,12 @@
 #include "core/diagnostic.h"
 
 #include "core/c_locale.h"
+#include "core/hash_table.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
-
-enum { CAUSE_BYTES = 1536, HINT_BYTES = 512, MESSAGE_BYTES = CAUSE_BYTES + PLACE_BYTES + 64 };
 
 static const optrace_diagnostic failures[] = {
 #define X(name, kind, status, hint) {OPTRACE_ERROR_##status, kind, NULL, hint},
@@ -13,18 +14,106 @@ static const optrace_diagnostic failures[] = {
 #undef X
 };
 
-enum { MOST_CAUGHT = 1024 };
-
 _Thread_local struct call_state ot_call;
-_Thread_local struct caught_warnings *ot_caught_warnings;
 
-/* Fixed buffers, because running out of memory must be reportable. */
-static _Thread_local struct {
-    optrace_diagnostic diagnostic;
-    char cause[CAUSE_BYTES];
-    char message[MESSAGE_BYTES];
-    char hint[HINT_BYTES];
-} error;
+static _Thread_local struct error_text error;
+
+/* A thread is listed from its first error until it ends. */
+static _Thread_local struct listed_thread {
+    const struct error_text *error; /* null while it is not listed */
+    const struct call_state *call;
+    atomic_bool is_unread;
+    struct listed_thread *prev, *next;
+} this_thread;
+
+static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct listed_thread *threads;
+static pthread_key_t thread_end;
+static bool has_key;
+
+static void print(const struct error_text *text, const char *reason)
+{
+    const char *hint = text->diagnostic.hint;
+    fprintf(stderr, "optrace: error: %s\n  %s%s%s\n", text->diagnostic.message, reason,
+            *hint ? "; " : "", hint);
+}
+
+static void print_if_unread(struct listed_thread *thread)
+{
+    if (atomic_exchange(&thread->is_unread, false) && thread->call->status != OPTRACE_OK)
+        print(thread->error, "optrace_error was never called, and later calls did nothing");
+}
+
+static void end_thread(void *unused)
+{
+    (void)unused;
+    pthread_mutex_lock(&list_lock);
+    print_if_unread(&this_thread);
+    DL_DELETE(threads, &this_thread);
+    this_thread.error = NULL;
+    pthread_mutex_unlock(&list_lock);
+}
+
+/* The errors so far are the parent's to print, and one of its threads may have had the lock. */
+static void start_child(void)
+{
+    list_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    threads = NULL;
+    this_thread.is_unread = false;
+    if (this_thread.error)
+        DL_APPEND(threads, &this_thread);
+}
+
+__attribute__((constructor)) static void start_process(void)
+{
+    has_key = pthread_key_create(&thread_end, end_thread) == 0;
+    pthread_atfork(NULL, NULL, start_child);
+}
+
+static void list_thread(void)
+{
+    if (this_thread.error || !has_key || pthread_setspecific(thread_end, &this_thread) != 0)
+        return;
+    pthread_mutex_lock(&list_lock);
+    this_thread.error = &error;
+    this_thread.call = &ot_call;
+    DL_APPEND(threads, &this_thread);
+    pthread_mutex_unlock(&list_lock);
+}
+
+static void set_unread(bool is_unread)
+{
+    atomic_store_explicit(&this_thread.is_unread, is_unread, memory_order_release);
+}
+
+void ot_print_error(const char *reason)
+{
+    set_unread(false);
+    print(&error, reason);
+}
+
+void ot_print_unread_errors(void)
+{
+    struct listed_thread *thread;
+    pthread_mutex_lock(&list_lock);
+    DL_FOREACH (threads, thread)
+        print_if_unread(thread);
+    pthread_mutex_unlock(&list_lock);
+}
+
+void ot_set_error_aside(struct saved_error *saved)
+{
+    *saved = (struct saved_error){ot_call, error, this_thread.is_unread};
+    ot_call.op = NULL;
+    ot_clear_error();
+}
+
+void ot_restore_error(const struct saved_error *saved)
+{
+    ot_call = saved->call;
+    error = saved->text;
+    set_unread(saved->is_unread);
+}
 
 void ot_set_error(enum failure failure, const char *hint, const char *format, ...)
 {
@@ -49,36 +138,28 @@ void ot_set_error(enum failure failure, const char *hint, const char *format, ..
         snprintf(error.hint, sizeof error.hint, "%s", hint);
         error.diagnostic.hint = error.hint;
     }
+    /* That one only stops a callback's calls, and goes when the callback returns. */
+    if (failure != FAIL_IN_CALLBACK)
+        list_thread();
+    set_unread(failure != FAIL_IN_CALLBACK);
 }
 
 const optrace_diagnostic *ot_error(void)
 {
+    set_unread(false);
     return ot_failed() ? &error.diagnostic : NULL;
 }
 
 const char *ot_error_cause(void)
 {
+    set_unread(false);
     return ot_failed() ? error.cause : "";
 }
 
 void ot_clear_error(void)
 {
+    set_unread(false);
     ot_call.status = OPTRACE_OK;
-}
-
-static bool catch_warning(struct caught_warnings *caught, const char *warning)
-{
-    for (uint32_t i = 0; i < caught->texts.count; i++)
-        if (strcmp(caught->texts.items[i], warning) == 0)
-            return true;
-    if (caught->texts.count == MOST_CAUGHT)
-        return true;
-    optrace_status status = ot_call.status;
-    char *copy = ARRAY_RESERVE(caught->texts, 1) ? ot_duplicate_string(warning) : NULL;
-    if (copy)
-        caught->texts.items[caught->texts.count++] = copy;
-    ot_call.status = status;
-    return copy;
 }
 
 struct call_state ot_begin_callback(void)
@@ -95,15 +176,4 @@ bool ot_take_error(enum failure failure)
     if (matches)
         ot_clear_error();
     return matches;
-}
-
-void ot_warn(const char *format, ...)
-{
-    char warning[MESSAGE_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    ot_vsnprintf(warning, sizeof warning, format, arguments);
-    va_end(arguments);
-    if (!ot_caught_warnings || !catch_warning(ot_caught_warnings, warning))
-        fprintf(stderr, "optrace: warning: %s\n", warning);
 }

@@ -5,6 +5,7 @@
 
 #include "core/place.h"
 #include "core/text.h"
+#include "core/warning.h"
 
 #include <optrace.h>
 
@@ -50,8 +51,11 @@
     X(NO_DEVICE, "no_device", NO_DEVICE, "unset OPTRACE_DEVICE to get the best device")            \
     X(DEVICE, "device_failed", DEVICE, "check the device and its driver")                          \
     X(FORKED, "used_after_fork", DEVICE, "fork before the first call, or call exec in the child")  \
+    X(EXITING, "process_exiting", DEVICE, "do this before exit is called or main returns")         \
     X(COMPILE, "kernel_build_failed", DEVICE, "OPTRACE_LOG=kernels prints the source")             \
     X(INTERNAL, "internal", INTERNAL, "this is a fault in liboptrace: please report it")
+
+enum { CAUSE_BYTES = 1536, HINT_BYTES = 512, MESSAGE_BYTES = CAUSE_BYTES + PLACE_BYTES + 64 };
 
 enum failure {
 #define X(name, kind, status, hint) FAIL_##name,
@@ -89,6 +93,8 @@ static inline bool ot_failed(void)
     return __builtin_expect(ot_call.status != OPTRACE_OK, false);
 }
 
+/* These two count as reading it. An error that is neither read nor cleared is printed when its
+ * thread ends. */
 const optrace_diagnostic *ot_error(void);
 /* The cause alone, without the call and its place. */
 const char *ot_error_cause(void);
@@ -96,15 +102,27 @@ void ot_clear_error(void);
 /* Clears the error if it is that one. */
 bool ot_take_error(enum failure failure);
 
-struct caught_warnings {
-    ARRAY(char *) texts;
-    struct caught_warnings *outer;
+/* Prints the thread's error on stderr, with the reason for doing so. */
+void ot_print_error(const char *reason);
+/* For the end of the process: prints the unread error of every thread. */
+void ot_print_unread_errors(void);
+
+/* Fixed buffers, because running out of memory must be reportable. */
+struct error_text {
+    optrace_diagnostic diagnostic;
+    char cause[CAUSE_BYTES];
+    char message[MESSAGE_BYTES];
+    char hint[HINT_BYTES];
 };
 
-/* The thread's innermost list, or null. */
-extern _Thread_local struct caught_warnings *ot_caught_warnings;
+struct saved_error {
+    struct call_state call;
+    struct error_text text;
+    bool is_unread;
+};
 
-/* Prints "optrace: warning: ..." on stderr, unless warnings are caught. It sets no error. */
-void ot_warn(const char *format, ...) PRINTF_LIKE(1, 2);
+/* These go around work that must be done whatever the thread's error, and must not replace it. */
+void ot_set_error_aside(struct saved_error *saved);
+void ot_restore_error(const struct saved_error *saved);
 
 #endif

@@ -27,7 +27,6 @@ struct place {
 struct origin {
     call_site site;
     uint16_t op;
-    bool catches_warnings;
 };
 
 static inline call_site text_site(int line)

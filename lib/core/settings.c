@@ -69,6 +69,17 @@ static void read_shake(void)
         complain("OPTRACE_SHAKE", "a whole number, the seed");
 }
 
+static void read_exit_wait(void)
+{
+    enum { USUAL_SECONDS = 20, MAX_DIGITS = 9 };
+    const char *value = variable("OPTRACE_EXIT_WAIT");
+    settings.exit_wait = USUAL_SECONDS;
+    if (value && strlen(value) <= MAX_DIGITS && !value[strspn(value, "0123456789")])
+        settings.exit_wait = (unsigned)strtoul(value, NULL, 10);
+    else if (value)
+        complain("OPTRACE_EXIT_WAIT", "a whole number of seconds");
+}
+
 /* An unknown topic only warns: it changes no result, and may belong to a later release. */
 static void read_log_topics(void)
 {
@@ -115,6 +126,7 @@ static void read_settings(void)
     settings.tune = read_switch("OPTRACE_TUNE");
     read_loops();
     read_shake();
+    read_exit_wait();
     read_log_topics();
 }
 

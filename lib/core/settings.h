@@ -30,6 +30,7 @@ struct settings {
     bool force_gpu_loops;
     unsigned loop_shape;
     unsigned log_topics;
+    unsigned exit_wait; /* seconds */
 };
 
 /* A variable with a bad value keeps its default here; ot_check_settings then fails. */

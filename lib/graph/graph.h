@@ -42,8 +42,8 @@ enum { MOST_NODE_ARGUMENTS = 512 };
  * op                  operands                 other
  * pointwise, copy     broadcast to the result
  * iota, reduction
- * gather              source, index
- * pick                source, mask, indices
+ * gather              source, index            its scalar; see plan/flow.h
+ * pick                source, mask, indices    its scalar
  * pick_padded         source, fill, indices
  * reduce              one for each result; see combiner.h
  * batched_product     a, b
@@ -113,6 +113,12 @@ static inline bool node_computes(const struct node *node)
 static inline bool node_indexes(const struct node *node)
 {
     return node->op == OP_GATHER || node->op == OP_PICK || node->op == OP_PICK_PADDED;
+}
+
+/* Its kernel notes a bad index in the fault buffer, at the place that its scalar gives. */
+static inline bool node_checks_indices(const struct node *node)
+{
+    return node->op == OP_GATHER || node->op == OP_PICK;
 }
 
 static inline bool node_is_elementwise(const struct node *node)

@@ -202,10 +202,12 @@ bool ot_signature_read(struct signature *signature, const char *text)
     while (ok && parser.token.kind != TOKEN_END) {
         if (take(&parser, "deterministic"))
             signature->is_deterministic = true;
+        else if (take(&parser, "collective"))
+            signature->is_collective = true;
         else if (!signature_has_group(signature) && take(&parser, "group"))
             ok = take_group(&parser);
         else
-            ok = refuse(&parser, "'deterministic', one 'group' or its end");
+            ok = refuse(&parser, "'collective', 'deterministic', one 'group' or its end");
     }
     return ok && check_names(signature);
 }

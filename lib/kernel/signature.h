@@ -46,6 +46,7 @@ struct signature {
     int argument_count;
     uint32_t group[GRID_AXES]; /* all 0 if none is declared */
     bool is_deterministic;
+    bool is_collective; /* others wait for it, so it is called after a failure too */
 };
 
 /* The signature starts zeroed, and is released after a failure too. */

@@ -22,10 +22,10 @@ bool ot_mpi_fail(const char *kind, const char *op, const char *format, ...)
     return false;
 }
 
+/* Unlike optrace_error, this does not count as the program's having read the error. */
 optrace_status ot_mpi_status(void)
 {
-    const optrace_diagnostic *error = optrace_error();
-    return error ? error->status : OPTRACE_OK;
+    return optrace_exit((optrace_scope){0});
 }
 
 static bool mpi_ok(int code, const char *op)
@@ -107,7 +107,7 @@ static uint64_t create(MPI_Comm comm)
     MPI_Comm_size(duplicate, &communicator->size);
     ot_mpi_define_transfers(communicator);
     communicator->last_op = optrace_new_event();
-    if (optrace_error()) {
+    if (ot_mpi_status() != OPTRACE_OK) {
         destroy(communicator);
         return 0;
     }

@@ -30,7 +30,7 @@ static bool enter_device_of(struct op *op, optrace_tensor t)
 {
     if (is_elsewhere(t))
         op->device = optrace_enter_device(optrace_device_of(t));
-    return !optrace_error();
+    return ot_mpi_status() == OPTRACE_OK;
 }
 
 static optrace_status end(const struct op *op)

@@ -12,6 +12,8 @@
 #define MOST_PARCEL_BYTES ((size_t)1 << 30)
 
 enum { BUSY_POLLS = 200, NAP_NANOSECONDS = 50000 };
+/* In place of a dtype, for data that depends on a failure. */
+enum { FAILURE_TAG = 32767 };
 
 static const struct {
     size_t bytes;
@@ -56,14 +58,35 @@ static int explain(const optrace_invocation *call, int code)
     return code;
 }
 
-static int finish(const optrace_invocation *call, int code, MPI_Request *request)
-{
-    return explain(call, code == MPI_SUCCESS ? await(request, MPI_STATUS_IGNORE) : code);
-}
-
 static MPI_Comm comm_of(const optrace_invocation *call)
 {
     return ((const struct communicator *)call->user)->comm;
+}
+
+static int blame_rank(const optrace_invocation *call, int rank)
+{
+    snprintf(call->reason, call->reason_bytes, "the data of rank %d depends on a failure", rank);
+    return MPI_ERR_OTHER;
+}
+
+/* Beside its data, a collective passes on whether any of that depends on a failure. The root is
+ * MPI_ANY_SOURCE if all ranks give data. */
+static int finish(const optrace_invocation *call, int code, MPI_Request *request, int root)
+{
+    if (code != MPI_SUCCESS)
+        return explain(call, code);
+    int failed_rank = call->failure ? ((const struct communicator *)call->user)->rank : -1;
+    MPI_Request check;
+    code =
+        root == MPI_ANY_SOURCE
+            ? MPI_Iallreduce(MPI_IN_PLACE, &failed_rank, 1, MPI_INT, MPI_MAX, comm_of(call), &check)
+            : MPI_Ibcast(&failed_rank, 1, MPI_INT, root, comm_of(call), &check);
+    int data_code = await(request, MPI_STATUS_IGNORE);
+    if (code == MPI_SUCCESS)
+        code = await(&check, MPI_STATUS_IGNORE);
+    code = code == MPI_SUCCESS ? data_code : code;
+    return code == MPI_SUCCESS && failed_rank >= 0 ? blame_rank(call, failed_rank)
+                                                   : explain(call, code);
 }
 
 static int all_reduce(const optrace_invocation *call)
@@ -72,7 +95,7 @@ static int all_reduce(const optrace_invocation *call)
     MPI_Request request;
     return finish(
         call, MPI_Iallreduce(MPI_IN_PLACE, BUFFER(call->arguments), op, comm_of(call), &request),
-        &request);
+        &request, MPI_ANY_SOURCE);
 }
 
 static int broadcast(const optrace_invocation *call)
@@ -80,7 +103,7 @@ static int broadcast(const optrace_invocation *call)
     int root = (int)call->arguments[1].integer;
     MPI_Request request;
     return finish(call, MPI_Ibcast(BUFFER(call->arguments), root, comm_of(call), &request),
-                  &request);
+                  &request, root);
 }
 
 static int all_gather(const optrace_invocation *call)
@@ -90,7 +113,7 @@ static int all_gather(const optrace_invocation *call)
     return finish(call,
                   MPI_Iallgather(BUFFER(src), dst->data, (int)src->numel, type_of(src),
                                  comm_of(call), &request),
-                  &request);
+                  &request, MPI_ANY_SOURCE);
 }
 
 int ot_mpi_free_parcels(struct communicator *communicator, size_t most_bytes)
@@ -123,7 +146,8 @@ static int send_copy(const optrace_invocation *call)
     parcel->bytes = sizeof *parcel + bytes;
     memcpy(parcel->data, src->data, bytes);
     code = MPI_Isend(parcel->data, (int)src->numel, type_of(src), (int)call->arguments[1].integer,
-                     (int)src->dtype, communicator->comm, &parcel->request);
+                     call->failure ? FAILURE_TAG : (int)src->dtype, communicator->comm,
+                     &parcel->request);
     if (code != MPI_SUCCESS) {
         free(parcel);
         return explain(call, code);
@@ -142,6 +166,8 @@ static int receive(const optrace_invocation *call)
     int code = MPI_Irecv(BUFFER(dst), from, MPI_ANY_TAG, comm_of(call), &request);
     if (code == MPI_SUCCESS)
         code = await(&request, &status);
+    if (code == MPI_SUCCESS && status.MPI_TAG == FAILURE_TAG)
+        return blame_rank(call, from);
     if (code == MPI_SUCCESS)
         code = MPI_Get_count(&status, type_of(dst), &count);
     if (code != MPI_SUCCESS || (status.MPI_TAG == (int)dst->dtype && count == dst->numel))
@@ -161,11 +187,13 @@ void ot_mpi_define_transfers(struct communicator *communicator)
         const char *signature;
         optrace_launch_callback *callback;
     } transfers[TRANSFER_COUNT] = {
-        [TRANSFER_ALL_REDUCE] = {"mpi_all_reduce(inout t, i32 op)", all_reduce},
-        [TRANSFER_BROADCAST_FROM_HERE] = {"mpi_broadcast(in t, i32 root) deterministic", broadcast},
+        [TRANSFER_ALL_REDUCE] = {"mpi_all_reduce(inout t, i32 op) collective", all_reduce},
+        [TRANSFER_BROADCAST_FROM_HERE] = {"mpi_broadcast(in t, i32 root) collective deterministic",
+                                          broadcast},
         [TRANSFER_BROADCAST_TO_HERE] = {"mpi_broadcast(out t, i32 root) deterministic", broadcast},
-        [TRANSFER_ALL_GATHER] = {"mpi_all_gather(out dst, in src) deterministic", all_gather},
-        [TRANSFER_SEND] = {"mpi_send(in src, i32 to) deterministic", send_copy},
+        [TRANSFER_ALL_GATHER] = {"mpi_all_gather(out dst, in src) collective deterministic",
+                                 all_gather},
+        [TRANSFER_SEND] = {"mpi_send(in src, i32 to) collective deterministic", send_copy},
         [TRANSFER_RECEIVE] = {"mpi_receive(out dst, i32 from) deterministic", receive},
     };
     for (int i = 0; i < TRANSFER_COUNT; i++)

@@ -11,6 +11,7 @@ static const struct {
     {"outline", ot_outline_order, false},
     {"subexpressions", ot_share_subexpressions, true},
     {"dead code", ot_remove_dead_code, true},
+    {"flow", ot_summarise_flow, false},
     /* Before fusion, since each record and wait that stays is a border for it. */
     {"prune waits", ot_prune_waits, true},
     {"split reductions", ot_split_reductions, true},

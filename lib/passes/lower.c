@@ -187,13 +187,17 @@ static struct scalar gather(struct attempt *attempt, const struct node *node,
         return give_up(attempt);
     attempt->group->indexing_call = node->call;
     return load(attempt, &access,
-                (struct value){.code = OP_GATHER, .operand_count = 1, .operands = {index.ref}});
+                (struct value){.code = OP_GATHER,
+                               .operand_count = 1,
+                               .operands = {index.ref},
+                               .constant.whole = node->other});
 }
 
 static struct scalar pick(struct attempt *attempt, const struct node *node,
                           const struct geometry *space, const struct layout *where)
 {
-    struct value value = {.type = dtype_computed(node->dtype), .code = node->op};
+    struct value value = {
+        .type = dtype_computed(node->dtype), .code = node->op, .constant.whole = node->other};
     for (int at = 1; at < node->operand_count; at++)
         value.operands[value.operand_count++] = operand(attempt, node, at, space, where).ref;
     const struct graph_view *source = operand_view(attempt->graph, node, 0);

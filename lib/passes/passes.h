@@ -53,9 +53,9 @@ struct plan *ot_compile_graph(struct graph *graph, const struct target *target,
 typedef bool compiler_pass(struct compilation *compilation);
 
 compiler_pass ot_order_streams, ot_outline_order, ot_share_subexpressions, ot_remove_dead_code,
-    ot_prune_waits, ot_split_reductions, ot_choose_inlining, ot_fuse, ot_drop_dead_stores,
-    ot_fuse_epilogues, ot_generate_sections, ot_tune_sections, ot_batch_launches, ot_plan_memory,
-    ot_emit_steps, ot_verify_plan;
+    ot_summarise_flow, ot_prune_waits, ot_split_reductions, ot_choose_inlining, ot_fuse,
+    ot_drop_dead_stores, ot_fuse_epilogues, ot_generate_sections, ot_tune_sections,
+    ot_batch_launches, ot_plan_memory, ot_emit_steps, ot_verify_plan;
 
 struct region ot_region_of_graph_view(const struct graph *graph, const struct graph_view *view);
 struct region ot_region_of_access(const struct graph *graph, const struct body_access *access);

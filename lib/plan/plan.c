@@ -121,7 +121,8 @@ size_t ot_plan_bytes(const struct plan *plan)
 {
     size_t bytes = sizeof *plan + BYTES_OF(plan->buffers) + BYTES_OF(plan->launches) +
                    BYTES_OF(plan->steps) + BYTES_OF(plan->outline) + BYTES_OF(plan->accesses) +
-                   BYTES_OF(plan->races) + BYTES_OF(plan->products) + BYTES_OF(plan->calls);
+                   BYTES_OF(plan->races) + BYTES_OF(plan->products) + BYTES_OF(plan->calls) +
+                   BYTES_OF(plan->flow.steps) + BYTES_OF(plan->flow.views);
     for (uint32_t i = 0; i < plan->calls.count; i++)
         bytes += BYTES_OF(plan->calls.items[i].arguments);
     for (uint32_t i = 0; i < plan->kernels.count; i++)
@@ -158,5 +159,8 @@ void ot_plan_free(struct plan *plan)
     ARRAY_RELEASE(plan->outline);
     ARRAY_RELEASE(plan->accesses);
     ARRAY_RELEASE(plan->races);
+    ARRAY_RELEASE(plan->flow.steps);
+    ARRAY_RELEASE(plan->flow.views);
+    ARRAY_RELEASE(plan->flow.watched);
     ot_free(plan);
 }

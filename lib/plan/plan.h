@@ -12,6 +12,7 @@
 #include "core/product.h"
 #include "core/region.h"
 #include "core/text.h"
+#include "plan/flow.h"
 
 #include <stdatomic.h>
 
@@ -167,7 +168,9 @@ struct plan {
     ARRAY(struct outline_entry) outline;
     ARRAY(struct outline_access) accesses;
     ARRAY(struct plan_race) races;
-    atomic_uint references; /* the runtime's, as is the replay */
+    struct flow flow;
+    atomic_uint references; /* the runtime's, as are the next two */
+    atomic_bool has_run;
     struct replay *replay;
     bool orders_streams; /* its outline has a record or a wait */
     bool refused;        /* it has a race under the policy `error`, and no steps */

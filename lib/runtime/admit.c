@@ -100,6 +100,8 @@ void ot_end_run(const struct plan *plan, const struct bindings *bindings, bool a
             ot_block_discard(work->blocks.items[i]);
     }
     work->blocks.count = 0;
+    if (work->flow.is_open)
+        ot_end_flow(plan, bindings, all_is_queued);
     if (work->parcel.data)
         ot_drop_parcel();
     ot_unlatch_events(bindings);
@@ -111,13 +113,14 @@ void ot_end_run(const struct plan *plan, const struct bindings *bindings, bool a
 static bool take_place(const struct plan *plan, const struct bindings *bindings,
                        struct race_list *races, bool *has_moved_clocks)
 {
-    for (uint32_t i = 0; i < bindings->streams.count; i++)
-        lane_of(bindings, i)->tick_before_run = lane_tick(lane_of(bindings, i));
+    if (plan->flow.watched.count && !ot_prepare_flow(plan, bindings))
+        return false;
     ot_latch_objects(plan, bindings);
     bool ok = *has_moved_clocks = ot_seen() && ot_check_outline(plan, bindings, races);
     if (ok) {
         bind_new_blocks(plan, bindings);
-        ok = ot_commit_outline(plan, bindings) && note_uses(plan, bindings);
+        ok = (!flow_may_matter(plan) || ot_follow_flow(plan, bindings)) &&
+             ot_commit_outline(plan, bindings) && note_uses(plan, bindings);
     }
     ot_unlatch_storages(plan, bindings);
     if (*has_moved_clocks && ot_lane_count > FIRST_WATCHED_LANE)

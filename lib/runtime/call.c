@@ -2,10 +2,12 @@
 
 #include "runtime/workspace.h"
 
-bool ot_run_call(const struct plan_call *call, const struct plan_step *step,
+bool ot_run_call(const struct plan *plan, const struct plan_step *step,
                  const struct bindings *bindings)
 {
+    const struct plan_call *call = &plan->calls.items[step->subject];
     struct bound_call bound;
+    bound.watched = ot_watched_call(plan, step->call);
     bound.kernel = kernel_of_callee(call->callee);
     bound.lane = lane_of(bindings, step->stream);
     bound.origin = bindings->calls.items[step->call];
@@ -81,5 +83,8 @@ static bool call_with_queue(void *native_queue, const void *bound)
 bool ot_run_native_call(const struct bound_call *call)
 {
     struct lane *lane = call->lane;
+    if (call->watched &&
+        !ot_await_taint(lane, call->watched->operands, ot_workspace.flow.last_earlier_serial))
+        return false;
     return lane->runtime->backend->call_native(lane->queue, call_with_queue, call);
 }

@@ -3,7 +3,7 @@
 #define OT_RUNTIME_CALL_H
 
 #include "kernel/definition.h"
-#include "runtime/run.h"
+#include "runtime/flow.h"
 
 struct bound_argument {
     optrace_dtype dtype;
@@ -18,10 +18,11 @@ struct bound_call {
     struct user_kernel *kernel;
     struct lane *lane;
     struct origin origin;
+    struct watched_run *watched; /* or null */
     struct bound_argument arguments[MOST_KERNEL_PARAMETERS];
 };
 
-bool ot_run_call(const struct plan_call *call, const struct plan_step *step,
+bool ot_run_call(const struct plan *plan, const struct plan_step *step,
                  const struct bindings *bindings);
 
 /* As a callback sees it, but for `data` and `offset`. It points into the geometry. */

@@ -1,10 +1,10 @@
-/* A kernel cannot fail, so it notes a bad index in its lane's fault buffer, and the host looks
- * there once it has seen that kernel finish. */
-#include "runtime/run.h"
+#include "runtime/fault.h"
 
-#include "core/op.h"
+#include "core/hash_table.h"
 
-#include <inttypes.h>
+#include <string.h>
+
+enum { FEWEST_SLOTS = 256, POLL_INTERVAL = 16 };
 
 /* As the snippet check_index writes it. */
 struct fault {
@@ -12,106 +12,184 @@ struct fault {
     int64_t index;
 };
 
-/* The lane itself may hold later work, which the host must not wait for, so these go by a queue on
- * the side. With no `found` it clears the buffer. */
-static struct backend_fence *queue_aside(const struct lane *lane, struct fault *found)
+/* A lane's pages are listed from the oldest to the one in use, and their ops in the order of their
+ * ticks. Kernels write the host's memory if they can; otherwise that is a copy of the buffer. */
+struct fault_page {
+    struct runtime *runtime;
+    struct host_memory host;
+    struct backend_buffer *buffer;
+    uint32_t capacity, settled;
+    atomic_uint used;
+    struct fault_page *prev, *next;
+    struct taint *ops[]; /* holds references, from `settled` to `used` */
+};
+
+static struct fault *faults_of(const struct fault_page *page)
 {
-    struct runtime *runtime = lane->runtime;
+    return (struct fault *)(void *)page->host.address;
+}
+
+/* The lane itself may hold later work, which the host must not wait for, so this goes by a queue on
+ * the side. */
+static bool copy_slots(const struct fault_page *page, uint32_t first, uint32_t count,
+                       bool is_upload)
+{
+    if (page->host.buffer)
+        return true;
+    struct runtime *runtime = page->runtime;
     const struct backend *backend = runtime->backend;
+    size_t offset = first * sizeof(struct fault), bytes = count * sizeof(struct fault);
+    struct fault *host = faults_of(page) + first;
     pthread_mutex_lock(&runtime->side_lock);
     if (!runtime->side_queue)
         runtime->side_queue = backend->queue_new(runtime->device, 0);
     struct backend_queue *queue = runtime->side_queue;
-    struct fault *none = queue && !found ? ot_alloc_zeroed(1, sizeof *none) : NULL;
     struct backend_fence *done = NULL;
-    if (queue && found)
-        done = backend->download(queue, lane->fault, 0, found, sizeof *found);
-    else if (none && backend->upload(queue, lane->fault, 0, none, sizeof *none))
-        done = backend->record(queue, false);
+    if (queue)
+        done = is_upload ? backend->upload_in_order(queue, page->buffer, offset, host, bytes)
+                         : backend->download(queue, page->buffer, offset, host, bytes);
     pthread_mutex_unlock(&runtime->side_lock);
-    return done;
-}
-
-/* The host may look before the lane has come this far, so the lane cannot do the clearing. */
-static bool clear_new_buffer(struct lane *lane)
-{
-    const struct backend *backend = lane->runtime->backend;
-    struct backend_fence *cleared = queue_aside(lane, NULL);
-    if (!cleared)
-        return false;
-    bool ok = backend->wait(lane->queue, cleared);
-    backend->fence_release(cleared);
+    bool ok = done && backend->fence_await(done);
+    if (done)
+        backend->fence_release(done);
     return ok;
 }
 
-struct backend_buffer *ot_fault_buffer(struct lane *lane, struct origin origin)
+static struct fault_page *new_page(struct runtime *runtime, uint32_t capacity)
 {
-    const struct backend *backend = lane->runtime->backend;
-    if (!lane->fault) {
-        lane->fault = backend->buffer_new(lane->runtime->device, sizeof(struct fault));
-        if (lane->fault && !clear_new_buffer(lane)) {
-            backend->buffer_release(lane->runtime->device, lane->fault);
-            lane->fault = NULL;
-        }
+    const struct backend *backend = runtime->backend;
+    size_t bytes = capacity * sizeof(struct fault);
+    struct fault_page *page = ot_alloc_zeroed(1, sizeof *page + capacity * sizeof(struct taint *));
+    if (!page || !backend->host_new(runtime->device, bytes, &page->host)) {
+        ot_free(page);
+        return NULL;
     }
-    lane->several_indexing =
-        lane->first_unchecked && (lane->several_indexing || lane->indexing.site != origin.site);
-    lane->indexing = origin;
-    if (lane->fault && !lane->first_unchecked)
-        lane->first_unchecked = lane->tick_before_run + 1;
-    lane->last_unchecked = lane_tick(lane);
-    return lane->fault;
+    page->runtime = runtime;
+    page->capacity = capacity;
+    memset(page->host.address, 0, bytes);
+    page->buffer = page->host.buffer;
+    if (!page->buffer)
+        page->buffer = backend->buffer_new(runtime->device, bytes);
+    if (page->buffer && copy_slots(page, 0, capacity, true))
+        return page;
+    if (page->buffer)
+        backend->buffer_release(runtime->device, page->buffer);
+    backend->host_release(runtime->device, &page->host);
+    ot_free(page);
+    return NULL;
 }
 
-static bool do_aside(const struct lane *lane, struct fault *found)
+static struct fault_page *page_in_use(const struct lane *lane)
 {
-    const struct backend *backend = lane->runtime->backend;
-    struct backend_fence *fence = queue_aside(lane, found);
-    if (!fence)
+    return lane->fault_pages ? lane->fault_pages->prev : NULL;
+}
+
+bool ot_reserve_fault_slots(struct lane *lane, uint32_t count)
+{
+    struct fault_page *page = page_in_use(lane);
+    if (page && page->used + count <= page->capacity)
+        return true;
+    DL_FOREACH (lane->fault_pages, page)
+        if (!page->used && count <= page->capacity)
+            break;
+    uint32_t capacity = FEWEST_SLOTS;
+    while (capacity < count)
+        capacity *= 2;
+    bool is_new = !page;
+    if (is_new && !(page = new_page(lane->runtime, capacity)))
         return false;
-    bool ok = backend->fence_await(fence);
-    backend->fence_release(fence);
+    pthread_mutex_lock(&ot_taint_lock);
+    if (!is_new)
+        DL_DELETE(lane->fault_pages, page);
+    DL_APPEND(lane->fault_pages, page);
+    pthread_mutex_unlock(&ot_taint_lock);
+    return true;
+}
+
+int32_t ot_take_fault_slot(struct taint *op)
+{
+    op->page = page_in_use(op->lane);
+    op->slot = op->page->used++;
+    op->page->ops[op->slot] = op;
+    if (!op->lane->first_unchecked)
+        op->lane->first_unchecked = op->tick;
+    return (int32_t)(op->slot * (sizeof(struct fault) / sizeof(int64_t)));
+}
+
+struct backend_buffer *ot_fault_buffer(const struct lane *lane)
+{
+    return page_in_use(lane)->buffer;
+}
+
+/* The host's copy of its slot is up to date. */
+static void settle(struct taint *op)
+{
+    struct fault fault = faults_of(op->page)[op->slot];
+    if (op->state != TAINT_PENDING)
+        return;
+    op->bad_index = fault.index;
+    op->axis_size = fault.size;
+    ot_taint_settle(op, fault.size ? op : NULL);
+}
+
+static bool settle_page(struct fault_page *page, uint64_t finished)
+{
+    uint32_t first = page->settled, end = first;
+    while (end < page->used && page->ops[end]->tick <= finished)
+        end++;
+    if (end == first)
+        return true;
+    if (!copy_slots(page, first, end - first, false))
+        return false;
+    bool has_fault = false;
+    for (uint32_t i = first; i < end; i++) {
+        settle(page->ops[i]);
+        has_fault |= faults_of(page)[i].size != 0;
+        faults_of(page)[i] = (struct fault){0};
+    }
+    if (has_fault && !copy_slots(page, first, end - first, true))
+        return false;
+    for (uint32_t i = first; i < end; i++)
+        ot_taint_release(page->ops[i]);
+    page->settled = end;
+    if (end == page->used)
+        page->used = page->settled = 0;
+    return true;
+}
+
+static bool settle_lane(struct lane *lane)
+{
+    uint64_t first = lane->first_unchecked, finished = (uint64_t)lane->finished;
+    if (!first || first > finished)
+        return true;
+    bool ok = true;
+    struct fault_page *page;
+    pthread_mutex_lock(&ot_taint_lock);
+    DL_FOREACH (lane->fault_pages, page)
+        if (!(ok = settle_page(page, finished)) || page->used)
+            break;
+    lane->first_unchecked = page ? page->ops[page->settled]->tick : 0;
+    pthread_mutex_unlock(&ot_taint_lock);
     return ok;
 }
 
-static bool check_lane(struct lane *lane)
+bool ot_settle_finished_faults(void)
 {
-    uint64_t seen = (uint64_t)lane->seen;
-    if (!lane->first_unchecked || seen < lane->first_unchecked)
-        return true;
-    struct fault fault = {0};
-    if (!do_aside(lane, &fault))
-        return false;
-    lane->first_unchecked = seen < lane->last_unchecked ? seen + 1 : 0;
-    if (!fault.size)
-        return true;
-    if (!do_aside(lane, NULL))
-        return false;
-    char place[PLACE_BYTES];
-    ot_site_describe(lane->indexing.site, place);
-    return ot_fail(
-        FAIL_INDEX, "optrace_%s at %s%s met the index %" PRId64 " on an axis of size %" PRId64,
-        ot_ops[lane->indexing.op].name, place,
-        lane->several_indexing ? ", or an earlier indexing op," : "", fault.index, fault.size);
+    bool ok = true;
+    for (uint32_t i = 0; i < ot_lane_count; i++)
+        ok = settle_lane(ot_lanes[i]) && ok;
+    return ok;
 }
 
-/* A thread looks only at work that it has waited for, so that it takes no other thread's error.
- * What it cannot report beside its first error is left to whichever wait comes next. */
-bool ot_check_faults(const struct vclock *finished)
+/* A page that must be downloaded is worth a look only when it is nearly full. */
+void ot_poll_faults(struct lane *lane)
 {
-    for (uint32_t i = 0; i < ot_lane_count; i++) {
-        struct lane *lane = ot_lanes[i];
-        uint64_t first = lane->first_unchecked;
-        if (!first || (first > vclock_get(finished, i) && !lane->check_is_due))
-            continue;
-        lane->check_is_due = ot_failed();
-        if (ot_failed())
-            continue;
-        lane_lock(lane);
-        check_lane(lane);
-        lane_unlock(lane);
-    }
-    return !ot_failed();
+    uint32_t interval = page_in_use(lane)->host.buffer ? POLL_INTERVAL : FEWEST_SLOTS / 2;
+    if (++lane->unpolled_faults < interval)
+        return;
+    lane->unpolled_faults = 0;
+    ot_lane_has_finished(lane, lane_tick(lane), true);
+    settle_lane(lane);
 }
 
 bool ot_faults_may_precede(const struct lane *lane)
@@ -122,4 +200,20 @@ bool ot_faults_may_precede(const struct lane *lane)
             return true;
     }
     return false;
+}
+
+struct taint *ot_find_failure(struct taint *taint, uint64_t last_complete)
+{
+    if (!taint)
+        return NULL;
+    pthread_mutex_lock(&ot_taint_lock);
+    for (struct taint *op = ot_pending_ops(taint), *next; op; op = next) {
+        next = op->next;
+        if (op->page && copy_slots(op->page, op->slot, 1, false) &&
+            (op->serial <= last_complete || faults_of(op->page)[op->slot].size))
+            settle(op);
+    }
+    struct taint *failure = taint->failure;
+    pthread_mutex_unlock(&ot_taint_lock);
+    return failure;
 }

@@ -1,10 +1,11 @@
 #include "runtime/host_call.h"
 
-#include "core/hash_table.h"
-#include "core/op.h"
 #include "runtime/bridge.h"
+#include "runtime/fault.h"
+#include "runtime/shutdown.h"
+#include "runtime/workspace.h"
 
-#include <stdio.h>
+#include <string.h>
 
 /* With this many waiting to run, the launching thread waits too. */
 enum { MOST_WAITING = 1 << 14 };
@@ -13,58 +14,78 @@ enum { MOST_WAITING = 1 << 14 };
 struct job {
     struct user_kernel *kernel;
     struct lane *lane;
-    uint64_t tick;
-    struct origin origin;
+    struct taint *operands, *own; /* it holds references */
+    uint64_t last_earlier_serial;
     struct backend_gate *gate;
-    char cause[400]; /* of a failure */
-    struct job *prev, *next;
     struct geometry *geometries; /* they follow the arguments */
     optrace_argument arguments[];
 };
 
 static struct backlog waiting;
 
-/* The first of each lane that no one has been told of. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct job *failed;
-static atomic_bool any_has_failed;
-
-static bool keep_failure(struct job *job)
+/* For a program that reads the memory without asking the library. */
+static void poison_results(const struct job *job)
 {
-    snprintf(job->cause, sizeof job->cause, "%s", ot_error_cause());
-    ot_clear_error();
-    struct job *earlier;
-    pthread_mutex_lock(&lock);
-    DL_SEARCH_SCALAR(failed, earlier, lane, job->lane);
-    if (!earlier)
-        DL_APPEND(failed, job);
-    any_has_failed = true;
-    pthread_mutex_unlock(&lock);
-    return !earlier;
+    const struct signature *signature = &job->kernel->signature;
+    for (int i = 0; i < signature->argument_count; i++) {
+        const optrace_argument *argument = &job->arguments[i];
+        if (!(signature->parameters.items[i].role & ROLE_OUT) || !dtype_is_float(argument->dtype) ||
+            !argument->numel)
+            continue;
+        struct region region;
+        ot_region_of_view(&region, dtype_bytes(argument->dtype), 0, argument->rank, argument->shape,
+                          argument->strides);
+        ot_poison_region(argument->data, &region);
+    }
 }
 
-bool ot_check_host_functions(const struct vclock *finished)
+static void call_back(const struct job *job, const char *failure)
 {
-    if (!any_has_failed || ot_failed())
-        return !ot_failed();
-    struct job *job;
-    pthread_mutex_lock(&lock);
-    DL_FOREACH (failed, job)
-        if (job->tick <= vclock_get(finished, job->lane->index))
-            break;
-    if (job)
-        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a lone head is its own prev */
-        DL_DELETE(failed, job);
-    any_has_failed = failed;
-    pthread_mutex_unlock(&lock);
-    if (!job)
-        return true;
-    char place[PLACE_BYTES];
-    ot_site_describe(job->origin.site, place);
-    ot_fail(FAIL_CALLBACK, "%s, for optrace_%s at %s", job->cause, ot_ops[job->origin.op].name,
-            place);
-    ot_free(job);
-    return false;
+    ot_watch_thread_for_exit();
+    ot_running_host_call = (struct block_use){job->lane, job->own->tick};
+    ot_call_back(job->kernel, (optrace_invocation){.backend = job->lane->runtime->backend->name,
+                                                   .arguments = job->arguments,
+                                                   .failure = failure});
+    ot_running_host_call.lane = NULL;
+    ot_host_calls_done++;
+}
+
+/* Gives the op whose failure the results depend on, or null. The thread's error says why. */
+static struct taint *call_unless_tainted(const struct job *job)
+{
+    struct taint *failure = ot_find_failure(job->operands, job->last_earlier_serial);
+    if (!failure) {
+        if (!ot_failed())
+            call_back(job, NULL);
+        return ot_failed() ? job->own : NULL;
+    }
+    if (job->kernel->signature.is_collective) {
+        char text[FAILURE_TEXT_BYTES];
+        ot_describe_failure(failure, text);
+        call_back(job, text);
+    }
+    ot_clear_error();
+    ot_fail(FAIL_CALLBACK, "'%s' %s, since its arguments depend on a failure",
+            job->kernel->callee.name,
+            job->kernel->signature.is_collective ? "gave no result" : "was not called");
+    return failure;
+}
+
+static void call_and_settle(const struct job *job)
+{
+    struct taint *failure = call_unless_tainted(job);
+    if (failure) {
+        poison_results(job);
+        size_t bytes = strlen(ot_error_cause()) + 1;
+        if ((job->own->cause = ot_try_alloc(bytes)))
+            memcpy(job->own->cause, ot_error_cause(), bytes);
+        ot_clear_error();
+    }
+    pthread_mutex_lock(&ot_taint_lock);
+    ot_taint_settle(job->own, failure);
+    ot_taint_release(job->own);
+    ot_taint_release(job->operands);
+    pthread_mutex_unlock(&ot_taint_lock);
 }
 
 static void do_job(void *argument, size_t unused)
@@ -74,9 +95,8 @@ static void do_job(void *argument, size_t unused)
     struct user_kernel *kernel = job->kernel;
     const struct backend *backend = job->lane->runtime->backend;
     struct backend_gate *gate = job->gate;
-    optrace_invocation invocation = {.backend = backend->name, .arguments = job->arguments};
-    if (ot_call_back(kernel, invocation) || !keep_failure(job))
-        ot_free(job);
+    call_and_settle(job);
+    ot_free(job);
     ot_callee_release(&kernel->callee);
     waiting.size--;
     backend->let_go(gate);
@@ -91,8 +111,9 @@ static struct job *new_job(const struct bound_call *call)
         return NULL;
     *job = (struct job){.kernel = call->kernel,
                         .lane = call->lane,
-                        .tick = call->lane->tick_before_run + 1,
-                        .origin = call->origin,
+                        .operands = call->watched->operands,
+                        .own = call->watched->own,
+                        .last_earlier_serial = ot_workspace.flow.last_earlier_serial,
                         .geometries = (struct geometry *)(job->arguments + count)};
     for (size_t i = 0; i < count; i++) {
         struct bound_argument argument = call->arguments[i];
@@ -122,6 +143,7 @@ bool ot_run_host_function(const struct bound_call *call)
         return false;
     }
     job->gate = gate;
+    *call->watched = (struct watched_run){0};
     callee_retain(&job->kernel->callee);
     waiting.size++;
     ot_bridge_do_after(lane, room, start, do_job, job, 0);

@@ -9,7 +9,4 @@ bool ot_run_host_function(const struct bound_call *call);
 /* Copies the second argument to the first. Both are row-major, and one is on the host. */
 bool ot_run_host_transfer(const struct bound_call *call);
 
-/* Fails, once, if a host function among the finished work has. */
-bool ot_check_host_functions(const struct vclock *finished);
-
 #endif

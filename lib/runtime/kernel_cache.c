@@ -5,6 +5,7 @@
 #include "core/settings.h"
 #include "runtime/disk_cache.h"
 #include "runtime/replay.h"
+#include "runtime/shutdown.h"
 
 #include <string.h>
 
@@ -227,7 +228,10 @@ static bool make_missing(struct loading *loading)
             continue;
         }
         pthread_mutex_unlock(&lock);
-        ok = make_claimed(loading);
+        if ((ok = ot_begin_build())) {
+            ok = make_claimed(loading);
+            ot_end_build();
+        }
         pthread_mutex_lock(&lock);
         for (uint32_t i = 0; i < loading->claimed.count; i++)
             loading->wanted[loading->claimed.items[i]]->builder = NULL;

@@ -42,13 +42,10 @@ struct lane {
         *_Atomic former_queue;       /* the driver's, if the program uses it too */
     struct backend_fence *unreached; /* what the last query of a shared queue gave up on */
 
-    /* Kernels report a bad index here. The ticks span the launches that no one has looked after. */
-    struct backend_buffer *fault;
+    /* See fault.c. The tick is that of the first indexing op that is not settled, or 0. */
+    struct fault_page *fault_pages;
     _Atomic uint64_t first_unchecked;
-    atomic_bool check_is_due;
-    uint64_t last_unchecked, tick_before_run;
-    struct origin indexing;
-    bool several_indexing;
+    uint32_t unpolled_faults;
 
     ARRAY(struct former_stream) former_streams; /* the lock guards these two; see lane_reuse.h */
     bool has_used_host_memory;

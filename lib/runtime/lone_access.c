@@ -1,5 +1,6 @@
 #include "runtime/lone_access.h"
 
+#include "runtime/flow.h"
 #include "runtime/synchronize.h"
 
 #include <stdio.h>
@@ -13,7 +14,8 @@ void ot_plan_lone_access(struct lone_plan *lone, const struct lone_access *reque
 {
     uint32_t write = request->writes ? 0 : NO_INDEX;
     *lone = (struct lone_plan){
-        .plan = {.buffers = ONE(lone->buffer),
+        .plan = {.has_run = true,
+                 .buffers = ONE(lone->buffer),
                  .uses = ONE(lone->use),
                  .outline = {lone->outline, COUNT_OF(lone->outline), COUNT_OF(lone->outline)},
                  .accesses = ONE(lone->access)},
@@ -33,8 +35,12 @@ bool ot_lend_to_stream(const struct lone_access *request)
 {
     struct lone_plan lone;
     ot_plan_lone_access(&lone, request);
-    return ot_run_bound(&lone.plan, &lone.bindings) &&
-           ot_storage_add_unseen_user(request->storage, request->stream);
+    struct taint *taint = NULL;
+    bool ok = ot_run_bound(&lone.plan, &lone.bindings) &&
+              ot_taint_of(request->storage, &request->region, &taint) &&
+              ot_await_taint(request->stream->lane, taint, UINT64_MAX);
+    ot_taint_drop(taint);
+    return ok && ot_storage_add_unseen_user(request->storage, request->stream);
 }
 
 static bool comes_before_stream(const struct access *access, const struct stream *stream)
@@ -92,7 +98,7 @@ static bool report(const struct lone_access *request, const struct rival *rival,
     return ARRAY_PUSH(races.list, *race) && ot_deliver_races(&races);
 }
 
-bool ot_lend_to_host(const struct lone_access *request, struct stream *const *followed)
+static bool order_on_host(const struct lone_access *request, struct stream *const *followed)
 {
     bool repairs =
         request->policy == OPTRACE_RACES_REPAIR || request->policy == OPTRACE_RACES_ERROR;
@@ -114,4 +120,16 @@ bool ot_lend_to_host(const struct lone_access *request, struct stream *const *fo
             return false;
     }
     return !ot_failed();
+}
+
+bool ot_lend_to_host(const struct lone_access *request, struct stream *const *followed)
+{
+    if (!order_on_host(request, followed))
+        return false;
+    if (request->writes)
+        return ot_heal_on_host(request->storage, &request->region);
+    struct taint *taint;
+    bool ok = ot_taint_of(request->storage, &request->region, &taint) && ot_check_taint(taint);
+    ot_taint_drop(taint);
+    return ok;
 }

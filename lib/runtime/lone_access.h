@@ -29,10 +29,12 @@ struct lone_plan {
 /* The plan points into itself. */
 void ot_plan_lone_access(struct lone_plan *lone, const struct lone_access *request);
 
-/* Orders the access on its stream, for work that the program will queue there. */
+/* Orders the access on its stream, for work that the program will queue there. It fails if the
+ * data depends on a failure, and waits where that is not yet known. */
 bool ot_lend_to_stream(const struct lone_access *request);
 /* Makes host memory safe for the host to use now. That use comes after the work of the streams that
- * it follows, a list that ends with null, and after what the process has seen finish. */
+ * it follows, a list that ends with null, and after what the process has seen finish.
+ * A read fails if the data depends on a failure. */
 bool ot_lend_to_host(const struct lone_access *request, struct stream *const *followed);
 
 #endif

@@ -3,6 +3,7 @@
 #include "core/annotation.h"
 #include "core/hash_table.h"
 #include "core/index_map.h"
+#include "runtime/shutdown.h"
 
 #include <errno.h>
 #include <math.h>
@@ -208,7 +209,7 @@ bool ot_profile_finish(void)
     if (ot_profiling) {
         ot_profiling = false;
         for (uint32_t i = 0; i < profile.lanes.count; i++)
-            collect(&profile.lanes.items[i], true);
+            collect(&profile.lanes.items[i], !ot_has_abandoned_work());
         ok = ot_timeline_write(profile.timeline, profile.path, stderr);
         if (!ok)
             ot_warn("cannot write the timeline, '%s': %s", profile.path, strerror(errno));

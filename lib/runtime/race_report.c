@@ -117,11 +117,17 @@ void ot_start_race_log(void)
     pthread_mutex_unlock(&lock);
 }
 
-static bool is_first_of_pair(const struct race *race)
+/* A binding or a wrapper makes all its calls from one place, so the ops count too. Never 0. */
+static uint64_t key_of_pair(const struct race *race)
 {
-    call_site pair[2] = {site_without_label(race->earlier.origin.site),
-                         site_without_label(race->later.origin.site)};
-    uint32_t *known = index_map_at(&known_pairs, XXH3_64bits(pair, sizeof pair));
+    uint64_t pair[] = {site_without_label(race->earlier.origin.site), race->earlier.origin.op,
+                       site_without_label(race->later.origin.site), race->later.origin.op};
+    return XXH3_64bits(pair, sizeof pair) | 1;
+}
+
+static bool is_first_of_pair(uint64_t key)
+{
+    uint32_t *known = index_map_at(&known_pairs, key);
     bool is_first = !known || *known == NO_INDEX;
     if (known)
         *known = 0;
@@ -130,15 +136,17 @@ static bool is_first_of_pair(const struct race *race)
 
 static void deliver(const struct race *race)
 {
-    bool refuses = race->policy == OPTRACE_RACES_ERROR;
+    /* An earlier error would hide the refusal. */
+    bool refuses = race->policy == OPTRACE_RACES_ERROR && !ot_failed();
+    uint64_t key = key_of_pair(race);
     struct report report;
     counter_add(COUNTER_RACES, 1);
     pthread_mutex_lock(&lock);
     optrace_race_handler *call = handler;
     void *user = handler_user;
-    bool is_first = is_first_of_pair(race);
-    bool is_caught = ot_caught_warnings;
-    if (is_first || call || refuses || is_caught)
+    bool is_first = is_first_of_pair(key);
+    bool warns = !call && !refuses && (ot_caught_warnings || !ot_warning_was_printed(key));
+    if (is_first || call || refuses || warns)
         write_report(race, &report);
     if (is_first)
         write_log(&report.race);
@@ -147,11 +155,12 @@ static void deliver(const struct race *race)
         struct call_state outer = ot_begin_callback();
         call(&report.race, user);
         ot_call = outer;
-    } else if (!refuses && (is_caught || (is_first && !race->later.origin.catches_warnings))) {
-        ot_warn("%s\n  %s%s", report.message,
-                race->policy == OPTRACE_RACES_REPAIR ? "a wait was added; to mend the program, "
-                                                     : "to mend it, ",
-                report.hint);
+    } else if (warns) {
+        ot_warn_until_seen(key, "%s\n  %s%s", report.message,
+                           race->policy == OPTRACE_RACES_REPAIR
+                               ? "a wait was added; to mend the program, "
+                               : "to mend it, ",
+                           report.hint);
     }
     if (refuses)
         ot_fail_with_hint(FAIL_RACE, report.hint, "%s", report.message);

@@ -1,6 +1,7 @@
 #include "runtime/recovery.h"
 
 #include "runtime/allocator.h"
+#include "runtime/synchronize.h"
 
 #include <inttypes.h>
 
@@ -25,26 +26,13 @@ bool ot_launch_with_room(struct lane *lane, const struct launch *launch)
     return false;
 }
 
-static bool await_lane(struct lane *lane)
-{
-    const struct backend *backend = lane->runtime->backend;
-    lane_lock(lane);
-    struct backend_fence *end = backend->record(lane->queue, false);
-    lane_unlock(lane);
-    if (!end)
-        return false;
-    bool ok = backend->fence_await(end);
-    backend->fence_release(end);
-    return ok;
-}
-
 bool ot_settle_failed_runs(void)
 {
     int64_t failed = failed_runs;
     if (failed == settled_runs)
         return true;
     for (uint32_t i = 0; i < ot_lane_count; i++)
-        if (!await_lane(ot_lanes[i]))
+        if (!ot_await_queued(ot_lanes[i]))
             return false;
     atomic_raise(&settled_runs, failed);
     return true;

@@ -1,15 +1,20 @@
 #include "runtime/run.h"
 
 #include "core/counter.h"
+#include "core/patience.h"
 #include "core/settings.h"
 #include "runtime/call.h"
+#include "runtime/fault.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/profile.h"
 #include "runtime/recovery.h"
 #include "runtime/replay.h"
+#include "runtime/shutdown.h"
 #include "runtime/workspace.h"
 
 #include <string.h>
+
+enum { PROBE_INTERVAL = 64 };
 
 static struct backend_buffer *buffer_of(uint32_t buffer)
 {
@@ -17,7 +22,7 @@ static struct backend_buffer *buffer_of(uint32_t buffer)
 }
 
 static void patch_values(const struct plan_launch *launch, const struct bindings *bindings,
-                         unsigned char *values)
+                         uint32_t first_slot_scalar, unsigned char *values)
 {
     if (launch->values.count)
         memcpy(values, launch->values.items, launch->values.count);
@@ -26,6 +31,8 @@ static void patch_values(const struct plan_launch *launch, const struct bindings
         union number value;
         if (patch->is_offset)
             value.whole = bindings->storages.items[patch->source].offset + patch->offset;
+        else if (patch->source >= first_slot_scalar)
+            value.whole = ot_workspace.flow.watched.items[patch->source - first_slot_scalar].slot;
         else
             value =
                 ot_number_convert(bindings->scalars.items[patch->source], patch->from, patch->to);
@@ -37,7 +44,6 @@ bool ot_bind_launch(const struct plan *plan, const struct plan_step *step,
                     const struct bindings *bindings, struct launch *bound)
 {
     const struct plan_launch *launch = &plan->launches.items[step->subject];
-    struct lane *lane = lane_of(bindings, step->stream);
     struct workspace *work = held_in_register(&ot_workspace);
     uint32_t count = launch->buffers.count;
     if (!ARRAY_RESERVE(work->launch_buffers, count + 1) ||
@@ -45,13 +51,9 @@ bool ot_bind_launch(const struct plan *plan, const struct plan_step *step,
         return false;
     for (uint32_t i = 0; i < count; i++)
         work->launch_buffers.items[i] = buffer_of(launch->buffers.items[i]);
-    if (launch->indexing_call != NO_INDEX) {
-        work->launch_buffers.items[count] =
-            ot_fault_buffer(lane, bindings->calls.items[launch->indexing_call]);
-        if (!work->launch_buffers.items[count++])
-            return false;
-    }
-    patch_values(launch, bindings, work->launch_values.items);
+    if (launch->indexing_call != NO_INDEX)
+        work->launch_buffers.items[count++] = ot_fault_buffer(lane_of(bindings, step->stream));
+    patch_values(launch, bindings, plan->flow.first_slot_scalar, work->launch_values.items);
     counter_add(COUNTER_KERNEL_LAUNCHES, 1);
     *bound = (struct launch){.kernel = ot_backend_kernel(launch->loaded),
                              .groups = launch->groups,
@@ -119,7 +121,7 @@ static bool run_step(const struct plan *plan, const struct plan_step *step,
         return ot_bind_launch(plan, step, bindings, &launch) && ot_launch_with_room(lane, &launch);
     }
     case STEP_CALL:
-        return ot_run_call(&plan->calls.items[step->subject], step, bindings);
+        return ot_run_call(plan, step, bindings);
     case STEP_PRODUCT:
         return run_product(&plan->products.items[step->subject], bindings, lane);
     case STEP_SEND:
@@ -184,6 +186,11 @@ bool ot_run_steps(const struct plan *plan, uint32_t first, uint32_t end, struct 
 
 static bool run_and_submit(const struct plan *plan, struct bindings *bindings)
 {
+    if (!atomic_load_explicit(&plan->has_run, memory_order_relaxed) || ot_is_exiting) {
+        if (!ot_admit_launches(plan, bindings))
+            return false;
+        ((struct plan *)plan)->has_run = true;
+    }
     /* A graph's launches could not be shaken or timed one by one. */
     bool replays = plan->replay && !ot_settings()->shake && !ot_profiling;
     if (replays ? !ot_replay_steps(plan, bindings)
@@ -193,6 +200,9 @@ static bool run_and_submit(const struct plan *plan, struct bindings *bindings)
         struct lane *lane = lane_of(bindings, i);
         if (!lane->runtime->backend->submit(lane->queue))
             return false;
+        /* The probes let exit tell a long queue from one that the program holds back. */
+        if (lane_tick(lane) % PROBE_INTERVAL == 0 && ot_outside_holds)
+            ot_lane_has_finished(lane, lane_tick(lane), true);
     }
     return true;
 }

@@ -64,10 +64,4 @@ bool ot_list_plan_races(const struct plan *plan, const struct bindings *bindings
                         struct race_list *races);
 struct race_party ot_party_of_access(const struct access *access);
 
-/* In fault.c. */
-struct backend_buffer *ot_fault_buffer(struct lane *lane, struct origin origin);
-/* Fails if a kernel among the finished work met a bad index. It is called with no lane locked. */
-bool ot_check_faults(const struct vclock *finished);
-bool ot_faults_may_precede(const struct lane *lane);
-
 #endif

@@ -3,6 +3,7 @@
 #include "core/arithmetic.h"
 #include "core/hash_table.h"
 #include "runtime/bridge.h"
+#include "runtime/flow.h"
 #include "runtime/synchronize.h"
 
 #include <search.h>
@@ -127,6 +128,7 @@ static void park(struct allocation *allocation)
 {
     let_memory_go(allocation->root);
     ot_history_mute(allocation->root->history);
+    ot_forget_taints(allocation->root);
     DL_APPEND(parked, allocation);
     parked_count++;
     while (parked && ot_block_is_idle(parked->root->block, parked_count > MOST_PARKED_UNPOLLED)) {

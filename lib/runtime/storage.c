@@ -1,5 +1,6 @@
 #include "runtime/storage.h"
 
+#include "runtime/flow.h"
 #include "runtime/lane_reuse.h"
 #include "runtime/shared_memory.h"
 #include "runtime/synchronize.h"
@@ -46,6 +47,8 @@ void ot_storage_destroy(struct storage *storage)
     if (storage->block) {
         if (storage->block->watched_storage == storage)
             ot_unwatch_history(storage->block);
+        if (storage->taints)
+            ot_forget_taints(storage);
         note_unseen_uses(storage);
         if (storage->alias)
             ot_end_alias(storage);

@@ -31,6 +31,8 @@ struct storage {
     struct storage *root;        /* unless null, it holds the block, the history and the latch */
     struct alias *_Atomic alias; /* set if the program knows the memory; see shared_memory.h */
 
+    struct taint_map *_Atomic taints; /* see taint_map.h */
+
     struct latch latch;          /* guards the rest */
     struct block *_Atomic block; /* set once, so it may be read without the latch */
     struct block_use birth; /* work that does not come after this may meet the block's last owner */

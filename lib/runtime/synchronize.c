@@ -1,12 +1,18 @@
 #include "runtime/synchronize.h"
 
 #include "runtime/bridge.h"
-#include "runtime/host_call.h"
+#include "runtime/fault.h"
+#include "runtime/flow.h"
 #include "runtime/profile.h"
 #include "runtime/recovery.h"
+#include "runtime/shutdown.h"
+
+#include <string.h>
 
 /* Polls of a fresh fence, with ot_back_off between them: about a millisecond. */
 enum { PATIENCE = 48 };
+/* For a larger read, a second wait costs less than a second copy. */
+enum { MAX_STAGED_READ_BYTES = 4096 };
 
 /* A fence, and all that comes before it. */
 struct milestone {
@@ -60,12 +66,13 @@ static bool reach(const struct milestone *milestone, bool blocks)
     if (!blocks && !backend->fence_poll(milestone->fence, &reached))
         return false;
     /* After a poll too: a status that says "complete" need not make the memory visible. */
-    if (!reached || !backend->fence_await(milestone->fence) || !ot_settle_failed_runs())
+    if (!reached || !ot_await_fence(backend, milestone->fence) || !ot_settle_failed_runs())
         return false;
     ot_note_seen(&milestone->clock);
+    ot_renew_exit_handler_if_due();
     ot_check_bridges();
-    ot_check_host_functions(&milestone->clock);
-    return ot_check_faults(&milestone->clock);
+    ot_settle_finished_faults();
+    return ot_report_failures(&milestone->clock);
 }
 
 static bool await(struct milestone milestone, bool blocks)
@@ -138,9 +145,17 @@ bool ot_await_device(void)
 bool ot_drain_lane(struct lane *lane)
 {
     struct milestone end = end_of_lane(lane);
-    bool ok = end.fence && lane->runtime->backend->fence_await(end.fence);
+    bool ok = end.fence && ot_await_fence(lane->runtime->backend, end.fence);
     if (ok)
         atomic_raise(&lane->finished, (int64_t)vclock_get(&end.clock, lane->index));
+    release(&end);
+    return ok;
+}
+
+bool ot_await_queued(struct lane *lane)
+{
+    struct milestone end = end_of_lane(lane);
+    bool ok = end.fence && ot_await_fence(lane->runtime->backend, end.fence);
     release(&end);
     return ok;
 }
@@ -187,6 +202,11 @@ bool ot_elapsed_ms(struct event *start, struct event *end, double *ms)
     return ok;
 }
 
+static size_t span_of(const struct region *region)
+{
+    return (size_t)(region_last(region) + 1 - region->offset);
+}
+
 static struct milestone download(const struct lone_access *request, void *host)
 {
     struct lane *lane = request->stream->lane;
@@ -195,28 +215,39 @@ static struct milestone download(const struct lone_access *request, void *host)
     if (!ot_profiling || ot_profile_before(lane))
         fence = lane->runtime->backend->download(lane->queue, request->storage->block->buffer,
                                                  (size_t)request->region.offset, host,
-                                                 (size_t)request->region.run);
+                                                 span_of(&request->region));
     if (fence && ot_profiling)
         ot_profile_after(lane, "read", "copy", request->origin);
     return milestone_at(lane->runtime, fence, &lane->clock);
 }
 
 /* A plan with one access and no step gives the read its race check and its memory.
- * A bad index must be found first, since an error leaves the host's memory alone. That wait lets
- * other threads in, so the read then takes its place in the order again. */
+ * An error leaves the host's memory alone, so a read that may meet a failure is staged, or else
+ * waits first. That wait lets other threads in, so the read then takes its place in the order
+ * again. During exit a wait may give up, so no download may be left behind it. */
 static bool read_in_order(const struct lone_access *request, void *host, struct race_list *races)
 {
     struct lone_plan lone;
     ot_plan_lone_access(&lone, request);
+    unsigned char staged[MAX_STAGED_READ_BYTES];
+    size_t bytes = span_of(&request->region);
     for (bool is_first = true;; is_first = false) {
         if (!ot_begin_run(&lone.plan, &lone.bindings, races))
             return false;
         struct lane *lane = request->stream->lane;
-        bool looks_for_faults = is_first && ot_faults_may_precede(lane);
-        struct milestone end = looks_for_faults ? end_of_lane(lane) : download(request, host);
+        struct taint *taint;
+        bool ok = ot_taint_of(request->storage, &request->region, &taint);
+        bool may_fail = taint || ot_faults_may_precede(lane);
+        bool is_staged = may_fail && bytes <= sizeof staged;
+        bool waits_first = is_first && ((may_fail && !is_staged) || ot_is_exiting);
+        struct milestone end =
+            waits_first || !ok ? end_of_lane(lane) : download(request, is_staged ? staged : host);
         ot_end_run(&lone.plan, &lone.bindings, true);
-        bool ok = await(end, true);
-        if (!ok || !looks_for_faults)
+        ok = await(end, true) && ot_check_taint(taint);
+        ot_taint_drop(taint);
+        if (ok && is_staged && !waits_first)
+            memcpy(host, staged, bytes);
+        if (!ok || !waits_first)
             return ok;
     }
 }

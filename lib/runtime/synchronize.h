@@ -14,10 +14,12 @@ bool ot_await_device(void);
 bool ot_drain(const struct runtime *runtime);
 bool ot_drain_lane(struct lane *lane);
 bool ot_block_await(const struct block *block);
+/* The same for the commands that a lane has been given, which in mid-run are not all its ticks. */
+bool ot_await_queued(struct lane *lane);
 
 bool ot_elapsed_ms(struct event *start, struct event *end, double *ms);
 
-/* The region is one run of bytes. */
+/* Reads all from the region's first byte to its last. */
 bool ot_read_storage(const struct lone_access *request, void *host);
 
 #endif

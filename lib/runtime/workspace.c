@@ -12,6 +12,7 @@ void ot_workspace_leave_thread(void)
     ARRAY_RELEASE(work->blocks);
     ARRAY_RELEASE(work->launch_buffers);
     ARRAY_RELEASE(work->launch_values);
+    ot_flow_run_release(&work->flow);
     ot_vclock_release(&work->seen);
     work->seen_version = 0;
 }

@@ -3,7 +3,7 @@
 #ifndef OT_RUNTIME_WORKSPACE_H
 #define OT_RUNTIME_WORKSPACE_H
 
-#include "runtime/run.h"
+#include "runtime/flow.h"
 #include "runtime/transfer.h"
 
 struct workspace {
@@ -14,6 +14,7 @@ struct workspace {
     ARRAY(unsigned char) launch_values;
     ARRAY(struct vclock) trial_clocks;
     struct parcel parcel;
+    struct flow_run flow;
     struct vclock seen;
     uint64_t seen_version;
 };

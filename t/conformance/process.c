@@ -27,11 +27,6 @@ static void run_child(int (*body)(void), struct outcome *outcome)
         snprintf(outcome->message, sizeof outcome->message, "%s; %s", error->message, error->hint);
     }
     outcome->counts = counts_now();
-    /* PoCL can crash if exit finds it compiling. A timeline has to wait by itself. */
-    if (outcome->counts.launches && !getenv("OPTRACE_TIMELINE")) {
-        optrace_clear_error();
-        optrace_device_synchronize();
-    }
     exit(0);
 }
 

@@ -1,0 +1,354 @@
+#include "runtime/shutdown.h"
+
+#include "core/fork.h"
+#include "core/hash_table.h"
+#include "core/patience.h"
+#include "core/settings.h"
+#include "runtime/bridge.h"
+#include "runtime/fault.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+/* The C++ ABI's handlers, which C has no header for. Unlike those of atexit, they can be taken
+ * back.
+ * NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+ */
+int __cxa_atexit(void (*handler)(void *), void *argument, void *group);
+void __cxa_finalize(void *group);
+int __cxa_thread_atexit_impl(void (*handler)(void *), void *argument, void *address_in_library);
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+ */
+
+/* The wait for work that is known to be held back, in case something has let it go. */
+enum { HELD_SECONDS = 1 };
+/* Past this many work-items on an axis, PoCL uses another build of a kernel. */
+enum { SMALL_GRID = 65535 };
+enum { RENEWAL_NS = 2000000, MAX_RENEWALS = 5000 };
+
+atomic_bool ot_is_exiting;
+_Atomic uint64_t ot_host_calls_done;
+_Thread_local struct block_use ot_running_host_call;
+
+static _Thread_local bool is_watched, is_renewing, is_exiting_here;
+static void (*_Atomic exit_prologue)(void);
+static atomic_uint builds;
+static atomic_int renewals_left;
+static atomic_bool has_renewer, renewal_is_due, may_have_work, has_abandoned_work;
+
+/* Guards the handler's renewal, and the launches. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct index_map known_launches;
+
+struct stopwatch {
+    double start; /* 0 at first, and after any progress */
+    uint64_t progress;
+    unsigned polls;
+};
+
+static uint64_t progress_so_far(void)
+{
+    uint64_t progress = ot_host_calls_done;
+    for (uint32_t i = 0; i < ot_lane_count; i++)
+        progress += (uint64_t)ot_lanes[i]->finished;
+    return progress;
+}
+
+/* Pauses between two polls. The library's own work always ends, so there is a limit only while the
+ * program could be holding it back. */
+static bool keep_waiting(struct stopwatch *watch, double seconds)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    double now = (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+    uint64_t progress = progress_so_far();
+    if (watch->start == 0 || progress != watch->progress || !ot_outside_holds)
+        watch->start = now;
+    watch->progress = progress;
+    ot_back_off(watch->polls++);
+    return now - watch->start <= seconds;
+}
+
+static double seconds_to_wait(void)
+{
+    unsigned seconds = ot_settings()->exit_wait;
+    return has_abandoned_work && seconds > HELD_SECONDS ? HELD_SECONDS : seconds;
+}
+
+bool ot_await_fence(const struct backend *backend, struct backend_fence *fence)
+{
+    if (!ot_is_exiting || !is_exiting_here)
+        return backend->fence_await(fence);
+    struct stopwatch watch = {0};
+    bool reached = false;
+    while (backend->fence_poll(fence, &reached) && !reached)
+        if (!keep_waiting(&watch, seconds_to_wait()))
+            return ot_fail(FAIL_EXITING, "the process is ending, and the stream is held back");
+    return reached && backend->fence_await(fence);
+}
+
+/* The end of a lane's work, as it was when exit first got hold of the lane. */
+struct lane_end {
+    struct backend_fence *fence;
+    uint64_t tick;
+    bool is_reached;
+    bool follows_caller; /* it waits for the host function that has called exit */
+};
+
+/* A lane whose device has failed has nothing more to wait for. */
+static void poll_end(struct lane *lane, struct lane_end *end)
+{
+    const struct backend *backend = lane->runtime->backend;
+    struct block_use caller = ot_running_host_call;
+    if (!end->fence && lane_try_lock(lane)) {
+        end->fence = backend->record(lane->queue, false);
+        end->tick = lane_tick(lane);
+        end->follows_caller =
+            caller.lane && caller.tick <= vclock_get(&lane->clock, caller.lane->index);
+        lane_unlock(lane);
+    }
+    ot_lane_has_finished(lane, end->tick, true);
+    if (end->fence && backend->fence_poll(end->fence, &end->is_reached) && end->is_reached &&
+        backend->fence_await(end->fence))
+        atomic_raise(&lane->finished, (int64_t)end->tick);
+    end->is_reached |= ot_failed();
+    if (ot_failed() && !ot_take_error(FAIL_DEVICE))
+        ot_print_error("queued work could not be awaited at exit");
+    ot_clear_error();
+}
+
+/* Gives a lane that is held back, or null. */
+static const struct lane *await_lanes(void)
+{
+    static struct lane_end ends[MOST_LANES];
+    uint32_t count = ot_lane_count;
+    const struct lane *busy = NULL;
+    struct stopwatch watch = {0};
+    double seconds;
+    do {
+        busy = NULL;
+        seconds = HELD_SECONDS;
+        for (uint32_t i = 0; i < count; i++) {
+            if (ends[i].is_reached || ot_lanes[i] == ot_running_host_call.lane)
+                continue;
+            poll_end(ot_lanes[i], &ends[i]);
+            if (!ends[i].is_reached && !ends[i].follows_caller) {
+                busy = ot_lanes[i];
+                seconds = seconds_to_wait();
+            } else if (!ends[i].is_reached && !busy) {
+                busy = ot_running_host_call.lane;
+            }
+        }
+    } while (busy && keep_waiting(&watch, seconds));
+    for (uint32_t i = 0; i < count; i++) {
+        if (ends[i].fence)
+            ot_lanes[i]->runtime->backend->fence_release(ends[i].fence);
+        ends[i] = (struct lane_end){0};
+    }
+    return busy ? busy : ot_running_host_call.lane;
+}
+
+static void warn_of_held_work(const struct lane *lane)
+{
+    char name[STREAM_NAME_BYTES] = "a freed stream";
+    ot_lane_stream_name(lane, NO_INDEX, name);
+    if (lane == ot_running_host_call.lane)
+        ot_warn("a host function on %s has called exit, so the work that waits for it does not run",
+                name);
+    else
+        ot_warn("the work on %s has made no progress for %u s, so the process ends without it\n"
+                "  a host function, or an event or a command of the program's own, may hold it "
+                "back; OPTRACE_EXIT_WAIT sets the time",
+                name, ot_settings()->exit_wait);
+}
+
+/* The thread's own error is kept for the handlers that follow. */
+static void finish_queued_work(void)
+{
+    struct saved_error saved;
+    ot_set_error_aside(&saved);
+    for (unsigned attempt = 0; builds; attempt++)
+        ot_back_off(attempt);
+    const struct lane *held = await_lanes();
+    if (held && !has_abandoned_work)
+        warn_of_held_work(held);
+    has_abandoned_work = held;
+    if (held && held != ot_running_host_call.lane)
+        may_have_work = true;
+    if (!ot_settle_finished_faults() || !ot_check_bridges())
+        ot_print_error("no call waited for this failure");
+    ot_restore_error(&saved);
+}
+
+static void handle_exit(void *unused)
+{
+    (void)unused;
+    if (is_renewing || ot_is_forked)
+        return;
+    if (!is_exiting_here) {
+        is_exiting_here = true;
+        ot_caught_warnings_leave_thread();
+        if (ot_running_host_call.lane)
+            ot_clear_error();
+        if (exit_prologue)
+            exit_prologue();
+        may_have_work = ot_is_exiting = true;
+    }
+    if (atomic_exchange(&may_have_work, false))
+        finish_queued_work();
+}
+
+/* Taking the old one back runs it. One more is set for good, for an exit that comes just then. */
+static void renew_handler(void)
+{
+    static bool has_lasting_handler;
+    static char lasting, renewed;
+    pthread_mutex_lock(&lock);
+    if (!has_lasting_handler)
+        has_lasting_handler = __cxa_atexit(handle_exit, NULL, &lasting) == 0;
+    is_renewing = true;
+    __cxa_finalize(&renewed);
+    is_renewing = false;
+    __cxa_atexit(handle_exit, NULL, &renewed);
+    pthread_mutex_unlock(&lock);
+}
+
+static bool may_be_compiling(void)
+{
+    return renewals_left > 0 && (renewal_is_due || builds) && !ot_is_exiting;
+}
+
+static void *renew_while_compiling(void *unused)
+{
+    do {
+        for (; may_be_compiling(); renewals_left--) {
+            nanosleep(&(struct timespec){.tv_nsec = RENEWAL_NS}, NULL);
+            renew_handler();
+        }
+        has_renewer = false;
+    } while (may_be_compiling() && !atomic_exchange(&has_renewer, true));
+    return unused;
+}
+
+/* A compiler sets handlers as it goes, and a CPU's driver runs one after a new launch has returned.
+ * A thread that has never used the library may call exit then, and gives no notice. So ours is kept
+ * the newest until the program next waits for the device. */
+static void expect_compiling(void)
+{
+    pthread_t thread;
+    renewal_is_due = true;
+    renewals_left = MAX_RENEWALS;
+    if (atomic_exchange(&has_renewer, true))
+        return;
+    if (pthread_create(&thread, NULL, renew_while_compiling, NULL) == 0)
+        pthread_detach(thread);
+    else
+        has_renewer = false;
+}
+
+/* The thread may be ending, or in exit: nothing tells which. */
+static void end_thread(void *unused)
+{
+    (void)unused;
+    if (!ot_is_forked && (ot_default_runtime.device || ot_runtime_count > 1))
+        renew_handler();
+}
+
+void ot_watch_thread_for_exit(void)
+{
+    if (!is_watched)
+        is_watched = __cxa_thread_atexit_impl(end_thread, NULL, &lock) == 0;
+}
+
+/* The main thread may leave the library to others, and still end the process. */
+__attribute__((constructor)) static void watch_loading_thread(void)
+{
+    ot_watch_thread_for_exit();
+}
+
+/* This comes after the program's handlers, which may have asked. */
+__attribute__((destructor)) static void print_what_nobody_saw(void)
+{
+    ot_print_unread_errors();
+    ot_clear_error();
+    if (!ot_is_forked)
+        ot_print_unreported_failures();
+}
+
+void ot_set_exit_prologue(void (*prologue)(void))
+{
+    exit_prologue = prologue;
+}
+
+static bool refuse_new_kernel(void)
+{
+    return ot_fail(FAIL_EXITING, "it needs a new kernel, but the process is ending, and the "
+                                 "device's compiler may be gone");
+}
+
+bool ot_begin_build(void)
+{
+    builds++;
+    if (ot_is_exiting) {
+        builds--;
+        return refuse_new_kernel();
+    }
+    expect_compiling();
+    return true;
+}
+
+void ot_end_build(void)
+{
+    renew_handler();
+    builds--;
+}
+
+static uint64_t hash_launch(const struct plan *plan, const struct plan_launch *launch,
+                            const struct runtime *runtime)
+{
+    struct grid_axis axes[] = {{launch->groups, launch->group_size}, launch->y, launch->z};
+    for (size_t i = 0; i < COUNT_OF(axes); i++)
+        axes[i].groups = (uint64_t)axes[i].groups * axes[i].group_size >= SMALL_GRID;
+    const char *name = plan->kernels.items[launch->kernel].name;
+    return XXH3_64bits_withSeed(name, strlen(name),
+                                XXH3_64bits(axes, sizeof axes) + runtime->number);
+}
+
+bool ot_admit_launches(const struct plan *plan, const struct bindings *bindings)
+{
+    static atomic_bool has_admitted;
+    bool ok = true, is_exiting = ot_is_exiting, will_compile = false;
+    pthread_mutex_lock(&lock);
+    for (uint32_t i = 0; ok && i < plan->steps.count; i++) {
+        const struct plan_step *step = &plan->steps.items[i];
+        if (step->kind != STEP_LAUNCH)
+            continue;
+        const struct runtime *runtime = lane_of(bindings, step->stream)->runtime;
+        uint32_t *known = index_map_at(
+            &known_launches, hash_launch(plan, &plan->launches.items[step->subject], runtime));
+        ok = known && (*known != NO_INDEX || !is_exiting || refuse_new_kernel());
+        will_compile |= ok && *known == NO_INDEX && runtime->device->target.is_cpu;
+        if (ok)
+            *known = 0;
+    }
+    pthread_mutex_unlock(&lock);
+    if (will_compile)
+        expect_compiling();
+    /* What an exit handler queues is awaited as soon as that handler returns. */
+    if (is_exiting && is_exiting_here)
+        may_have_work = true;
+    if (is_exiting ? is_exiting_here : !atomic_exchange(&has_admitted, true))
+        renew_handler();
+    return ok;
+}
+
+void ot_renew_exit_handler_if_due(void)
+{
+    if (renewal_is_due && atomic_exchange(&renewal_is_due, false))
+        renew_handler();
+}
+
+bool ot_has_abandoned_work(void)
+{
+    return has_abandoned_work;
+}
