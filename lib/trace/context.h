@@ -23,7 +23,7 @@ struct ambient {
     optrace_race_policy race_policy, chosen_race_policy; /* they differ under deterministic */
     uint32_t label;                                      /* see core/annotation.h */
     bool autocasts, is_deterministic, is_inference;
-    bool is_full_graph, never_traces, catches_warnings;
+    bool is_full_graph, never_traces;
     /* The places in the stack of the innermost scopes of some kinds, plus 1. */
     uint32_t parallel, state, expr_handler;
     uint32_t subgraph; /* in a body of optrace_cond or optrace_while, the depth of its owner */
