@@ -4,6 +4,9 @@
 #include <time.h>
 
 enum { FIRST_REAL_NANOSECOND = 10 };
+enum { SHORTEST_NAP = 10000, LONGEST_NAP = 1000000 }; /* in nanoseconds */
+
+_Atomic bool ot_opencl_polls;
 
 bool ot_opencl_fail(cl_int status, const char *call)
 {
@@ -38,15 +41,31 @@ static bool fence_poll(struct backend_fence *fence, bool *reached)
     return state >= 0 || ot_opencl_fail(state, "a queued command");
 }
 
+/* Mesa's clWaitForEvents locks the queues of all that the event depends on, and a blocking call of
+ * the program's keeps its queue locked. If that call is waiting for a gate which this thread is to
+ * open, neither ever returns. */
+static bool await_by_polling(struct backend_fence *fence)
+{
+    bool reached = false;
+    for (long nap = SHORTEST_NAP; fence_poll(fence, &reached);
+         nap += nap < LONGEST_NAP ? nap / 4 : 0) {
+        if (reached)
+            return true;
+        nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
+    }
+    return false;
+}
+
 /* The wait itself may fail, for lack of memory. The command may still use the host's memory then,
  * which the caller is about to free. */
 bool ot_opencl_await(struct backend_fence *fence)
 {
     cl_event event = (cl_event)fence;
+    if (ot_opencl_polls)
+        return await_by_polling(fence);
     if (OPENCL(clWaitForEvents, 1, &event))
         return ot_opencl_check_loops(event);
-    for (bool reached = false; fence_poll(fence, &reached) && !reached;)
-        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    await_by_polling(fence);
     return false;
 }
 

@@ -212,9 +212,11 @@ static bool note_driver_faults(struct opencl_device *device)
                 (void *)&platform, NULL))
         return false;
     /* Asking for a longer name fails. */
-    target->miscompares_widened_ints =
+    bool is_rusticl =
         clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof name, name, NULL) == CL_SUCCESS &&
         strcmp(name, "rusticl") == 0;
+    if (is_rusticl)
+        ot_opencl_polls = target->miscompares_widened_ints = true;
     target->limits_loops = is_llvmpipe(&device->base.info);
     if (!target->limits_loops)
         return true;

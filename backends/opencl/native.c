@@ -66,6 +66,13 @@ bool ot_opencl_locate(struct native_object *object)
 struct backend_fence *ot_opencl_fence_wrap(struct device *device, void *event)
 {
     (void)device;
+    /* Polling, unlike a wait, does not make the event's queue start. A user event has none. */
+    cl_command_queue queue = NULL;
+    if (ot_opencl_polls &&
+        (!OPENCL(clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE, sizeof(cl_command_queue),
+                 (void *)&queue, NULL) ||
+         (queue && !OPENCL(clFlush, queue))))
+        return NULL;
     return OPENCL(clRetainEvent, event) ? event : NULL;
 }
 

@@ -25,6 +25,8 @@ static inline struct opencl_device *opencl_device(struct device *device)
 
 bool ot_opencl_fail(cl_int status, const char *call);
 bool ot_opencl_await(struct backend_fence *fence);
+/* Makes that poll. An event does not know its device, so it is set for all once one needs it. */
+extern _Atomic bool ot_opencl_polls;
 
 static inline bool opencl_ok(cl_int status, const char *call)
 {
