@@ -4,6 +4,17 @@
 
 #include <inttypes.h>
 
+/* Perfetto drops a slice that overlaps another of its thread. So a lane whose commands run at once
+ * takes further threads. The first rows are the lanes' own. */
+struct row {
+    int64_t end;
+    uint32_t next; /* of the same lane, or 0 */
+};
+
+struct rows {
+    ARRAY(struct row) list;
+};
+
 static const char *json_of(const struct timeline *timeline, uint32_t string)
 {
     return timeline->strings.items[string].json;
@@ -16,16 +27,15 @@ static void print_time(struct text *out, const char *key, int64_t nanoseconds)
                    (int)(nanoseconds % 1000));
 }
 
-static void open_event(struct text *out, char phase, uint32_t lane, const char *name)
+static void open_event(struct text *out, char phase, uint32_t row, const char *name)
 {
-    ot_text_printf(out, ",\n{\"ph\":\"%c\",\"pid\":1,\"tid\":%u,\"name\":%s", phase, lane + 1,
-                   name);
+    ot_text_printf(out, ",\n{\"ph\":\"%c\",\"pid\":1,\"tid\":%u,\"name\":%s", phase, row + 1, name);
 }
 
 static void print_command(const struct timeline *timeline, const struct mark *command,
                           struct text *out)
 {
-    open_event(out, 'X', command->lane, json_of(timeline, command->name));
+    open_event(out, 'X', command->row, json_of(timeline, command->name));
     print_time(out, "ts", command->start - timeline->first_start);
     print_time(out, "dur", command->end - command->start);
     ot_text_printf(out, ",\"cat\":%s,\"args\":{\"place\":%s", json_of(timeline, command->category),
@@ -41,7 +51,7 @@ static void print_flow_end(const struct timeline *timeline, timeline_mark wait, 
 {
     int64_t time =
         phase == 's' && command->end > command->start ? command->end - 1 : command->start;
-    open_event(out, phase, command->lane, "\"wait\"");
+    open_event(out, phase, command->row, "\"wait\"");
     print_time(out, "ts", time - timeline->first_start);
     ot_text_printf(out, ",\"cat\":\"wait\",\"id\":%u%s,\"args\":{\"place\":%s}}", wait,
                    phase == 'f' ? ",\"bp\":\"e\"" : "",
@@ -61,22 +71,47 @@ static void print_arrows(const struct timeline *timeline, const struct mark *com
     }
 }
 
-void ot_timeline_print_json(const struct timeline *timeline, struct text *out)
+static bool add_row(const struct timeline *timeline, uint32_t lane, struct rows *rows,
+                    struct text *out)
 {
+    open_event(out, 'M', rows->list.count, "\"thread_name\"");
+    ot_text_printf(out, ",\"args\":{\"name\":%s}}",
+                   json_of(timeline, timeline->lanes.items[lane].name));
+    out->failed |= !ARRAY_PUSH(rows->list, (struct row){.end = INT64_MIN});
+    return !out->failed;
+}
+
+static bool find_row(const struct timeline *timeline, struct mark *command, struct rows *rows,
+                     struct text *out)
+{
+    uint32_t row = command->lane;
+    for (; rows->list.items[row].end > command->start; row = rows->list.items[row].next) {
+        if (rows->list.items[row].next)
+            continue;
+        rows->list.items[row].next = rows->list.count;
+        if (!add_row(timeline, command->lane, rows, out))
+            return false;
+    }
+    rows->list.items[row].end = command->end;
+    command->row = row;
+    return true;
+}
+
+void ot_timeline_print_json(struct timeline *timeline, struct text *out)
+{
+    struct rows rows = {0};
     ot_text_add(
         out, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
              "{\"ph\":\"M\",\"pid\":1,\"name\":\"process_name\",\"args\":{\"name\":\"device\"}}");
-    for (uint32_t lane = 0; lane < timeline->lanes.count; lane++) {
-        open_event(out, 'M', lane, "\"thread_name\"");
-        ot_text_printf(out, ",\"args\":{\"name\":%s}}",
-                       json_of(timeline, timeline->lanes.items[lane].name));
-    }
-    for (timeline_mark i = 1; i < timeline->marks.count; i++) {
-        const struct mark *mark = &timeline->marks.items[i];
-        if (!mark->is_timed)
+    for (uint32_t lane = 0; lane < timeline->lanes.count; lane++)
+        add_row(timeline, lane, &rows, out);
+    for (timeline_mark i = 1; !out->failed && i < timeline->marks.count; i++) {
+        struct mark *mark = &timeline->marks.items[i];
+        if (!mark->is_timed || !find_row(timeline, mark, &rows, out))
             continue;
         print_command(timeline, mark, out);
         print_arrows(timeline, mark, out);
     }
     ot_text_add(out, "\n]}\n");
+    ARRAY_RELEASE(rows.list);
 }

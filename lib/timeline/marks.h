@@ -11,7 +11,7 @@ enum { MOST_MARKS = 1 << 20 };
 /* Strings are indices into the timeline's, and 0 is the empty one. */
 struct mark {
     bool is_wait, is_timed;
-    uint32_t lane;
+    uint32_t lane, row; /* a command is given its row as it is printed */
     timeline_mark previous, awaited;
     uint32_t name, category, annotation, place;
     int64_t start, end;
@@ -22,6 +22,7 @@ struct timeline_lane {
     uint32_t name;
     bool is_ordered;
     timeline_mark last;
+    int64_t last_end;
 };
 
 struct timeline_string {
@@ -46,7 +47,7 @@ static inline const struct mark *last_command_of(const struct timeline *timeline
     return last ? &timeline->marks.items[last] : NULL;
 }
 
-void ot_timeline_print_json(const struct timeline *timeline, struct text *out);
+void ot_timeline_print_json(struct timeline *timeline, struct text *out);
 void ot_timeline_print_summary(const struct timeline *timeline, FILE *out);
 
 #endif

@@ -73,7 +73,8 @@ struct timeline *ot_timeline_new(void)
 uint32_t ot_timeline_add_lane(struct timeline *timeline, const char *name, bool is_ordered)
 {
     bool had_failed = ot_failed();
-    struct timeline_lane lane = {.name = intern(timeline, name), .is_ordered = is_ordered};
+    struct timeline_lane lane = {
+        .name = intern(timeline, name), .is_ordered = is_ordered, .last_end = INT64_MIN};
     bool added = ARRAY_PUSH(timeline->lanes, lane);
     settle(timeline, had_failed);
     return added ? timeline->lanes.count - 1 : NO_INDEX;
@@ -144,6 +145,13 @@ timeline_mark ot_timeline_end_of(const struct timeline *timeline, uint32_t lane)
     return lane < timeline->lanes.count ? timeline->lanes.items[lane].last : 0;
 }
 
+/* Rounded times can make a command seem to start before the one before it has ended. */
+static void keep_in_order(struct timeline_lane *lane, struct mark *command)
+{
+    command->start = max_i64(command->start, lane->last_end);
+    lane->last_end = command->end = max_i64(command->end, command->start);
+}
+
 static void resolve(struct timeline *timeline)
 {
     timeline->first_start = INT64_MAX;
@@ -158,6 +166,8 @@ static void resolve(struct timeline *timeline)
         if (!mark->is_timed)
             continue;
         mark->last_command = i;
+        if (timeline->lanes.items[mark->lane].is_ordered)
+            keep_in_order(&timeline->lanes.items[mark->lane], mark);
         timeline->first_start = min_i64(timeline->first_start, mark->start);
         timeline->last_end = max_i64(timeline->last_end, mark->end);
     }

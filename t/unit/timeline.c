@@ -17,6 +17,29 @@ static timeline_mark run(uint32_t lane, const char *name, int64_t start_ms, int6
     return mark;
 }
 
+static int threads, overlaps;
+
+static double number_of(const json_t *event, const char *key)
+{
+    return json_number_value(json_object_get(event, key));
+}
+
+/* Perfetto would drop a slice of each overlapping pair. */
+static void count_threads_and_overlaps(const json_t *events)
+{
+    threads = overlaps = 0;
+    for (size_t i = 0; i < json_array_size(events); i++) {
+        const json_t *a = json_array_get(events, i);
+        threads += strcmp(json_string_value(json_object_get(a, "name")), "thread_name") == 0;
+        for (size_t k = 0; k < i && json_object_get(a, "dur"); k++) {
+            const json_t *b = json_array_get(events, k);
+            overlaps += json_object_get(b, "dur") && number_of(a, "tid") == number_of(b, "tid") &&
+                        number_of(a, "ts") < number_of(b, "ts") + number_of(b, "dur") &&
+                        number_of(b, "ts") < number_of(a, "ts") + number_of(a, "dur");
+        }
+    }
+}
+
 /* Gives the summary, and counts the arrows; -1 if the file is no JSON. */
 static char *finish(int *arrows)
 {
@@ -33,6 +56,7 @@ static char *finish(int *arrows)
     *arrows = file ? 0 : -1;
     for (size_t i = 0; i < json_array_size(events); i++)
         *arrows += *json_string_value(json_object_get(json_array_get(events, i), "ph")) == 'f';
+    count_threads_and_overlaps(events);
     json_decref(file);
     return summary;
 }
@@ -90,8 +114,24 @@ static void test_odd_lanes(void)
     free(summary);
 }
 
+static void test_overlaps(bool is_ordered)
+{
+    timeline = ot_timeline_new();
+    uint32_t lane = ot_timeline_add_lane(timeline, "queue", is_ordered);
+    run(lane, "first", 0, 10);
+    run(lane, "second", 9, 20);
+    run(lane, "third", 19, 30);
+    int arrows;
+    free(finish(&arrows));
+    tap_ok(overlaps == 0 && threads == (is_ordered ? 1 : 2), "%s",
+           is_ordered ? "in an ordered lane, a slice starts no earlier than the last one ends"
+                      : "commands that run at once get rows of their own");
+}
+
 int main(void)
 {
+    test_overlaps(true);
+    test_overlaps(false);
     test_fork_and_join();
     test_odd_lanes();
     return tap_done();
