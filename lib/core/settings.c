@@ -56,17 +56,19 @@ static bool read_switch(const char *name)
     return read_choice(name, names, COUNT_OF(names), "0 or 1") % 2;
 }
 
-static void read_shake(void)
+/* Gives whether it is set. */
+static bool read_seed(const char *name, uint64_t *seed)
 {
-    const char *value = variable("OPTRACE_SHAKE");
+    const char *value = variable(name);
     if (!value)
-        return;
+        return false;
     char *end;
     errno = 0;
-    settings.shake_seed = strtoull(value, &end, 10);
-    settings.shake = !*end && !errno;
-    if (!settings.shake)
-        complain("OPTRACE_SHAKE", "a whole number, the seed");
+    *seed = strtoull(value, &end, 10);
+    if (!*end && !errno)
+        return true;
+    complain(name, "a whole number, the seed");
+    return false;
 }
 
 static void read_exit_wait(void)
@@ -125,7 +127,8 @@ static void read_settings(void)
     settings.verify = read_switch("OPTRACE_VERIFY");
     settings.tune = read_switch("OPTRACE_TUNE");
     read_loops();
-    read_shake();
+    settings.shake = read_seed("OPTRACE_SHAKE", &settings.shake_seed);
+    settings.draws_schedules = read_seed("OPTRACE_SCHEDULES", &settings.schedule_seed);
     read_exit_wait();
     read_log_topics();
 }

@@ -29,6 +29,8 @@ struct settings {
     uint64_t shake_seed;
     bool force_gpu_loops;
     unsigned loop_shape;
+    bool draws_schedules;
+    uint64_t schedule_seed;
     unsigned log_topics;
     unsigned exit_wait; /* seconds */
 };

@@ -28,10 +28,14 @@ enum { GPU_GROUP_SIZE = 256 };
 #define LOOP_WATCH_CHECK \
     "{ int n = 0; while (n < ot_loop_watch[1]) n++; if (n < 2) ot_loop_watch[0] = 1; }"
 
+/* What stands in place of a kernel's source, for people to read. */
+enum kernel_form { KERNEL_SOURCE, KERNEL_SCHEDULE, KERNEL_LOOPS };
+
 struct target {
     enum dialect_id dialect;
     enum loop_style loops;
     unsigned shape; /* a set of loop_shape */
+    enum kernel_form form;
     bool is_cpu;
     bool has_f64;
     /* Mesa's rusticl gets `(long)an_int < constant` wrong, and with it `?:` on a widened mask. */

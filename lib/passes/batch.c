@@ -27,8 +27,8 @@ bool ot_generate_sections(struct compilation *compilation)
         struct group *group = &compilation->groups.items[i];
         const struct node *node = group_node(compilation, group);
         if (!group->dead && group->is_fused &&
-            !ot_generate_fused(target_of(compilation, node), &compilation->graph, &group->body,
-                               group->product, &group->section))
+            !ot_generate_section(target_of(compilation, node), &compilation->graph, &group->body,
+                                 group->product, &group->section))
             return false;
     }
     return true;
@@ -38,7 +38,7 @@ static bool depends_on(const struct storage_state *storages, const struct sectio
                        uint32_t first)
 {
     for (uint32_t i = 0; i < section->parameters.count; i++) {
-        const struct section_parameter *parameter = &section->parameters.items[i];
+        const struct parameter *parameter = &section->parameters.items[i];
         if (parameter->kind != PARAMETER_BUFFER)
             continue;
         const struct storage_state *storage = &storages[parameter->source];
@@ -53,7 +53,7 @@ static void note_buffers(struct storage_state *storages, const struct section *s
                          uint32_t first)
 {
     for (uint32_t i = 0; i < section->parameters.count; i++) {
-        const struct section_parameter *parameter = &section->parameters.items[i];
+        const struct parameter *parameter = &section->parameters.items[i];
         if (parameter->kind == PARAMETER_BUFFER && parameter->written)
             storages[parameter->source].written_by = first + 1;
         else if (parameter->kind == PARAMETER_BUFFER)
@@ -72,7 +72,7 @@ static bool try_to_join(struct compilation *compilation, struct batch *batch, ui
         return false;
     const struct target *target = target_of(compilation, group_node(compilation, group));
     bool is_serial = groups[batch->first].is_serial || is_dependent;
-    bool all_single = batch->all_single && section->groups == 1;
+    bool all_single = batch->all_single && size_is(section->groups, 1);
     if (is_serial && !(target->loops == LOOPS_CPU && all_single))
         return false;
     if (!ot_kernel_add_section(&batch->sections, section) ||
@@ -100,7 +100,7 @@ static bool take_group(struct compilation *compilation, struct batch *batch,
         *batch = (struct batch){.first = section->is_small ? index : NO_INDEX,
                                 .last = index,
                                 .segment = group_node(compilation, group)->segment,
-                                .all_single = section->groups == 1};
+                                .all_single = size_is(section->groups, 1)};
         if (!section->is_small)
             return true;
         if (!ot_kernel_add_section(&batch->sections, section))

@@ -162,9 +162,10 @@ static bool assign_all(struct planner *planner)
 static void shift_offsets(const struct graph *graph, struct section *section)
 {
     for (uint32_t i = 0; i < section->parameters.count; i++) {
-        struct section_parameter *parameter = &section->parameters.items[i];
+        struct parameter *parameter = &section->parameters.items[i];
         if (parameter->kind == PARAMETER_OFFSET && parameter->is_fixed)
-            parameter->value -= graph->storages.items[parameter->source].origin;
+            parameter->value = size_sub(parameter->value,
+                                        size_of(graph->storages.items[parameter->source].origin));
     }
 }
 

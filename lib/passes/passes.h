@@ -2,8 +2,8 @@
 #ifndef OT_PASSES_PASSES_H
 #define OT_PASSES_PASSES_H
 
-#include "codegen/body.h"
-#include "codegen/section.h"
+#include "schedule/body.h"
+#include "emit/kernel.h"
 #include "core/target.h"
 #include "graph/key.h"
 #include "order/region.h"

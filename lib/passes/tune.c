@@ -2,7 +2,6 @@
  */
 #include "passes/passes.h"
 
-#include "codegen/printer.h"
 #include "core/arithmetic.h"
 
 #include <string.h>
@@ -79,7 +78,7 @@ static bool name_contest(struct contest *contest, int64_t elements)
     ot_text_printf(&text, "%d", __builtin_clzll((uint64_t)elements));
     for (uint32_t i = 0; i < contest->plan->kernels.count; i++)
         ot_text_add(&text, contest->plan->kernels.items[i].name);
-    ot_name_by_hash(contest->name, 't', &text);
+    ot_name_by_hash(contest->name, 't', ot_text_string(&text), text.bytes.count);
     bool ok = !text.failed;
     ot_text_release(&text);
     return ok;
@@ -105,7 +104,7 @@ static bool tune_group(const struct compilation *compilation, struct group *grou
     for (size_t i = 0; ok && i < COUNT_OF(shapes); i++) {
         struct target target = *target_of(compilation, node);
         target.shape |= shapes[i];
-        ok = ot_generate_fused(&target, graph, &group->body, group->product, &sections[count]);
+        ok = ot_generate_section(&target, graph, &group->body, group->product, &sections[count]);
         if (ok && is_new(sections, count)) {
             ok = enter(graph, &target, &sections[count++], &contest);
         } else {

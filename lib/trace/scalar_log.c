@@ -1,6 +1,6 @@
 #include "trace/scalar_log.h"
 
-#include "codegen/scalar.h"
+#include "scalar/scalar.h"
 #include "trace/context.h"
 
 union number ot_scalar_step_compute(const struct scalar_step *step, const union number *values,

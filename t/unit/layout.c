@@ -1,5 +1,5 @@
 /* Layouts and reshapes, against the offset of every single element. */
-#include "codegen/layout.h"
+#include "schedule/layout.h"
 
 #include "support/random.h"
 #include "support/tap.h"

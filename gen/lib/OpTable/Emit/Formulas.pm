@@ -24,7 +24,7 @@ sub function {
 sub files {
     my ($ops) = @_;
     my @ops   = grep { $_->{code} } @{$ops};
-    my $text  = banner() . qq{#include "codegen/scalar.h"\n\n#include <math.h>\n\n};
+    my $text  = banner() . qq{#include "scalar/scalar.h"\n\n#include <math.h>\n\n};
     $text .= function($_) for @ops;
     $text .= "scalar_formula *const ot_formulas[OP_COUNT] = {\n";
     $text .= "    [OP_\U$_->{op}\E] = formula_$_->{op},\n" for @ops;

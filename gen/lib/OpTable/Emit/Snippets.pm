@@ -1,6 +1,6 @@
 package OpTable::Emit::Snippets;
 
-# snippets.c: the kernel source files under lib/codegen/, without their comments, and cut where a
+# snippets.c: the kernel source files under lib/emit/, without their comments, and cut where a
 # use fills something in.
 use 5.014;
 use warnings;
@@ -33,7 +33,7 @@ sub files {
     my ($paths) = @_;
     my %path_of = map { basename( $_, '.cl' ) => $_ } grep { /[.]cl\z/x } @{$paths};
     my $entries = join q{}, map { entry( $_, $path_of{$_} ) } sort keys %path_of;
-    my $text    = banner() . qq{#include "codegen/snippet.h"\n\nconst struct snippet ot_snippets[] = \{\n$entries\};\n\n};
+    my $text    = banner() . qq{#include "emit/snippet.h"\n\nconst struct snippet ot_snippets[] = \{\n$entries\};\n\n};
     $text .= "const size_t ot_snippet_count = COUNT_OF(ot_snippets);\n";
     return ( 'snippets.c' => $text . 'const char ot_snippets_digest[] = "' . md5_hex($entries) . qq{";\n} );
 }

@@ -1,0 +1,32 @@
+/* Wraps sections in a kernel. */
+#ifndef OT_EMIT_KERNEL_H
+#define OT_EMIT_KERNEL_H
+
+#include "emit/section.h"
+
+/* At least what a body's kernel needs for arguments. Sizes can always be literals instead. */
+int ot_body_parameter_bytes(const struct body *body);
+enum { PRODUCT_PARAMETER_BYTES = 32 };
+
+/* The sections of one kernel, with their arguments merged. Empty when zeroed. */
+struct kernel_sections {
+    ARRAY(const struct section *) list;
+    ARRAY(struct parameter) arguments;
+    ARRAY(uint32_t) argument_of; /* for each parameter of each section in turn */
+    ARRAY(uint32_t) border_of;   /* for each section: its first group's argument, or NO_INDEX */
+    struct size groups;
+    int distinct;
+    int parameter_bytes;
+};
+
+bool ot_kernel_add_section(struct kernel_sections *sections, const struct section *section);
+void ot_kernel_sections_release(struct kernel_sections *sections);
+/* Fills in the launch's sizes and values, and lists storages as its buffers. It names the kernel,
+ * but its source is just the kernel function until it is completed. */
+bool ot_assemble_kernel(const struct target *target, const struct kernel_sections *sections,
+                        bool is_serial, struct plan_kernel *kernel, struct plan_launch *launch);
+/* Puts the prelude, the helpers and the sections before that function. */
+bool ot_complete_kernel(const struct target *target, const struct kernel_sections *sections,
+                        struct plan_kernel *kernel);
+
+#endif

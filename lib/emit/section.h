@@ -1,0 +1,41 @@
+/* A section is the code of one group of ops, as a function. A kernel calls one or more of them. */
+#ifndef OT_EMIT_SECTION_H
+#define OT_EMIT_SECTION_H
+
+#include "emit/snippet.h"
+#include "loops/loops.h"
+#include "plan/plan.h"
+#include "schedule/schedule.h"
+
+/* After its parameters, the function takes the fault buffer and shared memory if it needs them,
+ * and then its group's number. */
+struct section {
+    char name[KERNEL_NAME_BYTES]; /* holds a hash of the source */
+    char *source; /* the function's parameters and body, or the target's other form */
+    struct snippet_list helpers;
+    ARRAY(struct parameter) parameters;
+    struct size groups;
+    bool groups_vary; /* with its sizes, even while it is small */
+    uint32_t shared_bytes;
+    bool may_fault;
+    bool is_small; /* a launch of its own would cost a large share of its time */
+};
+
+/* Schedules a body, builds and rewrites its loops, and prints them. Unless `product` is null, the
+ * body's load of that node's result is a load of nothing: the section computes the product, and
+ * runs the body on each tile. */
+bool ot_generate_section(const struct target *target, const struct graph *graph,
+                         const struct body *body, const struct node *product,
+                         struct section *section);
+void ot_section_release(struct section *section);
+
+/* Sets the section's source and helpers, and what else the text shows that it needs. */
+bool ot_emit_function(const struct target *target, const struct loops *loops,
+                      struct section *section);
+
+const char *ot_kernel_type_name(optrace_dtype type);
+const char *ot_parameter_type_name(const struct parameter *parameter);
+/* The prefix, and a hash of the text. */
+void ot_name_by_hash(char name[KERNEL_NAME_BYTES], char prefix, const char *text, size_t length);
+
+#endif

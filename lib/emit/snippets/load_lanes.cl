@@ -1,0 +1,11 @@
+/* Lanes from `count` on are 0. */
+INLINE numberN ot_load_lanes_numberN(global const number *from, long stride, int count)
+{
+#ifdef CLANG_ON_CPU
+    if (__builtin_constant_p(stride) && stride == 1)
+        return ot_load_masked_numberN(from, ot_lane_indexN < count);
+#endif
+    number lanes[LANES];
+    EACH(l, LANES) lanes[l] = l < count ? from[l * stride] : 0;
+    return LOAD(number, LANES, lanes);
+}

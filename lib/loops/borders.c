@@ -1,0 +1,303 @@
+/* Splits each vector loop into an interior and its borders.
+ *
+ * The interior has whole vectors. Where positions make indices, it is also cut down until each
+ * comparison of a position is the same all through it as at the loop's middle. Clamped, wrapped and
+ * padded indices are then plain runs there, with no masks and no remainders. One more copy of the
+ * body serves both borders. */
+#include "loops/loops.h"
+
+/* So small, sums of a position, an offset and a bound cannot wrap. */
+#define MAX_OFFSET (INT64_C(1) << 60)
+
+/* All are in the new loops. */
+struct interior {
+    loop_ref position, begin, end, middle;
+    loop_ref low, high, exists; /* as far as is known */
+    int outer_depth;            /* values that are no deeper do not change in the loop */
+    bool follows_indices;
+};
+
+struct splitter {
+    const struct loops *from;
+    struct loops to;
+    loop_ref *copies;
+    loop_ref split, end; /* the old loop that is being copied, and where that copy ends */
+    struct interior *interior;
+};
+
+static bool is_invariant(const struct splitter *splitter, loop_ref ref)
+{
+    return splitter->to.instructions.items[ref].depth <= splitter->interior->outer_depth &&
+           operation_at(&splitter->to, ref)->lanes == 1;
+}
+
+static void require(struct splitter *splitter, loop_ref condition)
+{
+    splitter->interior->exists = COMPUTE(&splitter->to, AND, splitter->interior->exists, condition);
+}
+
+static loop_ref clamp(struct loops *to, loop_ref value, loop_ref low, loop_ref high)
+{
+    return EMIT(to, MIN, OPERANDS(EMIT(to, MAX, OPERANDS(value, low)), high));
+}
+
+static loop_ref clamp_magnitude(struct loops *to, loop_ref value, int64_t most)
+{
+    loop_ref low = ot_loops_constant(to, OPTRACE_I64, -most);
+    return clamp(to, value, low, ot_loops_constant(to, OPTRACE_I64, most));
+}
+
+/* The invariant i64 that a scalar adds to the position, or 0 if it is no such sum. */
+static loop_ref offset_of_scalar(struct splitter *splitter, loop_ref ref)
+{
+    struct loops *to = &splitter->to;
+    struct operation is = *operation_at(to, ref);
+    if (ref == splitter->interior->position)
+        return ot_loops_constant(to, OPTRACE_I64, 0);
+    if (is.op == LOOP_CAST && operation_at(to, is.operands[0])->is_index)
+        return offset_of_scalar(splitter, is.operands[0]);
+    if (is.op != LOOP_APPLY || is.code > PRIMITIVE_SUB)
+        return 0;
+    int side = is.code == PRIMITIVE_ADD && is_invariant(splitter, is.operands[0]);
+    loop_ref offset = is_invariant(splitter, is.operands[!side])
+                          ? offset_of_scalar(splitter, is.operands[side])
+                          : 0;
+    return offset ? EMIT(to, APPLY, .code = is.code,
+                         OPERANDS(offset, ot_loops_widen(to, is.operands[!side])))
+                  : 0;
+}
+
+/* Likewise for a vector that counts up from the position. */
+static loop_ref offset_of(struct splitter *splitter, loop_ref ref)
+{
+    const struct operation *is = operation_at(&splitter->to, ref);
+    return is->op == LOOP_RAMP && is_constant(&splitter->to, is->operands[1], 1)
+               ? offset_of_scalar(splitter, is->operands[0])
+               : 0;
+}
+
+static loop_ref shifted_positions(struct splitter *splitter, loop_ref offset, uint8_t lanes)
+{
+    struct loops *to = &splitter->to;
+    loop_ref first = COMPUTE(to, ADD, ot_loops_widen(to, splitter->interior->position), offset);
+    return EMIT(to, RAMP, .lanes = lanes, OPERANDS(first, ot_loops_constant(to, OPTRACE_I64, 1)));
+}
+
+/* Gives position + offset < bound + extra, and keeps the interior where that does not change. */
+static loop_ref is_below(struct splitter *splitter, loop_ref offset, loop_ref bound, int extra)
+{
+    struct loops *to = &splitter->to;
+    struct interior *interior = splitter->interior;
+    require(splitter, COMPUTE(to, EQ, offset, clamp_magnitude(to, offset, MAX_OFFSET)));
+    loop_ref turn = COMPUTE(to, SUB, clamp_magnitude(to, bound, 4 * MAX_OFFSET), offset);
+    turn = COMPUTE(to, ADD, turn, ot_loops_constant(to, OPTRACE_I64, extra));
+    loop_ref begin = ot_loops_widen(to, interior->begin);
+    turn = clamp(to, turn, begin, ot_loops_widen(to, interior->end));
+    turn = EMIT(to, CAST, .type = OPTRACE_I64, .is_index = true, OPERANDS(turn));
+    loop_ref holds = COMPUTE(to, LT, interior->middle, turn);
+    interior->low =
+        EMIT(to, MAX, OPERANDS(interior->low, COMPUTE(to, SELECT, holds, interior->begin, turn)));
+    interior->high =
+        EMIT(to, MIN, OPERANDS(interior->high, COMPUTE(to, SELECT, holds, turn, interior->end)));
+    return holds;
+}
+
+static loop_ref settle_comparison(struct splitter *splitter, const struct operation *comparison)
+{
+    struct loops *to = &splitter->to;
+    int side = is_invariant(splitter, comparison->operands[0]);
+    loop_ref bound = comparison->operands[!side];
+    loop_ref offset = offset_of(splitter, comparison->operands[side]);
+    if (!offset || !is_invariant(splitter, bound))
+        return 0;
+    if (comparison->code == PRIMITIVE_LT || comparison->code == PRIMITIVE_LE) {
+        loop_ref holds =
+            is_below(splitter, offset, bound, (comparison->code == PRIMITIVE_LE) != side);
+        return side ? COMPUTE(to, NOT, holds) : holds;
+    }
+    /* Equality holds at one position, and that is too few for an interior. */
+    is_below(splitter, offset, bound, 0);
+    is_below(splitter, offset, bound, 1);
+    return ot_loops_constant(to, OPTRACE_BOOL, comparison->code == PRIMITIVE_NE);
+}
+
+/* Between two multiples of the divisor, a remainder only takes off the lower one. */
+static loop_ref settle_remainder(struct splitter *splitter, const struct operation *remainder)
+{
+    struct loops *to = &splitter->to;
+    loop_ref offset = offset_of(splitter, remainder->operands[0]), divisor = remainder->operands[1];
+    if (!offset || !is_invariant(splitter, divisor))
+        return 0;
+    loop_ref zero = ot_loops_constant(to, OPTRACE_I64, 0);
+    loop_ref middle = COMPUTE(to, ADD, ot_loops_widen(to, splitter->interior->middle), offset);
+    require(splitter, COMPUTE(to, LT, zero, divisor));
+    require(splitter, COMPUTE(to, LE, zero, middle));
+    is_below(splitter, offset, zero, 0);
+    loop_ref multiple = COMPUTE(to, SUB, middle, COMPUTE(to, REM, middle, divisor));
+    offset = COMPUTE(to, SUB, offset, multiple);
+    is_below(splitter, offset, zero, 0);
+    is_below(splitter, offset, divisor, 0);
+    return shifted_positions(splitter, offset, remainder->lanes);
+}
+
+/* Between positions and a bound, the interior is where the positions are chosen. */
+static loop_ref settle_choice(struct splitter *splitter, const struct operation *select)
+{
+    struct loops *to = &splitter->to;
+    loop_ref condition = select->operands[0];
+    if (!is_invariant(splitter, condition))
+        return 0;
+    if (operation_at(to, condition)->op == LOOP_LIKELY) {
+        require(splitter, condition);
+        return select->operands[1];
+    }
+    loop_ref a = offset_of(splitter, select->operands[1]);
+    loop_ref b = offset_of(splitter, select->operands[2]);
+    if (a && b)
+        return shifted_positions(splitter, COMPUTE(to, SELECT, condition, a, b), select->lanes);
+    if ((!a && !b) || !is_invariant(splitter, select->operands[a ? 2 : 1]))
+        return 0;
+    require(splitter, a ? condition : COMPUTE(to, NOT, condition));
+    return select->operands[a ? 1 : 2];
+}
+
+/* What an operation comes to in the interior, or 0 if it stays. */
+static loop_ref settle(struct splitter *splitter, struct operation *operation)
+{
+    /* This load is hoisted out of the interior, so it may not count on there being one. */
+    if (operation->op == LOOP_GATHER && is_invariant(splitter, operation->operands[1]))
+        operation->operands[1] =
+            COMPUTE(&splitter->to, SELECT, splitter->interior->exists, operation->operands[1],
+                    ot_loops_constant(&splitter->to, OPTRACE_I64, 0));
+    if (operation->op == LOOP_LIKELY && is_invariant(splitter, operation->operands[0])) {
+        require(splitter, operation->operands[0]);
+        return ot_loops_constant(&splitter->to, OPTRACE_BOOL, 1);
+    }
+    if (operation->op != LOOP_APPLY)
+        return 0;
+    if (operation->code >= PRIMITIVE_LT && operation->code <= PRIMITIVE_NE)
+        return settle_comparison(splitter, operation);
+    return operation->code == PRIMITIVE_REM      ? settle_remainder(splitter, operation)
+           : operation->code == PRIMITIVE_SELECT ? settle_choice(splitter, operation)
+                                                 : 0;
+}
+
+static bool contains(const struct loops *loops, loop_ref block, enum loop_op op)
+{
+    const struct instruction *all = loops->instructions.items;
+    for (loop_ref at = all[block].first; at; at = all[at].next)
+        if (all[at].is.op == op || contains(loops, at, op))
+            return true;
+    return false;
+}
+
+static void copy_block(struct splitter *splitter, loop_ref block);
+
+/* Leaves the copy open. */
+static loop_ref copy_loop(struct splitter *splitter, loop_ref loop, loop_ref begin, loop_ref end,
+                          int64_t lanes)
+{
+    loop_ref position = ot_loops_open_for(&splitter->to, FOR_ROLLED, begin, end, lanes);
+    splitter->split = loop;
+    splitter->end = end;
+    splitter->copies[loop] = position;
+    if (splitter->interior)
+        splitter->interior->position = position;
+    copy_block(splitter, loop);
+    return position;
+}
+
+/* The interior runs before the second border, and its bounds are known once its body is copied. */
+static void split_loop(struct splitter *splitter, loop_ref loop, const struct operation *copy,
+                       bool follows_indices)
+{
+    struct loops *to = &splitter->to;
+    loop_ref begin = copy->operands[0], end = copy->operands[1], aligned = copy->operands[3];
+    int64_t lanes = operation_at(to, copy->operands[2])->constant.whole;
+    loop_ref zero = ot_loops_index(to, 0), two = ot_loops_index(to, 2);
+    loop_ref whole = ot_loops_index(to, -lanes), is_second = ot_loops_constant(to, OPTRACE_BOOL, 1);
+    struct interior interior = {.begin = begin, .end = end, .low = aligned, .high = end};
+    interior.middle = COMPUTE(to, DIV, COMPUTE(to, ADD, begin, end), two);
+    interior.exists = is_second;
+    interior.outer_depth = to->instructions.items[to->block].depth;
+    interior.follows_indices = follows_indices;
+    bool has_two_borders = follows_indices || aligned != begin;
+    if (has_two_borders)
+        is_second = COMPUTE(to, LT, zero, ot_loops_open_for(to, FOR_ROLLED, zero, two, 1));
+
+    splitter->interior = &interior;
+    loop_ref inner = copy_loop(splitter, loop, begin, end, lanes);
+    splitter->interior = NULL;
+    loop_ref skipped = COMPUTE(to, AND, COMPUTE(to, SUB, aligned, interior.low), whole);
+    loop_ref first = COMPUTE(to, SUB, aligned, skipped);
+    first = has_two_borders ? EMIT(to, MIN, OPERANDS(first, end)) : first;
+    loop_ref length = COMPUTE(to, SUB, interior.high, first);
+    length = follows_indices ? EMIT(to, MAX, OPERANDS(length, zero)) : length;
+    length = COMPUTE(to, SELECT, interior.exists, COMPUTE(to, AND, length, whole), zero);
+    loop_ref last = COMPUTE(to, ADD, first, length);
+    loop_ref stop = COMPUTE(to, SELECT, is_second, last, first);
+    loop_ref *bounds = to->instructions.items[inner].is.operands;
+    bounds[0] = bounds[3] = to->failed ? 0 : first;
+    bounds[1] = to->failed ? 0 : stop;
+    ot_loops_close(to);
+
+    loop_ref border = COMPUTE(to, SELECT, is_second, last, begin);
+    copy_loop(splitter, loop, border, COMPUTE(to, SELECT, is_second, end, first), lanes);
+    ot_loops_close(to);
+    if (has_two_borders)
+        ot_loops_close(to);
+    splitter->split = 0;
+}
+
+static void copy_instruction(struct splitter *splitter, loop_ref at)
+{
+    const struct loops *from = splitter->from;
+    const struct operation *old = operation_at(from, at);
+    struct operation copy = *old;
+    for (uint32_t k = 0; k < copy.operand_count; k++)
+        copy.operands[k] = splitter->copies[copy.operands[k]];
+    loop_ref result = 0;
+    if (copy.op == LOOP_FOR && copy.code == FOR_VECTORS) {
+        bool follows_indices = contains(from, at, LOOP_RAMP) && contains(from, at, LOOP_LIKELY);
+        if (follows_indices || contains(from, at, LOOP_LANE_COUNT)) {
+            split_loop(splitter, at, &copy, follows_indices);
+            return;
+        }
+        copy.code = FOR_ROLLED;
+    } else if (copy.op == LOOP_LANE_COUNT && old->operands[0] == splitter->split) {
+        copy.operands[1] = splitter->end;
+        result = splitter->interior ? ot_loops_index(&splitter->to, copy.code) : 0;
+    } else if (splitter->interior && splitter->interior->follows_indices) {
+        result = settle(splitter, &copy);
+    }
+    /* These have as many lanes as their operands, which may be fewer now. */
+    if ((copy.op >= LOOP_APPLY && copy.op <= LOOP_LIKELY) || copy.op == LOOP_FAULT ||
+        copy.op == LOOP_PREFETCH)
+        copy.lanes = 0;
+    splitter->copies[at] = result ? result : ot_loops_add(&splitter->to, &copy);
+    if (copy.op == LOOP_FOR || copy.op == LOOP_IF) {
+        copy_block(splitter, at);
+        ot_loops_close(&splitter->to);
+    }
+}
+
+static void copy_block(struct splitter *splitter, loop_ref block)
+{
+    const struct instruction *all = splitter->from->instructions.items;
+    for (loop_ref at = all[block].first; at; at = all[at].next)
+        copy_instruction(splitter, at);
+}
+
+bool ot_split_borders(struct loops *loops)
+{
+    struct splitter splitter = {.from = loops};
+    bool ok = ot_loops_init(&splitter.to) &&
+              (splitter.copies = ot_alloc_zeroed(loops->instructions.count, sizeof(loop_ref)));
+    if (ok)
+        copy_block(&splitter, 0);
+    ARRAY_MOVE(splitter.to.parameters, loops->parameters);
+    ot_loops_release(loops);
+    *loops = splitter.to;
+    ot_free(splitter.copies);
+    return ok && !loops->failed;
+}

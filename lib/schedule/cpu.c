@@ -1,0 +1,232 @@
+/* Chooses a CPU's loops: the axis that its vectors run along, and the tiles, by estimated cost.
+ *
+ * If that axis is reduced, a task is one row. If not, a task is a chunk of it, and each reduction
+ * keeps an array of vectors, so that memory is still read in long runs. Where memory is contiguous
+ * along another axis, it is transposed on its way: in tiles, or a short row for each lane. */
+#include "schedule/chooser.h"
+
+enum {
+    LANES = 16,
+    CHUNK = 4096,
+    SHORT_ROWS_CHUNK = 512,
+    TILE_WIDTH = 256, /* so that both sides meet memory in long runs */
+    TILE_HEIGHT = 256,
+    MAX_UNROLLED_COST = 256,
+};
+
+struct candidate {
+    int axis, lanes;
+    enum staging staging;
+    int staged_axis;
+    double cost; /* of an element, in vector instructions */
+};
+
+/* Where a vector takes two registers, compilers pack and unpack a search's masks on every step. */
+static int lanes_for(const struct chooser *chooser, int axis, enum staging staging)
+{
+    const struct nest *nest = chooser->nest;
+    bool wants_one_register = staging == STAGE_SHORT_ROWS;
+    for (uint32_t i = 0; nest->reduced && i < nest->body->values.count; i++)
+        wants_one_register |= nest_value(nest, i)->kind == VALUE_REDUCE &&
+                              ot_ops[nest_value(nest, i)->code].rule == RULE_POSITION;
+    bool is_narrow = has_shape(chooser, LOOP_NARROW) ||
+                     (wants_one_register && nest->target->vector_lanes < LANES);
+    int lanes = size_is(nest->elements, 1) ? 1 : is_narrow ? LANES / 2 : LANES;
+    while (lanes > 1 && nest_size_is_literal(nest, axis) && lanes / 2 >= extent_of(chooser, axis))
+        lanes /= 2;
+    return lanes;
+}
+
+static bool is_staged(const struct nest *nest, const struct candidate *way, uint32_t index,
+                      bool stores)
+{
+    const struct nest_access *access = &nest->accesses[index];
+    if (!way->staging || access->indexed_rank || !nest_is_strided(nest, index, way->axis) ||
+        !nest_is_contiguous(nest, index, way->staged_axis))
+        return false;
+    return stores ? access->is_stored && way->staging == STAGE_SHORT_ROWS &&
+                        size_equal(access->strides[way->axis], nest->sizes[way->staged_axis])
+                  : access->is_loaded;
+}
+
+/* For each position of a tile. */
+static int64_t staged_bytes(const struct nest *nest, const struct candidate *way)
+{
+    int64_t bytes = 0;
+    for (uint32_t i = 0; i < nest->body->accesses.count; i++)
+        bytes += (is_staged(nest, way, i, false) + is_staged(nest, way, i, true)) *
+                 dtype_bytes(nest->accesses[i].dtype);
+    return bytes;
+}
+
+static bool can_stage(const struct chooser *chooser, const struct candidate *way)
+{
+    const struct nest *nest = chooser->nest;
+    int64_t bytes = staged_bytes(nest, way);
+    bool suits_reduction =
+        !nest->reduced ||
+        (way->staging == STAGE_SHORT_ROWS &&
+         (nest->reduced == 1U << way->axis || nest->reduced == 1U << way->staged_axis));
+    return suits_reduction && way->lanes >= 8 && bytes &&
+           bytes * TILE_WIDTH * 16 <= MAX_PRIVATE_BYTES &&
+           (extent_of(chooser, way->axis) >= LANES || has_shape(chooser, LOOP_COLUMNS));
+}
+
+/* Of a partial vector. Where its count is a literal, it needs no masks. */
+static int edge_cost(const struct nest *nest, int axis)
+{
+    return nest_size_is_literal(nest, axis) ? 2 : 5;
+}
+
+/* For each element, beyond the instruction that a whole vector takes. */
+static double access_cost(const struct chooser *chooser, const struct candidate *way,
+                          uint32_t index, bool stores)
+{
+    int64_t size = extent_of(chooser, way->axis);
+    int64_t stride = size_hint(chooser->nest->accesses[index].strides[way->axis]);
+    double weight = stores ? 2 : 1;
+    if (stride <= 1)
+        return stride && size % way->lanes
+                   ? weight * edge_cost(chooser->nest, way->axis) / (double)size
+                   : 0;
+    if (!is_staged(chooser->nest, way, index, stores))
+        return weight * (stride < LANES ? 2 : 4);
+    return weight * (way->staging == STAGE_SHORT_ROWS ? 0.25 : 0.5);
+}
+
+static double element_cost(const struct chooser *chooser, const struct candidate *way)
+{
+    const struct nest *nest = chooser->nest;
+    int64_t size = extent_of(chooser, way->axis);
+    int64_t row_cost = 2 + edge_cost(nest, way->axis) + ceil_div(size, way->lanes) * nest->cost;
+    for (uint32_t i = 0; nest_reduces_axis(nest, way->axis) && i < nest->body->values.count; i++)
+        if (nest_value(nest, i)->kind == VALUE_REDUCE)
+            row_cost += nest_value(nest, i)->operand_count > 1 ? 60 : 8;
+    double cost = (double)row_cost / (double)size;
+    for (uint32_t i = 0; i < nest->body->accesses.count; i++) {
+        cost += nest->accesses[i].is_loaded ? access_cost(chooser, way, i, false) : 0;
+        cost += nest->accesses[i].is_stored ? access_cost(chooser, way, i, true) : 0;
+    }
+    return cost;
+}
+
+static struct candidate best_along(struct chooser *chooser, int axis)
+{
+    const struct nest *nest = chooser->nest;
+    struct candidate best = {.axis = axis, .lanes = lanes_for(chooser, axis, STAGE_NONE)};
+    best.cost = element_cost(chooser, &best);
+    for (int other = 0; other < nest->rank && !has_shape(chooser, LOOP_ROWS); other++) {
+        bool is_short =
+            size_high(nest->sizes[other]) <= MAX_SHORT_ROW && choose_whether(chooser, true);
+        struct candidate way = {axis, .staging = is_short ? STAGE_SHORT_ROWS : STAGE_TILE, other};
+        way.lanes = lanes_for(chooser, axis, way.staging);
+        if (other == axis || !can_stage(chooser, &way))
+            continue;
+        way.cost = element_cost(chooser, &way);
+        best = way.cost < best.cost ? way : best;
+    }
+    return best;
+}
+
+static struct candidate best_candidate(struct chooser *chooser)
+{
+    int rank = chooser->nest->rank;
+    struct candidate best = best_along(chooser, rank > 1 && has_shape(chooser, LOOP_COLUMNS));
+    for (int axis = best.axis + 1; axis < rank && !has_shape(chooser, LOOP_ROWS); axis++) {
+        struct candidate way = best_along(chooser, axis);
+        best = choose_whether(chooser, way.cost < 0.8 * best.cost) ? way : best;
+    }
+    return best;
+}
+
+static void place_short_rows(struct chooser *chooser, const struct candidate *way)
+{
+    const struct nest *nest = chooser->nest;
+    int chunk = ot_choose_power(chooser, SHORT_ROWS_CHUNK, LANES, SHORT_ROWS_CHUNK);
+    ot_place_loop(chooser, way->axis, nest_reduces_axis(nest, way->axis) ? 0 : chunk);
+    int64_t length = extent_of(chooser, way->staged_axis);
+    bool is_literal = nest_size_is_literal(nest, way->staged_axis);
+    ot_place_loop(chooser, way->staged_axis, 0)->is_unrolled =
+        is_literal && length * nest->cost <= MAX_UNROLLED_COST;
+    chooser->schedule->capacity = is_literal ? (int)length : MAX_SHORT_ROW;
+}
+
+static void place_tiles(struct chooser *chooser, const struct candidate *way)
+{
+    int width = ot_choose_power(chooser, TILE_WIDTH, LANES, TILE_WIDTH);
+    int height = ot_choose_power(chooser, TILE_HEIGHT, 4, TILE_HEIGHT);
+    while (staged_bytes(chooser->nest, way) * width * height > MAX_PRIVATE_BYTES)
+        height /= 2;
+    ot_place_loop(chooser, way->staged_axis, height);
+    ot_place_loop(chooser, way->axis, width);
+    chooser->schedule->task_axis = way->staged_axis;
+}
+
+/* Columns are shared out evenly, since there may be few tasks. */
+static void place_columns(struct chooser *chooser, int axis)
+{
+    const struct nest *nest = chooser->nest;
+    /* A reduction has up to four arrays, of up to 8 bytes an element. */
+    int64_t bytes = 0;
+    for (uint32_t i = 0; i < nest->body->values.count; i++)
+        bytes += nest_value(nest, i)->level && !(nest->values[i].axes & nest->reduced) ? 32 : 0;
+    int chunk = ot_choose_power(chooser, CHUNK, 64, CHUNK);
+    while (chunk > 64 && chunk * bytes > MAX_PRIVATE_BYTES)
+        chunk /= 2;
+    int64_t pieces = ceil_div(nest->target->compute_units, size_hint(ot_count_tasks(chooser)));
+    struct size chunks = size_ceil_div(nest->sizes[axis], size_of(chunk * pieces));
+    struct size lines = size_ceil_div(nest->sizes[axis], size_mul(chunks, size_of(64 * pieces)));
+    struct scheduled_loop *loop = ot_place_loop(chooser, axis, 0);
+    loop->tile = size_mul(lines, size_of(64));
+    loop->tile_is_argument = true;
+    chooser->schedule->capacity = chunk;
+}
+
+static void place_vector_loop(struct chooser *chooser, int axis)
+{
+    const struct nest *nest = chooser->nest;
+    struct schedule *schedule = chooser->schedule;
+    int chunk = has_shape(chooser, LOOP_LARGE) && nest->rank == 1 ? 64 : CHUNK;
+    int64_t longest = size_high(nest->sizes[axis]);
+    if (nest_size_is_literal(nest, axis)) {
+        ot_place_loop(chooser, axis, 0);
+        schedule->capacity = (int)round_up(longest, schedule->lanes);
+    } else if (nest_reduces_axis(nest, axis)) {
+        ot_place_loop(chooser, axis, 0);
+        schedule->capacity = longest <= CHUNK ? CHUNK : longest <= 1 << 16 ? 1 << 16 : 0;
+    } else if (nest->reduced) {
+        place_columns(chooser, axis);
+    } else {
+        bool is_whole = nest->rank > 1 && extent_of(chooser, axis) <= CHUNK;
+        ot_place_loop(chooser, axis, is_whole ? 0 : ot_choose_power(chooser, chunk, LANES, CHUNK));
+    }
+}
+
+bool ot_choose_cpu_schedule(struct chooser *chooser)
+{
+    const struct nest *nest = chooser->nest;
+    struct schedule *schedule = chooser->schedule;
+    struct candidate way = best_candidate(chooser);
+    schedule->task_axis = schedule->vector_axis = way.axis;
+    schedule->lanes = way.lanes;
+    schedule->splits_borders = way.lanes > 1;
+    schedule->has_whole_vectors = ot_has_whole_vectors(chooser);
+    uint32_t outer = ~(1U << way.axis | (way.staging ? 1U << way.staged_axis : 0));
+    ot_place_loops(chooser, outer & ~nest->reduced);
+    ot_place_loops(chooser, outer & nest->reduced);
+    if (way.staging == STAGE_SHORT_ROWS)
+        place_short_rows(chooser, &way);
+    else if (way.staging == STAGE_TILE)
+        place_tiles(chooser, &way);
+    else
+        place_vector_loop(chooser, way.axis);
+    for (uint32_t i = 0; i < nest->body->accesses.count; i++) {
+        schedule->accesses[i].load = is_staged(nest, &way, i, false) ? way.staging : STAGE_NONE;
+        schedule->accesses[i].store = is_staged(nest, &way, i, true) ? way.staging : STAGE_NONE;
+    }
+    schedule->tasks = ot_count_tasks(chooser);
+    double moves = 3.0 * nest->body->accesses.count / way.lanes;
+    ot_share_cpu_tasks(chooser, (double)size_hint(nest->elements) * (way.cost + moves));
+    ot_choose_cpu_memory(chooser);
+    return ot_choose_cached_values(chooser);
+}

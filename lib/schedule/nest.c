@@ -1,0 +1,157 @@
+#include "schedule/nest.h"
+
+#include "core/diagnostic.h"
+#include "graph/combiner.h"
+
+enum { STRIDED_LOAD_COST = 16, MAX_COST = 1 << 20 };
+
+static void describe_access(struct nest *nest, uint32_t index, const struct cuts *cuts)
+{
+    const struct body_access *source = &nest->body->accesses.items[index];
+    struct nest_access *access = &nest->accesses[index];
+    access->dtype = source->storage == NO_INDEX
+                        ? OPTRACE_I64
+                        : nest->graph->storages.items[source->storage].dtype;
+    access->offset = size_of(source->layout.offset);
+    access->is_loaded = source->is_loaded;
+    for (int axis = 0; axis < nest->rank; axis++) {
+        access->strides[axis] = size_of(ot_layout_stride_at(&source->layout, cuts->at[axis]));
+        access->axes |= (size_is(access->strides[axis], 0) ? 0 : 1U) << axis;
+    }
+    const struct geometry *picked = source->picked;
+    access->indexed_rank = picked ? picked->rank : source->indexed_size != 0;
+    for (int axis = 0; axis < access->indexed_rank; axis++) {
+        access->indexed_sizes[axis] = size_of(picked ? picked->shape[axis] : source->indexed_size);
+        access->indexed_strides[axis] =
+            size_of(picked ? picked->strides[axis] : source->indexed_stride);
+    }
+}
+
+static void find_axes(struct nest *nest, const struct node *product)
+{
+    const struct body *body = nest->body;
+    struct cuts cuts = ot_cuts_of_space(body->elements);
+    struct layout along = ot_layout_along(body->elements, body->length, body->inner);
+    ot_cuts_add(&cuts, &along);
+    if (product) {
+        const struct geometry *result = &result_view(nest->graph, product)->geometry;
+        struct layout rows = ot_layout_along(body->elements, result->shape[result->rank - 1], 1);
+        ot_cuts_add(&cuts, &rows);
+    }
+    for (uint32_t i = 0; i < body->accesses.count; i++)
+        ot_cuts_add(&cuts, &body->accesses.items[i].layout);
+    nest->rank = cuts.count - 1;
+    nest->elements = size_of(body->elements);
+    nest->length = size_of(body->length);
+    for (int axis = 0; axis < nest->rank; axis++) {
+        nest->sizes[axis] = size_of(cuts.at[axis + 1] / cuts.at[axis]);
+        if (ot_layout_stride_at(&along, cuts.at[axis]))
+            nest->reduced |= 1U << axis;
+    }
+    for (uint32_t i = 0; i < body->accesses.count; i++)
+        describe_access(nest, i, &cuts);
+}
+
+static void describe_product(struct nest *nest, const struct node *node)
+{
+    struct nest_product *product = &nest->product;
+    const struct graph_view *result = result_view(nest->graph, node);
+    int rank = result->geometry.rank - 2;
+    *product = (struct nest_product){
+        .dtype = (optrace_dtype)node->dtype,
+        .batch_rank = rank,
+        .batches = size_of(1),
+        .rows = size_of(result->geometry.shape[rank]),
+        .depth = size_of(operand_view(nest->graph, node, 0)->geometry.shape[rank + 1])};
+    for (int axis = 0; axis < rank; axis++) {
+        product->batch_sizes[axis] = size_of(result->geometry.shape[axis]);
+        product->batches = size_mul(product->batches, product->batch_sizes[axis]);
+    }
+    for (int i = 0; i < 2; i++) {
+        const struct graph_view *view = &nest->graph->views.items[node->operands[i]];
+        product->operands[i].storage = view->storage;
+        product->operands[i].offset = size_of(view->geometry.offset);
+        product->operands[i].row_stride = size_of(view->geometry.strides[rank]);
+        product->operands[i].column_stride = size_of(view->geometry.strides[rank + 1]);
+        for (int axis = 0; axis < rank; axis++)
+            product->operands[i].batch_strides[axis] = size_of(view->geometry.strides[axis]);
+    }
+    for (uint32_t i = 0; i < nest->body->accesses.count; i++)
+        if (nest->body->accesses.items[i].storage == result->storage)
+            product->access = i;
+}
+
+static int own_cost(const struct nest *nest, const struct value *value)
+{
+    switch (value->kind) {
+    case VALUE_APPLY:
+        return ot_primitive_cost((enum primitive)value->code, value->type);
+    case VALUE_LOAD:
+        return value->operand_count ? STRIDED_LOAD_COST : 1;
+    case VALUE_CONSTANT:
+    case VALUE_SCALAR:
+        return 0;
+    case VALUE_REDUCE:
+        return value->code == OP_REDUCE
+                   ? 2 * (int)combiner_length(&nest->graph->nodes.items[value->subject])
+                   : 2;
+    default:
+        return 2;
+    }
+}
+
+static void describe_value(struct nest *nest, uint32_t index)
+{
+    const struct value *value = nest_value(nest, index);
+    struct nest_value *info = &nest->values[index];
+    int cost = own_cost(nest, value);
+    if (value->kind == VALUE_LOAD || value->kind == VALUE_INDEX)
+        info->axes = nest->accesses[value->subject].axes;
+    bool is_strided = value->kind == VALUE_LOAD && nest_is_strided(nest, value->subject, 0);
+    info->cost = is_strided ? STRIDED_LOAD_COST : cost;
+    for (int k = 0; k < value->operand_count; k++) {
+        struct nest_value *operand = &nest->values[value->operands[k]];
+        operand->uses++;
+        info->axes |= operand->axes;
+        if (operand->axes & nest->reduced)
+            info->cost = (int)min_i64(info->cost + operand->cost, MAX_COST);
+    }
+    if (value->kind == VALUE_REDUCE) {
+        info->axes = ((1U << nest->rank) - 1) & ~nest->reduced;
+        nest->passes = (int)max_i64(nest->passes, value->level);
+    }
+    nest->cost += info->axes ? cost : 0;
+}
+
+bool ot_nest_init(struct nest *nest, const struct target *target, const struct graph *graph,
+                  const struct body *body, const struct node *product)
+{
+    *nest = (struct nest){.target = target, .graph = graph, .body = body, .has_product = product};
+    nest->values = ot_alloc_zeroed(body->values.count, sizeof *nest->values);
+    nest->accesses = ot_alloc_zeroed(body->accesses.count, sizeof *nest->accesses);
+    if (!nest->values || !nest->accesses)
+        return false;
+    find_axes(nest, product);
+    if (product)
+        describe_product(nest, product);
+    for (uint32_t i = 0; i < body->values.count; i++) {
+        if (nest_value(nest, i)->type == OPTRACE_F64 && !target->has_f64)
+            return ot_fail(FAIL_DTYPE, "this device has no f64 arithmetic");
+        describe_value(nest, i);
+    }
+    for (uint32_t i = 0; i < body->stores.count; i++) {
+        struct body_store store = body->stores.items[i];
+        nest->accesses[store.access].is_stored = true;
+        nest->values[store.value].uses++;
+        nest->cost += 2;
+        if (nest_is_per_element(nest, store.access))
+            nest->passes = (int)max_i64(nest->passes, nest_value(nest, store.value)->level + 1);
+    }
+    return true;
+}
+
+void ot_nest_release(struct nest *nest)
+{
+    ot_free(nest->values);
+    ot_free(nest->accesses);
+}

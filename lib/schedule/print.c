@@ -1,0 +1,71 @@
+/* A schedule's text form, for people and tests. */
+#include "schedule/schedule.h"
+
+#include <inttypes.h>
+
+static void print_loop(const struct nest *nest, const struct schedule *schedule,
+                       const struct scheduled_loop *loop, struct text *out)
+{
+    bool has_vectors = loop->axis == schedule->vector_axis && schedule->lanes > 1;
+    ot_text_printf(out, "  axis %d of %" PRId64 ": %s", loop->axis,
+                   size_hint(nest->sizes[loop->axis]),
+                   nest_reduces_axis(nest, loop->axis) ? "reduce"
+                   : size_is(loop->tile, 0)            ? "serial"
+                                                       : "parallel");
+    if (size_hint(loop->tile) > 1)
+        ot_text_printf(out, ", tile by %" PRId64, size_hint(loop->tile));
+    if (loop->threads > 1)
+        ot_text_printf(out, ", %d threads", loop->threads);
+    if (has_vectors)
+        ot_text_printf(out, ", vectorize by %d%s", schedule->lanes,
+                       schedule->aligns_stores ? ", align stores" : "");
+    ot_text_add(out, loop->is_unrolled ? ", unroll\n" : "\n");
+}
+
+static void print_access(const struct access_schedule *access, uint32_t index, struct text *out)
+{
+    static const char *const stagings[] = {[STAGE_TILE] = "a transposed tile",
+                                           [STAGE_SHORT_ROWS] = "a row for each lane",
+                                           [STAGE_LINES] = "a buffer of lines"};
+    if (access->load)
+        ot_text_printf(out, "  access %u: load through %s\n", index, stagings[access->load]);
+    if (access->prefetch)
+        ot_text_printf(out, "  access %u: prefetch %d ahead along axis %d\n", index,
+                       access->prefetch_steps, access->prefetch_axis);
+    if (access->store)
+        ot_text_printf(out, "  access %u: store through %s\n", index, stagings[access->store]);
+    if (access->passes_cache)
+        ot_text_printf(out, "  access %u: store past the cache\n", index);
+}
+
+static void print_product(const struct product_schedule *product, struct text *out)
+{
+    ot_text_printf(out, "  product: blocks of %" PRId64 " x %" PRId64 ", registers for %d x %d%s\n",
+                   size_hint(product->rows), size_hint(product->columns), product->register_rows,
+                   product->register_vectors * product->register_lanes,
+                   product->packs_a        ? ", pack a and b"
+                   : product->packed_depth ? ", pack b"
+                                           : "");
+}
+
+void ot_schedule_print(const struct nest *nest, const struct schedule *schedule, struct text *out)
+{
+    ot_text_printf(out, "  tasks: %" PRId64 ", with %" PRId64 " in a group of %d; %d-bit indices\n",
+                   size_hint(schedule->tasks), size_hint(schedule->tasks_per_group),
+                   schedule->group_size, schedule->has_narrow_indices ? 32 : 64);
+    if (nest->has_product)
+        print_product(&schedule->product, out);
+    for (int level = 0; level < nest->rank && !nest->has_product; level++)
+        print_loop(nest, schedule, &schedule->loops[level], out);
+    for (uint32_t i = 0; i < nest->body->accesses.count; i++)
+        print_access(&schedule->accesses[i], i, out);
+    for (uint32_t i = 0; i < nest->body->values.count; i++) {
+        const struct value_schedule *value = &schedule->values[i];
+        if (value->accumulators)
+            ot_text_printf(out, "  value %u: %s in pass %d, accumulators: %d%s\n", i,
+                           ot_ops[nest_value(nest, i)->code].name, nest_value(nest, i)->level,
+                           value->accumulators, value->has_subtotals ? ", subtotals" : "");
+        if (value->is_cached)
+            ot_text_printf(out, "  value %u: cache in private memory\n", i);
+    }
+}
