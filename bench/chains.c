@@ -166,6 +166,74 @@ static double stencil_at(int64_t i, int64_t j)
            (j ? x(i, j - 1) : 0) + (j + 1 < columns ? x(i, j + 1) : 0);
 }
 
+/* The left and the right neighbour, around the ends of the row. */
+static void two_points(const optrace_expr *in, optrace_expr *out, const void *config)
+{
+    (void)config;
+    optrace_expr sides[2];
+    for (int side = 0; side < 2; side++) {
+        optrace_expr next =
+            optrace_expr_add(optrace_expr_index(1), optrace_expr_const_int(2 * side - 1));
+        optrace_expr at[] = {optrace_expr_index(0),
+                             optrace_expr_remainder(next, optrace_expr_size(in[0], 1))};
+        sides[side] = optrace_expr_load(in[0], 2, at);
+    }
+    out[0] = optrace_expr_add(sides[0], sides[1]);
+}
+
+static optrace_tensor periodic_formula(void)
+{
+    optrace_tensor result = {0};
+    optrace_pointwise(two_points, 1, &a, 1, &result, NULL);
+    return result;
+}
+
+/* A step of the heat equation in a cube, whose indices are clamped at its walls. */
+static void seven_points(const optrace_expr *in, optrace_expr *out, const void *config)
+{
+    (void)config;
+    optrace_expr flow = optrace_expr_mul(in[0], optrace_expr_const(-6));
+    for (int point = 0; point < 6; point++) {
+        int axis = point / 2;
+        optrace_expr at[] = {optrace_expr_index(0), optrace_expr_index(1), optrace_expr_index(2)};
+        optrace_expr one = optrace_expr_const_int(1);
+        at[axis] = optrace_expr_clamp((point % 2 ? optrace_expr_add : optrace_expr_sub)(at[axis], one),
+                                      optrace_expr_const_int(0),
+                                      optrace_expr_sub(optrace_expr_size(in[0], axis), one));
+        flow = optrace_expr_add(flow, optrace_expr_load(in[0], 3, at));
+    }
+    out[0] = optrace_expr_add(in[0], optrace_expr_mul(flow, optrace_expr_const(0.125)));
+}
+
+static optrace_tensor heat_formula(void)
+{
+    optrace_tensor cube = optrace_reshape(a, 3, (int64_t[]){-1, columns, columns}), result = {0};
+    optrace_pointwise(seven_points, 1, &cube, 1, &result, NULL);
+    return optrace_reshape(result, 2, (int64_t[]){rows, columns});
+}
+
+static double heat_at(int64_t i, int64_t j)
+{
+    double around = x(i < columns ? i : i - columns, j) + x(i + columns < rows ? i + columns : i, j) +
+                    x(i - (i % columns > 0), j) + x(i + ((i + 1) % columns > 0), j) +
+                    x(i, j - (j > 0)) + x(i, j + (j + 1 < columns));
+    return x(i, j) + (around - 6 * x(i, j)) / 8;
+}
+
+static optrace_tensor rms_norm(void)
+{
+    optrace_tensor power = optrace_add(optrace_mean(optrace_square(a), 1), optrace_scalar(1e-5));
+    return optrace_mul(optrace_mul(a, optrace_rsqrt(power)), first_row);
+}
+
+static double rms_norm_at(int64_t i, int64_t j)
+{
+    double squares = 0;
+    for (int64_t at = 0; at < columns; at++)
+        squares += x(i, at) * x(i, at);
+    return x(i, j) / sqrt(squares / (double)columns + 1e-5) * x(0, j);
+}
+
 #define NUMBER optrace_scalar_int
 #define COLUMNS_OF_A(start, stop, step) optrace_slice(a, 1, start, stop, step)
 
@@ -178,13 +246,16 @@ CHAIN(paired, optrace_add(COLUMNS_OF_A(0, columns, 2), COLUMNS_OF_A(1, columns, 
       x(i, 2 * j) + x(i, 2 * j + 1), 0)
 CHAIN(view_stencil, stencil_of_views(), stencil_at(i + 1, j + 1), 0)
 CHAIN(formula_stencil, stencil_of_formula(), stencil_at(i, j), 0)
+CHAIN(periodic, periodic_formula(), x(i, (j + columns - 1) % columns) + x(i, (j + 1) % columns), 0)
+CHAIN(heat, heat_formula(), heat_at(i, j), 0)
+CHAIN(normalised, rms_norm(), rms_norm_at(i, j), 1e-5)
 CHAIN(row_sums, optrace_sum(a, 1), sum_of(i, -1), 0)
 CHAIN(column_sums, optrace_sum(a, 0), sum_of(-1, j), 0)
 CHAIN(column_peaks, optrace_amax(a, 0), x(peak_of(-1, j), j), 0)
 CHAIN(row_searches, optrace_argmax(a, 1), (double)peak_of(i, -1), 0)
 CHAIN(below_row_sums, optrace_sub(a, optrace_sum(a, 1)), x(i, j) - sum_of(i, -1), 0)
 CHAIN(below_column_sums, optrace_sub(a, optrace_sum(a, 0)), x(i, j) - sum_of(-1, j), 0)
-CHAIN(turned, optrace_add(optrace_transpose(a, 0, 1), NUMBER(1)), x(j, i) + 1, 0)
+CHAIN(transposed, optrace_add(optrace_transpose(a, 0, 1), NUMBER(1)), x(j, i) + 1, 0)
 CHAIN(symmetric, optrace_add(optrace_transpose(a, 0, 1), a), x(j, i) + x(i, j), 0)
 
 void time_shapes(int rounds)
@@ -194,34 +265,39 @@ void time_shapes(int rounds)
         const struct chain *chain;
         int64_t columns;
         optrace_dtype dtype;
+        double target;
     } shapes[] = {
-        {"scale and shift", &scaled, 4096, OPTRACE_F32},
-        {"the same in f16", &scaled, 4096, OPTRACE_F16},
-        {"the same in i32", &scaled, 4096, OPTRACE_I32},
-        {"the same in f64, on as many bytes", &scaled, 4096, OPTRACE_F64},
-        {"add a row", &plus_row, 4096, OPTRACE_F32},
-        {"add a row", &plus_row, 4095, OPTRACE_F32},
-        {"add a row", &plus_row, 100, OPTRACE_F32},
-        {"add a row", &plus_row, 3, OPTRACE_F32},
-        {"times a column", &times_column, 4096, OPTRACE_F32},
-        {"times a column", &times_column, 3, OPTRACE_F32},
-        {"difference of shifted views", &shifted, 4096, OPTRACE_F32},
-        {"even plus odd columns", &paired, 4096, OPTRACE_F32},
-        {"five-point stencil, by views", &view_stencil, 4096, OPTRACE_F32},
-        {"the same as a formula", &formula_stencil, 4096, OPTRACE_F32},
-        {"sum of rows", &row_sums, 4096, OPTRACE_F32},
-        {"sum of rows", &row_sums, 10, OPTRACE_F32},
-        {"sum of columns", &column_sums, 4096, OPTRACE_F32},
-        {"sum of columns", &column_sums, 10, OPTRACE_F32},
-        {"sum of all", &row_sums, LARGE, OPTRACE_F32},
-        {"amax of columns", &column_peaks, 4096, OPTRACE_F32},
-        {"argmax of rows", &row_searches, 4096, OPTRACE_F32},
-        {"less its row's sum", &below_row_sums, 100, OPTRACE_F32},
-        {"less its column's sum", &below_column_sums, 4096, OPTRACE_F32},
-        {"transpose and shift", &turned, 4096, OPTRACE_F32},
-        {"transpose and shift", &turned, 4095, OPTRACE_F32},
-        {"transpose and shift", &turned, 3, OPTRACE_F32},
-        {"plus its transpose", &symmetric, 4096, OPTRACE_F32},
+        {"scale and shift", &scaled, 4096, OPTRACE_F32, 1.5},
+        {"the same in f16", &scaled, 4096, OPTRACE_F16, 1.5},
+        {"the same in i32", &scaled, 4096, OPTRACE_I32, 1.5},
+        {"the same in f64, on as many bytes", &scaled, 4096, OPTRACE_F64, 1.5},
+        {"add a row", &plus_row, 4096, OPTRACE_F32, 1.5},
+        {"add a row", &plus_row, 4095, OPTRACE_F32, 1.5},
+        {"add a row", &plus_row, 100, OPTRACE_F32, 1.5},
+        {"add a row", &plus_row, 3, OPTRACE_F32, 1.4},
+        {"times a column", &times_column, 4096, OPTRACE_F32, 1.5},
+        {"times a column", &times_column, 3, OPTRACE_F32, 1.4},
+        {"difference of shifted views", &shifted, 4096, OPTRACE_F32, 1.5},
+        {"even plus odd columns", &paired, 4096, OPTRACE_F32, 1.5},
+        {"five-point stencil, by views", &view_stencil, 4096, OPTRACE_F32, 1.3},
+        {"the same as a formula", &formula_stencil, 4096, OPTRACE_F32, 1.3},
+        {"two neighbours, with periodic borders", &periodic, 4096, OPTRACE_F32, 1.5},
+        {"3-D heat as a formula, with clamped borders", &heat, 256, OPTRACE_F32, 1.5},
+        {"RMS norm", &normalised, 4096, OPTRACE_F32, 1.4},
+        {"RMS norm", &normalised, 3, OPTRACE_F32, 1.4},
+        {"sum of rows", &row_sums, 4096, OPTRACE_F32, 1.5},
+        {"sum of rows", &row_sums, 10, OPTRACE_F32, 1.4},
+        {"sum of columns", &column_sums, 4096, OPTRACE_F32, 1.5},
+        {"sum of columns", &column_sums, 10, OPTRACE_F32, 1.4},
+        {"sum of all", &row_sums, LARGE, OPTRACE_F32, 1.5},
+        {"amax of columns", &column_peaks, 4096, OPTRACE_F32, 1.5},
+        {"argmax of rows", &row_searches, 4096, OPTRACE_F32, 1.5},
+        {"less its row's sum", &below_row_sums, 100, OPTRACE_F32, 1.5},
+        {"less its column's sum", &below_column_sums, 4096, OPTRACE_F32, 1.5},
+        {"transpose and shift", &transposed, 4096, OPTRACE_F32, 2.2},
+        {"transpose and shift", &transposed, 4095, OPTRACE_F32, 2.2},
+        {"transpose and shift", &transposed, 3, OPTRACE_F32, 2.2},
+        {"plus its transpose", &symmetric, 4096, OPTRACE_F32, 2.2},
     };
     report_table("Light chains over 2^24 elements", "Work | Shape | µs | × copy | Target");
     raw_floors.setup();
@@ -234,12 +310,12 @@ void time_shapes(int rounds)
         first_column = new_matrix(rows, 1);
         double time,
             ratio = time_chain(shape->chain, shape->name, by_hand(raw_floors.copy), rounds, &time);
-        bool transposes = shape->chain == &turned || shape->chain == &symmetric;
+        bool transposes = shape->chain == &transposed || shape->chain == &symmetric;
         report_row("%s | %lld × %lld", shape->name, (long long)rows, (long long)columns);
         report_number(time);
-        report_ratio(ratio, transposes ? 2.5 : 1.5,
+        report_ratio(ratio, shape->target,
                      transposes ? "a transpose / copy" : "a light chain / copy");
-        report_text(transposes ? "2.5" : "1.5");
+        report_number(shape->target);
         release(arena);
     }
     raw_free_tensors();
