@@ -8,12 +8,6 @@
 /* Each level takes some kilobytes of the thread's stack. */
 enum { DEEPEST_BODY = 200 };
 
-/* If nothing watches the program's calls, the frame spares itself their wrappers. */
-static bool is_watched(const struct context *context)
-{
-    return context->dumps || context->observer;
-}
-
 /* As ot_op_alias, but inline: every call makes one for each input. */
 static ALWAYS_INLINE optrace_tensor alias_tensor(struct context *context, struct tensor *tensor)
 {
@@ -30,7 +24,7 @@ static ALWAYS_INLINE optrace_tensor alias_tensor(struct context *context, struct
 static ALWAYS_INLINE optrace_value alias_of(struct context *context, optrace_value value)
 {
     const struct handle_slot *slot = handle_find(value.tensor.id, HANDLE_TENSOR);
-    if (slot && !is_watched(context))
+    if (slot && !calls_are_watched(context))
         return (optrace_value){.tensor = alias_tensor(context, slot->object)};
     switch (handle_kind_of(value.tensor.id)) {
     case HANDLE_TENSOR:
@@ -44,10 +38,12 @@ static ALWAYS_INLINE optrace_value alias_of(struct context *context, optrace_val
     }
 }
 
-static void keep(optrace_value value)
+static void keep(struct context *context, optrace_value value)
 {
     enum handle_kind kind = handle_kind_of(value.tensor.id);
-    if (kind == HANDLE_TENSOR)
+    if (!calls_are_watched(context))
+        ot_keep(context, value.tensor.id);
+    else if (kind == HANDLE_TENSOR)
         optrace_keep(value.tensor);
     else if (kind == HANDLE_STREAM)
         optrace_keep_stream(value.stream);
@@ -72,11 +68,11 @@ static struct handle_slot *slot_of(optrace_value value)
     return id && !handle_is_size(id) ? handle_find(id, handle_kind_of(id)) : NULL;
 }
 
-bool ot_frame_begin(struct context *context, struct frame *frame, const optrace_value *in,
-                    uint32_t inputs, uint32_t outputs)
+static bool begin(struct context *context, struct frame *frame, const optrace_value *in,
+                  uint32_t inputs, uint32_t outputs, bool borrows_scope)
 {
     size_t count = 2 * (size_t)inputs + outputs;
-    *frame = (struct frame){.inputs = inputs, .outputs = outputs};
+    *frame = (struct frame){.borrows_scope = borrows_scope, .inputs = inputs, .outputs = outputs};
     frame->given =
         count <= COUNT_OF(frame->few) ? frame->few : ot_alloc_zeroed(count, sizeof(optrace_value));
     if (!frame->given)
@@ -84,7 +80,8 @@ bool ot_frame_begin(struct context *context, struct frame *frame, const optrace_
     frame->in = frame->given + inputs;
     frame->out = frame->in + inputs;
     struct outer_call outer = step_out_of_call(context, context->origin.site);
-    frame->scope = optrace_enter_arena();
+    if (!borrows_scope)
+        frame->scope = optrace_enter_arena();
     frame->scope_count = context->scopes.count;
     frame->owner_depth = context->owner_depth;
     for (uint32_t i = 0; i < inputs; i++) {
@@ -96,6 +93,18 @@ bool ot_frame_begin(struct context *context, struct frame *frame, const optrace_
         return true;
     ot_frame_end(context, frame, NULL);
     return false;
+}
+
+bool ot_frame_begin(struct context *context, struct frame *frame, const optrace_value *in,
+                    uint32_t inputs, uint32_t outputs)
+{
+    return begin(context, frame, in, inputs, outputs, false);
+}
+
+bool ot_frame_begin_in_scope(struct context *context, struct frame *frame, const optrace_value *in,
+                             uint32_t inputs, uint32_t outputs)
+{
+    return begin(context, frame, in, inputs, outputs, true);
 }
 
 void ot_frame_run(struct context *context, struct frame *frame, optrace_body *body,
@@ -115,7 +124,8 @@ void ot_frame_run(struct context *context, struct frame *frame, optrace_body *bo
         ot_fail_with_hint(FAIL_SCOPE_ORDER, "a body exits every scope that it enters",
                           "the body has returned with %u scope%s open", open, open == 1 ? "" : "s");
     for (uint32_t i = 0; !ot_failed() && i < frame->outputs; i++)
-        ot_check_value(frame->out[i], "out", (int)i);
+        if (!handle_find(frame->out[i].tensor.id, HANDLE_TENSOR))
+            ot_check_value(frame->out[i], "out", (int)i);
 }
 
 /* Whether the body made it, and then moved it out with optrace_keep. */
@@ -151,7 +161,7 @@ static optrace_value hand_over(struct context *context, const struct frame *fram
             return value;
         value = alias_of(context, value);
     }
-    keep(value);
+    keep(context, value);
     return value;
 }
 
@@ -181,7 +191,8 @@ void ot_frame_end(struct context *context, struct frame *frame, optrace_value *o
         ot_drop_values(out, given);
         memset(out, 0, frame->outputs * sizeof *out);
     }
-    optrace_exit(frame->scope);
+    if (!frame->borrows_scope)
+        optrace_exit(frame->scope);
     step_back_into_call(context, outer);
     if (frame->given != frame->few)
         ot_free(frame->given);

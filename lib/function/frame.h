@@ -7,6 +7,7 @@
 
 struct frame {
     optrace_scope scope;
+    bool borrows_scope;
     uint32_t scope_count, owner_depth;
     uint32_t inputs, outputs;
     optrace_value *given, *in, *out; /* the caller's inputs, and the body's inputs and results */
@@ -38,9 +39,19 @@ static inline void step_back_into_call(struct context *context, struct outer_cal
     ot_call.site = outer.origin.site;
 }
 
+/* If nothing watches the program's calls, a frame spares itself their wrappers. */
+static inline bool calls_are_watched(const struct context *context)
+{
+    return context->dumps || context->observer;
+}
+
 /* The inputs have been checked. After a failure there is no frame to end. */
 bool ot_frame_begin(struct context *context, struct frame *frame, const optrace_value *in,
                     uint32_t inputs, uint32_t outputs);
+/* Likewise, but the innermost scope, which is new and owns handles, serves as the frame's. The
+ * caller exits it. Only where the calls are not watched, since it is no call of the program's. */
+bool ot_frame_begin_in_scope(struct context *context, struct frame *frame, const optrace_value *in,
+                             uint32_t inputs, uint32_t outputs);
 /* Runs a body, and checks what it leaves. */
 void ot_frame_run(struct context *context, struct frame *frame, optrace_body *body,
                   const void *config);

@@ -14,18 +14,20 @@ struct tracing {
     struct capture capture;
 };
 
-static bool begin_frame(const struct function_call *call, struct frame *frame)
+static bool begin_frame(const struct function_call *call, struct frame *frame, bool shares_scope)
 {
     const struct function *function = call->function;
-    if (!ot_frame_begin(call->context, frame, call->in, function->inputs, function->outputs))
+    if (!(shares_scope ? ot_frame_begin_in_scope : ot_frame_begin)(
+            call->context, frame, call->in, function->inputs, function->outputs))
         return false;
     call->context->ambient.is_full_graph |= function->is_full_graph;
     return true;
 }
 
-static uint64_t begin_trace(const struct function_call *call)
+static uint64_t begin_trace(const struct function_call *call, bool owns_handles)
 {
-    const struct scope *scope = ot_scope_enter_trace(call->context, call->function->name, false);
+    const struct scope *scope =
+        ot_scope_enter_trace(call->context, call->function->name, owns_handles);
     return scope ? scope->id : 0;
 }
 
@@ -38,9 +40,10 @@ static void end_trace(const struct function_call *call, uint64_t scope)
 
 void ot_run_body(const struct function_call *call)
 {
-    uint64_t scope = begin_trace(call);
+    bool shares_scope = !calls_are_watched(call->context);
+    uint64_t scope = begin_trace(call, shares_scope);
     struct frame frame;
-    if (scope && begin_frame(call, &frame)) {
+    if (scope && begin_frame(call, &frame, shares_scope)) {
         ot_frame_run(call->context, &frame, call->function->body, call->config);
         ot_frame_end(call->context, &frame, call->out);
     }
@@ -162,9 +165,9 @@ static void capture_and_run(const struct function_call *call, struct tracing *tr
     begin_report(context, &tracing->reporter);
     /* The capture lists the breaks, with those that leave the graph whole. */
     tracing->reporter.listener.has_broken = NULL;
-    uint64_t scope = begin_trace(call);
+    uint64_t scope = begin_trace(call, false);
     struct frame frame;
-    if (scope && begin_frame(call, &frame)) {
+    if (scope && begin_frame(call, &frame, false)) {
         ot_hint_free_sizes(call);
         ot_capture_body(context, capture, &frame, call->function->body, call->config);
         if (verified && !ot_failed())
