@@ -68,6 +68,8 @@ static void start_process(void)
 
 void ot_context_start(struct context *context)
 {
+    context->recycler = &ot_recycler;
+    context->spare_slots = &ot_spare_slots;
     ot_fork_note_thread(true);
     ot_watch_thread_for_exit();
     context->ambient = (struct ambient){.handler = &ot_eager_handler,

@@ -86,14 +86,12 @@ struct context {
 extern _Thread_local struct context ot_context;
 
 __attribute__((cold)) void ot_context_start(struct context *context);
-/* In ownership.c. Links the context to the thread's spare handles and blocks first. */
-__attribute__((cold)) void ot_context_link_and_start(struct context *context);
 
 static inline struct context *current_context(void)
 {
     struct context *context = held_in_register(&ot_context);
     if (!context->ambient.handler)
-        ot_context_link_and_start(context);
+        ot_context_start(context);
     return context;
 }
 

@@ -2,13 +2,6 @@
  * that are still live and have not been kept. */
 #include "trace/tensor_life.h"
 
-void ot_context_link_and_start(struct context *context)
-{
-    context->recycler = &ot_recycler;
-    context->spare_slots = &ot_spare_slots;
-    ot_context_start(context);
-}
-
 static struct handle_slot *live_slot(uint64_t id)
 {
     return handle_find(id, handle_kind_of(id));
