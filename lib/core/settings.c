@@ -2,6 +2,7 @@
 
 #include "core/c_locale.h"
 #include "core/diagnostic.h"
+#include "core/output_file.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -114,13 +115,28 @@ static void read_loops(void)
     }
 }
 
+/* Gives null for a file that an earlier variable names, since each would replace the other's. */
+static const char *read_output(const char *name, const char *earlier, const char *other_earlier)
+{
+    const char *path = variable(name), *others[] = {earlier, other_earlier};
+    for (size_t i = 0; path && i < COUNT_OF(others); i++) {
+        struct file_identity own, other;
+        if (others[i] && ot_identify_output(path, &own) && ot_identify_output(others[i], &other) &&
+            ot_is_same_file(&own, &other) && !(own.is_appended_to && other.is_appended_to)) {
+            complain(name, "a file that no other OPTRACE_ variable names");
+            return NULL;
+        }
+    }
+    return path;
+}
+
 static void read_settings(void)
 {
     settings.device = variable("OPTRACE_DEVICE");
     settings.cache_dir = variable("OPTRACE_CACHE_DIR");
     settings.race_log = variable("OPTRACE_RACE_LOG");
-    settings.timeline = variable("OPTRACE_TIMELINE");
-    settings.dump = variable("OPTRACE_DUMP");
+    settings.timeline = read_output("OPTRACE_TIMELINE", settings.race_log, NULL);
+    settings.dump = read_output("OPTRACE_DUMP", settings.race_log, settings.timeline);
     settings.races = (optrace_race_policy)read_choice(
         "OPTRACE_RACES", policy_names, COUNT_OF(policy_names), "repair, error, warn or off");
     settings.eager = read_switch("OPTRACE_EAGER");

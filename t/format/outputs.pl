@@ -70,6 +70,10 @@ symlink 'new', 'dangling' or BAIL_OUT($!);
 ok( refuses("$RUN --out y=new $_") && !-e 'new', "two outputs may not be one new file: $_" )
   for '--out z=./new', '--stats dangling', '--timeline sub/../new';
 ok( refuses('record -o new --json new -- ./program'), 'nor those of a recording' );
+{
+    local @ENV{qw(OPTRACE_RACE_LOG OPTRACE_TIMELINE)} = qw(new dangling);
+    like( optrace( split q{ }, $RUN )->{err}, qr/OPTRACE_TIMELINE.*no[ ]other/x, 'nor those of two settings' );
+}
 is( shell('check p.optrace --json /dev/stdout >both 2>&1'), 1, 'outputs that append may share a file' );
 
 my $fixed = optrace(qw(fix p.optrace))->{out};
