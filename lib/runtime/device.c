@@ -53,6 +53,37 @@ static bool parse_request(struct device_request request, const struct backend **
     return false;
 }
 
+/* This process's place among the ranks of its node, as its launcher gives it, or 0. Slurm's comes
+ * last, because mpirun inside a job leaves that the same for all ranks. */
+static uint32_t local_rank(void)
+{
+    static const char *const names[] = {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
+                                        "MV2_COMM_WORLD_LOCAL_RANK", "PALS_LOCAL_RANKID",
+                                        "SLURM_LOCALID"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *text = getenv(names[i]);
+        if (text)
+            return (uint32_t)strtoul(text, NULL, 10);
+    }
+    return 0;
+}
+
+static int compare_merits(const void *left, const void *right)
+{
+    const struct device_choice *a = left, *b = right;
+    return a->merit != b->merit ? b->merit - a->merit : a->ordinal - b->ordinal;
+}
+
+/* The best device. The ranks of a node take the discrete GPUs in turn, from the best on. */
+static struct device_choice choice_for_rank(struct device_choice *choices, uint32_t count)
+{
+    qsort(choices, count, sizeof *choices, compare_merits);
+    uint32_t gpus = 0;
+    while (gpus < count && choices[gpus].merit >= MERIT_GPU)
+        gpus++;
+    return choices[gpus ? local_rank() % gpus : 0];
+}
+
 static bool consider(const struct backend *backend, int wanted, struct device_choice *best,
                      struct text *why)
 {
@@ -61,15 +92,21 @@ static bool consider(const struct backend *backend, int wanted, struct device_ch
     int count = backend->count_devices(why);
     if (count && wanted >= count)
         ot_text_printf(why, "it has %d device%s, counted from 0", count, count == 1 ? "" : "s");
-    for (int ordinal = 0; ordinal < count; ordinal++) {
+    struct device_choice choices[MOST_DEVICES];
+    uint32_t found = 0;
+    for (int ordinal = 0; ordinal < count && found < COUNT_OF(choices); ordinal++) {
         struct device_info info;
         if (wanted >= 0 && ordinal != wanted)
             continue;
         if (!backend->describe(ordinal, &info))
             return false;
-        if (!best->backend || info.merit > best->merit)
-            *best = (struct device_choice){backend, ordinal, info.merit};
+        choices[found++] = (struct device_choice){backend, ordinal, info.merit};
     }
+    if (!found)
+        return true;
+    struct device_choice choice = choice_for_rank(choices, found);
+    if (!best->backend || choice.merit > best->merit)
+        *best = choice;
     return true;
 }
 

@@ -50,6 +50,29 @@ lists() {
 check '"devices" lists a GPU' lists 'stand-in GPU'
 check '"devices" says why there is none' lists 'it finds no GPU' CUDA_VISIBLE_DEVICES=
 
+# defaults_to DEVICE VARIABLE=VALUE...
+defaults_to() {
+    device=$1
+    shift
+    lists cuda:2 STANDIN_CUDA_DEVICES=3 "$@" && cat list && grep "$device " list | grep -q default
+}
+check 'the first GPU is the default' defaults_to cuda:0
+check "an MPI rank's default is its own GPU" defaults_to cuda:2 OMPI_COMM_WORLD_LOCAL_RANK=2
+check 'more ranks than GPUs take them in turn' defaults_to cuda:1 MPI_LOCALRANKID=4
+check "mpirun's rank goes before Slurm's" \
+    defaults_to cuda:1 SLURM_LOCALID=0 OMPI_COMM_WORLD_LOCAL_RANK=1
+
+# opens_cublas STATEMENT: by the dynamic linker's log.
+opens_cublas() {
+    use_standin
+    printf 'optrace 1\nx = ones(f32, [64, 64])\ny = %s\noutput y\n' "$1" >uses.optrace
+    LD_DEBUG=libs "$optrace" run uses.optrace >/dev/null 2>linker && grep -q libcublas linker
+}
+opens_cublas_late() { ! opens_cublas 'add(x, x)' && opens_cublas 'matmul(x, x)'; }
+if is_configured HAVE_CUBLAS; then
+    check 'cuBLAS is opened only for a product' opens_cublas_late
+fi
+
 refuses_old_gpu() {
     use_standin
     printf 'optrace 1\nx = zeros(f32, [4])\noutput x\n' >small.optrace
