@@ -348,10 +348,10 @@ int main(void)
     start_on_device();
     struct counts before = counts_now();
     optrace_scope arena = optrace_enter_arena();
+    test_memory(); /* first, while each stream has a hardware queue to itself */
     test_graphs();
     test_products();
     test_transfers();
-    test_memory();
     test_modules();
     test_peers();
     test_times_over_hours();

@@ -6,14 +6,12 @@
 need_cuda
 
 export OPTRACE_DEVICE=cuda:0
-# Streams beyond this number share hardware queues, where a held one would stop another.
-export CUDA_DEVICE_MAX_CONNECTIONS=32
 
 if test "${OPTRACE_TEST_GPU-}" != required; then
     reason=$("$top_builddir/t/conformance/handles.test" | sed -n 's/^1\.\.0 # SKIP //p')
     test -z "$reason" || skip_all "$reason"
 fi
-for program in t/cuda/backend.test $(programs_in conformance interop programs); do
+for program in t/cuda/backend.test t/cuda/gates.test $(programs_in conformance interop programs); do
     check "$program" passes "$program"
 done
 done_testing

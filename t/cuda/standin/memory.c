@@ -216,7 +216,8 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *dptr, size_t bytesize, CUmemoryPoo
     allocation->pool = pool;
     allocation->references++;
     *dptr = (uintptr_t)allocation->start;
-    enqueue(hStream, (struct memory_command){{.run = run_allocation}, .allocation = allocation});
+    enqueue(hStream, (struct memory_command){{.run = run_allocation, .is_for_host = true},
+                                             .allocation = allocation});
     return CUDA_SUCCESS;
 }
 

@@ -137,6 +137,7 @@ enum progress { BLOCKED, MOVED, FINISHED };
 struct command {
     enum progress (*run)(struct command *command); /* may be null */
     struct point after;
+    bool is_for_host; /* the driver does it itself, so it enters no hardware queue */
     struct command *next;
 };
 

@@ -92,7 +92,7 @@ struct point standin_enqueue(CUstream stream, struct command *command)
     for (uint32_t i = 0; stream == legacy && i < stream_count; i++)
         if (streams[i]->is_blocking && streams[i]->object.context == stream->object.context)
             append_wait(stream, (struct point){streams[i], streams[i]->queued});
-    struct point *shared = stream->last_wait;
+    struct point *shared = command->is_for_host ? NULL : stream->last_wait;
     bool waits = command->after.stream;
     if (shared && shared->stream != stream && !is_reached(*shared))
         append_wait(stream, *shared);
