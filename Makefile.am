@@ -63,4 +63,4 @@ include t/Local.am
 include abi/Local.am
 
 clean-local:
-	rm -rf generated t/scratch
+	rm -rf generated gpu-kit t/scratch

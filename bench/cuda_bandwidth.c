@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-enum { ROUNDS = 7 };
+enum { ROUNDS = 7, MAX_WORKLOADS = 64, TARGET_PERCENT = 90 };
 
 static double bytes_per_step(const struct variant *variant)
 {
@@ -28,7 +28,8 @@ static double copy_bandwidth(void)
     return bandwidth;
 }
 
-static void print_shares(const struct raw_workload *raw, double copy)
+/* Gives the traced share, in percent. */
+static double print_shares(const struct raw_workload *raw, double copy)
 {
     struct variant variants[] = {through_library(traced_step), by_hand(raw->fused),
                                  by_hand(raw->unfused)};
@@ -45,6 +46,7 @@ static void print_shares(const struct raw_workload *raw, double copy)
         printf(" %9.1f %4.0f%%", bandwidth * 1e-3, 100 * bandwidth / copy);
     }
     putchar('\n');
+    return 100 * needed / variants[0].microseconds / copy;
 }
 
 int main(int argc, char **argv)
@@ -61,7 +63,14 @@ int main(int argc, char **argv)
            ROUNDS);
     printf("%-13s %9s %15s %15s %15s\n", "workload", "MB a step", "traced", "hand-fused",
            "unfused");
-    for (const struct raw_workload *raw = raw_workloads; raw->name; raw++)
-        print_shares(raw, copy);
+    double shares[MAX_WORKLOADS];
+    int count = 0;
+    for (; count < MAX_WORKLOADS && raw_workloads[count].name; count++)
+        shares[count] = print_shares(&raw_workloads[count], copy);
+    for (int i = 0; i < count; i++)
+        if (!traced_find(raw_workloads[i].name)->is_small)
+            printf("%s: %s reaches %.1f%% of a copy's bandwidth; the target is %d%%\n",
+                   shares[i] >= TARGET_PERCENT ? "met" : "missed", raw_workloads[i].name, shares[i],
+                   TARGET_PERCENT);
     return 0;
 }

@@ -13,6 +13,7 @@ enum { DEFAULT_ROUNDS = 12, MOST_ROUNDS = 100000 };
 
 static struct {
     int rounds;
+    double target; /* 0 if each workload has its own */
     const char *python, *peer, *example;
     char **names;
     int name_count;
@@ -42,6 +43,7 @@ static _Noreturn void exit_with_usage(int status)
     FILE *out = status ? stderr : stdout;
     fputs("usage: ratios [OPTION]... [WORKLOAD]...\n"
           "  --rounds N        the turns that each variant gets\n"
+          "  --judge RATIO     holds each workload to this ratio to its hand-fused variant\n"
           "  --python PROGRAM  a Python that has PyTorch, to compare with that too\n"
           "  --peer FILE       its script (bench/torch_peer.py)\n"
           "  --train PROGRAM   examples/train, for the workload 'training'\n"
@@ -49,6 +51,7 @@ static _Noreturn void exit_with_usage(int status)
           out);
     for (const struct raw_workload *raw = raw_workloads; raw->name; raw++)
         fprintf(out, " %s", raw->name);
+    fputs(" (or all those: workloads)", out);
     for (size_t i = 0; i < COUNT(suites); i++)
         fprintf(out, " %s", suites[i].name);
     fputc('\n', out);
@@ -60,7 +63,7 @@ static void require_workload(const char *name)
     for (size_t i = 0; i < COUNT(suites); i++)
         if (strcmp(suites[i].name, name) == 0)
             return;
-    if (traced_find(name))
+    if (traced_find(name) || strcmp(name, "workloads") == 0)
         return;
     fprintf(stderr, "ratios: there is no workload '%s'\n", name);
     exit_with_usage(EXIT_BAD_USAGE);
@@ -76,15 +79,30 @@ static int read_rounds(const char *text)
     exit_with_usage(EXIT_BAD_USAGE);
 }
 
+static double read_target(const char *text)
+{
+    char *end;
+    double target = strtod(text, &end);
+    if (!*end && target > 0)
+        return target;
+    fprintf(stderr, "ratios: --judge takes a number above 0, not '%s'\n", text);
+    exit_with_usage(EXIT_BAD_USAGE);
+}
+
 static void read_options(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"rounds", required_argument, NULL, 'r'}, {"python", required_argument, NULL, 'y'},
-        {"peer", required_argument, NULL, 'p'},   {"train", required_argument, NULL, 't'},
-        {"help", no_argument, NULL, 'h'},         {0}};
+    static const struct option known[] = {{"rounds", required_argument, NULL, 'r'},
+                                          {"python", required_argument, NULL, 'y'},
+                                          {"peer", required_argument, NULL, 'p'},
+                                          {"train", required_argument, NULL, 't'},
+                                          {"judge", required_argument, NULL, 'j'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
         if (option == 'r')
             options.rounds = read_rounds(optarg);
+        else if (option == 'j')
+            options.target = read_target(optarg);
         else if (option == 'y')
             options.python = optarg;
         else if (option == 'p')
@@ -103,7 +121,8 @@ static void read_options(int argc, char **argv)
 static bool is_chosen(const char *name)
 {
     for (int i = 0; i < options.name_count; i++)
-        if (strcmp(options.names[i], name) == 0)
+        if (strcmp(options.names[i], name) == 0 ||
+            (strcmp(options.names[i], "workloads") == 0 && traced_find(name)))
             return true;
     return !options.name_count;
 }
@@ -120,10 +139,12 @@ int main(int argc, char **argv)
     for (const struct raw_workload *raw = raw_workloads; raw->name; raw++)
         if (is_chosen(raw->name))
             time_workload(raw, options.rounds);
-    report_workloads();
+    report_workloads(options.target);
     for (size_t i = 0; i < COUNT(suites); i++)
         if (is_chosen(suites[i].name))
             suites[i].run(options.rounds);
     report_finish();
+    if (options.target)
+        report_verdicts(" / hand-fused");
     return 0;
 }

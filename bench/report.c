@@ -104,3 +104,12 @@ void report_finish(void)
     }
     puts("```");
 }
+
+void report_verdicts(const char *part)
+{
+    for (const struct goal *goal = goals; goal < goals + goal_count; goal++)
+        if (strstr(goal->name, part))
+            printf("%s: %s is %.3f; the target is %g\n",
+                   goal->worst <= goal->target ? "met" : "missed", goal->name, goal->worst,
+                   goal->target);
+}

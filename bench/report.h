@@ -14,5 +14,7 @@ void report_ratio(double ratio, double target, const char *goal);
 
 /* Ends the last table, and draws the chart. */
 void report_finish(void);
+/* Prints "met: " or "missed: " for each goal with that in its name. The GPU kit reads these. */
+void report_verdicts(const char *part);
 
 #endif

@@ -6,7 +6,8 @@
 
 /* In workloads.c. Their tables follow the last of them. */
 void time_workload(const struct raw_workload *raw, int rounds);
-void report_workloads(void);
+/* A target that is not 0 replaces each one's own. */
+void report_workloads(double target);
 
 /* In chains.c. Light chains over 2^24 floats, against a plain copy of them. */
 void time_shapes(int rounds);

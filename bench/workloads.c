@@ -88,10 +88,11 @@ void time_workload(const struct raw_workload *raw, int rounds)
 }
 
 /* Gives its ratio to torch.compile. */
-static double report_form(const struct outcome *outcome, int form)
+static double report_form(const struct outcome *outcome, int form, double target)
 {
     const struct variant *variants = outcome->variants;
     double time = variants[form].microseconds;
+    target = target ? target : outcome->workload->target;
     char goal[64];
     snprintf(goal, sizeof goal, "%s%s / hand-fused", outcome->workload->name,
              form == TRACED ? "" : ", compiled");
@@ -99,15 +100,15 @@ static double report_form(const struct outcome *outcome, int form)
     report_number(time);
     report_text("%g", variants[form].launches);
     report_number(time / variants[UNFUSED].microseconds);
-    report_ratio(time / variants[FUSED].microseconds, outcome->workload->target, goal);
-    report_text("%g", outcome->workload->target);
+    report_ratio(time / variants[FUSED].microseconds, target, goal);
+    report_text("%g", target);
     report_number(time / variants[TORCH_EAGER].microseconds);
     report_number(time / variants[TORCH_BUILTIN].microseconds);
     report_ratio(time / variants[TORCH_COMPILED].microseconds, 1, "a workload / torch.compile");
     return time / variants[TORCH_COMPILED].microseconds;
 }
 
-void report_workloads(void)
+void report_workloads(double target)
 {
     if (!outcome_count)
         return;
@@ -116,9 +117,9 @@ void report_workloads(void)
                  "× PyTorch eager | × its builtin | × `torch.compile`");
     double product = 1;
     for (const struct outcome *outcome = outcomes; outcome < outcomes + outcome_count; outcome++) {
-        product *= report_form(outcome, TRACED);
+        product *= report_form(outcome, TRACED, target);
         if (outcome->workload->is_small)
-            report_form(outcome, COMPILED);
+            report_form(outcome, COMPILED, target);
     }
     if (isnan(product) || raw_workloads[outcome_count].name)
         return;
