@@ -87,8 +87,9 @@ struct backend_fence {
 };
 
 struct backend_kernel {
+    struct cuda_device *device;
     CUfunction function;
-    atomic_uint max_shared_bytes; /* that a launch may add; 0 until one does */
+    atomic_uint shared_bytes; /* that the driver lets a launch add; all its launches add the same */
 };
 
 struct backend_buffer {

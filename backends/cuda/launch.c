@@ -25,10 +25,31 @@ static unsigned at_least_one(uint32_t count)
     return count ? count : 1;
 }
 
+/* A block gets more than 48 KiB in all only if its function has asked for it. */
+static bool allow_shared_bytes(struct backend_kernel *kernel, uint32_t bytes)
+{
+    int declared = 0;
+    if (bytes <= kernel->shared_bytes)
+        return true;
+    if (!CUDA(cuFuncGetAttribute, &declared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel->function))
+        return false;
+    int64_t total = (int64_t)declared + bytes;
+    if (total > kernel->device->max_shared_bytes)
+        return ot_fail(
+            FAIL_LIMIT, "the kernel needs %lld bytes of shared memory, but a block of %s has %d",
+            (long long)total, kernel->device->base.info.model, kernel->device->max_shared_bytes);
+    if (!CUDA(cuFuncSetAttribute, kernel->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+              (int)bytes))
+        return false;
+    kernel->shared_bytes = bytes;
+    return true;
+}
+
 static bool describe(const struct launch *launch, struct argument_list *arguments,
                      CUDA_KERNEL_NODE_PARAMS *parameters)
 {
-    if (!ARRAY_RESERVE(arguments->pointers, launch->buffer_count + 1))
+    if (!allow_shared_bytes(launch->kernel, launch->shared_bytes) ||
+        !ARRAY_RESERVE(arguments->pointers, launch->buffer_count + 1))
         return false;
     for (uint32_t i = 0; i < launch->buffer_count; i++)
         arguments->pointers.items[i] = &launch->buffers[i]->address;
@@ -40,6 +61,7 @@ static bool describe(const struct launch *launch, struct argument_list *argument
                                             .blockDimX = launch->group_size,
                                             .blockDimY = at_least_one(launch->y.group_size),
                                             .blockDimZ = at_least_one(launch->z.group_size),
+                                            .sharedMemBytes = launch->shared_bytes,
                                             .kernelParams = arguments->pointers.items};
     return true;
 }
@@ -49,8 +71,8 @@ bool ot_cuda_launch(struct backend_queue *queue, const struct launch *launch)
     CUDA_KERNEL_NODE_PARAMS call;
     return describe(launch, &queue->arguments, &call) && ot_cuda_begin_command(queue) &&
            CUDA(cuLaunchKernel, call.func, call.gridDimX, call.gridDimY, call.gridDimZ,
-                call.blockDimX, call.blockDimY, call.blockDimZ, 0, queue->stream, call.kernelParams,
-                NULL);
+                call.blockDimX, call.blockDimY, call.blockDimZ, call.sharedMemBytes, queue->stream,
+                call.kernelParams, NULL);
 }
 
 struct backend_graph *ot_cuda_graph_new(struct cuda_device *device)

@@ -118,8 +118,10 @@ void *ot_cuda_binary_of(struct backend_program *program, size_t *bytes)
 struct backend_kernel *ot_cuda_kernel_new(struct backend_program *program, const char *name)
 {
     struct backend_kernel *kernel = ot_alloc_zeroed(1, sizeof *kernel);
-    if (kernel && CUDA(cuModuleGetFunction, &kernel->function, program->module, name))
+    if (kernel && CUDA(cuModuleGetFunction, &kernel->function, program->module, name)) {
+        kernel->device = program->device;
         return kernel;
+    }
     ot_free(kernel);
     return NULL;
 }

@@ -47,6 +47,7 @@ struct launch {
     struct backend_buffer *const *buffers;
     const void *values;
     struct grid_axis y, z;
+    uint32_t shared_bytes; /* for CUDA: what the kernel's `extern __shared__` arrays get */
 };
 
 /* Gets the driver's own queue, and may put work into it. */

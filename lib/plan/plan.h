@@ -65,6 +65,7 @@ struct plan_launch {
     uint32_t kernel;
     uint32_t groups, group_size;
     struct grid_axis y, z;
+    uint32_t shared_bytes; /* see struct launch */
     ARRAY(uint32_t) buffers;
     ARRAY(unsigned char) values;
     ARRAY(struct value_patch) patches;
