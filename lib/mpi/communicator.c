@@ -86,6 +86,7 @@ static void destroy(struct communicator *communicator)
     for (int i = 0; i < TRANSFER_COUNT; i++)
         optrace_free_kernel(communicator->transfers[i]);
     optrace_free_event(communicator->last_op);
+    ot_mpi_close_outbox(&communicator->outbox);
     MPI_Comm_free(&communicator->comm);
     free(communicator);
 }
@@ -97,9 +98,11 @@ static uint64_t create(MPI_Comm comm)
     if (!check_comm(comm, op) || !mpi_ok(MPI_Comm_dup(comm, &duplicate), op))
         return 0;
     struct communicator *communicator = calloc(1, sizeof *communicator);
-    if (!communicator) {
+    if (communicator ? !mpi_ok(ot_mpi_open_outbox(&communicator->outbox), op)
+                     : !ot_mpi_fail("out_of_host_memory", op, "the host has no room for it")) {
+        free(communicator);
         MPI_Comm_free(&duplicate);
-        return ot_mpi_fail("out_of_host_memory", op, "the host has no room for it");
+        return 0;
     }
     communicator->comm = duplicate;
     MPI_Comm_set_errhandler(duplicate, MPI_ERRORS_RETURN);
@@ -134,7 +137,7 @@ optrace_status optrace_mpi_free_communicator(optrace_mpi_communicator communicat
     optrace_scope site = ENTER_CALLER_SITE();
     struct communicator *found = communicator.id && site.id ? ot_mpi_find(communicator, op) : NULL;
     if (found && optrace_event_synchronize(found->last_op) == OPTRACE_OK &&
-        mpi_ok(ot_mpi_free_parcels(found, 0), op)) {
+        mpi_ok(ot_mpi_await_outbox(&found->outbox, 0), op)) {
         pthread_mutex_lock(&lock);
         LL_DELETE(communicators, found);
         pthread_mutex_unlock(&lock);

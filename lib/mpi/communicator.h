@@ -2,6 +2,8 @@
 #ifndef OT_MPI_COMMUNICATOR_H
 #define OT_MPI_COMMUNICATOR_H
 
+#include "outbox.h"
+
 #include <optrace_mpi.h>
 
 enum transfer {
@@ -14,14 +16,6 @@ enum transfer {
     TRANSFER_COUNT
 };
 
-/* A copy of a message that is on its way. */
-struct parcel {
-    struct parcel *prev, *next;
-    MPI_Request request;
-    size_t bytes;
-    max_align_t data[];
-};
-
 struct communicator {
     uint64_t id;
     struct communicator *next;
@@ -29,10 +23,7 @@ struct communicator {
     int rank, size;
     optrace_kernel transfers[TRANSFER_COUNT];
     optrace_event last_op; /* each op waits for it and records it, so they run one at a time */
-
-    /* Only the op that is running touches these. */
-    struct parcel *parcels; /* the oldest comes first */
-    size_t parcel_bytes;
+    struct outbox outbox;
 };
 
 /* In communicator.c. `op` is the public function's name, less optrace_mpi_. Null after an error. */
@@ -47,8 +38,5 @@ optrace_status ot_mpi_status(void);
 
 /* In transfers.c: the host functions. */
 void ot_mpi_define_transfers(struct communicator *communicator);
-/* Frees the parcels that have gone, and waits until at most `most_bytes` are left. Gives an MPI
- * error code. */
-int ot_mpi_free_parcels(struct communicator *communicator, size_t most_bytes);
 
 #endif

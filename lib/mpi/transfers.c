@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <utlist.h>
 
 /* With more than this on its way, a send waits for earlier ones. */
 #define MOST_PARCEL_BYTES ((size_t)1 << 30)
@@ -116,29 +115,12 @@ static int all_gather(const optrace_invocation *call)
                   &request, MPI_ANY_SOURCE);
 }
 
-int ot_mpi_free_parcels(struct communicator *communicator, size_t most_bytes)
-{
-    while (communicator->parcels) {
-        struct parcel *oldest = communicator->parcels;
-        int has_gone = true;
-        int code = communicator->parcel_bytes > most_bytes
-                       ? await(&oldest->request, MPI_STATUS_IGNORE)
-                       : MPI_Test(&oldest->request, &has_gone, MPI_STATUS_IGNORE);
-        if (code != MPI_SUCCESS || !has_gone)
-            return code;
-        DL_DELETE(communicator->parcels, oldest);
-        communicator->parcel_bytes -= oldest->bytes;
-        free(oldest);
-    }
-    return MPI_SUCCESS;
-}
-
 /* The tag is the dtype, so that the receiver can check it. */
 static int send_copy(const optrace_invocation *call)
 {
     struct communicator *communicator = call->user;
     const optrace_argument *src = call->arguments;
-    int code = ot_mpi_free_parcels(communicator, MOST_PARCEL_BYTES);
+    int code = ot_mpi_await_outbox(&communicator->outbox, MOST_PARCEL_BYTES);
     size_t bytes = (size_t)src->numel * dtypes[src->dtype].bytes;
     struct parcel *parcel = code == MPI_SUCCESS ? malloc(sizeof *parcel + bytes) : NULL;
     if (!parcel)
@@ -152,8 +134,7 @@ static int send_copy(const optrace_invocation *call)
         free(parcel);
         return explain(call, code);
     }
-    DL_APPEND(communicator->parcels, parcel);
-    communicator->parcel_bytes += parcel->bytes;
+    ot_mpi_post(&communicator->outbox, parcel);
     return MPI_SUCCESS;
 }
 

@@ -3,8 +3,10 @@
 
 #include "conformance/support.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 static int rank, ranks, next, previous;
 static optrace_mpi_communicator all;
@@ -83,6 +85,28 @@ static void test_ring(void)
 }
 
 /* If the receive held the host or the other stream up, no rank would reach the barrier's end. */
+/* The sender makes no MPI call until the receiver has said, through a file, that it has it all. */
+static void test_progress(void)
+{
+    enum { ELEMENTS = 1 << 22, MOST_NAPS = 6000 };
+    static const char receipt[] = "received";
+    optrace_tensor t = optrace_empty(OPTRACE_F32, SHAPE(ELEMENTS));
+    optrace_tensor end = optrace_narrow(t, 0, ELEMENTS - LENGTH, LENGTH);
+    put(end, (float)rank + 1);
+    bool ok = true;
+    if (rank == 0) {
+        optrace_mpi_send(all, t, 1);
+        optrace_device_synchronize();
+        for (int naps = 0; !(ok = remove(receipt) == 0) && naps < MOST_NAPS; naps++)
+            nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+    } else if (rank == 1) {
+        optrace_mpi_receive(all, t, 0);
+        FILE *file = holds(end, 1) ? fopen(receipt, "w") : NULL;
+        ok = file && fclose(file) == 0;
+    }
+    expect_everywhere(ok, "a large send arrives while its sender does other work");
+}
+
 static void test_overlap(void)
 {
     optrace_stream side = optrace_new_stream();
@@ -214,6 +238,7 @@ int main(void)
     optrace_scope arena = optrace_enter_arena();
     test_collectives();
     test_ring();
+    test_progress();
     test_overlap();
     test_replay_on_streams();
     test_other_device();
