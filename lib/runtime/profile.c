@@ -72,10 +72,18 @@ static bool take_origin(struct runtime *runtime)
         return true;
     if (!origin->queue)
         origin->queue = runtime->backend->queue_new(runtime->device, 0);
-    origin->fence = origin->queue ? runtime->backend->record(origin->queue, true) : NULL;
-    atexit(finish_at_exit);
-    if (!origin->fence || !runtime->backend->fence_await(origin->fence))
+    struct backend_fence *fence =
+        origin->queue ? runtime->backend->record(origin->queue, true) : NULL;
+    if (!fence)
         return false;
+    /* Asking for a time refuses a driver that keeps none. */
+    if (!runtime->backend->fence_await(fence) ||
+        !runtime->backend->fence_elapsed(fence, fence, &(double){0})) {
+        runtime->backend->fence_release(fence);
+        return false;
+    }
+    origin->fence = fence;
+    atexit(finish_at_exit);
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     double ms = (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;

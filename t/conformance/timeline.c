@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char odd_name[] = "lo\"ad\\er\n</b>";
 static int add_line;
@@ -71,6 +72,10 @@ int main(void)
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/timeline.json", scratch_folder());
     struct outcome outcome = run_process("OPTRACE_TIMELINE", path, two_streams);
+    if (strstr(outcome.message, "keeps no times")) {
+        tap_ok(access(path, F_OK) != 0, "a driver with no clock gives an error, and no timeline");
+        return tap_done();
+    }
     expect_outcome(&outcome, outcome.answer, "a timed program computes what it should");
     tap_ok(strstr(outcome.printed, "costliest commands") && strstr(outcome.printed, "%  main"),
            "a summary is printed at exit");

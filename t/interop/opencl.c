@@ -49,6 +49,8 @@ static void test_references(void)
     put(first, 1);
     expect(holds(first, 1) && !is_gone, "the program may release its own reference at once");
     optrace_free(first);
+    /* On Mesa an event holds its command's buffers, and a stream holds its latest event. */
+    holds(vector(1), 1);
     expect(comes_true(&is_gone), "the buffer then ends with the tensor");
 
     cl_event native = clCreateUserEvent(context, NULL);

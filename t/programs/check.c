@@ -1,5 +1,6 @@
 #include "programs/check.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,6 +58,14 @@ static void print_operands(const struct checker *checker, int number, int64_t po
     }
 }
 
+/* OpenCL lets a device flush subnormal f32 numbers to 0. Whoever runs the tests says if it does. */
+static bool is_acceptable(struct ref_value wanted, struct ref_value got, optrace_dtype dtype)
+{
+    return ref_accepts(wanted, got, dtype) ||
+           (dtype == OPTRACE_F32 && got.low == 0 && wanted.low < FLT_MIN &&
+            wanted.high > -FLT_MIN && getenv("DEVICE_FLUSHES_SUBNORMALS"));
+}
+
 static void check_values(struct checker *checker, int number, optrace_tensor t)
 {
     const struct ref_tensor *wanted = &checker->wanted[number];
@@ -70,7 +79,7 @@ static void check_values(struct checker *checker, int number, optrace_tensor t)
         struct ref_value value = *ref_at(wanted, i);
         checker->tally->compared++;
         checker->tally->tight += ref_is_tight(value, dtype);
-        if (!ref_accepts(value, ref_load(host, i, dtype), dtype) && wrong++ == 0)
+        if (!is_acceptable(value, ref_load(host, i, dtype), dtype) && wrong++ == 0)
             first = i;
     }
     if (wrong > 0 && fail_at(checker, number)) {
