@@ -156,13 +156,13 @@ optrace_tensor ot_op_randint(optrace_dtype dtype, int rank, const int64_t *shape
 {
     int64_t span = 0;
     if (low >= high || __builtin_sub_overflow(high, low, &span) || !holds_exactly(dtype, low) ||
-        !holds_exactly(dtype, high - 1))
+        !holds_exactly(dtype, high - 1)) {
         ot_fail_with_hint(
             FAIL_RANGE,
             "low must be below high by less than 2^63, and the dtype must hold both ends",
             "%s cannot be drawn from %" PRId64 " up to %" PRId64, ot_dtype_name(dtype), low, high);
-    if (ot_failed())
         return (optrace_tensor){0};
+    }
     optrace_tensor bits = draw_for_span(rank, shape, seed, span);
     optrace_tensor above_low = optrace_fmod(bits, optrace_scalar_int(span));
     return optrace_cast(optrace_add(above_low, optrace_scalar_int(low)), dtype);

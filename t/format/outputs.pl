@@ -1,3 +1,4 @@
+#!/usr/bin/env perl
 # The command destroys no file: outputs against inputs and each other, and runs that fail.
 use 5.014;
 use warnings;
