@@ -211,8 +211,10 @@ static bool note_driver_faults(struct opencl_device *device)
     if (!OPENCL(clGetDeviceInfo, device->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id),
                 (void *)&platform, NULL))
         return false;
-    /* Asking for a longer name fails. */
+    size_t bytes = 0;
     bool is_rusticl =
+        clGetPlatformInfo(platform, CL_PLATFORM_NAME, 0, NULL, &bytes) == CL_SUCCESS &&
+        bytes == sizeof name &&
         clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof name, name, NULL) == CL_SUCCESS &&
         strcmp(name, "rusticl") == 0;
     if (is_rusticl)

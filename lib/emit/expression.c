@@ -240,6 +240,11 @@ static void emit_apply(struct emitter *emitter, loop_ref at)
                operation_at(emitter->loops, is->operands[1])->lanes == 1) {
         ot_emit_helper(emitter, "divide", NULL, is->lanes);
         ot_emit(emitter, at, "$H($0, @1)");
+    } else if (is->code == PRIMITIVE_REM && is->type == OPTRACE_I64 && has_vectors &&
+               operation_at(emitter->loops, is->operands[1])->lanes == 1) {
+        ot_emit_helper(emitter, "all_lanes", NULL, is->lanes);
+        ot_emit_helper(emitter, "wrap", NULL, is->lanes);
+        ot_emit(emitter, at, "$H($0, @1)");
     } else if (!symbol || (is->code == PRIMITIVE_REM && is_float)) {
         choose_function(emitter, is);
         ot_emit(emitter, at, arguments[is->operand_count - 1]);

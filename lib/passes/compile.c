@@ -36,6 +36,7 @@ static void release(struct compilation *compilation)
     ARRAY_RELEASE(compilation->groups);
     ot_free(compilation->uses);
     ot_free(compilation->inlined);
+    ot_free(compilation->is_cut);
     ot_free(compilation->buffer_of);
     ot_graph_release(&compilation->graph);
 }

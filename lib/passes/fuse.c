@@ -73,6 +73,11 @@ static bool join_group(struct fuser *fuser, const struct node *node)
         earliest = later_of(earliest, fuser->storages[fuser->reads.items[i]->storage].last_write);
     if (earliest && try_group(fuser, node, earliest))
         return true;
+    /* The branches of one long expression need share no data, but belong in one loop. */
+    uint32_t latest = fuser->compilation->groups.count;
+    if (fuser->compilation->is_cut[node - graph->nodes.items] && latest > earliest &&
+        !ot_failed() && try_group(fuser, node, latest))
+        return true;
     /* Two readers of one large tensor save a pass over it by sharing a loop. */
     int64_t elements = ot_node_elements(graph, node);
     uint32_t tried = 0, tries = 1;

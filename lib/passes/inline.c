@@ -121,7 +121,7 @@ static void find_root(struct chooser *chooser, uint32_t index)
         int leaves = root->own_leaves + node->operand_count - state->reads;
         chooser->inlined[index] =
             !node->operand_count || (root->own_nodes < MOST_NODES && leaves <= MOST_LEAVES);
-        state->must_store = !chooser->inlined[index];
+        chooser->compilation->is_cut[index] = state->must_store = !chooser->inlined[index];
         if (chooser->inlined[index]) {
             root->own_nodes++;
             root->own_leaves = leaves;
@@ -224,10 +224,11 @@ bool ot_choose_inlining(struct compilation *compilation)
     const struct node *nodes = graph->nodes.items;
     compilation->uses = ot_graph_storage_uses(graph);
     compilation->inlined = ot_alloc_zeroed(graph->nodes.count, sizeof(bool));
+    compilation->is_cut = ot_alloc_zeroed(graph->nodes.count, sizeof(bool));
     struct chooser chooser = {compilation, graph,
                               ot_alloc_zeroed(graph->nodes.count, sizeof *chooser.states),
                               compilation->inlined};
-    bool ok = compilation->uses && chooser.states && chooser.inlined;
+    bool ok = compilation->uses && chooser.states && chooser.inlined && compilation->is_cut;
     for (uint32_t i = graph->nodes.count; ok && i-- > 0;) {
         if (!node_computes(&nodes[i]))
             continue;

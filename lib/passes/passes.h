@@ -2,12 +2,12 @@
 #ifndef OT_PASSES_PASSES_H
 #define OT_PASSES_PASSES_H
 
-#include "schedule/body.h"
-#include "emit/kernel.h"
 #include "core/target.h"
+#include "emit/kernel.h"
 #include "graph/key.h"
 #include "order/region.h"
 #include "plan/tuner.h"
+#include "schedule/body.h"
 
 /* Nodes that run as one loop nest, or a single node that fuses with nothing. */
 struct group {
@@ -38,6 +38,7 @@ struct compilation {
     struct graph graph;
     struct storage_use *uses; /* from inlining on, when the nodes no longer change */
     bool *inlined;            /* for each node: it is computed where it is used, and never stored */
+    bool *is_cut;             /* for each node: it would be inlined, but its reader has too many */
     ARRAY(struct group) groups;
     uint32_t *buffer_of; /* for each storage */
     bool has_standing_race;

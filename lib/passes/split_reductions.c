@@ -22,9 +22,11 @@ static int64_t piece_length(const struct target *target, const struct geometry *
     int64_t columns_per_task = on_cpu ? 256 : 32;
     int64_t tasks = elements / length / inner * ceil_div(inner, columns_per_task);
     int64_t wanted = (int64_t)target->compute_units * (on_cpu ? 1 : 4);
-    if (length <= ALWAYS_SPLIT_LENGTH && (tasks >= wanted || elements < 1 << 18))
+    /* A GPU's threads gain from a split once each would take dozens of steps. */
+    bool is_long = on_cpu ? elements >= 1 << 18 : length >= (inner > 1 ? 512 : 1 << 14);
+    if (length <= ALWAYS_SPLIT_LENGTH && (tasks >= wanted || !is_long))
         return 0;
-    int64_t shortest = max_i64(64, (1 << 14) / min_i64(inner, columns_per_task));
+    int64_t shortest = max_i64(64, (on_cpu ? 1 << 14 : 1 << 10) / min_i64(inner, columns_per_task));
     int64_t piece = round_up(max_i64(shortest, ceil_div(length, MOST_PIECES)), 64);
     return length >= 2 * piece ? piece : 0;
 }

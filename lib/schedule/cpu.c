@@ -22,15 +22,15 @@ struct candidate {
 };
 
 /* Where a vector takes two registers, compilers pack and unpack a search's masks on every step. */
-static int lanes_for(const struct chooser *chooser, int axis, enum staging staging)
+static int lanes_for(const struct chooser *chooser, int axis)
 {
     const struct nest *nest = chooser->nest;
-    bool wants_one_register = staging == STAGE_SHORT_ROWS;
+    bool searches = false;
     for (uint32_t i = 0; nest->reduced && i < nest->body->values.count; i++)
-        wants_one_register |= nest_value(nest, i)->kind == VALUE_REDUCE &&
-                              ot_ops[nest_value(nest, i)->code].rule == RULE_POSITION;
-    bool is_narrow = has_shape(chooser, LOOP_NARROW) ||
-                     (wants_one_register && nest->target->vector_lanes < LANES);
+        searches |= nest_value(nest, i)->kind == VALUE_REDUCE &&
+                    ot_ops[nest_value(nest, i)->code].rule == RULE_POSITION;
+    bool is_narrow =
+        has_shape(chooser, LOOP_NARROW) || (searches && nest->target->vector_lanes < LANES);
     int lanes = size_is(nest->elements, 1) ? 1 : is_narrow ? LANES / 2 : LANES;
     while (lanes > 1 && nest_size_is_literal(nest, axis) && lanes / 2 >= extent_of(chooser, axis))
         lanes /= 2;
@@ -113,13 +113,13 @@ static double element_cost(const struct chooser *chooser, const struct candidate
 static struct candidate best_along(struct chooser *chooser, int axis)
 {
     const struct nest *nest = chooser->nest;
-    struct candidate best = {.axis = axis, .lanes = lanes_for(chooser, axis, STAGE_NONE)};
+    struct candidate best = {.axis = axis, .lanes = lanes_for(chooser, axis)};
     best.cost = element_cost(chooser, &best);
     for (int other = 0; other < nest->rank && !has_shape(chooser, LOOP_ROWS); other++) {
         bool is_short =
             size_high(nest->sizes[other]) <= MAX_SHORT_ROW && choose_whether(chooser, true);
-        struct candidate way = {axis, .staging = is_short ? STAGE_SHORT_ROWS : STAGE_TILE, other};
-        way.lanes = lanes_for(chooser, axis, way.staging);
+        struct candidate way = {axis, best.lanes, is_short ? STAGE_SHORT_ROWS : STAGE_TILE, other,
+                                0};
         if (other == axis || !can_stage(chooser, &way))
             continue;
         way.cost = element_cost(chooser, &way);

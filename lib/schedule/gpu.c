@@ -99,6 +99,11 @@ static void place_reduction(struct chooser *chooser)
     else
         threads = steps <= 2 ? 1 : steps <= 32 ? 8 : steps <= 512 ? WARP : GPU_GROUP_SIZE;
     ot_place_loops(chooser, ~nest->reduced);
+    /* Few rows get larger teams, which spreads them over the card. */
+    int64_t rows = size_hint(ot_count_tasks(chooser));
+    if (!schedule->interleaves_teams && steps > GPU_GROUP_SIZE / 2 &&
+        rows * threads < (int64_t)nest->target->compute_units * GPU_GROUP_SIZE)
+        threads = GPU_GROUP_SIZE;
     ot_place_loops(chooser, nest->reduced & ~(1U << axis));
     ot_place_loop(chooser, axis, 0)->threads = ot_choose_power(chooser, threads, 1, GPU_GROUP_SIZE);
 }
