@@ -23,12 +23,10 @@ enum exit_status survey_program(struct program *program, struct survey *survey)
 }
 
 static enum exit_status check(const struct survey *survey, const struct options *options,
-                              struct findings *findings, struct text *json)
+                              struct findings *findings)
 {
-    if (!ot_check_program(survey, findings) || (options->json && !ot_findings_json(findings, json)))
-        return report_program_error(survey->program);
-    enum exit_status status = report_findings(findings);
-    return !options->json || save_text(options->json, json) ? status : EXIT_BAD_INPUT;
+    return ot_check_program(survey, findings) ? report_findings(findings, options)
+                                              : report_program_error(survey->program);
 }
 
 /* No wait repairs a use after free, so a program with one replaces no file. */
@@ -40,7 +38,7 @@ static enum exit_status fix(const struct survey *survey, const struct options *o
     const char *path = options->in_place ? options->file : options->output;
     if (!path)
         print_result(out);
-    enum exit_status status = report_findings(findings);
+    enum exit_status status = report_findings(findings, NULL);
     if (path && status != EXIT_FINE)
         fprintf(stderr, "optrace: note: errors remain, so '%s' is not written\n", path);
     else if (path && !save_text(path, out))
@@ -73,7 +71,7 @@ enum exit_status inspect_program(struct program *program, const struct options *
     struct text out = {0};
     enum exit_status status = survey_program(program, &survey);
     if (status == EXIT_FINE && options->command == COMMAND_CHECK)
-        status = check(&survey, options, &findings, &out);
+        status = check(&survey, options, &findings);
     else if (status == EXIT_FINE && options->command == COMMAND_FIX)
         status = fix(&survey, options, &findings, &out);
     else if (status == EXIT_FINE)

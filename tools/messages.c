@@ -52,18 +52,38 @@ enum exit_status report_program_error(const struct program *program)
     return take_status();
 }
 
-enum exit_status report_findings(const struct findings *findings)
+bool save_report(const struct report *report, const json_t *failures, const struct options *options)
 {
-    struct text messages = {0};
-    bool has_error = false;
-    for (uint32_t i = 0; i < findings->list.count; i++) {
-        has_error |= finding_is_error(&findings->list.items[i]);
-        ot_finding_describe(findings->survey, &findings->list.items[i], &messages);
-        if (messages.bytes.count > MESSAGE_BATCH_BYTES)
-            print_message(&messages);
+    struct text json = {0}, sarif = {0};
+    if (report->wants_json)
+        ot_report_json(report, &json);
+    if (report->wants_sarif)
+        ot_report_sarif(report, failures, &sarif);
+    bool ok = (!report->wants_json || save_text(options->json, &json)) &&
+              (!report->wants_sarif || save_text(options->sarif, &sarif));
+    ot_text_release(&json);
+    ot_text_release(&sarif);
+    return ok;
+}
+
+enum exit_status report_findings(const struct findings *findings, const struct options *options)
+{
+    struct report report = {.wants_json = options && options->json,
+                            .wants_sarif = options && options->sarif};
+    bool ok = true;
+    for (uint32_t i = 0; ok && i < findings->list.count; i++) {
+        ok = ot_report_program_finding(&report, findings->survey, &findings->list.items[i]);
+        if (report.text.bytes.count > MESSAGE_BATCH_BYTES)
+            print_message(&report.text);
     }
-    print_message(&messages);
-    return has_error ? EXIT_FAULTY_PROGRAM : EXIT_FINE;
+    print_message(&report.text);
+    enum exit_status status = report.counts[SEVERITY_ERROR] ? EXIT_FAULTY_PROGRAM : EXIT_FINE;
+    if (!ok)
+        status = report_program_error(findings->survey->program);
+    else if (options && !save_report(&report, NULL, options))
+        status = EXIT_BAD_INPUT;
+    ot_report_release(&report);
+    return status;
 }
 
 bool report_unwritable(const char *path)

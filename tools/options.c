@@ -16,24 +16,27 @@ static const struct option known_options[] = {
     {"in", required_argument, NULL, 'i'},
     {"in-place", no_argument, NULL, 'I'},
     {"json", required_argument, NULL, 'j'},
+    {"no-page-guard", no_argument, NULL, 'G'},
     {"out", required_argument, NULL, 'O'},
     {"output", required_argument, NULL, 'o'},
     {"prune", no_argument, NULL, 'p'},
     {"repair", no_argument, NULL, 'r'},
+    {"sarif", required_argument, NULL, 'F'},
     {"size", required_argument, NULL, 'n'},
     {"stats", required_argument, NULL, 's'},
     {"strict", no_argument, NULL, 'S'},
     {"suppressions", required_argument, NULL, 'u'},
     {"timeline", required_argument, NULL, 't'},
     {"version", no_argument, NULL, 'V'},
+    {"write-suppressions", required_argument, NULL, 'w'},
     {0},
 };
 
 /* By the letters above. */
 static const char *const options_of_command[] = {
-    [COMMAND_DEVICES] = "n", [COMMAND_RUN] = "neiOst", [COMMAND_CHECK] = "nj",
-    [COMMAND_FIX] = "npoI",  [COMMAND_SHOW] = "na",    [COMMAND_RECORD] = "nojrSut"};
-static const char options_of_watched_check[] = "njrSut";
+    [COMMAND_DEVICES] = "n", [COMMAND_RUN] = "neiOst", [COMMAND_CHECK] = "njF",
+    [COMMAND_FIX] = "npoI",  [COMMAND_SHOW] = "na",    [COMMAND_RECORD] = "nojrSutFGw"};
+static const char options_of_watched_check[] = "njrSutFGw";
 
 void print_help(void)
 {
@@ -49,6 +52,7 @@ void print_help(void)
           "    --timeline F.json     write what ran when, as Chrome trace JSON\n"
           "  check FILE            report races and other faults\n"
           "    --json F.json         write the findings too\n"
+          "    --sarif F.sarif       write them as SARIF, for a CI service\n"
           "  fix FILE              print the file with the missing waits added\n"
           "    -o F                  write it to a file instead\n"
           "    --in-place            replace FILE with it\n"
@@ -57,8 +61,11 @@ void print_help(void)
           "                        (dot) or its kernels (opencl, cuda)\n"
           "  check -- PROGRAM...   run an OpenCL program, and report its races\n"
           "    --json F.json         write the findings too\n"
+          "    --sarif F.sarif       write them as SARIF, for a CI service\n"
           "    --strict              fail on warnings too\n"
           "    --suppressions F      hide the findings that a file lists\n"
+          "    --write-suppressions F  write a file that hides today's findings\n"
+          "    --no-page-guard       protect no pages, as under a debugger\n"
           "    --repair              add the missing waits as the program runs\n"
           "    --timeline F.json     write what ran when, as Chrome trace JSON\n"
           "  record -o FILE -- PROGRAM...\n"
@@ -70,7 +77,8 @@ void print_help(void)
           "\n"
           "The FILE '-' is standard input. No output may be an input or another output.\n"
           "Exit status: 0 fine, 1 errors found in the program, 2 bad input or usage,\n"
-          "3 the device failed. With a PROGRAM: 1 if errors were found, otherwise its own.\n",
+          "3 the device failed. With a PROGRAM: 1 if errors were found, 2 if it was not\n"
+          "fully checked, and otherwise its own.\n",
           stdout);
 }
 
@@ -140,6 +148,12 @@ static bool take_option(int letter, const char *word, struct options *options)
         return true;
     case 'e':
         return options->eager = true;
+    case 'F':
+        return (options->sarif = optarg);
+    case 'G':
+        return options->no_page_guard = true;
+    case 'w':
+        return (options->new_suppressions = optarg);
     case 'h':
         return options->wants_help = true;
     case 'i':

@@ -165,6 +165,8 @@ static bool check_with(const struct options *options, const char *extra)
     bool ok = add_streams(&files, options) && add_settings(&files, options) &&
               add_option(&files, options, "-o", options->output) &&
               add_option(&files, options, "--json", options->json) &&
+              add_option(&files, options, "--sarif", options->sarif) &&
+              add_option(&files, options, "--write-suppressions", options->new_suppressions) &&
               add_option(&files, options, "--stats", options->stats) &&
               add_option(&files, options, "--timeline", options->timeline) &&
               add_option(&files, options, "another process's file", extra);

@@ -190,7 +190,7 @@ static enum exit_status rehearse(struct program *program)
     struct findings findings = {0};
     enum exit_status status = survey_program(program, &survey);
     if (status == EXIT_FINE)
-        status = ot_check_lifetimes(&survey, &findings) ? report_findings(&findings)
+        status = ot_check_lifetimes(&survey, &findings) ? report_findings(&findings, NULL)
                                                         : report_program_error(program);
     ARRAY_RELEASE(findings.list);
     ot_survey_release(&survey);

@@ -1,7 +1,7 @@
 /* A suppressions file has a line for each finding to hide: KIND PATTERN [PATTERN]. */
 #include "watch.h"
 
-#include <fnmatch.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -71,15 +71,17 @@ static bool read_line(struct suppressions *suppressions, struct span text, uint3
     size_t count = split(text, &words);
     if (count == 0)
         return true;
-    struct suppression rule = {.line = line, .words = {ot_text_take(&words)}};
-    if (!rule.words[0] || !ARRAY_RESERVE(suppressions->list, 1)) {
-        ot_free(rule.words[0]);
+    const char *kind = ot_text_take(&words);
+    if (!kind || !ARRAY_RESERVE(suppressions->list, 1)) {
+        ot_free((void *)kind);
         return report_error(suppressions->path) == EXIT_FINE;
     }
-    for (size_t i = 1; i < count && i < COUNT_OF(rule.words); i++)
-        rule.words[i] = strchr(rule.words[i - 1], '\0') + 1;
-    suppressions->list.items[suppressions->list.count++] = rule;
-    if (!check_kind(suppressions, line, rule.words[0]))
+    struct suppression rule = {kind, {"", ""}};
+    for (size_t i = 0; i + 1 < count && i < COUNT_OF(rule.patterns); i++)
+        rule.patterns[i] = strchr(i ? rule.patterns[0] : kind, '\0') + 1;
+    suppressions->list.items[suppressions->list.count++] =
+        (struct suppression_line){rule, line, false};
+    if (!check_kind(suppressions, line, kind))
         return false;
     return count == 2 || count == 3 ||
            refuse(suppressions, line, count == 1 ? "a pattern is missing" : "too many patterns",
@@ -88,65 +90,45 @@ static bool read_line(struct suppressions *suppressions, struct span text, uint3
 
 bool load_suppressions(struct suppressions *suppressions, const char *path)
 {
-    struct source source = {0};
     *suppressions = (struct suppressions){.path = path};
-    bool ok = !path || ot_source_load(&source, path);
+    struct source *source = &suppressions->source;
+    bool ok = !path || ot_source_load(source, path);
     if (!ok)
         report_error(path);
-    for (uint32_t line = 1; ok && path && line <= source_line_count(&source); line++)
-        ok = read_line(suppressions, ot_source_line(&source, line), line);
-    ot_source_release(&source);
+    for (uint32_t line = 1; ok && path && line <= source_line_count(source); line++)
+        ok = read_line(suppressions, ot_source_line(source, line), line);
     return ok;
 }
 
-/* A path matches by any of its endings, such as its last name alone. */
-static bool matches_path(const char *pattern, const char *path)
+bool pass_suppressions(const struct suppressions *suppressions, const char *folder)
 {
-    while (fnmatch(pattern, path, 0) != 0) {
-        path = strchr(path, '/');
-        if (!path)
-            return false;
-        path++;
+    struct text words = {0};
+    for (uint32_t i = 0; i < suppressions->list.count; i++) {
+        const struct suppression *rule = &suppressions->list.items[i].rule;
+        const char *parts[] = {rule->kind, rule->patterns[0], rule->patterns[1]};
+        for (size_t k = 0; k < COUNT_OF(parts); k++)
+            ot_text_append(&words, parts[k], strlen(parts[k]) + 1);
     }
-    return true;
-}
-
-static bool matches_call(const char *pattern, const json_t *finding, const char *prefix)
-{
-    static const char *const names[] = {"function", "kernel", "caller", "file"};
-    char key[32], place[PLACE_BYTES + 32];
-    const char *name = "";
-    if (!pattern)
-        return true;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        snprintf(key, sizeof key, "%s%s", prefix, names[i]);
-        name = text_in(finding, key);
-        if (*name && matches_path(pattern, name))
-            return true;
-    }
-    snprintf(key, sizeof key, "%sline", prefix);
-    snprintf(place, sizeof place, "%s:%" JSON_INTEGER_FORMAT, name,
-             json_integer_value(json_object_get(finding, key)));
-    return matches_path(pattern, place);
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "%s/" CHANNEL_SUPPRESSIONS, folder);
+    bool ok = !suppressions->list.count || save_text(path, &words);
+    ot_text_release(&words);
+    return ok;
 }
 
 bool is_suppressed(struct suppressions *suppressions, const json_t *finding)
 {
     bool is_hidden = false;
-    for (uint32_t i = 0; i < suppressions->list.count; i++) {
-        struct suppression *rule = &suppressions->list.items[i];
-        const char *first = rule->words[1], *second = rule->words[2];
-        if (fnmatch(rule->words[0], text_in(finding, "kind"), 0) == 0 &&
-            ((matches_call(first, finding, "") && matches_call(second, finding, "other_")) ||
-             (matches_call(first, finding, "other_") && matches_call(second, finding, ""))))
-            is_hidden = rule->is_used = true;
-    }
+    for (uint32_t i = 0; i < suppressions->list.count; i++)
+        if (ot_suppression_matches(&suppressions->list.items[i].rule, finding))
+            is_hidden = suppressions->list.items[i].is_used = true;
     return is_hidden;
 }
 
 void release_suppressions(struct suppressions *suppressions)
 {
     for (uint32_t i = 0; i < suppressions->list.count; i++)
-        ot_free(suppressions->list.items[i].words[0]);
+        ot_free((void *)suppressions->list.items[i].rule.kind);
     ARRAY_RELEASE(suppressions->list);
+    ot_source_release(&suppressions->source);
 }

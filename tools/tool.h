@@ -31,13 +31,13 @@ struct assignments {
 struct options {
     enum command command;
     bool wants_help, wants_version;
-    const char *file, *output, *json, *stats;
+    const char *file, *output, *json, *sarif, *stats;
     enum form form;
     bool eager, prune, in_place;
     struct assignments sizes, inputs, outputs;
     char **watched; /* the program after '--', and its arguments */
-    const char *suppressions, *timeline;
-    bool repair, strict;
+    const char *suppressions, *new_suppressions, *timeline;
+    bool repair, strict, no_page_guard;
 };
 
 /* In options.c. Says what is wrong, if anything is. */
@@ -48,8 +48,12 @@ void release_options(struct options *options);
 /* In messages.c. These print the thread's error, clear it and give the exit status for it. */
 enum exit_status report_error(const char *subject);
 enum exit_status report_program_error(const struct program *program);
-/* Prints the findings, and gives the exit status for them. */
-enum exit_status report_findings(const struct findings *findings);
+/* Prints the findings, and gives the exit status for them. The options, or null, may ask for files.
+ */
+enum exit_status report_findings(const struct findings *findings, const struct options *options);
+/* Writes the files that the options ask for, and says why if that fails. See ot_report_sarif. */
+bool save_report(const struct report *report, const json_t *failures,
+                 const struct options *options);
 /* Prints and empties a text, on stdout or stderr. */
 void print_result(struct text *text);
 void print_message(struct text *text);

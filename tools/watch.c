@@ -1,8 +1,6 @@
 /* Runs a program under the OpenCL layer, and stays out of its way until it has ended. */
 #include "watch.h"
 
-#include "layer/channel.h"
-
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
@@ -13,9 +11,13 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
-#define LAYER_FILE "optrace-layer.so"
+#define PRELOAD_FILE "optrace-preload.so"
+
+/* Loading a driver takes longer than the least pause between two looks at the processes. */
+enum { LEAST_PAUSE_NANOSECONDS = 4 * 1000 * 1000, PAUSE_PER_LOOK = 30 };
 
 static bool complain(const char *what, const char *subject)
 {
@@ -24,36 +26,67 @@ static bool complain(const char *what, const char *subject)
 }
 
 /* Near the command comes first, so that a build tree or a moved installation finds its own. */
-static bool find_layer(char found[PATH_MAX])
+static bool find_library(const char *name, char found[PATH_MAX])
 {
-    static const char *const near[] = {"layer/.libs", "../layer/.libs", "../lib/liboptrace"};
+    static const char *const near[] = {"layer/.libs", "../layer/.libs", "layer", "../layer",
+                                       "../lib/liboptrace"};
     char command[PATH_MAX], path[PATH_MAX + 64];
     char *slash = realpath("/proc/self/exe", command) ? strrchr(command, '/') : NULL;
     for (size_t i = 0; slash && i < COUNT_OF(near); i++) {
-        snprintf(path, sizeof path, "%.*s/%s/" LAYER_FILE, (int)(slash - command), command,
-                 near[i]);
+        snprintf(path, sizeof path, "%.*s/%s/%s", (int)(slash - command), command, near[i], name);
         if (realpath(path, found))
             return true;
     }
-    if (realpath(LAYER_FOLDER "/" LAYER_FILE, found))
+    snprintf(path, sizeof path, "%s/%s", LAYER_FOLDER, name);
+    if (realpath(path, found))
         return true;
-    complain("cannot find the layer", LAYER_FOLDER "/" LAYER_FILE);
+    complain("cannot find the layer", path);
     fputs("  hint: it is built only with OpenCL, and with headers that have CL/cl_layer.h\n",
           stderr);
     return false;
 }
 
-/* The loader calls the last of its layers first, so ours sees the program's own calls. */
-static bool load_layer(const char *layer)
+static bool add_to_list(const char *variable, const char *item)
 {
-    const char *others = getenv("OPENCL_LAYERS");
+    const char *others = getenv(variable);
+    if (others && strstr(others, item))
+        return true;
     struct text list = {0};
-    if (others && *others && !strstr(others, layer))
-        ot_text_printf(&list, "%s:", others);
-    ot_text_add(&list, others && strstr(others, layer) ? others : layer);
-    bool ok = !list.failed && setenv("OPENCL_LAYERS", ot_text_string(&list), 1) == 0;
+    ot_text_printf(&list, "%s%s%s", others ? others : "", others && *others ? ":" : "", item);
+    bool ok = !list.failed && setenv(variable, ot_text_string(&list), 1) == 0;
     ot_text_release(&list);
-    return ok || complain("cannot set", "OPENCL_LAYERS");
+    return ok || complain("cannot set", variable);
+}
+
+static bool set_flag(const char *variable, bool is_set)
+{
+    return (is_set ? setenv(variable, "1", 1) : unsetenv(variable)) == 0 ||
+           complain("cannot set", variable);
+}
+
+/* LD_PRELOAD cannot hold a path with a space, so such a one goes by a link in the folder. */
+static bool preload(const char *folder)
+{
+    char library[PATH_MAX], link[PATH_MAX + 32];
+    snprintf(link, sizeof link, "%s/" PRELOAD_FILE, folder);
+    if (!find_library(PRELOAD_FILE, library))
+        return false;
+    bool is_plain = !strpbrk(library, " :");
+    if (!is_plain && (strpbrk(link, " :") || symlink(library, link) != 0))
+        return true;
+    return add_to_list("LD_PRELOAD", is_plain ? library : link) &&
+           add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0");
+}
+
+/* The loader calls the last of its layers first, so ours sees the program's own calls. */
+static bool load_layer(const char *folder, const struct options *options)
+{
+    char layer[PATH_MAX];
+    return find_library(LAYER_FILE, layer) && add_to_list("OPENCL_LAYERS", layer) &&
+           set_flag(CHANNEL_REPAIR, options->repair) &&
+           set_flag(CHANNEL_LIST_ALL, options->new_suppressions) &&
+           set_flag(CHANNEL_NO_GUARD, options->no_page_guard) &&
+           (options->no_page_guard || preload(folder));
 }
 
 static bool make_folder(char folder[PATH_MAX])
@@ -74,13 +107,30 @@ static void remove_folder(const char *folder)
     rmdir(folder);
 }
 
+static int64_t own_nanoseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+/* Gives the pause until the next look, which keeps them to a small share of one processor. */
+static struct timespec look_at_processes(struct census *census, pid_t child)
+{
+    int64_t before = own_nanoseconds();
+    take_census(census, child);
+    int64_t pause = LEAST_PAUSE_NANOSECONDS + PAUSE_PER_LOOK * (own_nanoseconds() - before);
+    return (struct timespec){pause / 1000000000, pause % 1000000000};
+}
+
 /* A signal from the terminal reaches the program by itself. One from a process is passed on. */
-static int wait_for(pid_t child, const sigset_t *signals)
+static int wait_for(pid_t child, const sigset_t *signals, struct census *census)
 {
     int outcome = 0;
     while (waitpid(child, &outcome, WNOHANG) == 0) {
         siginfo_t info;
-        int number = sigwaitinfo(signals, &info);
+        struct timespec pause = look_at_processes(census, child);
+        int number = sigtimedwait(signals, &info, &pause);
         bool is_sent = number > 0 && info.si_code <= 0 && info.si_pid != child;
         if (number != SIGCHLD && (is_sent || (number == SIGHUP && getsid(0) == getpid())))
             kill(child, number);
@@ -88,7 +138,7 @@ static int wait_for(pid_t child, const sigset_t *signals)
     return outcome;
 }
 
-static bool run(char **words, int *outcome)
+static bool run(char **words, int *outcome, struct census *census)
 {
     static const int passed[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
                                  SIGUSR2, SIGALRM, SIGWINCH, SIGCHLD};
@@ -108,7 +158,7 @@ static bool run(char **words, int *outcome)
     errno = error;
     if (error)
         return complain("cannot run", words[0]);
-    *outcome = wait_for(child, &signals);
+    *outcome = wait_for(child, &signals, census);
     return true;
 }
 
@@ -129,22 +179,22 @@ static int end_like(int outcome)
 
 int watch_program(const struct options *options)
 {
-    char layer[PATH_MAX], folder[PATH_MAX];
+    char folder[PATH_MAX];
+    struct census census = {0};
     struct suppressions suppressions;
     enum exit_status status = EXIT_BAD_INPUT;
     int outcome = 0;
-    if (load_suppressions(&suppressions, options->suppressions) && find_layer(layer) &&
-        load_layer(layer) &&
-        (options->repair ? setenv(CHANNEL_REPAIR, "1", 1) : unsetenv(CHANNEL_REPAIR)) == 0 &&
-        make_folder(folder)) {
-        if (stage_files(folder, options) && run(options->watched, &outcome)) {
+    if (load_suppressions(&suppressions, options->suppressions) && make_folder(folder)) {
+        if (load_layer(folder, options) && pass_suppressions(&suppressions, folder) &&
+            stage_files(folder, options) && run(options->watched, &outcome, &census)) {
             bool is_published = publish_files(folder, options);
-            status = report_watch(folder, options, &suppressions);
+            status = report_watch(folder, options, &suppressions, &census);
             if (!is_published && status == EXIT_FINE)
                 status = EXIT_BAD_INPUT;
         }
         remove_folder(folder);
     }
+    release_census(&census);
     release_suppressions(&suppressions);
     return status == EXIT_FINE ? end_like(outcome) : (int)status;
 }

@@ -4,21 +4,29 @@
 
 #include "tool.h"
 
-#include <jansson.h>
+#include "check/suppression.h"
+#include "layer/channel.h"
 
-struct suppression {
-    uint32_t line;
-    char *words[3]; /* a kind, and one or two patterns; they share the first's memory */
+#include <sys/types.h>
+
+#define LAYER_FILE "optrace-layer.so"
+
+struct suppression_line {
+    struct suppression rule; /* its words share the memory of its kind */
+    uint32_t number;
     bool is_used;
 };
 
 struct suppressions {
     const char *path;
-    ARRAY(struct suppression) list;
+    struct source source;
+    ARRAY(struct suppression_line) list;
 };
 
 /* In suppressions.c. Says what is wrong, if anything is. Release them even then. */
 bool load_suppressions(struct suppressions *suppressions, const char *path);
+/* Leaves them in the folder for the layer. Says why if it fails. */
+bool pass_suppressions(const struct suppressions *suppressions, const char *folder);
 bool is_suppressed(struct suppressions *suppressions, const json_t *finding);
 void release_suppressions(struct suppressions *suppressions);
 
@@ -27,15 +35,17 @@ void release_suppressions(struct suppressions *suppressions);
 bool stage_files(const char *folder, const struct options *options);
 bool publish_files(const char *folder, const struct options *options);
 
+struct census {
+    json_t *drivers;  /* for each library's path, whether it is one */
+    json_t *suspects; /* for a process's id, why it may be unchecked */
+};
+
+/* In census.c. Looks once at the program and its children. It starts zeroed. */
+void take_census(struct census *census, pid_t program);
+void release_census(struct census *census);
+
 /* In watch_report.c. Prints what the layer has left in the folder. */
 enum exit_status report_watch(const char *folder, const struct options *options,
-                              struct suppressions *suppressions);
-
-/* Empty if the finding has no such text. */
-static inline const char *text_in(const json_t *finding, const char *key)
-{
-    const char *text = json_string_value(json_object_get(finding, key));
-    return text ? text : "";
-}
+                              struct suppressions *suppressions, const struct census *census);
 
 #endif

@@ -1,16 +1,12 @@
 /* Gathers what the layer found in all of a program's processes, and reports it. */
 #include "watch.h"
 
-#include "layer/channel.h"
+#include "core/json_text.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-struct tally {
-    size_t errors, warnings, suppressed;
-};
 
 static FILE *open_item(const char *folder, const char *kind, unsigned number)
 {
@@ -19,33 +15,56 @@ static FILE *open_item(const char *folder, const char *kind, unsigned number)
     return fopen(path, "rb");
 }
 
-/* Prints each file of a kind between two strings, and gives their count. */
-static unsigned print_items(const char *folder, const char *kind, const char *before,
-                            const char *after)
+/* Gives each file of a kind as a string. */
+static json_t *read_items(const char *folder, const char *kind)
 {
-    unsigned count = 0;
-    for (FILE *file; (file = open_item(folder, kind, count + 1)); count++) {
+    json_t *items = json_array();
+    FILE *file = NULL;
+    for (unsigned number = 1; (file = open_item(folder, kind, number)); number++) {
+        struct text text = {0};
         char bytes[BUFSIZ];
-        fputs(before, stderr);
         for (size_t got; (got = fread(bytes, 1, sizeof bytes, file));)
-            fprintf(stderr, "%.*s", (int)got, bytes);
-        fputs(after, stderr);
+            ot_text_append(&text, bytes, got);
+        json_array_append_new(items, ot_json_text(ot_text_string(&text)));
+        ot_text_release(&text);
         fclose(file);
     }
+    return items;
+}
+
+static size_t count_items(const char *folder, const char *kind)
+{
+    json_t *items = read_items(folder, kind);
+    size_t count = json_array_size(items);
+    json_decref(items);
     return count;
 }
 
-static json_int_t number_in(const json_t *finding, const char *key)
+/* Several processes may say the same. */
+static void print_lines(const char *before, const json_t *lines)
 {
-    return json_integer_value(json_object_get(finding, key));
+    json_t *printed = json_object();
+    struct text out = {0};
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        const char *line = json_string_value(json_array_get(lines, i));
+        if (json_object_get(printed, line))
+            continue;
+        json_object_set_new(printed, line, json_true());
+        ot_text_add(&out, before);
+        ot_add_printable(&out, line);
+        ot_text_add(&out, "\n");
+    }
+    print_message(&out);
+    json_decref(printed);
 }
 
 /* What a repeat in another process shares with it. */
 static char *identity_of(const json_t *finding)
 {
-    static const char *const keys[] = {
-        "kind",     "repaired",   "file",       "line",           "function",     "kernel",
-        "argument", "other_file", "other_line", "other_function", "other_kernel", "other_argument"};
+    static const char *const keys[] = {"kind",           "repaired",     "stack",
+                                       "through",        "function",     "kernel",
+                                       "argument",       "other_stack",  "other_through",
+                                       "other_function", "other_kernel", "other_argument"};
     json_t *values = json_array();
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         json_t *value = json_object_get(finding, keys[i]);
@@ -84,107 +103,106 @@ static bool gather(const char *folder, json_t *findings)
     return ok;
 }
 
-/* Names come from the program, so no control character of theirs reaches the terminal. */
-static void add_line(struct text *out, const char *start, size_t length)
+/* The lines of the file that was given stay, as they still hide their findings. */
+static void begin_suppressions(const struct suppressions *old, struct text *out)
 {
-    struct text line = {0};
-    ot_text_append(&line, start, length);
-    ot_add_printable(out, ot_text_string(&line));
-    ot_text_release(&line);
+    ot_text_add(out, old->path ? ot_text_string(&old->source.text) : "# KIND PATTERN [PATTERN]\n");
+    if (out->bytes.count && ot_text_string(out)[out->bytes.count - 1] != '\n')
+        ot_text_add(out, "\n");
 }
 
-static void print_finding(const json_t *finding)
+/* Gives how many are suppressed, and adds a line for each of the others to `rules`. */
+static size_t add_findings(json_t *findings, struct suppressions *suppressions,
+                           struct report *report, struct text *rules)
 {
-    struct text out = {0};
-    const char *message = text_in(finding, "message");
-    ot_add_printable(&out, text_in(finding, "file"));
-    if (number_in(finding, "line"))
-        ot_text_printf(&out, ":%" JSON_INTEGER_FORMAT, number_in(finding, "line"));
-    ot_text_printf(&out, ": %s: ", text_in(finding, "severity"));
-    add_line(&out, message, strcspn(message, "\n"));
-    if (number_in(finding, "count") > 1)
-        ot_text_printf(&out, " (%" JSON_INTEGER_FORMAT " times)", number_in(finding, "count"));
-    ot_text_printf(&out, " [%s]", text_in(finding, "kind"));
-    while ((message = strchr(message, '\n'))) {
-        message++;
-        ot_text_add(&out, "\n  ");
-        add_line(&out, message, strcspn(message, "\n"));
-    }
-    ot_text_printf(&out, "\n  hint: %s\n", text_in(finding, "hint"));
-    print_message(&out);
-}
-
-static struct tally print_findings(json_t *findings, struct suppressions *suppressions,
-                                   struct text *json)
-{
-    struct tally tally = {0};
-    ot_text_add(json, "{\"findings\": [");
+    size_t suppressed = 0;
     for (void *at = json_object_iter(findings); at; at = json_object_iter_next(findings, at)) {
-        const json_t *finding = json_object_iter_value(at);
-        if (is_suppressed(suppressions, finding)) {
-            tally.suppressed++;
-            continue;
+        json_t *object = json_object_iter_value(at);
+        struct finding finding;
+        if (is_suppressed(suppressions, object)) {
+            suppressed++;
+        } else if (ot_finding_from_json(object, &finding) &&
+                   ot_report_add(report, &finding, NULL)) {
+            ot_suppression_write(object, rules);
+            print_message(&report->text);
         }
-        print_finding(finding);
-        char *object = json_dumps(finding, 0);
-        json->failed |= !object;
-        ot_text_printf(json, "%s\n  %s", tally.errors + tally.warnings ? "," : "",
-                       object ? object : "");
-        free(object);
-        if (strcmp(text_in(finding, "severity"), "error") == 0)
-            tally.errors++;
-        else
-            tally.warnings++;
     }
-    ot_text_add(json, tally.errors + tally.warnings ? "\n]}\n" : "]}\n");
     for (uint32_t i = 0; i < suppressions->list.count; i++)
         if (!suppressions->list.items[i].is_used)
             fprintf(stderr, "%s:%u: note: this suppression matched nothing\n", suppressions->path,
-                    suppressions->list.items[i].line);
-    return tally;
+                    suppressions->list.items[i].number);
+    return suppressed;
+}
+
+/* The reasons why the run was not checked in full. */
+static json_t *list_failures(const char *folder, const struct census *census)
+{
+    json_t *failures = read_items(folder, CHANNEL_FAILURE),
+           *loaded = read_items(folder, CHANNEL_LOADED);
+    json_t *unchecked = census->suspects ? json_copy(census->suspects) : json_object();
+    for (size_t i = 0; i < json_array_size(loaded); i++)
+        json_object_del(unchecked, json_string_value(json_array_get(loaded, i)));
+    for (void *at = json_object_iter(unchecked); at; at = json_object_iter_next(unchecked, at))
+        json_array_append(failures, json_object_iter_value(at));
+    json_decref(unchecked);
+    json_decref(loaded);
+    return failures;
 }
 
 /* Gives whether the run checked nothing. */
-static bool print_outcome(const char *folder, struct tally tally)
+static bool print_outcome(const char *folder, const struct report *report, size_t suppressed,
+                          bool has_failed)
 {
-    if (!print_items(folder, CHANNEL_LOADED, "", "")) {
-        fputs("optrace: warning: the layer never loaded, so nothing was checked\n"
-              "  hint: the program must call OpenCL through an ICD loader that knows layers "
-              "(ocl-icd 2.3 or later), and keep OPENCL_LAYERS in its environment\n",
-              stderr);
+    if (!count_items(folder, CHANNEL_LOADED)) {
+        fprintf(stderr, "optrace: warning: the layer never loaded%s, so nothing was checked\n",
+                has_failed ? "" : " and no OpenCL driver was seen");
         return true;
     }
-    if (!print_items(folder, CHANNEL_WORKER, "", "")) {
+    if (!count_items(folder, CHANNEL_WORKER)) {
         fputs("optrace: warning: the program made no OpenCL queue, so nothing was checked\n",
               stderr);
         return true;
     }
-    fprintf(stderr, "optrace: %zu error%s, %zu warning%s", tally.errors,
-            tally.errors == 1 ? "" : "s", tally.warnings, tally.warnings == 1 ? "" : "s");
-    if (tally.suppressed)
-        fprintf(stderr, ", %zu suppressed", tally.suppressed);
+    size_t errors = report->counts[SEVERITY_ERROR], warnings = report->counts[SEVERITY_WARNING];
+    fprintf(stderr, "optrace: %zu error%s, %zu warning%s", errors, errors == 1 ? "" : "s", warnings,
+            warnings == 1 ? "" : "s");
+    if (suppressed)
+        fprintf(stderr, ", %zu suppressed", suppressed);
     fputc('\n', stderr);
     return false;
 }
 
 enum exit_status report_watch(const char *folder, const struct options *options,
-                              struct suppressions *suppressions)
+                              struct suppressions *suppressions, const struct census *census)
 {
-    json_t *findings = json_object();
-    struct text json = {0};
-    bool ok = gather(folder, findings);
-    bool has_timeline = print_items(folder, CHANNEL_SUMMARY, "", "");
-    struct tally tally = print_findings(findings, suppressions, &json);
-    print_items(folder, CHANNEL_NOTE, "optrace: note: ", "\n");
-    ok &= !print_items(folder, CHANNEL_FAILURE, "optrace: error: ", "\n");
-    ok &= !options->json || save_text(options->json, &json);
-    bool is_idle = print_outcome(folder, tally);
-    if (options->timeline && !has_timeline && !is_idle)
+    json_t *findings = json_object(), *failures = list_failures(folder, census);
+    json_t *summaries = read_items(folder, CHANNEL_SUMMARY),
+           *notes = read_items(folder, CHANNEL_NOTE);
+    struct report report = {.wants_json = options->json, .wants_sarif = options->sarif};
+    struct text rules = {0};
+    bool ok = gather(folder, findings), has_failed = json_array_size(failures);
+    for (size_t i = 0; i < json_array_size(summaries); i++)
+        fputs(json_string_value(json_array_get(summaries, i)), stderr);
+    begin_suppressions(suppressions, &rules);
+    size_t suppressed = add_findings(findings, suppressions, &report, &rules);
+    print_lines("optrace: note: ", notes);
+    print_lines("optrace: error: ", failures);
+    ok = ok && (!ot_failed() || report_error("optrace") == EXIT_FINE) &&
+         save_report(&report, failures, options) &&
+         (!options->new_suppressions || save_text(options->new_suppressions, &rules));
+    bool is_idle = print_outcome(folder, &report, suppressed, has_failed);
+    if (options->timeline && !json_array_size(summaries) && !is_idle)
         fputs("optrace: warning: there is no timeline, as the program did not end by exit()\n",
               stderr);
-    ot_text_release(&json);
-    json_decref(findings);
-    if (tally.errors || (options->strict && (tally.warnings || is_idle)))
+    bool is_faulty =
+        report.counts[SEVERITY_ERROR] ||
+        (options->strict && !has_failed && (report.counts[SEVERITY_WARNING] || is_idle));
+    ot_report_release(&report);
+    ot_text_release(&rules);
+    json_t *values[] = {findings, failures, summaries, notes};
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        json_decref(values[i]);
+    if (is_faulty)
         return EXIT_FAULTY_PROGRAM;
-    return ok ? EXIT_FINE : EXIT_BAD_INPUT;
+    return ok && !has_failed ? EXIT_FINE : EXIT_BAD_INPUT;
 }

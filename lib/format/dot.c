@@ -103,7 +103,7 @@ static void draw_action(struct picture *picture, const struct action *action)
         add_wait(picture, end_of(picture, lane), node);
 }
 
-static void draw_race(struct picture *picture, const struct finding *finding)
+static void draw_race(struct picture *picture, const struct program_finding *finding)
 {
     const struct survey *survey = picture->survey;
     const struct action *later = &survey->actions.items[finding->subject];

@@ -9,9 +9,9 @@ static bool add_finding(struct findings *findings, enum finding_kind kind, uint3
 {
     const struct action *actions = findings->survey->actions.items;
     return ARRAY_PUSH(findings->list,
-                      (struct finding){kind, actions[action].statement,
-                                       other == NO_INDEX ? NO_INDEX : actions[other].statement,
-                                       action, other});
+                      (struct program_finding){
+                          kind, actions[action].statement,
+                          other == NO_INDEX ? NO_INDEX : actions[other].statement, action, other});
 }
 
 /* Real races are sought without the wide accesses, whose mends could hide them. */
@@ -66,7 +66,7 @@ static bool add_unwritten_reads(struct findings *findings)
 
 static int by_statement(const void *left, const void *right)
 {
-    const struct finding *a = left, *b = right;
+    const struct program_finding *a = left, *b = right;
     uint32_t keys[][2] = {{a->statement, b->statement},
                           {a->kind, b->kind},
                           {a->other_statement, b->other_statement},
@@ -91,8 +91,8 @@ bool ot_check_lifetimes(const struct survey *survey, struct findings *findings)
     *findings = (struct findings){.survey = survey};
     for (uint32_t i = 0; i < program->late_uses.count; i++) {
         const struct late_use *use = &program->late_uses.items[i];
-        struct finding finding = {FINDING_USE_AFTER_FREE, use->statement,
-                                  program->names.items[use->name].freed_by, i, NO_INDEX};
+        struct program_finding finding = {FINDING_USE_AFTER_FREE, use->statement,
+                                          program->names.items[use->name].freed_by, i, NO_INDEX};
         if (!ARRAY_PUSH(findings->list, finding))
             return false;
     }

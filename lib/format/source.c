@@ -160,42 +160,10 @@ size_t ot_word_length(const char *at)
     return length;
 }
 
-int ot_printable_length(const char *at)
-{
-    const unsigned char *bytes = (const unsigned char *)at;
-    if (bytes[0] < 0x80)
-        return bytes[0] >= ' ' && bytes[0] != 0x7f;
-    static const uint32_t least[] = {0, 0, 0xa0, 0x800, 0x10000};
-    int length = 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
-    uint32_t code = bytes[0] & (0x7fU >> length);
-    for (int i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (bytes[i] & 0x3fU);
-    }
-    bool is_character = code >= least[length] && code <= 0x10ffff && (code & ~0x7ffU) != 0xd800;
-    return bytes[0] >= 0xc0 && bytes[0] < 0xf8 && is_character ? length : 0;
-}
-
 static const char *next_character(const char *at)
 {
     int length = ot_printable_length(at);
     return at + (length ? length : 1);
-}
-
-static void add_character(struct text *out, const char *at)
-{
-    int length = ot_printable_length(at);
-    if (length)
-        ot_text_append(out, at, (size_t)length);
-    else
-        ot_text_add(out, *at == '\t' ? " " : "?");
-}
-
-void ot_add_printable(struct text *out, const char *string)
-{
-    for (const char *at = string; *at; at = next_character(at))
-        add_character(out, at);
 }
 
 void ot_source_quote(const struct source *source, uint32_t offset, struct text *out)
@@ -217,7 +185,7 @@ void ot_source_quote(const struct source *source, uint32_t offset, struct text *
     const char *at = line.start;
     for (int i = 0; i < last; i++, at = next_character(at))
         if (i >= first)
-            add_character(out, at);
+            ot_add_printable_character(out, at);
     ot_text_printf(out, "%s\n  %*s^\n", last < total ? "..." : "",
                    caret - first + (first ? ELLIPSIS : 0), "");
 }

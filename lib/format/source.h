@@ -2,6 +2,7 @@
 #ifndef OT_FORMAT_SOURCE_H
 #define OT_FORMAT_SOURCE_H
 
+#include "check/printable.h"
 #include "core/text.h"
 
 enum { SOURCE_MOST_BYTES = 1 << 30, SOURCE_MOST_LINES = 1 << 25, LINE_MOST_BYTES = 1 << 24 };
@@ -42,9 +43,5 @@ void ot_source_quote(const struct source *source, uint32_t offset, struct text *
 
 /* The length of the letters, digits and underscores there. */
 size_t ot_word_length(const char *at);
-/* The bytes of the UTF-8 character there, or 0 if it is a control character or not well formed. */
-int ot_printable_length(const char *at);
-/* Adds the text with a question mark for each byte that is not printable. */
-void ot_add_printable(struct text *out, const char *string);
 
 #endif

@@ -42,10 +42,11 @@ static void check_fix(const struct survey *survey, bool prunes)
 static bool inspect(const struct survey *survey, size_t choice, struct text *out)
 {
     struct findings findings = {0};
-    bool ok = ot_check_program(survey, &findings) && ot_findings_json(&findings, out) &&
-              ot_show_picture(&findings, out);
+    bool ok = ot_check_program(survey, &findings) && ot_show_picture(&findings, out);
+    struct report report = {.wants_json = true, .wants_sarif = true};
     for (uint32_t i = 0; ok && i < findings.list.count; i++)
-        ot_finding_describe(survey, &findings.list.items[i], out);
+        ok = ot_report_program_finding(&report, survey, &findings.list.items[i]);
+    ot_report_release(&report);
     ARRAY_RELEASE(findings.list);
     if (ok)
         check_fix(survey, choice & 1);

@@ -7,10 +7,11 @@ static const json_t *finding(void)
 {
     static json_t *object;
     if (!object)
-        object = json_pack("{ss ss ss ss ss si ss ss si}", "kind", "race", "function",
-                           "clEnqueueNDRangeKernel", "kernel", "add_tiles", "caller", "step",
-                           "file", "src/vendor/io.c", "line", 88, "other_function",
-                           "clEnqueueReadBuffer", "other_file", "main.c", "other_line", 12);
+        object = json_pack("{ss ss ss s[{ss ss si} {ss si}] ss s[{ss si}]}", "kind", "race",
+                           "function", "clEnqueueNDRangeKernel", "kernel", "add_tiles", "stack",
+                           "function", "step", "file", "src/vendor/io.c", "line", 88, "file",
+                           "main.c", "line", 9, "other_function", "clEnqueueReadBuffer",
+                           "other_stack", "file", "main.c", "line", 12);
     return object;
 }
 

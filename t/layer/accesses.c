@@ -289,10 +289,6 @@ static void refused_call(bool right)
     consume(second, NULL);
 }
 
-#define RACE(name)          \
-    {                       \
-#name, "race", name \
-    }
 #define POSSIBLE_RACE(name)          \
     {                                \
 #name, "possible_race", name \

@@ -128,14 +128,14 @@ refuses() {
 # The installation is moved, so this holds only where bin and lib are neighbours.
 works_installed() {
     unset MAKEFLAGS MFLAGS MAKELEVEL
-    $MAKE -C "$top_builddir" install-pkglibLTLIBRARIES install-binPROGRAMS DESTDIR="$scratch/stage" &&
+    $MAKE -C "$top_builddir" install-pkglibLTLIBRARIES install-preloadDATA install-binPROGRAMS DESTDIR="$scratch/stage" &&
         exits_with 1 "$(find stage -name optrace)" check -- "$scenario" wait_list wrong &&
         contains stderr '[race]'
 }
 
 exports_two_functions() {
     nm -D --defined-only "$top_builddir/tools/layer/.libs/optrace-layer.so" >symbols &&
-        test "$(awk '{ printf "%s ", $3 }' symbols)" = 'clGetLayerInfo clInitLayer '
+        test "$(awk '{ printf "%s ", $3 }' symbols)" = 'clDeinitLayer clGetLayerInfo clInitLayer clInitLayerWithProperties '
 }
 
 check 'a race names both calls, their queues and the bytes' names_both_calls

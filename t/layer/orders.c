@@ -322,26 +322,125 @@ static void released_queue(bool right)
     MUST(clWaitForEvents(1, &produced));
 }
 
-/* More commands are unordered at once than the layer has lanes for. */
 static void crowd(bool right)
 {
     first = new_loose_queue();
     for (size_t i = 0; i < 1200; i++)
-        MUST(clEnqueueFillBuffer(first, buffer, "x", 1, i - (!right && i == 1199), 1, ALONE));
+        MUST(clEnqueueFillBuffer(first, buffer, "x", 1, !right && i == 600 ? 89 : i, 1, ALONE));
+}
+
+/* A driver that needs the flush would hang without it. */
+static void flush_if(bool right)
+{
+    char name[256] = "";
+    clGetDeviceInfo(device, CL_DEVICE_VERSION, sizeof name, name, NULL);
+    need(right || strstr(name, "PoCL") || strstr(name, "pocl"));
+    if (right)
+        MUST(clFlush(first));
+}
+
+static cl_event fill_unflushed(void)
+{
+    cl_event filled = NULL;
+    MUST(clEnqueueFillBuffer(first, buffer, "x", 1, 0, BYTES, 0, NULL, &filled));
+    return filled;
 }
 
 static void flush(bool right)
 {
-    cl_event filled = NULL;
-    MUST(clEnqueueFillBuffer(first, buffer, "x", 1, 0, BYTES, 0, NULL, &filled));
-    consume(second, filled);
-    if (right)
-        MUST(clFlush(first));
-    /* A driver that needs the flush would hang below. */
-    char name[256] = "";
-    clGetDeviceInfo(device, CL_DEVICE_VERSION, sizeof name, name, NULL);
-    need(right || strstr(name, "PoCL") || strstr(name, "pocl"));
+    consume(second, fill_unflushed());
+    flush_if(right);
     MUST(clFinish(second));
+}
+
+static void wait_for_callback(cl_event event)
+{
+    sem_init(&called, 0, 0);
+    MUST(clSetEventCallback(event, CL_COMPLETE, post, NULL));
+    sem_wait(&called);
+}
+
+static void flush_after_callback(bool right)
+{
+    cl_event consumed = consume(second, fill_unflushed());
+    flush_if(right);
+    wait_for_callback(consumed);
+    MUST(clFinish(second));
+}
+
+static void flush_before_first_poll(bool right)
+{
+    cl_event filled = fill_unflushed();
+    flush_if(right);
+    wait_for_callback(filled);
+    poll_until_complete(filled);
+}
+
+static void flush_behind_poll(bool right)
+{
+    cl_event consumed = consume(second, fill_unflushed());
+    flush_if(right);
+    poll_until_complete(consumed);
+}
+
+/* The command that the host waits for does not depend on the unflushed queue. */
+static void flush_beside_wait(bool right)
+{
+    cl_command_queue loose = new_loose_queue();
+    cl_event events[2] = {consume(loose, fill_unflushed())};
+    MUST(clEnqueueFillBuffer(loose, new_buffer(0), "x", 1, 0, BYTES, 0, NULL, &events[1]));
+    if (!right)
+        flush_if(false);
+    MUST(clWaitForEvents(1, &events[right]));
+    MUST(clFlush(first));
+    MUST(clFinish(loose));
+}
+
+/* Drivers need not call back for the commands behind an event that has failed. */
+static void failed_user_event(bool right)
+{
+    char version[256] = "";
+    MUST(clGetDeviceInfo(device, CL_DEVICE_VERSION, sizeof version, version, NULL));
+    need(strstr(version, "OpenCL 3.") != NULL);
+    cl_context own = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+    cl_command_queue queue = clCreateCommandQueue(own, device, 0, NULL);
+    cl_mem staging = clCreateBuffer(own, 0, BYTES, NULL, NULL);
+    cl_event gate = clCreateUserEvent(own, NULL);
+    sem_init(&called, 0, 0);
+    MUST(clSetContextDestructorCallback(own, post_when_closed, NULL));
+    MUST(clEnqueueWriteBuffer(queue, staging, CL_FALSE, 0, BYTES, host[0], 1, &gate, NULL));
+    MUST(clSetUserEventStatus(gate, -1));
+    MUST(clReleaseEvent(gate));
+    MUST(clReleaseMemObject(staging));
+    MUST(clReleaseCommandQueue(queue));
+    MUST(clReleaseContext(own));
+    sem_wait(&called);
+    wait_list(right);
+}
+
+/* One wait would order all four pairs. */
+static void hidden_races(bool right)
+{
+    MUST(clEnqueueWriteBuffer(first, buffer, CL_FALSE, 0, HALF, host[1], ALONE));
+    produce(first);
+    if (right)
+        MUST(clFinish(first));
+    MUST(clEnqueueCopyBuffer(second, buffer, new_buffer(0), 0, 0, BYTES, ALONE));
+    consume(second, NULL);
+}
+
+static __attribute__((noinline)) void race_on_new_buffer(bool right)
+{
+    buffer = new_buffer(0);
+    wait_list(right);
+    MUST(clFinish(second));
+}
+
+static void two_bugs(bool right)
+{
+    race_on_new_buffer(right); /* the first bug */
+    race_on_new_buffer(right); /* the second bug */
+    MUST(clFinish(first));
 }
 
 /* Host code in a queue may tell the program anything, so no race is certain after it. */
@@ -377,11 +476,6 @@ static void stale_read(bool right)
     printf("read %d\n", host[0][0]);
 }
 
-#define RACE(name)          \
-    {                       \
-#name, "race", name \
-    }
-
 const struct scenario order_scenarios[] = {
     RACE(in_order),
     RACE(wait_list),
@@ -411,7 +505,14 @@ const struct scenario order_scenarios[] = {
     RACE(released_queue),
     RACE(stale_read),
     RACE(crowd),
+    RACE(failed_user_event),
+    RACE(hidden_races),
+    RACE(two_bugs),
     {"flush", "unflushed_wait", flush},
+    {"flush_after_callback", "unflushed_wait", flush_after_callback},
+    {"flush_before_first_poll", "unflushed_wait", flush_before_first_poll},
+    {"flush_behind_poll", "unflushed_wait", flush_behind_poll},
+    {"flush_beside_wait", "unflushed_wait", flush_beside_wait},
     {"native_kernel", "possible_race", native_kernel},
     {"extension_function", "possible_race", extension_function},
     {0},

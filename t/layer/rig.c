@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 
 cl_device_id device;
 cl_context context;
@@ -21,6 +23,16 @@ void need(bool is_there)
 {
     if (!is_there)
         exit(EXIT_SKIP);
+}
+
+void need_protection_keys(void)
+{
+#ifdef __x86_64__
+    const int set_syscall_user_dispatch = 59;
+    need(pkey_alloc(0, 0) > 0 && prctl(set_syscall_user_dispatch, 0, 0, 0, 0) == 0);
+#else
+    need(false);
+#endif
 }
 
 cl_command_queue new_queue(cl_command_queue_properties properties)

@@ -7,6 +7,7 @@
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
 
+#include <dlfcn.h>
 #include <stdbool.h>
 
 enum { BYTES = 4096, HALF = BYTES / 2, EXIT_SKIP = 77 };
@@ -14,6 +15,9 @@ enum { BYTES = 4096, HALF = BYTES / 2, EXIT_SKIP = 77 };
 /* The end of a call that has no wait list and gives no event. */
 #define ALONE 0, NULL, NULL
 #define MUST(call) must(call, #call)
+
+/* A sanitizer has its own `free`, and reports what is used afterwards. */
+#define IS_SANITIZED (dlsym(RTLD_DEFAULT, "__asan_init") != NULL)
 
 extern cl_device_id device;
 extern cl_context context;
@@ -24,6 +28,7 @@ extern char host[2][BYTES];
 /* These end the program: with EXIT_SKIP if the device lacks something. */
 void must(cl_int status, const char *call);
 void need(bool is_there);
+void need_protection_keys(void);
 void open_rig(void);
 cl_command_queue new_queue(cl_command_queue_properties properties);
 cl_mem new_buffer(cl_mem_flags flags);
@@ -39,7 +44,12 @@ struct scenario {
     void (*run)(bool right);
 };
 
+#define RACE(name)          \
+    {                       \
+#name, "race", name \
+    }
+
 /* Each ends with a null name. */
-extern const struct scenario order_scenarios[], access_scenarios[];
+extern const struct scenario order_scenarios[], access_scenarios[], host_scenarios[];
 
 #endif

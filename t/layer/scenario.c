@@ -6,8 +6,8 @@
 
 int main(int count, char **words)
 {
-    const struct scenario *lists[] = {order_scenarios, access_scenarios};
-    for (int i = 0; i < 2; i++) {
+    const struct scenario *lists[] = {order_scenarios, access_scenarios, host_scenarios};
+    for (int i = 0; i < 3; i++) {
         for (const struct scenario *scenario = lists[i]; scenario->name; scenario++) {
             if (count < 3) {
                 printf("%s %s\n", scenario->name, scenario->kind);

@@ -67,6 +67,19 @@ void ot_channel_tell(const char *kind, const char *format, ...)
     ot_channel_send(kind, text);
 }
 
+bool ot_channel_receive(const char *name, struct text *text)
+{
+    char bytes[PATH_MAX];
+    snprintf(bytes, sizeof bytes, "%s/%s", ot_layer.folder, name);
+    int file = open(bytes, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    for (ssize_t got; (got = read(file, bytes, sizeof bytes)) > 0;)
+        ot_text_append(text, bytes, (size_t)got);
+    close(file);
+    return !text->failed;
+}
+
 bool ot_append_to_file(const char *path, const struct text *text, bool empties_first)
 {
     int file =

@@ -5,11 +5,16 @@
 
 #define CHANNEL_FOLDER "OPTRACE_LAYER_FOLDER"
 #define CHANNEL_REPAIR "OPTRACE_LAYER_REPAIR"
+#define CHANNEL_LIST_ALL "OPTRACE_LAYER_LIST_ALL"
+#define CHANNEL_NO_GUARD "OPTRACE_LAYER_NO_GUARD"
 #define CHANNEL_RECORDING "OPTRACE_LAYER_RECORDING"
 #define CHANNEL_TIMELINE "OPTRACE_LAYER_TIMELINE"
 
+/* A file for the layer: three words for each rule, each of which ends with a NUL. */
+#define CHANNEL_SUPPRESSIONS "suppressions"
+
 /* A file's name is one of these and a number, which counts from 1 over all the processes. */
-#define CHANNEL_LOADED "loaded"   /* empty; one for each process that loaded the layer */
+#define CHANNEL_LOADED "loaded"   /* its id; one for each process that loaded the layer */
 #define CHANNEL_WORKER "worker"   /* empty; one for each process that made a queue */
 #define CHANNEL_FINDING "finding" /* a uint64_t count, then a JSON object */
 #define CHANNEL_NOTE "note"       /* a line of text */

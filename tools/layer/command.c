@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-const struct call_info ot_calls[] = {
+const struct call_info ot_calls[] = {{"host", ""},
 #define X(name, function, category) {"clEnqueue" function, category},
-    CALLS(X)
+                                     CALLS(X)
 #undef X
 };
 
@@ -22,8 +22,6 @@ struct command *ot_command_new(void)
     memset(command, 0, offsetof(struct command, waits));
     command->references = 1;
     command->lane = NO_LANE;
-    for (int view = 0; view < VIEW_COUNT; view++)
-        command->clocks[view].ticks.count = 0;
     return command;
 }
 
@@ -46,18 +44,19 @@ void ot_command_drop(struct command *command)
     if (!command || --command->references)
         return;
     ot_command_forget_inputs(command);
-    ot_return_event(command);
+    ot_end_kept_event(command);
     ot_queue_drop(command->queue);
-    if (ot_layer.repairs)
-        ot_vclock_release(&command->repaired);
+    ot_crossing_drop(command->crossings);
+    ot_shared_clock_release(&command->repaired);
+    for (int view = 0; view < VIEW_COUNT; view++)
+        ot_shared_clock_release(&command->before[view]);
     if (spare_count < COUNT_OF(spares)) {
         spares[spare_count++] = command;
         return;
     }
     ARRAY_RELEASE(command->waits);
     ARRAY_RELEASE(command->uses);
-    for (int view = 0; view < VIEW_COUNT; view++)
-        ot_vclock_release(&command->clocks[view]);
+    ARRAY_RELEASE(command->held);
     ot_free(command);
 }
 
@@ -83,8 +82,9 @@ void ot_storage_drop(struct storage *storage)
 {
     if (!storage || --storage->references)
         return;
-    for (int view = 0; view < MENDED_VIEWS; view++)
-        ot_history_free(storage->histories[view]);
-    ot_vclock_release(&storage->last_uses);
+    ot_release_ledgers(storage);
+    ARRAY_RELEASE(storage->open_mappings);
+    ot_shared_clock_release(&storage->last_uses);
+    ot_storage_drop(storage->home);
     ot_free(storage);
 }

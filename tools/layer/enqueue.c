@@ -6,6 +6,7 @@ void ot_enqueue_begin(struct enqueue *enqueue, enum call call, call_site site,
 {
     *enqueue = (struct enqueue){.wait_count = wait_count, .waits = waits, .queue = queue};
     enqueue->event = event;
+    ot_guard_pause();
     ot_layer_lock();
     struct queue *known = ot_handles_find(&ot_queues, queue);
     enqueue->has_unknown_handle = !known;
@@ -27,25 +28,30 @@ void ot_enqueue_begin(struct enqueue *enqueue, enum call call, call_site site,
 
 void ot_enqueue_use(struct enqueue *enqueue, const struct use *use)
 {
-    if (enqueue->command && use->storage && use->region.run &&
-        ARRAY_PUSH(enqueue->command->uses, *use))
-        use->storage->references++;
+    struct command *command = enqueue->command;
+    if (!command || !use->storage || !use->region.run || !ARRAY_PUSH(command->uses, *use))
+        return;
+    use->storage->references++;
+    if (!use->is_by_pointer && use->storage->address)
+        command->uses.items[command->uses.count - 1].address =
+            use->storage->address + (uintptr_t)use->region.offset;
+    enqueue->touches_host |= use->address || use->storage->address;
 }
 
 /* Drops the lock. */
 static void add_missing_waits(struct enqueue *enqueue)
 {
-    command_list rivals = {0};
+    command_list missing = {0};
     /* A wait list that the driver will refuse must stay as it is. */
     if (!enqueue->wait_count == !enqueue->waits)
-        ot_list_rivals(enqueue->command, &rivals);
+        ot_list_missing_waits(enqueue->command, &missing);
     bool has_room =
-        rivals.count && ARRAY_RESERVE(enqueue->longer_waits, enqueue->wait_count + rivals.count);
+        missing.count && ARRAY_RESERVE(enqueue->longer_waits, enqueue->wait_count + missing.count);
     ot_layer_unlock();
-    for (uint32_t i = 0; has_room && i < rivals.count; i++) {
-        cl_event event = rivals.items[i]->event;
+    for (uint32_t i = 0; has_room && i < missing.count; i++) {
+        cl_event event = missing.items[i]->event;
         /* Events cannot cross contexts, but host memory can. */
-        if (rivals.items[i]->queue->context != enqueue->command->queue->context)
+        if (missing.items[i]->queue->context != enqueue->command->queue->context)
             ot_layer.next.clWaitForEvents(1, &event);
         else if (ot_layer.next.clRetainEvent(event) == CL_SUCCESS)
             enqueue->longer_waits.items[enqueue->longer_waits.count++] = event;
@@ -57,10 +63,10 @@ static void add_missing_waits(struct enqueue *enqueue)
         enqueue->waits = enqueue->longer_waits.items;
     }
     ot_layer_lock();
-    for (uint32_t i = 0; i < rivals.count; i++)
-        ot_return_event(rivals.items[i]);
-    ot_commands_clear(&rivals);
-    ARRAY_RELEASE(rivals);
+    for (uint32_t i = 0; i < missing.count; i++)
+        ot_return_event(missing.items[i]);
+    ot_commands_clear(&missing);
+    ARRAY_RELEASE(missing);
     ot_layer_unlock();
 }
 
@@ -72,7 +78,8 @@ static bool keeps_events(void)
 void ot_enqueue_ready(struct enqueue *enqueue, cl_bool blocks)
 {
     enqueue->blocks = blocks;
-    if (!enqueue->event && (blocks || keeps_events()))
+    bool wants_event = enqueue->touches_host && ot_host_prepare(enqueue->command, blocks);
+    if (!enqueue->event && (blocks || wants_event || keeps_events()))
         enqueue->event = &enqueue->own_event;
     if (ot_layer.repairs && enqueue->command)
         add_missing_waits(enqueue);
@@ -87,7 +94,11 @@ static void submit(struct enqueue *enqueue, cl_event event, command_list *awaite
         ot_layer_doubt("used a queue or an event that the layer did not see it make");
     if (!command)
         return;
+    if (enqueue->touches_host && !enqueue->blocks)
+        ot_host_watch(command, enqueue->mapped);
     ot_order_submit(command);
+    if (enqueue->touches_host && !enqueue->blocks && event)
+        enqueue->follow_up = ot_host_plan_follow_up(command);
     if (command->has_event)
         ot_handles_add(&ot_events, event, ot_command_hold(command));
     if (enqueue->blocks)
@@ -110,9 +121,12 @@ cl_int ot_enqueue_end(struct enqueue *enqueue, cl_int status)
         ot_keep_event(enqueue->command, kept, &ending);
     if (is_queued)
         submit(enqueue, event, &awaited);
-    ot_command_drop(enqueue->command);
+    if (!enqueue->follow_up)
+        ot_command_drop(enqueue->command);
     ot_layer_unlock();
     ot_let_go_when_ended(&ending);
+    if (enqueue->follow_up)
+        ot_host_follow_up(enqueue->follow_up, enqueue->command, event);
     if (is_queued && enqueue->blocks)
         status = ot_wait_for_commands(&awaited, 1, &event);
     if (event && enqueue->event == &enqueue->own_event)
@@ -123,5 +137,6 @@ cl_int ot_enqueue_end(struct enqueue *enqueue, cl_int status)
         ARRAY_RELEASE(enqueue->longer_waits);
     if (ot_layer.timeline)
         ot_timing_collect();
+    ot_guard_resume();
     return status;
 }

@@ -3,7 +3,7 @@
 #ifndef OT_LAYER_ENQUEUE_H
 #define OT_LAYER_ENQUEUE_H
 
-#include "command.h"
+#include "host_memory.h"
 
 struct enqueue {
     cl_uint wait_count;
@@ -12,7 +12,9 @@ struct enqueue {
 
     struct command *command; /* null if it is not followed */
     cl_command_queue queue;
-    bool blocks, has_unknown_handle;
+    bool blocks, has_unknown_handle, touches_host;
+    struct use *mapped; /* of a map, once the driver has told its address */
+    enum follow_up follow_up;
     cl_event own_event;
     ARRAY(cl_event) longer_waits;
 };

@@ -18,6 +18,7 @@ static cl_int CL_API_CALL retain_event(cl_event event)
 
 static cl_int CL_API_CALL release_event(cl_event event)
 {
+    PAUSE_GUARD;
     ot_handles_release(&ot_events, event);
     return ot_layer.next.clReleaseEvent(event);
 }
@@ -39,8 +40,7 @@ cl_int ot_wait_for_commands(command_list *commands, cl_uint count, const cl_even
         if (commands->items[i]->queue)
             commands->items[i]->queue->flushed = commands->items[i]->queue->enqueued;
     for (uint32_t i = 0; i < commands->count; i++)
-        if (commands->items[i]->queue)
-            ot_check_crossings(commands->items[i]->queue, commands->items[i]->position);
+        ot_check_crossings(commands->items[i]);
     ot_layer_unlock();
     cl_int status = ot_layer.next.clWaitForEvents(count, events);
     ot_layer_lock();
@@ -56,6 +56,7 @@ cl_int ot_wait_for_commands(command_list *commands, cl_uint count, const cl_even
 
 static cl_int CL_API_CALL wait_for_events(cl_uint count, const cl_event *events)
 {
+    PAUSE_GUARD;
     command_list commands = {0};
     ot_layer_lock();
     for (cl_uint i = 0; events && i < count; i++)
@@ -80,14 +81,32 @@ static void see_status(cl_event event, cl_int status)
     ot_layer_unlock();
 }
 
+/* A callback that asks about an event is not waiting for it. */
+static void see_poll(cl_event event, cl_int status, struct caller caller)
+{
+    ot_layer_lock();
+    struct command *command = ot_layer_callbacks ? NULL : ot_handles_find(&ot_events, event);
+    bool is_unflushed = command && ot_check_poll(command, status);
+    struct party polled = is_unflushed ? party_of(command, NULL) : (struct party){0};
+    ot_layer_unlock();
+    if (is_unflushed) {
+        struct party host = {.site = ot_site_of(caller), .call = CALL_HOST};
+        ot_layer_lock();
+        ot_report_unflushed(polled, host);
+        ot_layer_unlock();
+    }
+    see_status(event, status);
+}
+
 static cl_int CL_API_CALL get_event_info(cl_event event, cl_event_info name, size_t size,
                                          void *value, size_t *size_out)
 {
+    PAUSE_GUARD;
     cl_int status = ot_layer.next.clGetEventInfo(event, name, size, value, size_out);
     if (status == CL_SUCCESS && name == CL_EVENT_COMMAND_EXECUTION_STATUS && value) {
         cl_int execution = 0;
         memcpy(&execution, value, sizeof execution);
-        see_status(event, execution);
+        see_poll(event, execution, PROGRAM_CALLER);
     }
     return status;
 }
@@ -105,11 +124,12 @@ static bool hides_profiling(cl_event event)
 static cl_int CL_API_CALL get_profiling_info(cl_event event, cl_profiling_info name, size_t size,
                                              void *value, size_t *size_out)
 {
+    PAUSE_GUARD;
     if (ot_layer.timeline && hides_profiling(event))
         return CL_PROFILING_INFO_NOT_AVAILABLE;
     cl_int status = ot_layer.next.clGetEventProfilingInfo(event, name, size, value, size_out);
     if (status == CL_SUCCESS)
-        see_status(event, CL_COMPLETE);
+        see_poll(event, CL_COMPLETE, PROGRAM_CALLER);
     return status;
 }
 
@@ -125,13 +145,16 @@ static void CL_CALLBACK call_back(cl_event event, cl_int status, void *data)
     struct callback callback = *(struct callback *)data;
     ot_free(data);
     see_status(event, status);
+    ot_layer_callbacks++;
     callback.function(event, status, callback.user);
+    ot_layer_callbacks--;
     ot_handles_release(&ot_events, event);
 }
 
 static cl_int CL_API_CALL set_event_callback(cl_event event, cl_int when, event_function *function,
                                              void *user)
 {
+    PAUSE_GUARD;
     if (!function)
         return ot_layer.next.clSetEventCallback(event, when, function, user);
     struct callback *callback = ot_try_alloc(sizeof *callback);
@@ -152,7 +175,7 @@ static cl_event CL_API_CALL create_user_event(cl_context context, cl_int *status
 {
     cl_event event = ot_layer.next.clCreateUserEvent(context, status);
     ot_layer_lock();
-    struct command *command = event ? ot_command_new() : NULL;
+    struct command *command = event ? ot_order_new_user_event() : NULL;
     if (command)
         ot_handles_add(&ot_events, event, command);
     ot_layer_unlock();
@@ -162,6 +185,7 @@ static cl_event CL_API_CALL create_user_event(cl_context context, cl_int *status
 /* The layer goes first, because the driver may run the held commands and call back at once. */
 static cl_int CL_API_CALL set_user_event_status(cl_event event, cl_int execution)
 {
+    PAUSE_GUARD;
     ot_layer_lock();
     struct command *command = ot_handles_find(&ot_events, event);
     if (command && !command->queue && execution <= CL_COMPLETE)

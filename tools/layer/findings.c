@@ -2,22 +2,22 @@
 #include "command.h"
 
 #include "channel.h"
+#include "check/suppression.h"
 #include "core/hash_table.h"
 #include "core/index_map.h"
 #include "core/json_text.h"
 
 #include <inttypes.h>
 
-enum { MOST_OF_A_KIND = 1000 };
-enum kind { RACE, POSSIBLE_RACE, UNFLUSHED_WAIT, KIND_COUNT };
-
-static const char *const kind_names[] = {"race", "possible_race", "unflushed_wait"};
+/* Each finding keeps a page mapped, for its count. Suppressed ones have a limit of their own. */
+enum { MAX_OF_A_KIND = 1000 };
 
 static const struct {
     const char *assumed, *remedy;
 } assumptions[] = {
-    [ASSUMES_BYTES] = {"touches every byte of its argument",
-                       "if the calls touch different bytes, pass sub-buffers"},
+    [ASSUMES_BYTES] =
+        {"touches these bytes, which depend on data or on code that could not be analysed",
+         "if the calls touch different bytes, pass sub-buffers"},
     [ASSUMES_WRITE] = {"writes its argument, which is not const, and every byte of it",
                        "if the kernel only reads it, declare it const or make the buffer "
                        "CL_MEM_READ_ONLY; if the calls touch different bytes, pass sub-buffers"},
@@ -34,74 +34,156 @@ static const struct {
                         "a clFinish now and then keeps the check exact"},
 };
 
-struct finding {
-    uint64_t *count;
-    uint64_t serial;
+static const struct {
+    const char *name, *host_verb, *detail, *hint;
+} causes[] = {
+    [CAUSE_NO_WAIT] = {"no_wait",
+                       .hint = "put the first call's event in the second call's wait list"},
+    [CAUSE_STILL_MAPPED] =
+        {"still_mapped", .detail = "the bytes are still mapped when the second call uses them",
+         .hint = "call clEnqueueUnmapMemObject first, and make the second call follow it"},
+    [CAUSE_HOST_USE] = {"host_use", .detail = "the host has not seen the command finish",
+                        .hint = "wait for the command's event before the host uses this memory"},
+    [CAUSE_HOST_FREE] = {"host_free", "freed", "the host has not seen the command finish",
+                         "wait for the command's event before the memory is freed"},
+    [CAUSE_HOST_CHANGE] =
+        {"host_change", "changed or unmapped", "the host had not seen the command finish",
+         "leave this memory as it is until a wait for the command's event has returned"},
+    [CAUSE_HOST_RETURN] = {"host_return", "given up",
+                           "the memory was on the stack of a function that returned before the "
+                           "host saw the command finish",
+                           "wait for the command's event before that function returns"},
 };
 
-static struct index_map finding_of_key;
-static ARRAY(struct finding) findings;
+/* A pair of calls that has been reported. */
+struct known {
+    uint64_t *count;
+    uint64_t serial;
+    bool is_suppressed;
+};
 
-/* Gives the place for a new finding's count. Null for a repeat, which it counts. */
-static uint64_t **enter(enum kind kind, const struct party *earlier, const struct party *later,
-                        uint64_t serial, bool is_repaired)
+struct draft {
+    struct finding finding;
+    struct text message, hint;
+};
+
+static struct index_map known_of_key;
+static ARRAY(struct known) known_pairs;
+
+/* Counts a repeat, or makes room for a new finding. Null if the layer has stopped. */
+static struct known *enter(uint64_t variety, const struct party *earlier, const struct party *later,
+                           uint64_t serial, bool *is_new)
 {
-    static unsigned counts[KIND_COUNT];
     if (ot_layer.has_stopped || ot_failed())
         return NULL;
-    const uint64_t key[] = {kind,        is_repaired, earlier->site,   earlier->call,
-                            later->site, later->call, later->argument, earlier->argument};
-    uint32_t *index = index_map_at(&finding_of_key, XXH3_64bits(key, sizeof key));
-    if (!index)
+    const uint64_t key[] = {variety,     earlier->site, earlier->call,  earlier->argument,
+                            later->site, later->call,   later->argument};
+    uint32_t *index = index_map_at(&known_of_key, XXH3_64bits(key, sizeof key));
+    *is_new = index && *index == NO_INDEX;
+    if (!index || (*is_new && !ARRAY_PUSH(known_pairs, (struct known){0})))
         return NULL;
-    if (*index != NO_INDEX) {
-        struct finding *known = &findings.items[*index];
-        if (known->count && (!serial || known->serial != serial))
-            ++*known->count;
-        known->serial = serial;
-        return NULL;
+    if (*is_new)
+        *index = known_pairs.count - 1;
+    struct known *known = &known_pairs.items[*index];
+    if (known->count && (!serial || known->serial != serial))
+        ++*known->count;
+    known->serial = serial;
+    return known;
+}
+
+static bool is_suppressed(const json_t *finding)
+{
+    static struct text words;
+    static bool has_looked;
+    if (!has_looked)
+        ot_channel_receive(CHANNEL_SUPPRESSIONS, &words);
+    has_looked = true;
+    const char *at = ot_text_string(&words), *end = at + words.bytes.count;
+    while (at < end) {
+        struct suppression rule;
+        const char **parts[] = {&rule.kind, &rule.patterns[0], &rule.patterns[1]};
+        for (size_t i = 0; i < COUNT_OF(parts); i++) {
+            *parts[i] = at;
+            at += at < end ? strlen(at) + 1 : 0;
+        }
+        if (ot_suppression_matches(&rule, finding))
+            return true;
     }
-    if (!ARRAY_PUSH(findings, (struct finding){NULL, serial}))
-        return NULL;
-    *index = findings.count - 1;
-    if (++counts[kind] == MOST_OF_A_KIND + 1)
-        ot_channel_tell(CHANNEL_NOTE, "only the first %d findings of kind %s are shown",
-                        MOST_OF_A_KIND, kind_names[kind]);
-    return counts[kind] <= MOST_OF_A_KIND ? &findings.items[*index].count : NULL;
+    return false;
 }
 
-static void set_text(json_t *object, const char *prefix, const char *name, const char *string)
+static void send_draft(struct draft *draft, struct known *known)
+{
+    static unsigned counts[FINDING_KIND_COUNT][2];
+    enum finding_kind kind = draft->finding.kind;
+    draft->finding.message = ot_text_string(&draft->message);
+    draft->finding.hint = ot_text_string(&draft->hint);
+    json_t *object = draft->finding.details ? ot_finding_to_json(&draft->finding) : NULL;
+    char *json = object ? json_dumps(object, JSON_COMPACT) : NULL;
+    known->is_suppressed = json && is_suppressed(object);
+    unsigned count = ++counts[kind][known->is_suppressed];
+    if (!json)
+        ot_fail(FAIL_HOST_MEMORY, "the host has no room for a finding");
+    else if (count <= MAX_OF_A_KIND)
+        known->count = ot_channel_send_finding(json);
+    else if (count == MAX_OF_A_KIND + 1)
+        ot_channel_tell(CHANNEL_NOTE, "only the first %d %sfindings of kind %s are counted",
+                        MAX_OF_A_KIND, known->is_suppressed ? "suppressed " : "",
+                        ot_finding_kinds[kind].name);
+    free(json);
+    json_decref(object);
+    json_decref(draft->finding.details);
+    ot_text_release(&draft->message);
+    ot_text_release(&draft->hint);
+}
+
+static void set_key(struct draft *draft, const char *prefix, const char *name, json_t *value)
 {
     char key[32];
     snprintf(key, sizeof key, "%s%s", prefix, name);
-    json_object_set_new(object, key, ot_json_text(string));
+    json_object_set_new(draft->finding.details, key, value);
 }
 
-static void set_number(json_t *object, const char *prefix, const char *name, int64_t value)
+static void describe_frame(const char *before, const json_t *frame, struct text *out)
 {
-    char key[32];
-    snprintf(key, sizeof key, "%s%s", prefix, name);
-    json_object_set_new(object, key, json_integer(value));
+    const char *function = text_in(frame, "function");
+    ot_text_printf(out, "%s%s%sat %s", *function ? before : "", function, *function ? " " : "",
+                   text_in(frame, "file"));
+    if (number_in(frame, "line"))
+        ot_text_printf(out, ":%" JSON_INTEGER_FORMAT, number_in(frame, "line"));
 }
 
-static void describe_call(json_t *object, const char *prefix, const struct party *party,
-                          struct text *out)
+static void describe_site(struct draft *draft, const char *prefix, call_site site)
+{
+    json_t *through = NULL, *stack = ot_site_stack(site, &through);
+    const json_t *place = json_array_get(stack, 0);
+    set_key(draft, prefix, "file", json_string(text_in(place, "file")));
+    set_key(draft, prefix, "line", json_integer(number_in(place, "line")));
+    set_key(draft, prefix, "caller", json_string(text_in(place, "function")));
+    ot_text_add(&draft->message, ", ");
+    describe_frame("in ", place, &draft->message);
+    if (through) {
+        ot_text_add(&draft->message, "\n  through ");
+        describe_frame("", through, &draft->message);
+        set_key(draft, prefix, "through", through);
+    }
+    for (size_t depth = 1; depth < json_array_size(stack); depth++) {
+        ot_text_add(&draft->message, "\n  called ");
+        describe_frame("from ", json_array_get(stack, depth), &draft->message);
+    }
+    set_key(draft, prefix, "stack", stack);
+}
+
+static void describe_call(struct draft *draft, const char *prefix, const struct party *party)
 {
     const struct kernel_argument *argument = ot_kernel_argument(party->argument);
-    struct place place;
-    char where[PLACE_BYTES], caller[PLACE_BYTES];
-    ot_site_locate(party->site, &place);
-    ot_place_describe(&place, where);
-    ot_site_function(party->site, caller);
-    set_text(object, prefix, "file", place.file);
-    set_number(object, prefix, "line", place.line);
-    set_text(object, prefix, "caller", caller);
-    set_text(object, prefix, "function", ot_calls[party->call].function);
-    set_number(object, prefix, "queue", party->queue);
-    ot_text_add(out, ot_calls[party->call].function);
+    struct text *out = &draft->message;
+    set_key(draft, prefix, "function", json_string(ot_calls[party->call].function));
+    ot_text_printf(out, "%s%s", party->call == CALL_HOST ? "the " : "",
+                   ot_calls[party->call].function);
     if (argument) {
-        set_text(object, prefix, "kernel", argument->kernel);
-        set_number(object, prefix, "argument", argument->index);
+        set_key(draft, prefix, "kernel", ot_json_text(argument->kernel));
+        set_key(draft, prefix, "argument", json_integer(argument->index));
         ot_text_printf(out, " of %s", argument->kernel);
         if (argument->index < 0)
             ot_text_add(out, " (a pointer from clSetKernelExecInfo)");
@@ -109,120 +191,127 @@ static void describe_call(json_t *object, const char *prefix, const struct party
             ot_text_printf(out, " (argument %d%s%s)", argument->index, *argument->name ? ", " : "",
                            argument->name);
     }
-    ot_text_printf(out, " on queue %u, %s%s%sat %s", party->queue, *caller ? "in " : "", caller,
-                   *caller ? " " : "", where);
+    if (party->call != CALL_HOST) {
+        set_key(draft, prefix, "queue", json_integer(party->queue));
+        ot_text_printf(out, " on queue %u", party->queue);
+    }
+    if (party->site)
+        describe_site(draft, prefix, party->site);
 }
 
-static json_t *begin_finding(enum kind kind)
+static void describe_bytes(struct draft *draft, const struct race *race)
 {
-    return json_pack("{ssss}", "kind", kind_names[kind], "severity",
-                     kind == RACE ? "error" : "warning");
-}
-
-static uint64_t *send_finding(json_t *object, struct text *message, struct text *hint)
-{
-    set_text(object, "", "message", ot_text_string(message));
-    set_text(object, "", "hint", ot_text_string(hint));
-    char *json = json_dumps(object, JSON_COMPACT);
-    uint64_t *count = json ? ot_channel_send_finding(json) : NULL;
-    if (!json)
-        ot_fail(FAIL_HOST_MEMORY, "the host has no room for a finding");
-    free(json);
-    json_decref(object);
-    ot_text_release(message);
-    ot_text_release(hint);
-    return count;
-}
-
-static void describe_bytes(json_t *object, const struct conflict *conflict, struct text *out)
-{
-    const struct storage *storage = conflict->storage;
-    struct shared_bytes shared =
-        ot_regions_shared(conflict->earlier_region, conflict->later_region);
-    set_text(object, "", "buffer", storage->name);
-    set_number(object, "", "first_byte", shared.first);
-    set_number(object, "", "last_byte", shared.last);
-    set_number(object, "", "bytes", shared.count);
+    const struct storage *storage = race->storage;
+    struct shared_bytes shared = ot_regions_shared(&race->earlier_region, &race->later_region);
+    draft->finding.buffer = storage->name;
+    set_key(draft, "", "first_byte", json_integer(shared.first));
+    set_key(draft, "", "last_byte", json_integer(shared.last));
+    set_key(draft, "", "bytes", json_integer(shared.count));
     if (!storage->site) {
-        ot_text_printf(out, "%" PRId64 " bytes of host memory from 0x%" PRIx64, shared.count,
-                       (uint64_t)shared.first);
+        ot_text_printf(&draft->message, "%" PRId64 " byte%s of host memory from 0x%" PRIx64,
+                       shared.count, shared.count == 1 ? "" : "s", (uint64_t)shared.first);
         return;
     }
     if (shared.count <= shared.last - shared.first)
-        ot_text_printf(out, "%" PRId64 " of the ", shared.count);
-    ot_text_printf(out, "bytes %" PRId64 " to %" PRId64 " of %s", shared.first, shared.last,
-                   storage->name);
+        ot_text_printf(&draft->message, "%" PRId64 " of the ", shared.count);
+    ot_text_printf(&draft->message, "bytes %" PRId64 " to %" PRId64 " of %s", shared.first,
+                   shared.last, storage->name);
 }
 
-static void describe_party(json_t *object, const char *prefix, const struct party *party,
-                           struct text *out)
+static void describe_parties(struct draft *draft, const struct race *race)
 {
-    ot_text_printf(out, "\n%s by ", party->writes ? "written" : "read");
-    describe_call(object, prefix, party, out);
-}
-
-static void describe_assumptions(const struct conflict *conflict, struct text *message,
-                                 struct text *hint)
-{
-    enum assumption first = conflict->earlier.assumption, second = conflict->later.assumption;
-    if (first != ASSUMES_NOTHING) {
-        ot_text_printf(message, "\nassumed: %s call %s", first == second ? "each" : "the first",
-                       assumptions[first].assumed);
-    }
-    if (second != ASSUMES_NOTHING && second != first)
-        ot_text_printf(message, "\nassumed: the second call %s", assumptions[second].assumed);
-    if (first != ASSUMES_NOTHING || second != ASSUMES_NOTHING)
-        ot_text_printf(hint, "%s; otherwise ", assumptions[first > second ? first : second].remedy);
-}
-
-void ot_report_conflict(const struct conflict *conflict)
-{
-    const struct party *earlier = &conflict->earlier, *later = &conflict->later;
-    enum kind kind = earlier->assumption == ASSUMES_NOTHING && later->assumption == ASSUMES_NOTHING
-                         ? RACE
-                         : POSSIBLE_RACE;
-    uint64_t **count = enter(kind, earlier, later, conflict->serial, conflict->is_repaired);
-    if (!count)
-        return;
-    json_t *object = begin_finding(kind);
-    struct text message = {0}, hint = {0};
-    ot_text_add(&message, kind == RACE ? "race on " : "possible race on ");
-    describe_bytes(object, conflict, &message);
-    describe_party(object, "other_", earlier, &message);
-    describe_party(object, "", later, &message);
-    if (conflict->storage->site) {
+    const char *first = race->earlier.writes ? "written" : "read";
+    const char *second = race->later.writes ? "written" : "read";
+    if (race->cause == CAUSE_STILL_MAPPED)
+        first = race->earlier.writes ? "mapped for writing" : "mapped for reading";
+    else if (race->earlier.call == CALL_MAP_BUFFER && race->later.call == CALL_HOST)
+        first = "mapped";
+    if (causes[race->cause].host_verb)
+        second = causes[race->cause].host_verb;
+    ot_text_printf(&draft->message, "\n%s by ", first);
+    describe_call(draft, race->later.site ? "other_" : "", &race->earlier);
+    ot_text_printf(&draft->message, "\n%s by ", second);
+    describe_call(draft, race->later.site ? "" : "other_", &race->later);
+    if (causes[race->cause].detail)
+        ot_text_printf(&draft->message, "\n%s", causes[race->cause].detail);
+    if (race->storage->site) {
         char where[PLACE_BYTES];
-        ot_site_describe(conflict->storage->site, where);
-        ot_text_printf(&message, "\n%s was made at %s", conflict->storage->name, where);
+        ot_site_describe(race->storage->site, where);
+        ot_text_printf(&draft->message, "\n%s was made at %s%s", race->storage->name, where,
+                       race->storage->home ? ", with CL_MEM_USE_HOST_PTR" : "");
     }
-    describe_assumptions(conflict, &message, &hint);
-    ot_text_add(&hint, "put the first call's event in the second call's wait list");
-    if (earlier->queue != later->queue)
-        ot_text_printf(&hint, ", and flush queue %u", earlier->queue);
-    if (ot_layer.repairs) {
-        json_object_set_new(object, "repaired", json_boolean(conflict->is_repaired));
-        ot_text_add(&message, conflict->is_repaired
-                                  ? "\nrepaired: the second call waited for the first"
-                                  : "\nnot repaired: the race showed only after both were queued");
-    }
-    *count = send_finding(object, &message, &hint);
+}
+
+static void describe_assumptions(struct draft *draft, const struct race *race)
+{
+    enum assumption first = race->earlier.assumption, second = race->later.assumption;
+    if (!is_certain(first))
+        ot_text_printf(&draft->message, "\nassumed: %s call %s",
+                       first == second ? "each" : "the first", assumptions[first].assumed);
+    if (!is_certain(second) && second != first)
+        ot_text_printf(&draft->message, "\nassumed: the second call %s",
+                       assumptions[second].assumed);
+    ot_text_printf(&draft->hint, "%s; otherwise ",
+                   assumptions[first > second ? first : second].remedy);
+}
+
+static void describe_repair(struct draft *draft, const struct race *race)
+{
+    const char *text = "not repaired: the race showed only after both were queued";
+    if (race->is_repaired)
+        text = race->cause == CAUSE_NO_WAIT
+                   ? "repaired: the second call waited for the first"
+                   : "repaired: the call waited until its command had finished";
+    else if (race->cause != CAUSE_NO_WAIT)
+        text = "not repaired: no wait could be added";
+    set_key(draft, "", "repaired", json_boolean(race->is_repaired));
+    ot_text_printf(&draft->message, "\n%s", text);
+}
+
+static void send_race(const struct race *race, enum finding_kind kind, struct known *known)
+{
+    struct draft draft = {.finding = {.kind = kind, .details = json_object()}};
+    ot_text_add(&draft.message, kind == FINDING_RACE ? "race on " : "possible race on ");
+    describe_bytes(&draft, race);
+    describe_parties(&draft, race);
+    if (kind != FINDING_RACE)
+        describe_assumptions(&draft, race);
+    set_key(&draft, "", "cause", json_string(causes[race->cause].name));
+    ot_text_add(&draft.hint, causes[race->cause].hint);
+    if (race->cause == CAUSE_NO_WAIT && race->earlier.queue != race->later.queue)
+        ot_text_printf(&draft.hint, ", and flush queue %u", race->earlier.queue);
+    if (ot_layer.repairs)
+        describe_repair(&draft, race);
+    send_draft(&draft, known);
+}
+
+bool ot_report_race(const struct race *race)
+{
+    bool is_real = is_certain(race->earlier.assumption) && is_certain(race->later.assumption);
+    enum finding_kind kind = is_real ? FINDING_RACE : FINDING_POSSIBLE_RACE;
+    uint64_t variety = (uint64_t)(race->cause == CAUSE_STILL_MAPPED) << 16 |
+                       (uint64_t)race->is_repaired << 8 | kind;
+    bool is_new = false;
+    struct known *known = enter(variety, &race->earlier, &race->later, race->serial, &is_new);
+    if (known && is_new)
+        send_race(race, kind, known);
+    return known && is_real && !known->is_suppressed;
 }
 
 void ot_report_unflushed(struct party awaited, struct party waiting)
 {
-    uint64_t **count = enter(UNFLUSHED_WAIT, &awaited, &waiting, 0, false);
-    if (!count)
+    bool is_new = false, polls = waiting.call == CALL_HOST;
+    struct known *known = enter(FINDING_UNFLUSHED_WAIT, &awaited, &waiting, 0, &is_new);
+    if (!known || !is_new)
         return;
-    json_t *object = begin_finding(UNFLUSHED_WAIT);
-    struct text message = {0}, hint = {0};
-    json_object_set_new(object, "buffer", json_null());
-    ot_text_printf(&message,
-                   "the host blocks on a wait for queue %u, which was not flushed: some drivers "
-                   "hang here\nthe event of ",
-                   awaited.queue);
-    describe_call(object, "other_", &awaited, &message);
-    ot_text_add(&message, "\nis awaited by ");
-    describe_call(object, "", &waiting, &message);
-    ot_text_printf(&hint, "call clFlush on queue %u after the first call", awaited.queue);
-    *count = send_finding(object, &message, &hint);
+    struct draft draft = {.finding = {.kind = FINDING_UNFLUSHED_WAIT, .details = json_object()}};
+    ot_text_printf(
+        &draft.message,
+        "the host %s queue %u, which was not flushed: some drivers hang here\nthe event of ",
+        polls ? "polls" : "depends on a wait for", awaited.queue);
+    describe_call(&draft, "other_", &awaited);
+    ot_text_printf(&draft.message, "\nis %s by ", polls ? "polled" : "awaited");
+    describe_call(&draft, "", &waiting);
+    ot_text_printf(&draft.hint, "call clFlush on queue %u after the first call", awaited.queue);
+    send_draft(&draft, known);
 }

@@ -131,7 +131,7 @@ static void *CL_API_CALL map_image(cl_command_queue queue, cl_mem image, cl_bool
     struct enqueue call;
     ot_enqueue_begin(&call, CALL_MAP_IMAGE, PROGRAM_SITE, queue, count, waits, event);
     struct use use = use_of_pixels(image, origin, extent, map_direction(flags));
-    ot_enqueue_use(&call, &use);
+    uint32_t number = ot_use_to_map(&call, &use);
     ot_enqueue_ready(&call, blocks);
     cl_int status = CL_SUCCESS;
     void *pointer = ot_layer.next.clEnqueueMapImage(queue, image, CL_FALSE, flags, origin, extent,
@@ -139,7 +139,8 @@ static void *CL_API_CALL map_image(cl_command_queue queue, cl_mem image, cl_bool
     size_t bytes = 0;
     if (status == CL_SUCCESS)
         bytes = extent[2] > 1 && slice ? *slice * extent[2] : *row * extent[1];
-    return ot_end_map(&call, image, &use, pointer, bytes, status, status_out);
+    return ot_end_map(&call, image, (struct mapping){pointer, use, number, 0}, bytes, status,
+                      status_out);
 }
 
 void ot_hook_images(cl_icd_dispatch *table)

@@ -37,14 +37,22 @@ void ot_return_event(struct command *command)
     command->event = NULL;
 }
 
+void ot_end_kept_event(struct command *command)
+{
+    if (command->has_ended || !command->event)
+        return;
+    command->has_ended = true;
+    unlist(command);
+    ot_return_event(command);
+}
+
 static void CL_CALLBACK let_go_of_event(cl_event event, cl_int status, void *argument)
 {
     (void)status;
     struct command *command = argument;
     ot_timing_take(command, event);
     ot_layer_lock();
-    command->has_ended = true;
-    ot_return_event(command);
+    ot_end_kept_event(command);
     ot_command_drop(command);
     ot_layer_unlock();
 }
@@ -61,9 +69,21 @@ void ot_keep_event(struct command *command, cl_event event, command_list *ending
 
 void ot_let_go_when_ended(command_list *ending)
 {
-    for (uint32_t i = 0; i < ending->count; i++)
-        ot_layer.next.clSetEventCallback(ending->items[i]->event, CL_COMPLETE, let_go_of_event,
-                                         ending->items[i]);
+    for (uint32_t i = 0; i < ending->count; i++) {
+        struct command *command = ending->items[i];
+        ot_layer_lock();
+        cl_event event = ot_borrow_event(command);
+        ot_command_hold(command);
+        ot_layer_unlock();
+        bool calls_back = event && ot_layer.next.clSetEventCallback(
+                                       event, CL_COMPLETE, let_go_of_event, command) == CL_SUCCESS;
+        ot_layer_lock();
+        ot_return_event(command);
+        if (!calls_back)
+            ot_command_drop(command);
+        ot_command_drop(command);
+        ot_layer_unlock();
+    }
     if (ending->items)
         ARRAY_RELEASE(*ending);
 }

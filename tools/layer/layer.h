@@ -7,19 +7,23 @@
 #include <CL/cl_layer.h>
 
 #include "core/diagnostic.h"
+#include "page_guard.h"
+#include "sites.h"
 
 struct layer {
     cl_icd_dispatch next;
     const char *folder, *recording, *timeline; /* the last two may be null */
     bool repairs;
-    bool has_stopped; /* memory ran out, so nothing more can be trusted */
-    bool has_doubt;   /* the program may have order that the layer cannot see */
-    unsigned worker;  /* this process's number among those that made a queue */
-    uintptr_t loader_start, loader_bytes;
+    bool lists_all;               /* no race adds order, as if each were suppressed */
+    bool has_stopped;             /* memory ran out, so nothing more can be trusted */
+    bool has_doubt;               /* the program may have order that the layer cannot see */
+    unsigned worker;              /* this process's number among those that made a queue */
     ARRAY(cl_event) spent_events; /* released when the lock is dropped */
 };
 
 extern struct layer ot_layer;
+/* How many of the program's callbacks the thread is in. It may then be a thread of the driver. */
+extern _Thread_local unsigned ot_layer_callbacks;
 
 /* In entry.c. */
 void ot_layer_lock(void);
@@ -41,18 +45,10 @@ unsigned ot_channel_send(const char *kind, const char *text);
 void ot_channel_tell(const char *kind, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Gives the finding's count, which lives in its file, or null. */
 uint64_t *ot_channel_send_finding(const char *json);
+/* Reads a file that the command has left for the layer. False if there is none. */
+bool ot_channel_receive(const char *name, struct text *text);
 bool ot_append_to_file(const char *path, const struct text *text, bool empties_first);
 /* The path with this worker's number. The caller frees it. */
 char *ot_output_path(const char *path);
-
-/* In caller.c. */
-void ot_find_loader(const void *address_in_it);
-call_site ot_site_beyond_loader(call_site site);
-
-/* The place of the program's call. Most loaders jump to the layer, and leave no frame. */
-#define PROGRAM_SITE                                             \
-    (CALLER_SITE - ot_layer.loader_start < ot_layer.loader_bytes \
-         ? ot_site_beyond_loader(CALLER_SITE)                    \
-         : CALLER_SITE)
 
 #endif

@@ -1,45 +1,50 @@
-/* A lane's clock is kept once for all its accesses between two waits, and only the latest few are.
- * A mend with an older access orders less, so a race that follows from it is reported too. */
+/* A lane's clock is kept once for all its commands between two waits, and only the latest few are.
+ * A race with an older access then adds less order, so one that follows from it is reported too. */
 #include "command.h"
+
+#include <string.h>
 
 enum { KEPT_MOMENTS = 64 };
 
 struct moment {
     uint64_t first_tick;
-    struct vclock clock;
+    struct shared_clock clock;
 };
 
 struct moments {
-    struct moment ring[KEPT_MOMENTS];
-    uint64_t count;
+    ARRAY(struct moment) list;
 };
 
-static ARRAY(struct moments) lanes[MENDED_VIEWS];
+static ARRAY(struct moments) lanes;
 
-void ot_note_moment(enum view view, uint32_t lane, const struct vclock *clock)
+void ot_note_moment(const struct command *command)
 {
-    while (lanes[view].count <= lane)
-        if (!ARRAY_PUSH(lanes[view], (struct moments){0}))
+    struct shared_clock clock = command->before[VIEW_FIXED];
+    if (!clock.root)
+        return;
+    while (lanes.count <= command->lane)
+        if (!ARRAY_PUSH(lanes, (struct moments){0}))
             return;
-    struct moments *moments = &lanes[view].items[lane];
-    const struct vclock *latest = &moments->ring[(moments->count - 1) % KEPT_MOMENTS].clock;
-    for (uint32_t other = 0; other < clock->ticks.count; other++) {
-        if (other != lane && vclock_get(clock, other) != vclock_get(latest, other)) {
-            struct moment *moment = &moments->ring[moments->count++ % KEPT_MOMENTS];
-            moment->first_tick = vclock_get(clock, lane);
-            ot_vclock_copy(&moment->clock, clock);
-            return;
-        }
+    struct moments *moments = &lanes.items[command->lane];
+    if (moments->list.count &&
+        moments->list.items[moments->list.count - 1].clock.root == clock.root)
+        return;
+    if (moments->list.count == KEPT_MOMENTS) {
+        ot_shared_clock_release(&moments->list.items[0].clock);
+        memmove(moments->list.items, moments->list.items + 1,
+                --moments->list.count * sizeof(struct moment));
     }
+    if (ARRAY_PUSH(moments->list, (struct moment){.first_tick = command->tick}))
+        ot_shared_clock_assign(&moments->list.items[moments->list.count - 1].clock, clock);
 }
 
-bool ot_follow_moment(enum view view, uint32_t lane, uint64_t tick, struct vclock *clock)
+bool ot_follow_moment(uint32_t lane, uint64_t tick, struct shared_clock *clock)
 {
-    const struct moments *moments = lane < lanes[view].count ? &lanes[view].items[lane] : NULL;
-    for (uint64_t age = 1; moments && age <= moments->count && age <= KEPT_MOMENTS; age++) {
-        const struct moment *moment = &moments->ring[(moments->count - age) % KEPT_MOMENTS];
+    for (uint32_t i = lane < lanes.count ? lanes.items[lane].list.count : 0; i-- > 0;) {
+        const struct moment *moment = &lanes.items[lane].list.items[i];
         if (moment->first_tick <= tick)
-            return ot_vclock_merge(clock, &moment->clock) && ot_vclock_raise(clock, lane, tick);
+            return ot_shared_clock_merge(clock, moment->clock) &&
+                   ot_shared_clock_raise(clock, lane, tick);
     }
-    return ot_vclock_raise(clock, lane, tick);
+    return ot_shared_clock_raise(clock, lane, tick);
 }

@@ -21,13 +21,20 @@ struct storage *ot_storage_new(const char *kind, size_t bytes, call_site site)
     return ot_storage_numbered(kind, ++count, bytes, site);
 }
 
+static void end_loan(const struct mapping *mapping)
+{
+    if (mapping->loaned_bytes)
+        ot_end_loan(mapping->pointer, mapping->number);
+}
+
 void ot_object_free(void *object)
 {
     struct object *known = object;
+    for (uint32_t i = 0; i < known->mappings.count; i++) {
+        ot_close_mapping(known->storage, known->mappings.items[i].number);
+        end_loan(&known->mappings.items[i]);
+    }
     ot_storage_drop(known->storage);
-    for (uint32_t i = 0; i < known->mappings.count; i++)
-        if (known->mappings.items[i].is_loan)
-            ot_end_loan(known->mappings.items[i].pointer);
     ARRAY_RELEASE(known->mappings);
     ot_free(known);
 }
@@ -86,11 +93,17 @@ void ot_object_add_mapping(struct object *object, struct mapping mapping)
 
 void ot_use_mapping(struct enqueue *call, const struct object *object, const void *pointer)
 {
-    struct use use = {0};
+    const struct mapping *found = NULL;
     unsigned matches = 0;
     for (uint32_t i = 0; object && i < object->mappings.count; i++)
         if (object->mappings.items[i].pointer == pointer && matches++ == 0)
-            use = object->mappings.items[i].use;
+            found = &object->mappings.items[i];
+    if (!found || !call->command)
+        return;
+    struct use use = found->use;
+    call->command->mapping = found->number;
+    if (found->loaned_bytes && matches == 1)
+        ot_host_forget(pointer, found->loaned_bytes);
     /* Only maps for reading may share a pointer, so which of them this ends matters little. */
     if (!use.writes || matches > 1)
         use.assumption = ASSUMES_HOST_READ;
@@ -101,18 +114,34 @@ void ot_object_remove_mapping(struct object *object, const void *pointer)
 {
     for (uint32_t i = 0; object && i < object->mappings.count; i++) {
         if (object->mappings.items[i].pointer == pointer) {
-            if (object->mappings.items[i].is_loan)
-                ot_end_loan(pointer);
+            end_loan(&object->mappings.items[i]);
             object->mappings.items[i] = object->mappings.items[--object->mappings.count];
             return;
         }
     }
 }
 
-void *ot_end_map(struct enqueue *call, cl_mem handle, const struct use *use, void *pointer,
-                 size_t bytes, cl_int status, cl_int *status_out)
+uint32_t ot_use_to_map(struct enqueue *call, const struct use *use)
+{
+    static uint32_t count;
+    ot_enqueue_use(call, use);
+    if (call->command)
+        call->command->mapping = ++count;
+    return call->command ? count : 0;
+}
+
+void *ot_end_map(struct enqueue *call, cl_mem handle, struct mapping mapping, size_t bytes,
+                 cl_int status, cl_int *status_out)
 {
     call_site site = call->command ? call->command->site : 0;
+    bool is_buffer = call->command && call->command->call == CALL_MAP_BUFFER;
+    struct use awaited = mapping.use;
+    awaited.address = (uintptr_t)mapping.pointer;
+    awaited.writes = true;
+    if (is_buffer && awaited.storage && awaited.region.run) {
+        call->mapped = &awaited;
+        call->touches_host = true;
+    }
     status = ot_enqueue_end(call, status);
     if (status_out)
         *status_out = status;
@@ -120,12 +149,13 @@ void *ot_end_map(struct enqueue *call, cl_mem handle, const struct use *use, voi
         return NULL;
     ot_layer_lock();
     struct object *object = ot_handles_find(&ot_objects, handle);
-    bool is_loan = object && !(object->flags & CL_MEM_USE_HOST_PTR);
-    if (is_loan)
-        ot_begin_loan(pointer, bytes, site);
-    ot_object_add_mapping(object, (struct mapping){pointer, *use, is_loan});
+    if (object && !(object->flags & CL_MEM_USE_HOST_PTR)) {
+        mapping.loaned_bytes = bytes;
+        ot_begin_loan(&mapping, is_buffer, site);
+    }
+    ot_object_add_mapping(object, mapping);
     ot_layer_unlock();
-    return pointer;
+    return mapping.pointer;
 }
 
 static size_t image_number(cl_mem image, cl_image_info name)
@@ -155,6 +185,21 @@ static void describe_image(cl_mem image, cl_mem_object_type type, struct object 
         object->row_pitch = object->slice_pitch = 0;
 }
 
+/* An image whose rows have gaps lies otherwise than its storage says. */
+static void *host_array_of(cl_mem handle, const struct object *object, bool is_buffer)
+{
+    void *array = NULL;
+    size_t slice_pitch = is_buffer ? 0 : image_number(handle, CL_IMAGE_SLICE_PITCH);
+    bool is_packed =
+        is_buffer ||
+        (image_number(handle, CL_IMAGE_ROW_PITCH) == object->row_pitch &&
+         (!slice_pitch ||
+          slice_pitch == (object->is_array_of_rows ? object->row_pitch : object->slice_pitch)));
+    if (is_packed && (object->flags & CL_MEM_USE_HOST_PTR))
+        ot_layer.next.clGetMemObjectInfo(handle, CL_MEM_HOST_PTR, sizeof array, &array, NULL);
+    return array;
+}
+
 /* The driver describes the object, so that one function serves every way of making one. */
 static cl_mem add_object(cl_mem handle, cl_mem parent_handle, call_site site)
 {
@@ -172,6 +217,7 @@ static cl_mem add_object(cl_mem handle, cl_mem parent_handle, call_site site)
         describe_image(handle, type, &made);
     else if (parent_handle)
         ot_layer.next.clGetMemObjectInfo(handle, CL_MEM_OFFSET, sizeof offset, &offset, NULL);
+    const void *array = parent_handle ? NULL : host_array_of(handle, &made, is_buffer);
     ot_layer_lock();
     const struct object *parent = ot_handles_find(&ot_objects, parent_handle);
     if (parent) {
@@ -183,6 +229,8 @@ static cl_mem add_object(cl_mem handle, cl_mem parent_handle, call_site site)
         made.row_pitch = made.slice_pitch = 0;
     } else {
         made.storage = ot_storage_new(is_buffer ? "buffer" : "image", (size_t)made.bytes, site);
+        if (made.storage && array)
+            ot_place_on_host(made.storage, array);
     }
     struct object *object = made.storage ? ot_duplicate(&made, sizeof made) : NULL;
     if (object)
@@ -262,6 +310,7 @@ static cl_int CL_API_CALL retain_object(cl_mem object)
 
 static cl_int CL_API_CALL release_object(cl_mem object)
 {
+    PAUSE_GUARD;
     ot_handles_release(&ot_objects, object);
     return ot_layer.next.clReleaseMemObject(object);
 }
@@ -274,6 +323,14 @@ struct destructor {
     struct storage *storage;
 };
 
+static bool see_lane(void *context, uint32_t lane, uint64_t seen, uint64_t used)
+{
+    (void)context, (void)seen;
+    if (used > ot_shared_clock_get(ot_seen[VIEW_PLAIN], lane))
+        ot_order_see_finish(ot_order_last_of_lane(lane));
+    return true;
+}
+
 /* An object goes only when its commands have finished. Whole lanes are taken as seen, as the
  * commands themselves are not kept. */
 static void CL_CALLBACK call_destructor(cl_mem object, void *data)
@@ -281,14 +338,14 @@ static void CL_CALLBACK call_destructor(cl_mem object, void *data)
     struct destructor destructor = *(struct destructor *)data;
     ot_free(data);
     ot_layer_lock();
-    for (uint32_t lane = 0; destructor.storage && lane < destructor.storage->last_uses.ticks.count;
-         lane++)
-        if (vclock_get(&destructor.storage->last_uses, lane) >
-            vclock_get(&ot_seen[VIEW_PLAIN], lane))
-            ot_order_see_finish(ot_order_last_of_lane(lane));
+    if (destructor.storage)
+        ot_shared_clock_compare((struct shared_clock){0}, destructor.storage->last_uses, see_lane,
+                                NULL);
     ot_storage_drop(destructor.storage);
     ot_layer_unlock();
+    ot_layer_callbacks++;
     destructor.function(object, destructor.user);
+    ot_layer_callbacks--;
 }
 
 static cl_int CL_API_CALL set_destructor(cl_mem handle, destructor_function *function, void *user)
@@ -330,7 +387,9 @@ static void CL_CALLBACK call_context_destructor(cl_context context, void *data)
     ot_order_see_context_end(context);
     ot_forget_context(context);
     ot_layer_unlock();
+    ot_layer_callbacks++;
     destructor.function(context, destructor.user);
+    ot_layer_callbacks--;
 }
 
 static cl_int CL_API_CALL set_context_destructor(cl_context context, context_function *function,

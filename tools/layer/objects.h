@@ -6,9 +6,10 @@
 #include "enqueue.h"
 
 struct mapping {
-    const void *pointer;
+    void *pointer;
     struct use use;
-    bool is_loan;
+    uint32_t number;
+    size_t loaned_bytes; /* 0 if the memory is the program's own */
 };
 
 struct object {
@@ -40,9 +41,11 @@ void ot_object_add_mapping(struct object *object, struct mapping mapping);
 /* What unmapping the pointer would access. */
 void ot_use_mapping(struct enqueue *call, const struct object *object, const void *pointer);
 void ot_object_remove_mapping(struct object *object, const void *pointer);
+/* Gives the new mapping's number. */
+uint32_t ot_use_to_map(struct enqueue *call, const struct use *use);
 /* Without the lock. Ends a map's enqueue, and gives what the program should get. */
-void *ot_end_map(struct enqueue *call, cl_mem handle, const struct use *use, void *pointer,
-                 size_t bytes, cl_int status, cl_int *status_out);
+void *ot_end_map(struct enqueue *call, cl_mem handle, struct mapping mapping, size_t bytes,
+                 cl_int status, cl_int *status_out);
 
 static inline enum direction map_direction(cl_map_flags flags)
 {
@@ -53,9 +56,12 @@ static inline enum direction map_direction(cl_map_flags flags)
 struct object *ot_svm_find(const void *pointer);
 void ot_use_host(struct enqueue *call, const void *pointer, struct region region,
                  enum direction direction);
-/* A driver lends a mapping's memory, and may lend the same address again with no sign that its
- * commands have finished. So each mapping is a storage of its own. */
-void ot_begin_loan(const void *pointer, size_t bytes, call_site site);
-void ot_end_loan(const void *pointer);
+/* For CL_MEM_USE_HOST_PTR: the storage's bytes are those of the array. */
+void ot_place_on_host(struct storage *storage, const void *array);
+/* A driver lends a mapping's memory, and may lend the same address again for another object. Until
+ * then it stands for the buffer's own bytes. An image's is a storage of its own, as its rows may
+ * lie otherwise. */
+void ot_begin_loan(const struct mapping *mapping, bool is_buffer, call_site site);
+void ot_end_loan(const void *pointer, uint32_t number);
 
 #endif

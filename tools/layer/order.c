@@ -1,73 +1,80 @@
 /* OpenCL's order as vector clocks. An in-order queue keeps one lane. A command of an out-of-order
- * queue takes any free lane whose last command comes before it, so lanes stay few. */
-#include "command.h"
+ * queue takes a lane whose last command comes before it, or else a new one. */
+#include "host_memory.h"
 
-#include "channel.h"
-
-enum { MOST_LANES = 512 };
+/* How many lanes a command tries, beyond those of the commands that it waits for. */
+enum { LANE_TRIES = 8 };
 
 struct lane {
     struct command *last;
     bool is_owned;
 };
 
-struct vclock ot_seen[VIEW_COUNT];
+struct shared_clock ot_seen[VIEW_COUNT];
 static ARRAY(struct lane) lanes;
-static command_list held; /* behind user events, in the order of their calls */
 static uint64_t tick_count;
+static size_t unset_user_events;
 
 struct command *ot_order_last_of_lane(uint32_t lane)
 {
     return lanes.items[lane].last;
 }
 
-/* The command is taken to follow one that it does not. That can hide a race, but not invent one. */
-static uint32_t share_lane(void)
-{
-    static uint32_t turn;
-    static bool has_told;
-    for (uint32_t tries = 0; tries < lanes.count; tries++) {
-        turn = (turn + 1) % lanes.count;
-        if (lanes.items[turn].is_owned)
-            continue;
-        if (!has_told)
-            ot_channel_tell(CHANNEL_NOTE,
-                            "more than %d commands were unordered at once: races among them may "
-                            "be missed",
-                            MOST_LANES);
-        has_told = true;
-
-        return turn;
-    }
-    return NO_LANE;
-}
-
 static uint32_t find_lane(const struct command *command)
 {
-    for (uint32_t i = 0; i < lanes.count; i++) {
-        const struct command *last = lanes.items[i].last;
-        if (!lanes.items[i].is_owned && (command_follows(command, last) || command_was_seen(last)))
-            return i;
+    static uint32_t next;
+    for (uint32_t i = 0; i < command->waits.count; i++) {
+        const struct command *awaited = command->waits.items[i];
+        if (awaited->queue && lanes.items[awaited->lane].last == awaited &&
+            !lanes.items[awaited->lane].is_owned)
+            return awaited->lane;
     }
-    uint32_t shared = lanes.count >= MOST_LANES ? share_lane() : NO_LANE;
-    if (shared != NO_LANE)
-        return shared;
+    for (uint32_t tries = 0; tries < LANE_TRIES && tries < lanes.count; tries++) {
+        next = (next + 1) % lanes.count;
+        const struct lane *lane = &lanes.items[next];
+        if (!lane->is_owned &&
+            (command_follows(command, lane->last) || command_was_seen(lane->last)))
+            return next;
+    }
     return ARRAY_PUSH(lanes, (struct lane){0}) ? lanes.count - 1 : NO_LANE;
 }
 
-static void merge_views(struct vclock *clocks, const struct command *command)
+bool ot_order_follow(struct shared_clock *clock, const struct command *command, enum view view)
 {
-    for (int view = 0; view < VIEW_COUNT; view++)
-        ot_vclock_merge(&clocks[view], &command->clocks[view]);
+    return ot_shared_clock_merge(clock, command->before[view]) &&
+           ot_shared_clock_raise(clock, command->lane, command->tick);
+}
+
+/* The views are one tree until a race sets them apart. */
+static void follow(struct shared_clock *clocks, const struct command *command, uint64_t tick)
+{
+    bool is_one = clocks[VIEW_PLAIN].root == clocks[VIEW_FIXED].root &&
+                  command->before[VIEW_PLAIN].root == command->before[VIEW_FIXED].root;
+    if (is_one)
+        ot_shared_clock_release(&clocks[VIEW_FIXED]);
+    for (int view = 0; view < (is_one ? 1 : VIEW_COUNT); view++) {
+        ot_shared_clock_merge(&clocks[view], command->before[view]);
+        ot_shared_clock_raise(&clocks[view], command->lane, tick);
+    }
+    if (is_one)
+        ot_shared_clock_assign(&clocks[VIEW_FIXED], clocks[VIEW_PLAIN]);
+}
+
+/* What the host has seen comes before every later command anyway, so the clocks stay small. */
+static void follow_waits(struct command *command)
+{
+    for (uint32_t i = 0; i < command->waits.count; i++) {
+        const struct command *awaited = command->waits.items[i];
+        if (awaited->queue && !command_was_seen(awaited))
+            follow(command->before, awaited,
+                   awaited->lane == command->queue->lane ? 0 : awaited->tick);
+    }
 }
 
 static void admit(struct command *command)
 {
     struct queue *queue = command->queue;
-    for (uint32_t i = 0; i < command->waits.count; i++) {
-        merge_views(command->clocks, command->waits.items[i]);
-        command->is_cancelled |= command->waits.items[i]->is_cancelled;
-    }
+    follow_waits(command);
     command->lane = queue->lane == NO_LANE ? find_lane(command) : queue->lane;
     if (command->lane == NO_LANE)
         return;
@@ -78,92 +85,120 @@ static void admit(struct command *command)
     }
     struct command *previous = lane->last;
     lane->last = ot_command_hold(command);
-    if (previous && !command_follows(command, previous))
-        merge_views(command->clocks, previous);
-    command->first_tick = ++tick_count;
-    command->tick = tick_count += command->uses.count;
+    command->tick = ++tick_count;
     command->is_admitted = true;
-    if (!command->is_cancelled)
+    /* A driver need not call back for a command that never runs. */
+    if (command->is_cancelled)
+        ot_end_kept_event(command);
+    else
         ot_check_uses(command);
-    for (int view = 0; view < VIEW_COUNT; view++)
-        ot_vclock_raise(&command->clocks[view], command->lane, command->tick);
+    if (command->mapping || !command->is_cancelled)
+        ot_check_open_mappings(command);
+    if (command->watches)
+        ot_host_admit(command);
     ot_record_command(command, previous);
     ot_timing_add_command(command);
     ot_command_forget_inputs(command);
     ot_command_drop(previous);
 }
 
-static bool is_ready(const struct command *command)
+/* Drops what a later command stands for, or the host has seen. One that may need a flush stays. */
+static void weed_loose(struct queue *queue)
 {
-    for (uint32_t i = 0; i < command->waits.count; i++)
-        if (!command->waits.items[i]->is_admitted)
-            return false;
-    return true;
+    command_list *loose = &queue->loose;
+    queue->loose_kept = 0;
+    for (uint32_t i = 0; i < loose->count; i++) {
+        struct command *old = loose->items[i];
+        if (old->has_follower || (command_was_seen(old) && !ot_needs_other_flush(old)))
+            ot_command_drop(old);
+        else
+            loose->items[queue->loose_kept++] = old;
+    }
+    loose->count = queue->loose_kept;
 }
 
-void ot_order_list_queue(const struct queue *queue, command_list *list)
+void ot_order_list_queue(struct queue *queue, command_list *list)
 {
+    weed_loose(queue);
     ot_commands_add(list, queue->fence);
     for (uint32_t i = 0; i < queue->loose.count; i++)
         ot_commands_add(list, queue->loose.items[i]);
 }
 
-/* Drops what the new command stands for, or the host has seen, so the list stays short. */
-static void add_loose(struct queue *queue, struct command *command)
+/* A command that is enqueued after a failure runs, unless its own wait list names the failed one.
+ */
+static void add_implied_waits(struct command *command)
 {
-    command_list *loose = &queue->loose;
-    for (uint32_t i = loose->count; command->is_admitted && i-- > 0;) {
-        struct command *old = loose->items[i];
-        if (command_was_seen(old) || (old->is_admitted && command_follows(command, old))) {
-            loose->items[i] = loose->items[--loose->count];
-            ot_command_drop(old);
-        }
-    }
-    ot_commands_add(loose, command);
+    for (uint32_t i = 0; i < command->waits.count; i++)
+        command->is_cancelled |= command->waits.items[i]->is_cancelled;
+    if (call_is_marker(command->call) && command->waits.count == 0)
+        ot_order_list_queue(command->queue, &command->waits);
+    else
+        ot_commands_add(&command->waits, command->queue->fence);
 }
 
 void ot_order_submit(struct command *command)
 {
     struct queue *queue = command->queue;
-    bool follows_all = call_is_marker(command->call) && command->waits.count == 0;
     command->position = ++queue->enqueued;
     ot_note_crossings(command);
-    if (follows_all) {
-        ot_order_list_queue(queue, &command->waits);
-        ot_commands_clear(&queue->loose);
-    } else {
-        ot_commands_add(&command->waits, queue->fence);
+    add_implied_waits(command);
+    ot_inherit_crossings(command);
+    for (uint32_t i = 0; i < command->waits.count; i++) {
+        struct command *awaited = command->waits.items[i];
+        awaited->has_follower |= awaited->queue == queue;
+        if (!awaited->is_admitted) {
+            ot_commands_add(&awaited->held, command);
+            command->unready++;
+        }
     }
-    bool is_fence = queue->is_in_order || command->call >= CALL_BARRIER;
-    if (is_fence) {
+    if (queue->is_in_order || command->call >= CALL_BARRIER) {
         ot_command_drop(queue->fence);
         queue->fence = ot_command_hold(command);
+    } else {
+        if (queue->loose.count > 2 * queue->loose_kept)
+            weed_loose(queue);
+        ot_commands_add(&queue->loose, command);
     }
-    if (is_ready(command))
+    if (!command->unready)
         admit(command);
-    else
-        ot_commands_add(&held, command);
-    if (!is_fence)
-        add_loose(queue, command);
+}
+
+struct command *ot_order_new_user_event(void)
+{
+    struct command *event = ot_command_new();
+    unset_user_events += event != NULL;
+    return event;
+}
+
+bool ot_has_unset_user_event(void)
+{
+    return unset_user_events > 0;
 }
 
 void ot_order_set_user_event(struct command *event, bool has_failed)
 {
     if (event->is_admitted)
         return;
+    unset_user_events--;
     event->is_admitted = true;
     event->is_cancelled = has_failed;
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < held.count; i++) {
-        struct command *command = held.items[i];
-        if (is_ready(command)) {
-            admit(command);
-            ot_command_drop(command);
-        } else {
-            held.items[kept++] = command;
+    command_list admitted = {0};
+    ot_commands_add(&admitted, event);
+    for (uint32_t next = 0; next < admitted.count; next++) {
+        struct command *awaited = admitted.items[next];
+        for (uint32_t i = 0; i < awaited->held.count; i++) {
+            struct command *command = awaited->held.items[i];
+            command->is_cancelled |= awaited->is_cancelled;
+            if (--command->unready == 0 && !ot_failed()) {
+                admit(command);
+                ot_commands_add(&admitted, command);
+            }
         }
+        ot_commands_clear(&awaited->held);
     }
-    held.count = kept;
+    ot_commands_clear(&admitted);
+    ARRAY_RELEASE(admitted);
 }
 
 /* Two threads that enqueue on one queue at once may reach the layer in the other order. */
@@ -174,12 +209,18 @@ static bool can_have_run(const struct command *command)
     return command->is_admitted;
 }
 
+static void see(const struct command *command, uint64_t tick)
+{
+    follow(ot_seen, command, tick);
+    ot_host_see();
+}
+
 void ot_order_see_finish(struct command *command)
 {
     if (!command->queue || !can_have_run(command) || command_was_seen(command))
         return;
     ot_record_finish(command);
-    merge_views(ot_seen, command);
+    see(command, command->tick);
 }
 
 void ot_order_see_context_end(cl_context context)
@@ -191,28 +232,24 @@ void ot_order_see_context_end(cl_context context)
 
 void ot_order_see_start(struct command *command)
 {
-    if (!command->queue || !can_have_run(command))
+    if (!command->queue || !can_have_run(command) || command->was_seen_to_start)
         return;
-    bool is_news = false;
-    for (int view = 0; view < VIEW_COUNT; view++) {
-        const struct vclock *clock = &command->clocks[view];
-        for (uint32_t lane = 0; lane < clock->ticks.count; lane++) {
-            uint64_t tick =
-                lane == command->lane ? command->first_tick - 1 : vclock_get(clock, lane);
-            is_news |= tick > vclock_get(&ot_seen[view], lane);
-            ot_vclock_raise(&ot_seen[view], lane, tick);
-        }
-    }
-    if (is_news)
-        ot_record_start(command);
+    command->was_seen_to_start = true;
+    ot_record_start(command);
+    see(command, command->tick - 1);
 }
 
-void ot_order_foresee(const struct command *command, struct vclock *clock)
+static void foresee_wait(const struct command *awaited, struct shared_clock *clock)
 {
-    if (command->queue->fence)
-        ot_vclock_merge(clock, &command->queue->fence->clocks[VIEW_ALL]);
+    if (awaited && awaited->queue && awaited->is_admitted)
+        ot_order_follow(clock, awaited, VIEW_FIXED);
+}
+
+void ot_order_foresee(const struct command *command, struct shared_clock *clock)
+{
+    foresee_wait(command->queue->fence, clock);
     for (uint32_t i = 0; i < command->waits.count; i++)
-        ot_vclock_merge(clock, &command->waits.items[i]->clocks[VIEW_ALL]);
+        foresee_wait(command->waits.items[i], clock);
 }
 
 /* A release flushes the queue, but waits for nothing. */
@@ -227,5 +264,4 @@ void ot_order_close_queue(struct queue *queue)
     queue->fence = NULL;
     ot_commands_clear(&queue->loose);
     ARRAY_RELEASE(queue->loose);
-    ot_forget_crossings(queue);
 }

@@ -13,6 +13,13 @@ static void let_go(void *queue)
 
 struct handle_table ot_queues = {.let_go = let_go};
 
+static bool may_run_out_of_order;
+
+bool ot_may_run_out_of_order(void)
+{
+    return may_run_out_of_order;
+}
+
 static cl_command_queue add_queue(cl_command_queue handle, cl_context context,
                                   cl_command_queue_properties asked)
 {
@@ -27,6 +34,7 @@ static cl_command_queue add_queue(cl_command_queue handle, cl_context context,
                                 .hides_profiling =
                                     ot_layer.timeline && !(asked & CL_QUEUE_PROFILING_ENABLE),
                                 .lane = NO_LANE};
+        may_run_out_of_order |= count > 1 || !queue->is_in_order;
         if (count == 1) {
             ot_layer.worker = ot_channel_send(CHANNEL_WORKER, "");
             ot_record_open();
@@ -109,6 +117,7 @@ static cl_int CL_API_CALL retain_queue(cl_command_queue queue)
 
 static cl_int CL_API_CALL release_queue(cl_command_queue queue)
 {
+    PAUSE_GUARD;
     ot_layer_lock();
     note_flush(queue);
     ot_layer_unlock();
@@ -118,6 +127,7 @@ static cl_int CL_API_CALL release_queue(cl_command_queue queue)
 
 static cl_int CL_API_CALL flush(cl_command_queue queue)
 {
+    PAUSE_GUARD;
     ot_layer_lock();
     note_flush(queue);
     ot_layer_unlock();
@@ -127,13 +137,15 @@ static cl_int CL_API_CALL flush(cl_command_queue queue)
 /* It tells nothing of what other threads enqueue while it waits. */
 static cl_int CL_API_CALL finish(cl_command_queue handle)
 {
+    PAUSE_GUARD;
     command_list commands = {0};
     ot_layer_lock();
     struct queue *queue = note_flush(handle);
     bool is_known = queue != NULL;
     if (is_known) {
         ot_order_list_queue(queue, &commands);
-        ot_check_crossings(queue, queue->enqueued);
+        for (uint32_t i = 0; i < commands.count; i++)
+            ot_check_crossings(commands.items[i]);
     }
     ot_layer_unlock();
     cl_int status = ot_layer.next.clFinish(handle);

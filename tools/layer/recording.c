@@ -90,8 +90,9 @@ static int64_t span_from(const struct region *region, int axis)
 
 static void add_view(const struct use *use)
 {
-    const struct region *region = &use->region;
-    struct storage *storage = use->storage;
+    struct region moved;
+    const struct region *region = region_at_home(use, &moved);
+    struct storage *storage = home_of(use->storage);
     if (!storage->is_recorded)
         ot_text_printf(&lines, "input %s: u8[%" PRId64 "]%s%s\n", storage->name, 2 * storage->bytes,
                        storage->site ? "  # " : "", storage->site ? place_of(storage->site) : "");
@@ -151,7 +152,8 @@ void ot_record_command(const struct command *command, struct command *previous)
     if (command->has_event)
         add_event("start", command);
     for (uint32_t i = 0; !command->is_cancelled && i < command->uses.count; i++)
-        add_access(command, &command->uses.items[i]);
+        if (command->uses.items[i].assumption != ASSUMES_OBSERVED)
+            add_access(command, &command->uses.items[i]);
     save(false);
 }
 

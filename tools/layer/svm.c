@@ -7,6 +7,7 @@
 struct allocation {
     uintptr_t start;
     struct object *object;
+    uint32_t mapping; /* of a loan */
 };
 
 typedef ARRAY(struct allocation) allocation_list; /* by rising address */
@@ -45,15 +46,29 @@ static struct use use_at(const void *pointer, struct region region, enum directi
 {
     const struct allocation *allocation = allocation_of(&allocations, pointer);
     const struct allocation *loan = allocation_of(&loans, pointer);
+    bool is_on_host = !allocation || allocation->object->storage->address;
     if (loan &&
         (int64_t)((uintptr_t)pointer - loan->start) + region_last(&region) < loan->object->bytes)
         allocation = loan;
+    uintptr_t address = (uintptr_t)pointer + (uintptr_t)region.offset;
     /* The top byte of a pointer may be a tag. */
     uint64_t offset = ((uintptr_t)pointer - (allocation ? allocation->start : 0)) & UINT64_MAX >> 9;
-    region.offset += (int64_t)offset;
+    region.offset += (int64_t)offset + (allocation ? allocation->object->offset : 0);
     return (struct use){.storage = allocation ? allocation->object->storage : &host_memory,
                         .region = region,
-                        .writes = direction == WRITES};
+                        .address = is_on_host ? address : 0,
+                        .writes = direction == WRITES,
+                        .is_by_pointer = true};
+}
+
+void ot_place_on_host(struct storage *storage, const void *array)
+{
+    struct use use = use_at(array, ot_range(0, (size_t)storage->bytes), READS);
+    storage->home = home_of(use.storage);
+    storage->home->references++;
+    storage->home_offset = use.storage->home_offset + use.region.offset;
+    storage->address = use.address;
+    ot_host_share_with_driver();
 }
 
 void ot_use_host(struct enqueue *call, const void *pointer, struct region region,
@@ -63,39 +78,58 @@ void ot_use_host(struct enqueue *call, const void *pointer, struct region region
     ot_enqueue_use(call, &use);
 }
 
-static void forget(allocation_list *list, const void *pointer)
+static void remove_allocation(allocation_list *list, struct allocation *allocation)
 {
-    struct allocation *allocation = allocation_of(list, pointer);
-    if (!allocation)
-        return;
     ot_object_free(allocation->object);
     const struct allocation *end = list->items + --list->count;
     memmove(allocation, allocation + 1, (size_t)(end - allocation) * sizeof *allocation);
 }
 
-static void remember(allocation_list *list, const void *pointer, cl_svm_mem_flags flags,
-                     struct storage *storage)
+static void forget(const void *pointer)
 {
-    struct object *object = storage && ARRAY_RESERVE(*list, 1) ? ot_alloc(sizeof *object) : NULL;
+    struct allocation *allocation = allocation_of(&allocations, pointer);
+    if (allocation)
+        remove_allocation(&allocations, allocation);
+}
+
+/* Takes over the object's reference to its storage. */
+static void remember(allocation_list *list, const void *pointer, struct object made,
+                     uint32_t mapping)
+{
+    struct object *object =
+        made.storage && ARRAY_RESERVE(*list, 1) ? ot_duplicate(&made, sizeof made) : NULL;
     if (!object) {
-        ot_storage_drop(storage);
+        ot_storage_drop(made.storage);
         return;
     }
-    *object = (struct object){.storage = storage, .bytes = storage->bytes, .flags = flags};
     uint32_t at = count_through(list, pointer);
     memmove(&list->items[at + 1], &list->items[at], (list->count++ - at) * sizeof *list->items);
-    list->items[at] = (struct allocation){(uintptr_t)pointer, object};
+    list->items[at] = (struct allocation){(uintptr_t)pointer, object, mapping};
 }
 
-void ot_begin_loan(const void *pointer, size_t bytes, call_site site)
+void ot_begin_loan(const struct mapping *mapping, bool is_buffer, call_site site)
 {
     static unsigned count;
-    remember(&loans, pointer, 0, ot_storage_numbered("mapping", ++count, bytes, site));
+    struct object loan = {.bytes = (int64_t)mapping->loaned_bytes};
+    if (is_buffer && mapping->use.storage) {
+        loan.storage = mapping->use.storage;
+        loan.storage->references++;
+        loan.offset = mapping->use.region.offset;
+    } else {
+        loan.storage = ot_storage_numbered("mapping", ++count, mapping->loaned_bytes, site);
+    }
+    remember(&loans, mapping->pointer, loan, mapping->number);
 }
 
-void ot_end_loan(const void *pointer)
+void ot_end_loan(const void *pointer, uint32_t number)
 {
-    forget(&loans, pointer);
+    for (uint32_t i = count_through(&loans, pointer);
+         i-- > 0 && loans.items[i].start == (uintptr_t)pointer;) {
+        if (loans.items[i].mapping == number) {
+            remove_allocation(&loans, &loans.items[i]);
+            return;
+        }
+    }
 }
 
 static void *CL_API_CALL svm_alloc(cl_context context, cl_svm_mem_flags flags, size_t bytes,
@@ -106,16 +140,24 @@ static void *CL_API_CALL svm_alloc(cl_context context, cl_svm_mem_flags flags, s
     ot_layer_lock();
     if (pointer && (flags & CL_MEM_SVM_ATOMICS))
         ot_layer_doubt("shares atomics between the host and its kernels");
-    if (pointer)
-        remember(&allocations, pointer, flags, ot_storage_new("svm", bytes, site));
+    struct storage *storage = pointer ? ot_storage_new("svm", bytes, site) : NULL;
+    if (storage && (flags & CL_MEM_SVM_FINE_GRAIN_BUFFER))
+        storage->address = (uintptr_t)pointer;
+    remember(&allocations, pointer,
+             (struct object){.storage = storage, .bytes = (int64_t)bytes, .flags = flags}, 0);
     ot_layer_unlock();
     return pointer;
 }
 
 static void CL_API_CALL svm_free(cl_context context, void *pointer)
 {
+    PAUSE_GUARD;
+    call_site site = PROGRAM_SITE;
     ot_layer_lock();
-    forget(&allocations, pointer);
+    const struct object *object = ot_svm_find(pointer);
+    if (object)
+        ot_host_free(pointer, (size_t)object->bytes, site);
+    forget(pointer);
     ot_layer_unlock();
     ot_layer.next.clSVMFree(context, pointer);
 }
@@ -134,9 +176,13 @@ static cl_int CL_API_CALL enqueue_free(cl_command_queue queue, cl_uint pointer_c
         ot_layer_doubt("gave clEnqueueSVMFree a callback");
     for (cl_uint i = 0; pointers && !function && i < pointer_count; i++) {
         const struct object *object = ot_svm_find(pointers[i]);
-        if (object)
-            ot_use_host(&call, pointers[i], ot_range(0, (size_t)object->bytes), WRITES);
-        forget(&allocations, pointers[i]);
+        if (!object)
+            continue;
+        struct use use = use_at(pointers[i], ot_range(0, (size_t)object->bytes), WRITES);
+        use.address = object->storage->address = 0;
+        ot_enqueue_use(&call, &use);
+        ot_host_forget(pointers[i], (size_t)object->bytes);
+        forget(pointers[i]);
     }
     ot_enqueue_ready(&call, CL_FALSE);
     return ot_enqueue_end(&call,
@@ -158,15 +204,14 @@ static cl_int CL_API_CALL svm_map(cl_command_queue queue, cl_bool blocks, cl_map
     struct enqueue call;
     ot_enqueue_begin(&call, CALL_SVM_MAP, PROGRAM_SITE, queue, count, waits, event);
     struct use use = use_at(pointer, ot_range(0, bytes), map_direction(flags));
-    if (coarse_object(pointer))
-        ot_enqueue_use(&call, &use);
+    uint32_t number = coarse_object(pointer) ? ot_use_to_map(&call, &use) : 0;
     ot_enqueue_ready(&call, blocks);
     cl_int status =
         ot_enqueue_end(&call, ot_layer.next.clEnqueueSVMMap(queue, CL_FALSE, flags, pointer, bytes,
                                                             WAITS_AND_EVENT(call)));
     ot_layer_lock();
     if (status == CL_SUCCESS)
-        ot_object_add_mapping(coarse_object(pointer), (struct mapping){pointer, use, false});
+        ot_object_add_mapping(coarse_object(pointer), (struct mapping){pointer, use, number, 0});
     ot_layer_unlock();
     return status;
 }

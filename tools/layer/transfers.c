@@ -124,12 +124,13 @@ static void *CL_API_CALL map_buffer(cl_command_queue queue, cl_mem buffer, cl_bo
     ot_enqueue_begin(&call, CALL_MAP_BUFFER, PROGRAM_SITE, queue, count, waits, event);
     struct use use = ot_use_of(ot_handles_find(&ot_objects, buffer), ot_range(offset, bytes),
                                map_direction(flags));
-    ot_enqueue_use(&call, &use);
+    uint32_t number = ot_use_to_map(&call, &use);
     ot_enqueue_ready(&call, blocks);
     cl_int status = CL_SUCCESS;
     void *pointer = ot_layer.next.clEnqueueMapBuffer(queue, buffer, CL_FALSE, flags, offset, bytes,
                                                      WAITS_AND_EVENT(call), &status);
-    return ot_end_map(&call, buffer, &use, pointer, bytes, status, status_out);
+    return ot_end_map(&call, buffer, (struct mapping){pointer, use, number, 0}, bytes, status,
+                      status_out);
 }
 
 static cl_int CL_API_CALL unmap(cl_command_queue queue, cl_mem object, void *pointer, cl_uint count,

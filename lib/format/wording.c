@@ -1,21 +1,9 @@
-/* Puts findings into words, for people and as JSON. */
+/* Puts findings into words. */
 #include "format/findings.h"
 
 #include "format/analysis.h"
 
 #include <inttypes.h>
-#include <jansson.h>
-
-static const struct {
-    const char *name, *severity;
-} kinds[] = {
-    [FINDING_USE_AFTER_FREE] = {"use_after_free", "error"},
-    [FINDING_RACE] = {"race", "error"},
-    [FINDING_POSSIBLE_RACE] = {"possible_race", "warning"},
-    [FINDING_UNRECORDED_EVENT] = {"unrecorded_event", "warning"},
-    [FINDING_UNINITIALIZED_READ] = {"uninitialized_read", "warning"},
-    [FINDING_REDUNDANT_WAIT] = {"redundant_wait", "note"},
-};
 
 struct wording {
     struct text buffer, message, hint;
@@ -32,7 +20,7 @@ static const char *op_of(const struct survey *survey, const struct action *actio
     return ot_ops[statement_of(survey, action)->op].name;
 }
 
-static void word_race(const struct survey *survey, const struct finding *finding,
+static void word_race(const struct survey *survey, const struct program_finding *finding,
                       struct wording *wording)
 {
     const struct action *later = &survey->actions.items[finding->subject];
@@ -67,7 +55,7 @@ static void word_race(const struct survey *survey, const struct finding *finding
                    ot_stream_argument(survey, later), wording->line);
 }
 
-static void word_late_use(const struct program *program, const struct finding *finding,
+static void word_late_use(const struct program *program, const struct program_finding *finding,
                           struct wording *wording)
 {
     const struct late_use *use = &program->late_uses.items[finding->subject];
@@ -85,7 +73,7 @@ static void word_late_use(const struct program *program, const struct finding *f
                                               : "free it after its last use");
 }
 
-static void word_action(const struct survey *survey, const struct finding *finding,
+static void word_action(const struct survey *survey, const struct program_finding *finding,
                         struct wording *wording)
 {
     const struct program *program = survey->program;
@@ -111,7 +99,7 @@ static void word_action(const struct survey *survey, const struct finding *findi
     }
 }
 
-static struct wording wording_of(const struct survey *survey, const struct finding *finding)
+static struct wording wording_of(const struct survey *survey, const struct program_finding *finding)
 {
     const struct statement *statements = survey->program->statements.items;
     struct wording wording = {.at = statements[finding->statement].at,
@@ -125,52 +113,24 @@ static struct wording wording_of(const struct survey *survey, const struct findi
     return wording;
 }
 
-static void release(struct wording *wording)
-{
-    ot_text_release(&wording->buffer);
-    ot_text_release(&wording->message);
-    ot_text_release(&wording->hint);
-}
-
-void ot_finding_describe(const struct survey *survey, const struct finding *finding,
-                         struct text *out)
+bool ot_report_program_finding(struct report *report, const struct survey *survey,
+                               const struct program_finding *finding)
 {
     const struct source *source = &survey->program->source;
     struct wording wording = wording_of(survey, finding);
-    ot_text_printf(out, "%s:%u: %s: %s [%s]\n", source->path, wording.line,
-                   kinds[finding->kind].severity, ot_text_string(&wording.message),
-                   kinds[finding->kind].name);
-    ot_source_quote(source, wording.at, out);
-    ot_text_printf(out, "  hint: %s\n", ot_text_string(&wording.hint));
-    release(&wording);
-}
-
-static int append(const char *bytes, size_t length, void *out)
-{
-    ot_text_append(out, bytes, length);
-    return 0;
-}
-
-/* One finding at a time, because a tree of them all would dwarf the program. */
-bool ot_findings_json(const struct findings *findings, struct text *out)
-{
-    ot_text_add(out, "{\"findings\": [");
-    for (uint32_t i = 0; i < findings->list.count; i++) {
-        const struct finding *finding = &findings->list.items[i];
-        struct wording wording = wording_of(findings->survey, finding);
-        json_t *object = json_pack(
-            "{ss ss si so ss? ss ss}", "kind", kinds[finding->kind].name, "severity",
-            kinds[finding->kind].severity, "line", (int)wording.line, "other_line",
-            wording.other_line ? json_integer(wording.other_line) : json_null(), "buffer",
-            wording.buffer.bytes.count ? ot_text_string(&wording.buffer) : NULL, "message",
-            ot_text_string(&wording.message), "hint", ot_text_string(&wording.hint));
-        ot_text_add(out, i ? ",\n  " : "\n  ");
-        bool ok = object && json_dump_callback(object, append, out, JSON_PRESERVE_ORDER) == 0;
-        json_decref(object);
-        release(&wording);
-        if (!ok)
-            return ot_fail(FAIL_HOST_MEMORY, "memory ran out while the JSON was made");
-    }
-    ot_text_add(out, findings->list.count ? "\n]}\n" : "]}\n");
-    return !ot_failed();
+    struct text quote = {0};
+    ot_source_quote(source, wording.at, &quote);
+    struct finding worded = {
+        .kind = finding->kind,
+        .place = {source->path, (int)wording.line},
+        .other = {wording.other_line ? source->path : NULL, (int)wording.other_line},
+        .buffer = wording.buffer.bytes.count ? ot_text_string(&wording.buffer) : NULL,
+        .message = ot_text_string(&wording.message),
+        .hint = ot_text_string(&wording.hint)};
+    bool ok = !ot_failed() && ot_report_add(report, &worded, ot_text_string(&quote));
+    ot_text_release(&quote);
+    ot_text_release(&wording.buffer);
+    ot_text_release(&wording.message);
+    ot_text_release(&wording.hint);
+    return ok;
 }

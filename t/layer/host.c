@@ -1,0 +1,400 @@
+/* Scenarios in which the host itself races with a command, and right programs that live beside the
+ * pages which the layer guards. */
+#include "rig.h"
+
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { LARGE = 1 << 20 };
+
+#define EXPECT(condition) must(!(condition), #condition)
+
+static void finish_if(bool right)
+{
+    if (right)
+        MUST(clFinish(first));
+}
+
+static char load(const char *address)
+{
+    return *(const volatile char *)address;
+}
+
+static void upload(cl_command_queue queue, cl_mem to, const void *source, size_t bytes)
+{
+    MUST(clEnqueueWriteBuffer(queue, to, CL_FALSE, 0, bytes, source, ALONE));
+    MUST(clFlush(queue));
+}
+
+static void download(void *target, size_t bytes)
+{
+    cl_mem sevens = clCreateBuffer(context, 0, bytes, NULL, NULL);
+    MUST(clEnqueueFillBuffer(first, sevens, "\7", 1, 0, bytes, ALONE));
+    MUST(clEnqueueReadBuffer(first, sevens, CL_FALSE, 0, bytes, target, ALONE));
+    MUST(clFlush(first));
+}
+
+/* Any other way to let the driver finish would tell the layer. */
+static void idle(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL);
+}
+
+static void changed_source(bool right)
+{
+    upload(first, buffer, host[0], HALF);
+    host[0][right ? HALF : HALF - 1] = 1;
+}
+
+static void changed_rectangle(bool right)
+{
+    const size_t corner[3] = {0}, tile[3] = {8, 4, 2};
+    MUST(clEnqueueWriteBufferRect(first, buffer, CL_FALSE, corner, corner, tile, 0, 0, 64, 512,
+                                  host[0], ALONE));
+    host[0][512 + 3 * 64 + (right ? 8 : 7)] = 1;
+}
+
+static void source_of_two_queues(bool right)
+{
+    upload(first, buffer, host[0], BYTES);
+    upload(second, new_buffer(0), host[0], BYTES);
+    MUST(clFinish(second));
+    finish_if(right);
+    host[0][0] = 1;
+}
+
+static void source_changed_and_restored(bool right)
+{
+    for (int i = 0; i < 3; i++) {
+        host[0][0] = (char)(i % 2);
+        upload(first, buffer, host[0], BYTES);
+        finish_if(right);
+    }
+}
+
+/* The queue's order keeps these apart, though the array changes while the uploads are pending. */
+static void source_filled_by_commands(bool right)
+{
+    cl_event gate = clCreateUserEvent(context, NULL);
+    MUST(clEnqueueWriteBuffer(first, buffer, CL_FALSE, 0, BYTES, host[0], 1, &gate, NULL));
+    host[0][0] = (char)!right;
+    download(host[0], BYTES);
+    upload(first, buffer, host[0], BYTES);
+    MUST(clSetUserEventStatus(gate, CL_COMPLETE));
+}
+
+static __attribute__((noinline)) void upload_local(bool right)
+{
+    char far_below[1 << 16];
+    memset(far_below, 1, sizeof far_below);
+    upload(first, buffer, far_below, 64);
+    idle();
+    finish_if(right);
+}
+
+static void dead_frame(bool right)
+{
+    upload_local(right);
+}
+
+/* Freeing changes nothing in the middle of a block. */
+static void freed_source(bool right)
+{
+    need(right || !IS_SANITIZED);
+    char *block = calloc(4, BYTES);
+    upload(first, buffer, block + BYTES, BYTES);
+    idle();
+    finish_if(right);
+    free(block);
+}
+
+static void unmapped_source(bool right)
+{
+    char *pages = mmap(NULL, BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    upload(first, buffer, pages, BYTES);
+    idle();
+    finish_if(right);
+    munmap(pages, BYTES);
+}
+
+static void early_use(bool right)
+{
+    need_protection_keys();
+    download(host[0] + 100, 8);
+    load(host[0] + 99);
+    load(host[0] + (right ? 108 : 107));
+}
+
+static void early_store(bool right)
+{
+    need_protection_keys();
+    download(host[0] + 100, 8);
+    *(volatile char *)(host[0] + (right ? 99 : 100)) = 1;
+}
+
+static void early_use_of_local(bool right)
+{
+    need_protection_keys();
+    volatile int neighbour = 0;
+    char result = 0;
+    download(&result, 1);
+    for (int i = 0; i < 100; i++)
+        neighbour += i;
+    finish_if(right);
+    char seen = load(&result);
+    MUST(clFinish(first));
+    EXPECT(neighbour == 4950 && result == 7 && (!right || seen == 7));
+}
+
+static void early_copy(bool right)
+{
+    need_protection_keys();
+    static volatile size_t bytes = 40;
+    download(host[0] + 100, 8);
+    memcpy(host[1], host[0] + (right ? 108 : 100), bytes);
+}
+
+/* The C library reads past the end of the string, into the target. */
+static void string_beside_target(bool right)
+{
+    need_protection_keys();
+    static volatile size_t length = 200;
+    memset(host[0], 'x', length);
+    download(host[0] + length + 1, 512);
+    for (size_t start = 0; start < length; start += 25)
+        EXPECT(strlen(host[0] + start) == length - start && !strchr(host[0] + start, 'y'));
+    if (!right)
+        load(host[0] + length + 1);
+}
+
+static void system_calls(bool right)
+{
+    need_protection_keys();
+    int ends[2];
+    EXPECT(pipe(ends) == 0);
+    strcpy(host[0], "abc");
+    download(host[0] + 8, 8);
+    EXPECT(write(ends[1], host[0], 4) == 4 && read(ends[0], host[0] + 16, 4) == 4);
+    EXPECT(strcmp(host[0] + 16, "abc") == 0 && write(ends[1], host[0], right ? 8 : 9) > 0);
+}
+
+static void *read_beside(void *descriptor)
+{
+    EXPECT(read(*(int *)descriptor, host[0] + 16, 4) == 4);
+    return NULL;
+}
+
+static void neighbour_thread(bool right)
+{
+    need_protection_keys();
+    int ends[2];
+    pthread_t thread;
+    EXPECT(pipe(ends) == 0 && pthread_create(&thread, NULL, read_beside, &ends[0]) == 0);
+    download(host[0] + 8, 8);
+    EXPECT(write(ends[1], "abc", 4) == 4);
+    pthread_join(thread, NULL);
+    EXPECT(strcmp(host[0] + 16, "abc") == 0);
+    load(host[0] + (right ? 7 : 8));
+}
+
+static void *use_middle(void *target)
+{
+    idle();
+    load((char *)target + LARGE / 2);
+    return NULL;
+}
+
+static void early_use_by_thread(bool right)
+{
+    static char target[LARGE];
+    pthread_t thread;
+    download(target, LARGE);
+    finish_if(right);
+    EXPECT(pthread_create(&thread, NULL, use_middle, target) == 0);
+    pthread_join(thread, NULL);
+}
+
+static void count_signal(int number)
+{
+    (void)number;
+    *(volatile char *)host[0] = (char)(load(host[0]) + (getpid() > 0 && load(host[0]) < 100));
+}
+
+/* The handler blocks every signal, and uses a guarded page and a system call. */
+static void timer_signals(bool right)
+{
+    need_protection_keys();
+    struct sigaction action = {.sa_handler = count_signal, .sa_flags = SA_RESTART}, old;
+    sigfillset(&action.sa_mask);
+    char result = 0;
+    EXPECT(sigaction(SIGALRM, &action, NULL) == 0);
+    download(host[0] + 8, 8);
+    download(&result, 1);
+    EXPECT(sigaction(SIGALRM, NULL, &old) == 0 && old.sa_handler == count_signal);
+    for (int i = 0; i < 5; i++)
+        EXPECT(raise(SIGALRM) == 0);
+    EXPECT(load(host[0]) == 5);
+    load(host[0] + (right ? 7 : 8));
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
+    while (load(host[0]) < 50)
+        ;
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    MUST(clFinish(first));
+}
+
+static char *own_page;
+static sigjmp_buf escape;
+
+static void open_own_page(int number, siginfo_t *info, void *context_of_signal)
+{
+    (void)number, (void)context_of_signal;
+    EXPECT(info->si_addr == own_page);
+    mprotect(own_page, BYTES, PROT_READ);
+}
+
+static void jump_out(int number)
+{
+    siglongjmp(escape, number);
+}
+
+static void own_fault_handlers(bool right)
+{
+    need_protection_keys();
+    own_page = mmap(NULL, BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    download(host[0] + 8, 8);
+    EXPECT(sigaction(SIGSEGV,
+                     &(struct sigaction){.sa_sigaction = open_own_page, .sa_flags = SA_SIGINFO},
+                     NULL) == 0);
+    EXPECT(load(host[0]) == 0 && load(own_page) == 0);
+    load(host[0] + (right ? 7 : 8));
+    signal(SIGSEGV, jump_out);
+    if (sigsetjmp(escape, 1) == 0) {
+        *(volatile char *)own_page = 1;
+        EXPECT(false);
+    }
+    signal(SIGSEGV, SIG_DFL);
+}
+
+static void child_processes(bool right)
+{
+    need_protection_keys();
+    download(host[0] + 8, 8);
+    load(host[0] + (right ? 7 : 8));
+    int status = 0;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(load(host[0] + 9) == 1);
+    EXPECT(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void early_use_of_map(bool right)
+{
+    need_protection_keys();
+    char *mapped = clEnqueueMapBuffer(first, buffer, CL_FALSE, CL_MAP_READ, 0, BYTES, ALONE, NULL);
+    finish_if(right);
+    load(mapped + HALF);
+    MUST(clEnqueueUnmapMemObject(first, buffer, mapped, ALONE));
+}
+
+static void still_mapped(bool right)
+{
+    void *mapped = clEnqueueMapBuffer(first, buffer, CL_TRUE, CL_MAP_READ, 0, HALF, ALONE, NULL);
+    MUST(clEnqueueReadBuffer(first, buffer, CL_TRUE, 0, BYTES, host[0], ALONE));
+    MUST(clEnqueueFillBuffer(first, buffer, "x", 1, HALF - !right, 8, ALONE));
+    MUST(clEnqueueUnmapMemObject(first, buffer, mapped, ALONE));
+    produce(first);
+}
+
+static void staging(bool right)
+{
+    cl_mem pinned = new_buffer(CL_MEM_ALLOC_HOST_PTR);
+    char *mapped = clEnqueueMapBuffer(first, pinned, CL_TRUE, CL_MAP_WRITE, 0, BYTES, ALONE, NULL);
+    for (int round = 1; round <= 3; round++) {
+        memset(mapped, round, BYTES);
+        upload(first, buffer, mapped, BYTES);
+        MUST(clEnqueueReadBuffer(first, buffer, CL_FALSE, 0, BYTES, mapped, ALONE));
+        MUST(clFinish(first));
+    }
+    if (!right)
+        MUST(clEnqueueCopyBuffer(first, pinned, buffer, 0, 0, BYTES, ALONE));
+}
+
+static void unmap_during_upload(bool right)
+{
+    cl_mem pinned = new_buffer(CL_MEM_ALLOC_HOST_PTR);
+    char *mapped = clEnqueueMapBuffer(first, pinned, CL_TRUE, CL_MAP_WRITE, 0, BYTES, ALONE, NULL);
+    upload(first, buffer, mapped, BYTES);
+    idle();
+    MUST(clEnqueueUnmapMemObject(right ? first : second, pinned, mapped, ALONE));
+}
+
+static cl_mem buffer_on(char *array, size_t bytes)
+{
+    return clCreateBuffer(context, CL_MEM_USE_HOST_PTR, bytes, array, NULL);
+}
+
+static void buffers_on_one_array(bool right)
+{
+    MUST(clEnqueueFillBuffer(first, buffer_on(host[0], HALF + !right), "x", 1, 0, HALF + !right,
+                             ALONE));
+    MUST(clEnqueueFillBuffer(second, buffer_on(host[0] + HALF, HALF), "y", 1, 0, HALF, ALONE));
+}
+
+static void upload_from_array(bool right)
+{
+    MUST(clEnqueueFillBuffer(first, buffer_on(host[0], BYTES), "x", 1, 0, HALF, ALONE));
+    upload(second, buffer, host[0] + HALF - !right, HALF);
+}
+
+static void changed_array(bool right)
+{
+    MUST(clEnqueueCopyBuffer(first, buffer_on(host[0], BYTES), buffer, 0, 0, HALF, ALONE));
+    host[0][HALF - !right] = 1;
+}
+
+static void early_use_of_array(bool right)
+{
+    need_protection_keys();
+    MUST(clEnqueueFillBuffer(first, buffer_on(host[0], BYTES), "x", 1, 0, HALF, ALONE));
+    load(host[0] + HALF - !right);
+}
+
+const struct scenario host_scenarios[] = {
+    RACE(changed_source),
+    RACE(changed_rectangle),
+    RACE(source_of_two_queues),
+    RACE(source_changed_and_restored),
+    RACE(source_filled_by_commands),
+    RACE(dead_frame),
+    RACE(freed_source),
+    RACE(unmapped_source),
+    RACE(early_use),
+    RACE(early_store),
+    RACE(early_use_of_local),
+    RACE(early_copy),
+    RACE(string_beside_target),
+    RACE(system_calls),
+    RACE(neighbour_thread),
+    RACE(early_use_by_thread),
+    RACE(timer_signals),
+    RACE(own_fault_handlers),
+    RACE(child_processes),
+    RACE(early_use_of_map),
+    RACE(still_mapped),
+    RACE(staging),
+    RACE(unmap_during_upload),
+    RACE(buffers_on_one_array),
+    RACE(upload_from_array),
+    RACE(changed_array),
+    RACE(early_use_of_array),
+    {0},
+};

@@ -1,0 +1,122 @@
+/* A library of its own: see preload.h. It is built with no sanitizer, as any program must load it.
+ */
+#include "preload.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+/* Sets a pointer to the function that this library stands in front of. Another library's
+ * constructor may call before this one's has run, and dlsym may itself call free. */
+#define FIND_NEXT(name) ((next_##name) || (find_next(#name, &next_##name), next_##name))
+
+static void (*next_free)(void *);
+static void *(*next_realloc)(void *, size_t);
+static int (*next_munmap)(void *, size_t);
+static action_setter *next_sigaction;
+static sighandler_t (*next_signal)(int, sighandler_t);
+static sighandler_t (*next___sysv_signal)(int, sighandler_t);
+
+static void find_next(const char *name, void *pointer)
+{
+    static THREAD_LOCAL volatile bool is_looking;
+    if (is_looking)
+        return;
+    is_looking = true;
+    void *address = dlsym(RTLD_NEXT, name);
+    memcpy(pointer, &address, sizeof address);
+    is_looking = false;
+}
+
+static struct guard_thread *thread(void)
+{
+    static THREAD_LOCAL struct guard_thread state;
+    return &state;
+}
+
+static int set_real_action(int number, const struct sigaction *action, struct sigaction *old)
+{
+    return FIND_NEXT(sigaction) ? next_sigaction(number, action, old) : -1;
+}
+
+struct preload optrace_preload = {.key = -1, .thread = thread, .set_real_action = set_real_action};
+
+__attribute__((constructor)) static void start(void)
+{
+    int error = errno;
+    /* A later dlsym would wipe out the message that the program is about to get from dlerror. */
+    (void)(FIND_NEXT(free) && FIND_NEXT(realloc) && FIND_NEXT(munmap) && FIND_NEXT(sigaction) &&
+           FIND_NEXT(signal) && FIND_NEXT(__sysv_signal));
+#if defined(__x86_64__) && defined(PKEY_DISABLE_ACCESS)
+    optrace_preload.key = pkey_alloc(0, 0);
+#endif
+    errno = error;
+}
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier,cert-dcl*):
+ * these are others' functions */
+void free(void *memory)
+{
+    release_hook *hook = optrace_preload.before_release;
+    if (hook && memory)
+        hook(memory, malloc_usable_size(memory), __builtin_return_address(0));
+    if (FIND_NEXT(free))
+        next_free(memory);
+}
+
+/* Whether it moves the block is chance, so it counts as freeing it. */
+void *realloc(void *memory, size_t bytes)
+{
+    release_hook *hook = optrace_preload.before_release;
+    if (hook && memory)
+        hook(memory, malloc_usable_size(memory), __builtin_return_address(0));
+    return FIND_NEXT(realloc) ? next_realloc(memory, bytes) : NULL;
+}
+
+int munmap(void *memory, size_t bytes)
+{
+    release_hook *hook = optrace_preload.before_release;
+    if (hook)
+        hook(memory, bytes, __builtin_return_address(0));
+    return FIND_NEXT(munmap) ? next_munmap(memory, bytes) : -1;
+}
+
+int sigaction(int number, const struct sigaction *action, struct sigaction *old)
+{
+    action_setter *hook = optrace_preload.set_action;
+    return (hook ? hook : set_real_action)(number, action, old);
+}
+
+static sighandler_t set_handler(int number, sighandler_t handler, unsigned flags)
+{
+    struct sigaction action = {.sa_handler = handler, .sa_flags = (int)flags}, old;
+    return sigaction(number, &action, &old) == 0 ? old.sa_handler : SIG_ERR;
+}
+
+sighandler_t signal(int number, sighandler_t handler)
+{
+    if (optrace_preload.set_action)
+        return set_handler(number, handler, SA_RESTART);
+    return FIND_NEXT(signal) ? next_signal(number, handler) : SIG_ERR;
+}
+
+/* What `signal` means in strict ISO C. */
+sighandler_t __sysv_signal(int number, sighandler_t handler)
+{
+    if (optrace_preload.set_action)
+        return set_handler(number, handler, SA_RESETHAND | SA_NODEFER);
+    return FIND_NEXT(__sysv_signal) ? next___sysv_signal(number, handler) : SIG_ERR;
+}
+
+/* AddressSanitizer otherwise refuses to run behind a preloaded library. */
+const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier,cert-dcl*)
+ */
