@@ -1,41 +1,44 @@
+/* The allowance is in processor time, so a busy machine neither adds to it nor uses it up. */
 #include "page_guard.h"
 
+#include "core/arithmetic.h"
 #include "core/index_map.h"
 
 #include <stdatomic.h>
 #include <time.h>
 
 enum {
-    SHARE_DIVISOR = 25,           /* of the time that passes */
+    SHARE_DIVISOR = 25,           /* of the time that the process uses */
     MAX_SAVED = 50 * 1000 * 1000, /* nanoseconds */
     FOR_NEW_SITE = 10 * 1000 * 1000,
 };
 
-/* When all that has been spent is earned. */
-static _Atomic int64_t earned_at;
+static _Atomic int64_t saved = MAX_SAVED, last_paid_at;
 
-int64_t ot_nanoseconds(void)
+static int64_t nanoseconds_of(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-static int64_t saved(int64_t now)
+int64_t ot_thread_nanoseconds(void)
 {
-    if (earned_at < now)
-        earned_at = now;
-    return MAX_SAVED - (earned_at - now) / SHARE_DIVISOR;
+    return nanoseconds_of(CLOCK_THREAD_CPUTIME_ID);
 }
 
 bool ot_has_allowance(void)
 {
-    return saved(ot_nanoseconds()) > 0;
+    if (saved > 0)
+        return true;
+    int64_t now = nanoseconds_of(CLOCK_PROCESS_CPUTIME_ID);
+    saved = min_i64(MAX_SAVED, saved + (now - atomic_exchange(&last_paid_at, now)) / SHARE_DIVISOR);
+    return saved > 0;
 }
 
 void ot_spend_allowance(int64_t nanoseconds)
 {
-    earned_at += nanoseconds * SHARE_DIVISOR;
+    saved -= nanoseconds;
 }
 
 uint32_t ot_grant_allowance(call_site site)
@@ -44,8 +47,6 @@ uint32_t ot_grant_allowance(call_site site)
     uint32_t *count = index_map_at(&count_of_site, site);
     if (!count || *count != NO_INDEX)
         return count && *count < NO_INDEX - 1 ? ++*count : NO_INDEX;
-    int64_t lacking = FOR_NEW_SITE - saved(ot_nanoseconds());
-    if (lacking > 0)
-        ot_spend_allowance(-lacking);
+    saved = max_i64(saved, FOR_NEW_SITE);
     return *count = 0;
 }

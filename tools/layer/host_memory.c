@@ -313,11 +313,11 @@ static void take_checksum(struct watch *watch)
     if (find(true, &watch->addresses, overlaps) ||
         (!use->is_by_pointer && (use->storage->was_written || !ot_has_allowance())))
         return;
-    int64_t before = use->is_by_pointer ? 0 : ot_nanoseconds();
+    int64_t before = use->is_by_pointer ? 0 : ot_thread_nanoseconds();
     watch->checksum = ot_checksum(&watch->addresses);
     watch->has_checksum = true;
     if (!use->is_by_pointer)
-        ot_spend_allowance(3 * (ot_nanoseconds() - before));
+        ot_spend_allowance(3 * (ot_thread_nanoseconds() - before));
 }
 
 static void tell_what_is_missed(void)

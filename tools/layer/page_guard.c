@@ -93,10 +93,10 @@ static int wants_executable_stack(struct dl_phdr_info *module, size_t size, void
 /* A key of -1 leaves the pages with the one that they have. */
 static bool protect(uintptr_t start, uintptr_t end, int protection, int key)
 {
-    int64_t before = ot_nanoseconds();
+    int64_t before = ot_thread_nanoseconds();
     long status = key < 0 ? syscall(SYS_mprotect, start, end - start, protection)
                           : syscall(SYS_pkey_mprotect, start, end - start, protection, key);
-    ot_spend_allowance(ot_nanoseconds() - before);
+    ot_spend_allowance(ot_thread_nanoseconds() - before);
     return status == 0;
 }
 

@@ -69,6 +69,6 @@ bool ot_has_allowance(void);
 void ot_spend_allowance(int64_t nanoseconds);
 /* With the layer's lock. Gives how often the site has been granted before. */
 uint32_t ot_grant_allowance(call_site site);
-int64_t ot_nanoseconds(void);
+int64_t ot_thread_nanoseconds(void);
 
 #endif

@@ -40,7 +40,7 @@ enum {
     XSAVE_PKRU = 9,
     SET_SYSCALL_USER_DISPATCH = 59, /* Linux 5.11 has these, but older headers do not */
     CODE_USER_DISPATCH = 2,
-    STEP_NANOSECONDS = 4000,
+    STEP_NANOSECONDS = 8000, /* what its two signals take */
 };
 
 /* In the PKRU register, a set bit denies. */
