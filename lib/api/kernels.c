@@ -2,12 +2,8 @@
 #include "api/launch.h"
 
 #include "api/call.h"
-#include "core/hash_table.h"
 #include "core/patience.h"
-#include "kernel/user_source.h"
 #include "runtime/call.h"
-
-#include <string.h>
 
 /* Takes the caller's reference, after a failure too. The kernel may be null. */
 static optrace_kernel kernel_handle(struct user_kernel *kernel)
@@ -27,45 +23,6 @@ static bool check_dtypes(const struct signature *signature)
     return true;
 }
 
-/* A compiler takes a byte-order mark only at the very start, where our prelude goes. One may begin
- * any line, since programs join files. A lone CR becomes the line end that the rewriter knows. */
-static char *plain_copy(const char *source)
-{
-    static const char mark[] = "\xef\xbb\xbf";
-    char *copy = ot_duplicate_string(source), *to = copy;
-    if (!copy)
-        return NULL;
-    while (*source) {
-        if ((to == copy || to[-1] == '\n') && strncmp(source, mark, sizeof mark - 1) == 0) {
-            source += sizeof mark - 1;
-            continue;
-        }
-        *to = *source++;
-        if (*to == '\r' && *source != '\n')
-            *to = '\n';
-        to++;
-    }
-    *to = '\0';
-    return copy;
-}
-
-/* Rewriting the source once here shows at once whether it fits the signature. */
-static void add_source(struct user_kernel *kernel, enum dialect_id dialect, const char *source)
-{
-    struct text text = {0};
-    char *plain = plain_copy(source);
-    bool is_translated = plain && dialect == DIALECT_CUDA && kernel->is_portable;
-    kernel->sources[dialect] = is_translated ? ot_portable_to_cuda(plain) : plain;
-    if (is_translated)
-        ot_free(plain);
-    if (!ot_failed() && ot_user_source(kernel, &(struct source_variant){dialect, "", 0}, &text)) {
-        XXH128_hash_t hash = XXH3_128bits(ot_text_string(&text), text.bytes.count);
-        kernel->hashes[dialect][0] = hash.high64;
-        kernel->hashes[dialect][1] = hash.low64;
-    }
-    ot_text_release(&text);
-}
-
 static optrace_kernel define_from_source(const char *signature, const char *opencl,
                                          const char *cuda, bool is_portable)
 {
@@ -73,10 +30,8 @@ static optrace_kernel define_from_source(const char *signature, const char *open
     if (kernel && check_dtypes(&kernel->signature)) {
         kernel->has_source = true;
         kernel->is_portable = is_portable;
-        if (opencl)
-            add_source(kernel, DIALECT_OPENCL, opencl);
-        if (cuda)
-            add_source(kernel, DIALECT_CUDA, cuda);
+        if ((!opencl || ot_kernel_add_source(kernel, DIALECT_OPENCL, opencl)) && cuda)
+            ot_kernel_add_source(kernel, DIALECT_CUDA, cuda);
     }
     return kernel_handle(kernel);
 }

@@ -5,6 +5,7 @@
 
 #include "core/callee.h"
 #include "core/target.h"
+#include "kernel/includes.h"
 #include "kernel/signature.h"
 
 enum { DIALECT_COUNT = DIALECT_CUDA + 1 };
@@ -25,7 +26,9 @@ struct user_kernel {
     /* For a kernel. A source is null if the user gave none for that dialect. */
     bool has_source, is_portable;
     char *sources[DIALECT_COUNT];
-    uint64_t hashes[DIALECT_COUNT][2]; /* of all the text that is built from each */
+    struct includes includes[DIALECT_COUNT];
+    uint64_t made_const[DIALECT_COUNT]; /* a bit for each parameter; see ot_print_const_macros */
+    uint64_t hashes[DIALECT_COUNT][2];  /* of all the text that is built from each */
 
     /* For a call. A plan's run does this in stream order. */
     bool (*run)(const struct bound_call *call);
@@ -44,6 +47,8 @@ struct launch_constants {
     } empties[MOST_KERNEL_PARAMETERS]; /* the constants end after the last */
 };
 
+/* Checks a source against the signature, and reads the files that it includes. */
+bool ot_kernel_add_source(struct user_kernel *kernel, enum dialect_id dialect, const char *source);
 /* The caller holds the one reference. With a null signature, the caller fills that in. */
 struct user_kernel *ot_kernel_new(const char *signature);
 

@@ -63,6 +63,12 @@ struct token ot_token_after(struct token token)
     return token;
 }
 
+bool ot_line_ends_after(struct token token)
+{
+    bool is_on_line = true;
+    return !*skip_blanks(token.end, &is_on_line) || !is_on_line;
+}
+
 struct token ot_first_token(const char *text)
 {
     return ot_token_after((struct token){.end = text});

@@ -17,6 +17,8 @@ struct token {
 
 struct token ot_first_token(const char *text);
 struct token ot_token_after(struct token token);
+/* Whether the next token is on another line, where lines that a backslash joins count as one. */
+bool ot_line_ends_after(struct token token);
 /* The next that is in no directive. */
 struct token ot_code_after(struct token token);
 /* Gives the bracket that closes an opening one, or the end. */

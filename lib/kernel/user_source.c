@@ -18,7 +18,7 @@
 /* One parameter as the source declares it. `end` is the comma or bracket after it. */
 struct declaration {
     struct token first, name, end;
-    bool is_pointer, is_constant, is_restricted;
+    bool is_pointer, is_constant, is_restricted, points_to_const;
     struct token type; /* its last word that is one of C's own types, if it has one */
 };
 
@@ -28,6 +28,7 @@ struct rewriter {
     bool is_cuda;
     bool is_plain_cuda; /* it has no parameters for local memory, and checks its own bounds */
     const char *language;
+    uint64_t made_const;
     struct declaration declarations[MOST_KERNEL_PARAMETERS]; /* by parameter */
     const char *copied;                                      /* the source up to here is in `out` */
     struct text *out;
@@ -68,6 +69,7 @@ static struct declaration read_declaration(struct token token)
     struct declaration declaration = {.first = token};
     for (; !ot_token_is_among(token, ", )") && token.kind != TOKEN_END;
          token = ot_code_after(token)) {
+        declaration.points_to_const |= !declaration.is_pointer && ot_token_is(token, "const");
         declaration.is_pointer |= ot_token_is_among(token, "* [");
         declaration.is_constant |= ot_token_is_among(token, "constant __constant");
         declaration.is_restricted |= ot_token_is_among(token, "restrict __restrict __restrict__");
@@ -185,6 +187,10 @@ static void make_variable(struct rewriter *rewriter, uint32_t index)
         ot_text_printf(rewriter->out,
                        " %s char ot_local%u[%" PRId64 "] __attribute__((aligned(16)));",
                        rewriter->is_cuda ? "__shared__" : "local", index, local_bytes(parameter));
+    if (rewriter->made_const >> index & 1) {
+        copy_up_to(rewriter, declaration->first.start);
+        ot_text_printf(rewriter->out, " OT_CONST%u ", index);
+    }
     /* A parameter x[] is a pointer, but a variable x[] is not. */
     struct token bracket =
         declaration->name.kind ? ot_code_after(declaration->name) : declaration->end;
@@ -405,7 +411,6 @@ static void print_prelude(const struct rewriter *rewriter)
     for (uint32_t i = 0; i < signature->parameters.count; i++)
         if (signature->parameters.items[i].is_strided)
             print_subscript(&signature->parameters.items[i], out);
-    ot_text_printf(out, "#line 1 \"%s\"\n", signature->name.string);
 }
 
 static bool find_kernel(struct rewriter *rewriter, const char *source)
@@ -420,28 +425,72 @@ static bool find_kernel(struct rewriter *rewriter, const char *source)
                              "the %s defines no kernel '%s'", rewriter->language, name);
 }
 
+static struct rewriter rewriter_for(const struct user_kernel *kernel, enum dialect_id dialect)
+{
+    bool is_cuda = dialect == DIALECT_CUDA;
+    return (struct rewriter){.signature = &kernel->signature,
+                             .is_cuda = is_cuda,
+                             .is_plain_cuda = is_cuda && !kernel->is_portable,
+                             .language = kernel->is_portable ? "source"
+                                         : is_cuda           ? "CUDA C"
+                                                             : "OpenCL C",
+                             .made_const = kernel->made_const[dialect],
+                             .copied = kernel->sources[dialect]};
+}
+
 bool ot_user_source(const struct user_kernel *kernel, const struct source_variant *variant,
                     struct text *out)
 {
     const char *source = kernel->sources[variant->dialect];
-    bool is_cuda = variant->dialect == DIALECT_CUDA;
-    struct rewriter rewriter = {.signature = &kernel->signature,
-                                .variant = variant,
-                                .is_cuda = is_cuda,
-                                .is_plain_cuda = is_cuda && !kernel->is_portable,
-                                .language = kernel->is_portable ? "source"
-                                            : is_cuda           ? "CUDA C"
-                                                                : "OpenCL C",
-                                .copied = source,
-                                .out = out};
+    struct text rewritten = {0};
+    struct rewriter rewriter = rewriter_for(kernel, variant->dialect);
+    rewriter.variant = variant;
+    rewriter.out = out;
     if (!source)
         return ot_fail(FAIL_NO_SOURCE, "the kernel '%s' has no %s, which this device needs",
                        kernel->callee.name, rewriter.language);
     if (!find_kernel(&rewriter, source))
         return false;
     print_prelude(&rewriter);
+    rewriter.out = &rewritten;
+    ot_text_printf(&rewritten, "#line 1 \"%s\"\n", kernel->signature.name.string);
     list_barriers(&rewriter.barriers, source);
-    bool ok = !rewriter.barriers.failed && rewrite(&rewriter, source) && !out->failed;
+    bool ok =
+        !rewriter.barriers.failed && rewrite(&rewriter, source) && !rewritten.failed &&
+        ot_expand_includes(&kernel->includes[variant->dialect], ot_text_string(&rewritten), out);
     ot_text_release(&rewriter.barriers);
+    ot_text_release(&rewritten);
     return ok;
+}
+
+/* Where a type is taken from the pointer, const would spread to variables that are rightly written.
+ */
+static bool deduces_types(const char *text)
+{
+    return text && (strstr(text, "template") || strstr(text, "decltype") || strstr(text, "typeof"));
+}
+
+bool ot_choose_made_const(struct user_kernel *kernel, enum dialect_id dialect)
+{
+    struct rewriter rewriter = rewriter_for(kernel, dialect);
+    if (!find_kernel(&rewriter, kernel->sources[dialect]))
+        return false;
+    const struct includes *includes = &kernel->includes[dialect];
+    bool deduces = deduces_types(kernel->sources[dialect]);
+    for (uint32_t i = 0; i < includes->files.count; i++)
+        deduces |= deduces_types(includes->files.items[i].text);
+    for (uint32_t i = 0; !deduces && i < kernel->signature.parameters.count; i++) {
+        const struct declaration *declaration = &rewriter.declarations[i];
+        if (kernel->signature.parameters.items[i].role == ROLE_IN && declaration->is_pointer &&
+            !declaration->points_to_const && !declaration->is_constant)
+            kernel->made_const[dialect] |= UINT64_C(1) << i;
+    }
+    return true;
+}
+
+void ot_print_const_macros(uint64_t made_const, uint64_t chosen, struct text *out)
+{
+    for (unsigned i = 0; i < MOST_KERNEL_PARAMETERS; i++)
+        if (made_const >> i & 1)
+            ot_text_printf(out, "#define OT_CONST%u%s\n", i, chosen >> i & 1 ? " const" : "");
 }

@@ -20,6 +20,13 @@ struct source_variant {
 bool ot_user_source(const struct user_kernel *kernel, const struct source_variant *variant,
                     struct text *out);
 
+/* Sets the kernel's made_const: its `in` pointers that the source leaves writable. Each gets a
+ * macro before its declaration, so that the compiler can refuse a write. */
+bool ot_choose_made_const(struct user_kernel *kernel, enum dialect_id dialect);
+/* Defines those macros, for the start of the source. Only the parameters in `chosen` become const.
+ */
+void ot_print_const_macros(uint64_t made_const, uint64_t chosen, struct text *out);
+
 /* In portable.c. Changes the keywords of OpenCL C to those of CUDA C, and keeps every line in its
  * place. Null when memory has run out. */
 char *ot_portable_to_cuda(const char *source);

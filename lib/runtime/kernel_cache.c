@@ -6,6 +6,7 @@
 #include "runtime/disk_cache.h"
 #include "runtime/replay.h"
 #include "runtime/shutdown.h"
+#include "runtime/user_program.h"
 
 #include <string.h>
 
@@ -144,18 +145,20 @@ static void save(const struct program *program, const struct kernel_names *names
 }
 
 static bool build(struct runtime *runtime, const struct kernel_names *names,
-                  const struct text *source)
+                  const struct text *source, const struct user_kernel *user)
 {
     struct program *program = source->failed ? NULL : new_program(runtime);
     if (!program)
         return false;
     if (log_enabled(LOG_KERNELS))
         ot_log("building %u kernels:\n%s", names->list.count, ot_text_string(source));
-    program->built = runtime->backend->build(runtime->device, ot_text_string(source));
+    program->built = user ? ot_build_user_program(runtime, user, ot_text_string(source))
+                          : runtime->backend->build(runtime->device, ot_text_string(source));
     bool ok = program->built;
     if (ok) {
         counter_add(COUNTER_KERNELS_BUILT, names->list.count);
-        save(program, names);
+        if (!user || !user->includes[runtime->device->target.dialect].are_unknown)
+            save(program, names);
     }
     for (uint32_t i = 0; ok && i < names->list.count; i++)
         ok = publish(program, &names->list.items[i]);
@@ -163,12 +166,25 @@ static bool build(struct runtime *runtime, const struct kernel_names *names,
     return ok;
 }
 
+/* A launch of a user's kernel borrows the definition's name. */
+static const struct user_kernel *users_kernel(const struct plan *plan, uint32_t index)
+{
+    const struct plan_launch *launch = plan->launches.items;
+    while (launch->kernel != index)
+        launch++;
+    struct callee *const *callee = plan->callees.items;
+    while ((*callee)->name != launch->ops.name)
+        callee++;
+    return kernel_of_callee(*callee);
+}
+
 static bool build_alone(const struct loading *loading, uint32_t index)
 {
     struct kernel_name name = loading->wanted[index]->name;
     struct text source = {0};
     ot_text_add(&source, loading->plan->kernels.items[index].source);
-    bool ok = build(loading->runtime, &(struct kernel_names){{&name, 1, 1}}, &source);
+    bool ok = build(loading->runtime, &(struct kernel_names){{&name, 1, 1}}, &source,
+                    users_kernel(loading->plan, index));
     ot_text_release(&source);
     return ok;
 }
@@ -194,7 +210,7 @@ static bool make_claimed(const struct loading *loading)
         ot_text_add(&source, loading->plan->kernels.items[index].source);
         ok = ARRAY_PUSH(names.list, loading->wanted[index]->name);
     }
-    ok = ok && (names.list.count == 0 || build(loading->runtime, &names, &source));
+    ok = ok && (names.list.count == 0 || build(loading->runtime, &names, &source, NULL));
     ARRAY_RELEASE(names.list);
     ot_text_release(&source);
     return ok;

@@ -1,6 +1,7 @@
 /* Any bytes as a kernel's signature, which is their first line, and its source. */
 #include "fuzz/target.h"
 
+#include "kernel/pointer_writes.h"
 #include "kernel/user_source.h"
 
 #include <string.h>
@@ -35,6 +36,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     if (kernel) {
         kernel->sources[DIALECT_OPENCL] = ot_duplicate_string(source);
         kernel->sources[DIALECT_CUDA] = ot_portable_to_cuda(source);
+        if (!ot_check_in_pointers(&kernel->signature, source, true) ||
+            !ot_choose_made_const(kernel, DIALECT_OPENCL))
+            require_clear_refusal();
         rewrite(kernel, DIALECT_OPENCL, source);
         rewrite(kernel, DIALECT_CUDA, source);
         kernel->is_portable = true;
