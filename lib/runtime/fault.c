@@ -210,7 +210,7 @@ struct taint *ot_find_failure(struct taint *taint, uint64_t last_complete)
     for (struct taint *op = ot_pending_ops(taint), *next; op; op = next) {
         next = op->next;
         if (op->page && copy_slots(op->page, op->slot, 1, false) &&
-            (op->serial <= last_complete || faults_of(op->page)[op->slot].size))
+            (op->last_serial <= last_complete || faults_of(op->page)[op->slot].size))
             settle(op);
     }
     struct taint *failure = taint->failure;

@@ -95,7 +95,8 @@ static bool follow_steps(const struct flow *flow, const struct bindings *binding
         const struct flow_step *step = &flow->steps.items[i];
         values[i] = step->inputs[0] == NO_INDEX ? NULL : values[step->inputs[0]];
         if (step->kind == FLOW_JOIN)
-            ok = !values[step->inputs[1]] || ot_taint_join(&values[i], values[step->inputs[1]]);
+            ok = !values[step->inputs[1]] || values[step->inputs[1]] == values[i] ||
+                 ot_taint_join(&values[i], values[step->inputs[1]]);
         else if (step->kind == FLOW_WATCH)
             ok = follow_watch(&flow->watched.items[step->subject], bindings, run, &values[i]);
         else

@@ -8,6 +8,12 @@
 
 /* A wait reports one failure of a lane, so a program that never waits need not keep them all. */
 enum { MAX_UNREPORTED_PER_LANE = 16 };
+/* AddressSanitizer would not see the use of a spare one. */
+#ifdef HAS_ADDRESS_SANITIZER
+enum { MAX_SPARE_TAINTS = 0 };
+#else
+enum { MAX_SPARE_TAINTS = 1024 };
+#endif
 
 pthread_mutex_t ot_taint_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -15,18 +21,39 @@ static uint64_t last_serial;
 static struct taint *unreported; /* holds references; the oldest come first */
 static atomic_bool has_unreported;
 
+static struct taint *spare_taints;
+static uint32_t spare_count;
+
 static struct taint *new_taint(uint32_t references)
 {
-    struct taint *taint = ot_alloc(sizeof *taint);
+    struct taint *taint = spare_taints ? spare_taints : ot_alloc(sizeof *taint);
+    if (spare_taints) {
+        spare_taints = taint->next;
+        spare_count--;
+    }
     if (taint)
-        *taint = (struct taint){.references = references, .serial = ++last_serial};
+        *taint = (struct taint){.references = references};
     return taint;
+}
+
+static void free_taint(struct taint *taint)
+{
+    if (taint->cause)
+        ot_free(taint->cause);
+    if (spare_count == MAX_SPARE_TAINTS) {
+        ot_free(taint);
+        return;
+    }
+    LL_PREPEND(spare_taints, taint);
+    spare_count++;
 }
 
 struct taint *ot_taint_new(struct lane *lane, uint64_t tick, struct origin origin)
 {
     struct taint *op = new_taint(1);
     if (op) {
+        op->first_serial = op->last_serial = ++last_serial;
+        op->is_dense = true;
         op->lane = lane;
         op->tick = tick;
         op->origin = origin;
@@ -43,8 +70,7 @@ void ot_taint_release(struct taint *taint)
 {
     while (taint && --taint->references == 0) {
         struct taint *failure = taint->failure == taint ? NULL : taint->failure;
-        ot_free(taint->cause);
-        ot_free(taint);
+        free_taint(taint);
         taint = failure;
     }
 }
@@ -63,34 +89,48 @@ static bool has_part(const struct taint *whole, const struct taint *part)
     return whole && (whole->parts[0] == part || whole->parts[1] == part);
 }
 
-/* It looks two joins deep, which is enough for most steps of a loop to need no new one. */
+/* It may miss, at the cost of a needless join. The taints are not clean. */
 static bool includes(const struct taint *whole, const struct taint *part)
 {
-    return !part || whole == part || (whole && whole->state == TAINT_FAILED) ||
-           has_part(whole, part) ||
-           (whole && (has_part(whole->parts[0], part) || has_part(whole->parts[1], part)));
+    if (whole->state == TAINT_FAILED || part->state == TAINT_FAILED)
+        return whole->state == TAINT_FAILED;
+    if (part->first_serial < whole->first_serial || part->last_serial > whole->last_serial)
+        return false;
+    return whole->is_dense || whole == part || has_part(whole, part) ||
+           has_part(whole->parts[0], part) || has_part(whole->parts[1], part);
+}
+
+static struct taint *find_join(struct taint *a, struct taint *b)
+{
+    if (!a || !b)
+        return a ? a : b;
+    if (includes(a, b))
+        return a;
+    if (includes(b, a))
+        return b;
+    if (a->joins && has_part(a->joins->join, b))
+        return a->joins->join;
+    return b->joins && has_part(b->joins->join, a) ? b->joins->join : NULL;
 }
 
 bool ot_taint_join(struct taint **taint, struct taint *other)
 {
-    struct taint *parts[2] = {taint_now(*taint), taint_now(other)};
-    for (int i = 0; i < 2; i++) {
-        *taint = parts[i];
-        if (includes(parts[i], parts[1 - i]))
-            return true;
-    }
-    for (int i = 0; i < 2; i++) {
-        *taint = parts[i]->joins ? parts[i]->joins->join : NULL;
-        if (has_part(*taint, parts[1 - i]))
-            return true;
-    }
+    struct taint *a = taint_now(*taint), *b = taint_now(other);
+    if ((*taint = find_join(a, b)) || !a || !b)
+        return true;
     struct taint *join = *taint = new_taint(2);
-    for (int i = 0; join && i < 2; i++) {
-        join->parts[i] = parts[i];
+    if (!join)
+        return false;
+    join->first_serial = a->first_serial < b->first_serial ? a->first_serial : b->first_serial;
+    join->last_serial = a->last_serial > b->last_serial ? a->last_serial : b->last_serial;
+    join->is_dense = a->is_dense && b->is_dense && a->first_serial <= b->last_serial + 1 &&
+                     b->first_serial <= a->last_serial + 1;
+    for (int i = 0; i < 2; i++) {
+        join->parts[i] = i ? b : a;
         join->links[i].join = join;
-        LL_PREPEND(parts[i]->joins, &join->links[i]);
+        LL_PREPEND(join->parts[i]->joins, &join->links[i]);
     }
-    return join;
+    return true;
 }
 
 static void remove_unreported(struct taint *op)

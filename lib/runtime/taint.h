@@ -18,7 +18,10 @@ struct taint_link {
 struct taint {
     enum taint_state state;
     uint32_t references;
-    uint64_t serial;
+    /* Ops are numbered as they are queued. It depends on none outside this range, and if it is
+     * dense, on all within. */
+    uint64_t first_serial, last_serial;
+    bool is_dense;
     struct taint *failure;    /* the op that failed; a reference, unless it is this one */
     struct taint_link *joins; /* those that wait for this one */
     struct taint *next;       /* in the list of a walk */
@@ -55,7 +58,7 @@ void ot_taint_settle(struct taint *op, struct taint *failure);
 void ot_taint_release(struct taint *taint);
 /* The pending ops that a taint depends on, linked by `next`. */
 struct taint *ot_pending_ops(struct taint *taint);
-/* Every taint that is made from now on has a greater serial. */
+/* Every op that is queued from now on has a greater serial. */
 uint64_t ot_last_taint_serial(void);
 
 static inline struct taint *taint_retain(struct taint *taint)

@@ -5,6 +5,7 @@
 /* How far a region is divided to show that several later writes hide it together. Past this a
  * pending taint counts as visible, since nearly every one turns out clean. */
 enum { MAX_PENDING_SPLITS = 256 };
+enum { MAX_SPARE_MAPS = 64, MAX_SPARE_LAYERS = 16 };
 
 /* A write. It hides what lies under it, so a clean one is kept while there is something to hide. */
 struct layer {
@@ -19,9 +20,14 @@ struct taint_map {
      * make a quadratic number of joins. */
     struct taint *summary;
     uint32_t summarised;
+    struct taint_map *next; /* while it is spare */
 };
 
 atomic_uint ot_taint_map_count;
+
+/* They keep their first few layers' room. */
+static struct taint_map *spare_maps;
+static uint32_t spare_count;
 
 static void set_summary(struct taint_map *map, struct taint *summary, uint32_t summarised)
 {
@@ -38,11 +44,29 @@ void ot_taint_map_clear(taint_map_ref *ref)
         return;
     for (uint32_t i = 0; i < map->layers.count; i++)
         ot_taint_release(map->layers.items[i].taint);
-    ot_taint_release(map->summary);
-    ARRAY_RELEASE(map->layers);
-    ot_free(map);
+    set_summary(map, NULL, 0);
+    map->layers.count = 0;
     *ref = NULL;
     ot_taint_map_count--;
+    if (spare_count < MAX_SPARE_MAPS && map->layers.capacity <= MAX_SPARE_LAYERS) {
+        map->next = spare_maps;
+        spare_maps = map;
+        spare_count++;
+    } else {
+        ARRAY_RELEASE(map->layers);
+        ot_free(map);
+    }
+}
+
+/* Nearly always a map has one layer, which is used whole. Null if it is not so. */
+static struct layer *only_layer_at(const struct taint_map *map, const struct region *region)
+{
+    struct layer *layer = map && map->layers.count == 1 ? map->layers.items : NULL;
+    return layer && !layer->region.rank && !region->rank &&
+                   layer->region.offset == region->offset && layer->region.run == region->run &&
+                   taint_now(layer->taint)
+               ? layer
+               : NULL;
 }
 
 static bool hides_a_taint(const struct layer *layers, uint32_t count, const struct region *region)
@@ -166,8 +190,9 @@ static bool is_missed(const struct taint_map *map, uint32_t index, const struct 
 
 bool ot_taint_map_read(taint_map_ref *ref, const struct region *region, struct taint **taint)
 {
-    struct taint_map *map = tidy(ref);
-    *taint = NULL;
+    const struct layer *only = only_layer_at(*ref, region);
+    *taint = only ? taint_now(only->taint) : NULL;
+    struct taint_map *map = only ? NULL : tidy(ref);
     if (!map)
         return true;
     uint32_t prefix = 0;
@@ -206,7 +231,11 @@ static bool cut_out(struct region *region, const struct region *written)
 
 static struct taint_map *add_map(taint_map_ref *ref)
 {
-    struct taint_map *map = *ref = ot_alloc_zeroed(1, sizeof *map);
+    struct taint_map *map = *ref = spare_maps ? spare_maps : ot_alloc_zeroed(1, sizeof *map);
+    if (spare_maps) {
+        spare_maps = map->next;
+        spare_count--;
+    }
     ot_taint_map_count += map != NULL;
     return map;
 }
@@ -220,6 +249,14 @@ bool ot_taint_map_write(taint_map_ref *ref, const struct region *region, struct 
     if (!(map || (map = add_map(ref))) || !ARRAY_RESERVE(map->layers, 1) ||
         (replaced && !ARRAY_RESERVE(replaced->taints, map->layers.count)))
         return false;
+    struct layer *only = taint && replaced ? only_layer_at(map, region) : NULL;
+    if (only) {
+        replaced->taints.items[replaced->taints.count++] = only->taint;
+        only->taint = taint_retain(taint);
+        if (map->summarised)
+            set_summary(map, NULL, 0);
+        return true;
+    }
     for (uint32_t i = 0; i < map->layers.count; i++) {
         struct layer *layer = &map->layers.items[i];
         if (!taint_now(layer->taint) || !ot_regions_overlap(&layer->region, region))
@@ -239,7 +276,8 @@ bool ot_taint_map_write(taint_map_ref *ref, const struct region *region, struct 
             ot_region_covers(region, &map->layers.items[i].region))
             map->layers.items[i].region = (struct region){0};
     map->layers.items[map->layers.count++] = (struct layer){*region, taint_retain(taint), false};
-    tidy(ref);
+    if (map->layers.count > 1 || !taint)
+        tidy(ref);
     return true;
 }
 
