@@ -222,6 +222,27 @@ static void test_errors(void)
                       "a short message, and a failure in MPI, are errors");
 }
 
+static void test_failed_data(void)
+{
+    int64_t where = rank == 0 ? LENGTH : 0;
+    optrace_tensor index = optrace_empty(OPTRACE_I64, SHAPE(1));
+    optrace_write(index, &where, sizeof where);
+    optrace_tensor own = optrace_gather(vector(1), 0, index), parts[3];
+    for (int i = 0; i < LIST_LENGTH(parts); i++)
+        parts[i] = optrace_clone(own);
+    optrace_mpi_all_reduce(all, parts[0], MPI_MAX);
+    optrace_mpi_broadcast(all, parts[1], 0);
+    optrace_mpi_send(all, own, next);
+    optrace_mpi_receive(all, parts[2], previous);
+    while (optrace_device_synchronize() != OPTRACE_OK)
+        optrace_clear_error();
+    const char *kind = rank == 0 ? "index_out_of_range" : "callback_failed";
+    bool ok = !holds(parts[0], 1) && took_error(kind) && !holds(parts[1], 1) && took_error(kind);
+    ok &= previous == 0 ? !holds(parts[2], 1) && fails_with(kind, "data of rank 0")
+                        : holds(parts[2], 1);
+    expect_everywhere(ok, "one rank's bad index reaches those that get its data, and no other");
+}
+
 int main(void)
 {
     int threading;
@@ -244,6 +265,7 @@ int main(void)
     test_other_device();
     test_race();
     test_errors();
+    test_failed_data();
     optrace_mpi_free_communicator(all);
     optrace_mpi_send(all, vector(0), next);
     expect_everywhere(took_error("stale_handle"), "a freed communicator is stale");
