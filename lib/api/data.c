@@ -54,6 +54,8 @@ static bool check_writable(const struct tensor *dst)
 {
     if (!dst->storage)
         return ot_fail(FAIL_NOT_WRITABLE, "'dst' is a scalar");
+    if (dst->storage->is_read_only)
+        return ot_check_not_read_only(dst);
     return tensor_is_empty(dst) || !ot_geometry_repeats(&dst->geometry) ||
            ot_fail(FAIL_NOT_WRITABLE,
                    "'dst' is an expanded view, in which several elements share memory");

@@ -4,8 +4,8 @@
 #include "api/call.h"
 
 #ifdef HAVE_DLPACK
-#include <dlpack/dlpack.h>
 #include <inttypes.h>
+#include <optrace_dlpack.h>
 #include <string.h>
 
 /* DLPack has had this code since 0.8, which is newer than some headers. */
@@ -16,19 +16,34 @@ static const uint8_t type_codes[DTYPE_COUNT] = {
     [OPTRACE_I32] = kDLInt,    [OPTRACE_I64] = kDLInt,   [OPTRACE_U8] = kDLUInt,
     [OPTRACE_BOOL] = CODE_BOOL};
 
+/* The version of DLPack that has all that we use. */
+enum { MAJOR_VERSION = 1, MINOR_VERSION = 0 };
+
 struct loan {
-    DLManagedTensor managed;
+    union {
+        DLManagedTensor plain;
+        struct DLManagedTensorVersioned versioned;
+    };
     struct storage *storage;
     optrace_dtype dtype;
     struct geometry geometry;
 };
 
-static void end_loan(DLManagedTensor *managed)
+static void end_loan(struct loan *loan)
 {
-    struct loan *loan = managed->manager_ctx;
     if (!ot_is_forked) /* a framework's garbage collector runs in its worker processes too */
         ot_storage_release(loan->storage);
     ot_free(loan);
+}
+
+static void end_plain_loan(DLManagedTensor *managed)
+{
+    end_loan(managed->manager_ctx);
+}
+
+static void end_versioned_loan(struct DLManagedTensorVersioned *managed)
+{
+    end_loan(managed->manager_ctx);
 }
 
 static DLDataType type_of(optrace_dtype dtype)
@@ -36,29 +51,55 @@ static DLDataType type_of(optrace_dtype dtype)
     return (DLDataType){type_codes[dtype], (uint8_t)(8 * dtype_bytes(dtype)), 1};
 }
 
-DLManagedTensor *ot_op_to_dlpack(struct context *context, struct tensor *t)
+static struct loan *begin_loan(struct context *context, struct tensor *t, bool writes,
+                               DLTensor *lent)
 {
     struct memory_name memory;
-    struct loan *loan = ot_lend_tensor(context, t, false, &memory) ? ot_alloc(sizeof *loan) : NULL;
+    struct loan *loan = ot_lend_tensor(context, t, writes, &memory) ? ot_alloc(sizeof *loan) : NULL;
     if (!loan)
         return NULL;
     DLDevice device = {kDLCPU, 0};
     if (memory.backend)
         device = (DLDevice){strcmp(memory.backend, "cuda") == 0 ? kDLCUDA : kDLOpenCL,
                             t->storage->runtime->device->home.ordinal};
-    *loan = (struct loan){.managed = {.dl_tensor = {.data = memory.handle,
-                                                    .device = device,
-                                                    .ndim = t->geometry.rank,
-                                                    .dtype = type_of(t->dtype),
-                                                    .shape = loan->geometry.shape,
-                                                    .strides = loan->geometry.strides,
-                                                    .byte_offset = memory.offset},
-                                      .manager_ctx = loan,
-                                      .deleter = end_loan},
-                          .storage = storage_retain(t->storage),
-                          .dtype = t->dtype,
-                          .geometry = t->geometry};
-    return &loan->managed;
+    *loan = (struct loan){
+        .storage = storage_retain(t->storage), .dtype = t->dtype, .geometry = t->geometry};
+    *lent = (DLTensor){.data = memory.handle,
+                       .device = device,
+                       .ndim = t->geometry.rank,
+                       .dtype = type_of(t->dtype),
+                       .shape = loan->geometry.shape,
+                       .strides = loan->geometry.strides,
+                       .byte_offset = memory.offset};
+    return loan;
+}
+
+DLManagedTensor *ot_op_to_dlpack(struct context *context, struct tensor *t)
+{
+    DLTensor lent;
+    struct loan *loan = ot_check_not_read_only(t) ? begin_loan(context, t, false, &lent) : NULL;
+    if (!loan)
+        return NULL;
+    loan->plain =
+        (DLManagedTensor){.dl_tensor = lent, .manager_ctx = loan, .deleter = end_plain_loan};
+    return &loan->plain;
+}
+
+struct DLManagedTensorVersioned *ot_op_to_dlpack_versioned(struct context *context,
+                                                           struct tensor *t, optrace_access access)
+{
+    DLTensor lent;
+    bool writes = access == OPTRACE_ACCESS_WRITE;
+    struct loan *loan = begin_loan(context, t, writes, &lent);
+    if (!loan)
+        return NULL;
+    loan->versioned =
+        (struct DLManagedTensorVersioned){.version = {MAJOR_VERSION, MINOR_VERSION},
+                                          .manager_ctx = loan,
+                                          .deleter = end_versioned_loan,
+                                          .flags = writes ? 0 : DLPACK_FLAG_BITMASK_READ_ONLY,
+                                          .dl_tensor = lent};
+    return &loan->versioned;
 }
 
 static bool read_dtype(DLDataType given, optrace_dtype *dtype)
@@ -75,7 +116,7 @@ static bool read_dtype(DLDataType given, optrace_dtype *dtype)
 
 static bool read_device(const DLTensor *given, struct memory_name *memory)
 {
-    *memory = (struct memory_name){NULL, given->data, (size_t)given->byte_offset};
+    *memory = (struct memory_name){.handle = given->data, .offset = (size_t)given->byte_offset};
     switch ((int)given->device.device_type) {
     case kDLCPU:
     case kDLCUDAHost:
@@ -137,34 +178,63 @@ static bool read_geometry(const DLTensor *given, struct geometry *geometry)
     return check_strides(&stepping);
 }
 
-static void call_deleter(void *managed)
+static void call_plain_deleter(void *managed)
 {
     struct call_state outer = ot_begin_callback();
     ((DLManagedTensor *)managed)->deleter(managed);
     ot_call = outer;
 }
 
-static struct tensor *take_back(struct context *context, struct loan *loan)
+static void call_versioned_deleter(void *managed)
+{
+    struct call_state outer = ot_begin_callback();
+    ((struct DLManagedTensorVersioned *)managed)->deleter(managed);
+    ot_call = outer;
+}
+
+static optrace_tensor take_back(struct context *context, struct loan *loan)
 {
     struct tensor *tensor = ot_tensor_new_on(context, loan->storage, loan->dtype, &loan->geometry);
     if (tensor && context_is_real(context))
-        end_loan(&loan->managed);
-    return tensor;
+        end_loan(loan);
+    return handle_of(tensor);
 }
 
-optrace_tensor ot_op_from_dlpack(struct context *context, DLManagedTensor *managed)
+static optrace_tensor import(struct context *context, const DLTensor *given, bool is_read_only,
+                             struct memory_owner owner)
 {
-    if (managed->deleter == end_loan)
-        return handle_of(take_back(context, managed->manager_ctx));
-    const DLTensor *given = &managed->dl_tensor;
     optrace_dtype dtype;
     struct memory_name memory;
     struct geometry geometry;
     if (!read_dtype(given->dtype, &dtype) || !read_device(given, &memory) ||
         !read_geometry(given, &geometry))
         return (optrace_tensor){0};
-    struct memory_owner owner = {managed->deleter ? call_deleter : NULL, managed};
+    memory.is_read_only = is_read_only;
     return handle_of(ot_wrap_tensor(context, memory, dtype, &geometry, owner));
+}
+
+optrace_tensor ot_op_from_dlpack(struct context *context, DLManagedTensor *managed)
+{
+    if (managed->deleter == end_plain_loan)
+        return take_back(context, managed->manager_ctx);
+    return import(context, &managed->dl_tensor, false,
+                  (struct memory_owner){managed->deleter ? call_plain_deleter : NULL, managed});
+}
+
+optrace_tensor ot_op_from_dlpack_versioned(struct context *context,
+                                           struct DLManagedTensorVersioned *managed)
+{
+    /* Another major version may have another layout, from the flags on. */
+    if (managed->version.major != MAJOR_VERSION) {
+        ot_fail_with_hint(FAIL_ARGUMENT, "ask the producer for version 1",
+                          "the tensor is of DLPack %" PRIu32 ".%" PRIu32, managed->version.major,
+                          managed->version.minor);
+        return (optrace_tensor){0};
+    }
+    if (managed->deleter == end_versioned_loan)
+        return take_back(context, managed->manager_ctx);
+    return import(context, &managed->dl_tensor, managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY,
+                  (struct memory_owner){managed->deleter ? call_versioned_deleter : NULL, managed});
 }
 
 #else
@@ -183,6 +253,22 @@ DLManagedTensor *ot_op_to_dlpack(struct context *context, struct tensor *t)
 }
 
 optrace_tensor ot_op_from_dlpack(struct context *context, DLManagedTensor *managed)
+{
+    (void)context, (void)managed;
+    refuse();
+    return (optrace_tensor){0};
+}
+
+struct DLManagedTensorVersioned *ot_op_to_dlpack_versioned(struct context *context,
+                                                           struct tensor *t, optrace_access access)
+{
+    (void)context, (void)t, (void)access;
+    refuse();
+    return NULL;
+}
+
+optrace_tensor ot_op_from_dlpack_versioned(struct context *context,
+                                           struct DLManagedTensorVersioned *managed)
 {
     (void)context, (void)managed;
     refuse();

@@ -18,8 +18,12 @@ static struct tensor *new_host_tensor(struct context *context, optrace_dtype dty
     struct geometry geometry;
     ot_geometry_row_major(&geometry, rank, shape);
     int64_t bytes = geometry_elements(&geometry) * dtype_bytes(dtype);
-    if (!context_is_real(context) || !bytes)
-        return ot_tensor_new(context, dtype, rank, shape);
+    if (!context_is_real(context) || !bytes) {
+        struct tensor *tensor = ot_tensor_new(context, dtype, rank, shape);
+        if (tensor)
+            tensor->storage->is_empty_on_host = !bytes;
+        return tensor;
+    }
     struct runtime *runtime = current_runtime(context);
     struct storage *storage = runtime_ready(runtime) ? ot_host_storage_new(runtime, bytes) : NULL;
     if (!storage)

@@ -121,8 +121,8 @@ optrace_event ot_op_opencl_wrap_event(struct context *context, cl_event event)
 optrace_tensor ot_op_opencl_wrap_buffer(struct context *context, cl_mem buffer, size_t offset,
                                         optrace_dtype dtype, int rank, const int64_t *shape)
 {
-    return ot_wrap_row_major(context, (struct memory_name){opencl, buffer, offset}, dtype, rank,
-                             shape);
+    return ot_wrap_row_major(context, (struct memory_name){opencl, buffer, offset, false}, dtype,
+                             rank, shape);
 }
 
 cl_context ot_op_opencl_context(struct context *context)
@@ -170,7 +170,8 @@ optrace_event ot_op_cuda_wrap_event(struct context *context, CUevent event)
 optrace_tensor ot_op_cuda_wrap_pointer(struct context *context, void *pointer, optrace_dtype dtype,
                                        int rank, const int64_t *shape)
 {
-    return ot_wrap_row_major(context, (struct memory_name){cuda, pointer, 0}, dtype, rank, shape);
+    return ot_wrap_row_major(context, (struct memory_name){cuda, pointer, 0, false}, dtype, rank,
+                             shape);
 }
 
 CUcontext ot_op_cuda_context(struct context *context)

@@ -44,6 +44,13 @@ bool ot_check_real(const struct context *context)
     return context_is_real(context) || ot_fail(FAIL_FAKE, "a fake scope has nothing to hand out");
 }
 
+bool ot_check_not_read_only(const struct tensor *t)
+{
+    return !t->storage || !t->storage->is_read_only ||
+           ot_fail_with_hint(FAIL_NOT_WRITABLE, "optrace_clone gives a copy that can be written",
+                             "the tensor was imported as read-only");
+}
+
 static size_t span_of(const struct geometry *geometry, optrace_dtype dtype)
 {
     int64_t last = 0;
@@ -81,8 +88,11 @@ static struct tensor *wrap_elements(struct context *context, struct memory_name 
                                     struct memory_owner owner)
 {
     struct native_object object;
-    struct wrap_request request = {
-        .offset = memory.offset, .span = span_of(&geometry, dtype), .dtype = dtype, .owner = owner};
+    struct wrap_request request = {.offset = memory.offset,
+                                   .span = span_of(&geometry, dtype),
+                                   .dtype = dtype,
+                                   .is_read_only = memory.is_read_only,
+                                   .owner = owner};
     /* Nothing may fail once the owner has been taken on, so the handle comes first. */
     struct tensor *tensor = locate_memory(context, memory, &request, &object)
                                 ? ot_tensor_new_scalar(context, dtype, (union number){0})
@@ -112,6 +122,10 @@ struct tensor *ot_wrap_tensor(struct context *context, struct memory_name memory
                 return NULL;
         }
         tensor = ot_tensor_new(context, dtype, geometry->rank, geometry->shape);
+        if (tensor) {
+            tensor->storage->is_read_only = memory.is_read_only;
+            tensor->storage->is_empty_on_host = !memory.backend && tensor_is_empty(tensor);
+        }
         if (tensor && owner.release && context_is_real(context))
             owner.release(owner.argument);
     }
@@ -132,7 +146,7 @@ optrace_tensor ot_wrap_row_major(struct context *context, struct memory_name mem
 optrace_tensor ot_op_wrap_host(struct context *context, void *data, optrace_dtype dtype, int rank,
                                const int64_t *shape)
 {
-    return ot_wrap_row_major(context, (struct memory_name){NULL, data, 0}, dtype, rank, shape);
+    return ot_wrap_row_major(context, (struct memory_name){.handle = data}, dtype, rank, shape);
 }
 
 struct lone_access ot_access_to(const struct context *context, const struct tensor *t, bool writes)
@@ -153,7 +167,7 @@ bool ot_lend_tensor(struct context *context, struct tensor *t, bool writes,
 {
     struct storage *storage = t->storage;
     *memory = (struct memory_name){0};
-    if (!ot_check_real(context))
+    if (!ot_check_real(context) || (writes && !ot_check_not_read_only(t)))
         return false;
     if (!storage)
         return ot_fail_with_hint(FAIL_ARGUMENT, "optrace_full makes a tensor of a number",
@@ -162,7 +176,7 @@ bool ot_lend_tensor(struct context *context, struct tensor *t, bool writes,
         !runtime_ready(storage->runtime))
         return false;
     const struct backend *backend = storage->runtime->backend;
-    memory->backend = storage_is_host(storage) ? NULL : backend->name;
+    memory->backend = storage_is_host(storage) || storage->is_empty_on_host ? NULL : backend->name;
     if (tensor_is_empty(t))
         return true;
     if (storage_is_host(storage)) {

@@ -25,7 +25,11 @@ struct memory_name {
     const char *backend;
     void *handle;
     size_t offset;
+    bool is_read_only; /* its owner lets nobody write it */
 };
+
+/* Fails for a tensor of read-only memory. */
+bool ot_check_not_read_only(const struct tensor *t);
 
 /* The geometry has been checked, and its offset is 0. The owner may be zeroed. */
 struct tensor *ot_wrap_tensor(struct context *context, struct memory_name memory,

@@ -108,7 +108,7 @@ static bool check_apart(const struct bindings *bindings, struct shared_access *l
                 ot_regions_overlap(&a->region, &b->region))
                 return ot_fail(FAIL_OVERLAP,
                                "%s writes bytes that %s uses through a tensor that was wrapped "
-                               "with another dtype, owner or device",
+                               "with another dtype, owner, device or read-only flag",
                                describe_call(bindings, (a->writes ? a : b)->call).string,
                                describe_call(bindings, (a->writes ? b : a)->call).string);
     return true;
@@ -125,7 +125,10 @@ bool ot_check_block_limits(const struct plan *plan, const struct bindings *bindi
         if (!block || !plan->steps.count)
             continue;
         lacks_buffers |= !block->buffer;
-        if (block->is_read_only)
+        if (bound->storage->is_read_only && access->first_write != NO_INDEX)
+            ok = ot_fail(FAIL_NOT_WRITABLE, "%s writes a tensor that was imported as read-only",
+                         describe_call(bindings, access->first_write).string);
+        else if (block->is_read_only)
             ok = check_write(bindings, access->first_write) &&
                  check_write(bindings, access->last_write);
         if (!ok || !block->has_several_storages)

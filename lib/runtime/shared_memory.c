@@ -272,6 +272,7 @@ static struct alias *join_alias(const struct allocation *allocation,
             bool suits =
                 must_overlap ? first < alias->end && alias->first < end : !alias->owners.count;
             if (suits && alias->dtype == request->dtype &&
+                alias->storage->is_read_only == request->is_read_only &&
                 alias->storage->runtime == device_for(allocation, request) &&
                 !(has_owner && alias->storage == allocation->root) &&
                 retain_unless_released(&alias->storage->references))
@@ -295,6 +296,9 @@ static struct alias *new_alias(struct allocation *allocation, const struct wrap_
         storage ? add_alias(allocation, storage, request->dtype, first, end) : NULL;
     if (alias) {
         storage->root = root;
+        storage->is_read_only = request->is_read_only;
+        if (storage->is_read_only)
+            ot_blocks_have_limits = true;
         storage->block = root->block;
         return alias;
     }

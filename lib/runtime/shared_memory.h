@@ -19,6 +19,7 @@ struct wrap_request {
     void *host;
     size_t offset, span; /* the bytes that the tensor reaches; there is at least one */
     optrace_dtype dtype;
+    bool is_read_only;
     struct memory_owner owner; /* not told after a failure */
 };
 

@@ -24,6 +24,8 @@ struct storage {
     struct runtime *runtime;
     const void *recorder; /* that made it, and its index there */
     uint32_t index;
+    bool is_read_only;     /* its memory was imported so; set before any tensor has it */
+    bool is_empty_on_host; /* a host tensor's, which has no elements and so no block to say that */
     struct origin made;
     struct compact_shape shape;
     _Atomic int64_t version; /* counts the calls that have written it */

@@ -41,56 +41,57 @@ bool is_for_this_back_end(const char *op)
 }
 
 #ifdef HAVE_DLPACK
-#include <dlpack/dlpack.h>
+#include <optrace_dlpack.h>
 
-static DLTensor *add_dlpack(enum verdict verdict, const char *name)
+static DLTensor *add_dlpack(bool is_versioned, enum verdict verdict, const char *name)
 {
-    static DLManagedTensor tensors[MOST_SAMPLES];
+    static DLManagedTensor plain[MOST_SAMPLES];
+    static struct DLManagedTensorVersioned versioned[MOST_SAMPLES];
     static int64_t shape[] = {4, 4};
-    static int next;
-    DLManagedTensor *managed = &tensors[next++ % MOST_SAMPLES];
-    *managed = (DLManagedTensor){.dl_tensor = {.data = host,
-                                               .device = {kDLCPU, 0},
-                                               .ndim = 2,
-                                               .dtype = {kDLFloat, 32, 1},
-                                               .shape = shape}};
-    ADD(verdict, name, NULL, {.pointer = managed});
-    return &managed->dl_tensor;
+    static int count;
+    int at = count++ % MOST_SAMPLES;
+    versioned[at].version.major = 1;
+    plain[at].dl_tensor = versioned[at].dl_tensor = (DLTensor){
+        .data = host, .device = {kDLCPU, 0}, .ndim = 2, .dtype = {kDLFloat, 32, 1}, .shape = shape};
+    ADD(verdict, name, NULL, {.pointer = is_versioned ? (void *)&versioned[at] : &plain[at]});
+    return is_versioned ? &versioned[at].dl_tensor : &plain[at].dl_tensor;
 }
 
-static void add_dlpacks(void)
+static void add_dlpacks(bool versioned)
 {
     static int64_t negative[] = {-4, 4}, wrapping[] = {INT64_C(1) << 32, INT64_C(1) << 32},
                    largest[] = {INT64_MAX, INT64_MAX}, smallest[] = {INT64_MIN, 1};
-    add_dlpack(GOOD, "a good one");
-    add_dlpack(BAD_IF_REAL, "no data")->data = NULL;
-    add_dlpack(BAD_IF_REAL, "an unknown device")->device.device_type = kDLMetal;
-    add_dlpack(BAD, "a negative rank")->ndim = -1;
-    add_dlpack(BAD, "nine axes")->ndim = 9;
-    add_dlpack(BAD, "an unknown dtype")->dtype.bits = 7;
-    add_dlpack(BAD, "vectors")->dtype.lanes = 4;
-    add_dlpack(BAD, "no shape")->shape = NULL;
-    add_dlpack(BAD, "a negative size")->shape = negative;
-    add_dlpack(BAD, "sizes whose product wraps to 0")->shape = wrapping;
-    add_dlpack(BAD, "the largest strides")->strides = largest;
-    add_dlpack(BAD, "the smallest stride")->strides = smallest;
-    add_dlpack(BAD_IF_REAL, "the largest offset")->byte_offset = UINT64_MAX - 3;
+    add_dlpack(versioned, GOOD, "a good one");
+    add_dlpack(versioned, BAD_IF_REAL, "no data")->data = NULL;
+    add_dlpack(versioned, BAD_IF_REAL, "an unknown device")->device.device_type = kDLMetal;
+    add_dlpack(versioned, BAD, "a negative rank")->ndim = -1;
+    add_dlpack(versioned, BAD, "nine axes")->ndim = 9;
+    add_dlpack(versioned, BAD, "an unknown dtype")->dtype.bits = 7;
+    add_dlpack(versioned, BAD, "vectors")->dtype.lanes = 4;
+    add_dlpack(versioned, BAD, "no shape")->shape = NULL;
+    add_dlpack(versioned, BAD, "a negative size")->shape = negative;
+    add_dlpack(versioned, BAD, "sizes whose product wraps to 0")->shape = wrapping;
+    add_dlpack(versioned, BAD, "the largest strides")->strides = largest;
+    add_dlpack(versioned, BAD, "the smallest stride")->strides = smallest;
+    add_dlpack(versioned, BAD_IF_REAL, "the largest offset")->byte_offset = UINT64_MAX - 3;
 }
 
-void delete_dlpack(const void *managed)
+void delete_dlpack(const void *managed, bool is_versioned)
 {
-    DLManagedTensor *tensor = (DLManagedTensor *)managed;
-    if (tensor)
-        tensor->deleter(tensor);
+    if (managed && is_versioned)
+        ((const struct DLManagedTensorVersioned *)managed)->deleter((void *)managed);
+    else if (managed)
+        ((const DLManagedTensor *)managed)->deleter((void *)managed);
 }
 #else
-static void add_dlpacks(void)
+static void add_dlpacks(bool versioned)
 {
+    (void)versioned;
 }
 
-void delete_dlpack(const void *managed)
+void delete_dlpack(const void *managed, bool is_versioned)
 {
-    (void)managed;
+    (void)managed, (void)is_versioned;
 }
 #endif
 
@@ -118,7 +119,8 @@ bool add_native_samples(const char *op, const struct parameter *parameter)
         ADD_GOOD({.pointer = strcmp(op, "wrap_host") == 0 ? host : native.memory});
         break;
     case TYPE_DLPACK:
-        add_dlpacks();
+    case TYPE_DLPACK_VERSIONED:
+        add_dlpacks(parameter->type == TYPE_DLPACK_VERSIONED);
         break;
     case TYPE_OFFSET_OUT:
         of_null = ODD;

@@ -56,7 +56,7 @@ void start_native_samples(void);
 void stop_native_samples(void);
 /* False for an op that takes or gives another back end's objects. */
 bool is_for_this_back_end(const char *op);
-void delete_dlpack(const void *managed);
+void delete_dlpack(const void *managed, bool is_versioned);
 
 /* The formula that a scalar op is called in, and the call that its handler was given. */
 extern struct formula_setting {

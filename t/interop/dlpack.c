@@ -200,6 +200,83 @@ static void test_dtypes(void)
     expect(right, "every dtype has DLPack's code, and a host tensor makes the round trip in place");
 }
 
+static void count_versioned_deletion(struct DLManagedTensorVersioned *managed)
+{
+    ((struct product *)managed->manager_ctx)->deletions++;
+}
+
+static struct DLManagedTensorVersioned read_only(struct product *product, DLDeviceType type,
+                                                 void *data)
+{
+    return (struct DLManagedTensorVersioned){.version = {1, 3},
+                                             .manager_ctx = product,
+                                             .deleter = count_versioned_deletion,
+                                             .flags = DLPACK_FLAG_BITMASK_READ_ONLY,
+                                             .dl_tensor = *produce(product, type, data, 0)};
+}
+
+static int clear(const optrace_invocation *call)
+{
+    memset(call->arguments[0].data, 0, VECTOR_BYTES);
+    return 0;
+}
+
+static void test_read_only(void)
+{
+    static struct product product, twin;
+    static float values[LENGTH];
+    for (int i = 0; i < LENGTH; i++)
+        values[i] = 5;
+    static struct DLManagedTensorVersioned managed;
+    managed = read_only(&product, kDLCPU, values);
+    managed.version.major = 2;
+    optrace_from_dlpack_versioned(&managed);
+    expect_error("bad_argument", "DLPack 2.3", "a later major version is refused");
+    managed.version.major = 1;
+
+    optrace_scope arena = optrace_enter_arena();
+    optrace_tensor x = optrace_from_dlpack_versioned(&managed);
+    expect(holds(x, 5), "a read-only import can be read");
+    put(optrace_narrow(x, 0, 1, 2), 1);
+    bool refused = took_error("not_writable");
+    optrace_host_data(x, OPTRACE_ACCESS_WRITE);
+    refused &= took_error("not_writable");
+    optrace_launch(optrace_define_host_function("clear(out x)", clear, NULL), 0, NULL, 1, &x);
+    refused &= took_error("not_writable");
+    expect(refused && holds(x, 5), "but not written, by a view, the host or a host function");
+    optrace_to_dlpack(x);
+    refused = took_error("not_writable");
+    optrace_to_dlpack_versioned(x, OPTRACE_ACCESS_WRITE);
+    expect(took_error("not_writable") && refused, "nor lent without its flag");
+
+    produce(&twin, kDLCPU, values, 0);
+    put(optrace_from_dlpack(&twin.managed), 6);
+    expect(holds(x, 6), "another import of its memory can be written, and it sees that");
+    optrace_exit(arena);
+    expect(is_deleted_once(&product) && is_deleted_once(&twin), "each deleter is called once");
+}
+
+static void test_versioned_on_device(void)
+{
+    optrace_scope arena = optrace_enter_arena();
+    optrace_tensor x = vector(3);
+    struct DLManagedTensorVersioned *lent = optrace_to_dlpack_versioned(x, OPTRACE_ACCESS_READ);
+    struct DLManagedTensorVersioned *given = optrace_to_dlpack_versioned(x, OPTRACE_ACCESS_WRITE);
+    if (expect(lent && given && lent->version.major == 1 && given->flags == 0 &&
+                   lent->flags == DLPACK_FLAG_BITMASK_READ_ONLY,
+               "a versioned export has the flag of its access")) {
+        struct DLManagedTensorVersioned passed_on = *lent;
+        passed_on.deleter = NULL;
+        optrace_tensor borrowed = optrace_from_dlpack_versioned(&passed_on);
+        optrace_fill(borrowed, 1);
+        expect_error("not_writable", "read-only", "the flag holds for a device's memory too");
+        put(optrace_from_dlpack_versioned(given), 4);
+        expect(holds(x, 4) && holds(borrowed, 4), "and our own export comes back as a view");
+        lent->deleter(lent);
+    }
+    optrace_exit(arena);
+}
+
 int main(void)
 {
     start_with_driver();
@@ -211,5 +288,7 @@ int main(void)
     test_calls_in_deleter();
     test_export();
     test_dtypes();
+    test_read_only();
+    test_versioned_on_device();
     return tap_done();
 }

@@ -17,7 +17,7 @@ my %NATIVE_STRUCTS = (
 );
 
 sub native_typedefs {
-    return "typedef struct DLManagedTensor DLManagedTensor;\n",
+    return "typedef struct DLManagedTensor DLManagedTensor;\n", "struct DLManagedTensorVersioned;\n",
       map { "typedef struct $NATIVE_STRUCTS{$_} *$_;\n" } sort keys %NATIVE_STRUCTS;
 }
 
@@ -72,6 +72,8 @@ my %ARGUMENTS = (
     offset_out => { c => ['size_t *NAME'] },
     access     => { c => ['optrace_access NAME'], check => 'ot_check_access(NAME)' },
 
+    dlpack_versioned => { c => ['struct DLManagedTensorVersioned *NAME'], check => 'ot_check_pointer(NAME, "NAME")' },
+
     expr          => { c => ['optrace_expr NAME'] },
     exprs         => { c => [ 'int rank', 'const optrace_expr *NAME' ] },
     expr_call     => { c => ['const optrace_expr_call *NAME'] },
@@ -97,6 +99,8 @@ my %RESULTS = (
     ( map { $_ => { c => "optrace_$_ ", handle => 1, failed => "(optrace_$_){0}" } } qw(tensor stream event scope) ),
     ( map { $_ => { c => "optrace_$_ ", failed => "(optrace_$_){0}" } } qw(sym function expr) ),
     ( map { $_ => { c => "$_ ", failed => 'NULL' } } keys %NATIVE_STRUCTS ),
+    dlpack_versioned => { c => 'struct DLManagedTensorVersioned *', failed => 'NULL' },
+
     user_kernel => { c => 'optrace_kernel ',             failed => '(optrace_kernel){0}' },
     dlpack      => { c => 'DLManagedTensor *',           failed => 'NULL' },
     address     => { c => 'void *',                      failed => 'NULL' },
