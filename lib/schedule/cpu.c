@@ -98,7 +98,9 @@ static double element_cost(const struct chooser *chooser, const struct candidate
 {
     const struct nest *nest = chooser->nest;
     int64_t size = extent_of(chooser, way->axis);
-    int64_t row_cost = 2 + edge_cost(nest, way->axis) + ceil_div(size, way->lanes) * nest->cost;
+    int64_t registers = ceil_div(way->lanes, max_i64(nest->target->vector_lanes, 8));
+    int64_t row_cost =
+        2 + edge_cost(nest, way->axis) + ceil_div(size, way->lanes) * registers * nest->cost;
     for (uint32_t i = 0; nest_reduces_axis(nest, way->axis) && i < nest->body->values.count; i++)
         if (nest_value(nest, i)->kind == VALUE_REDUCE)
             row_cost += nest_value(nest, i)->operand_count > 1 ? 60 : 8;
@@ -120,6 +122,9 @@ static struct candidate best_along(struct chooser *chooser, int axis)
             size_high(nest->sizes[other]) <= MAX_SHORT_ROW && choose_whether(chooser, true);
         struct candidate way = {axis, best.lanes, is_short ? STAGE_SHORT_ROWS : STAGE_TILE, other,
                                 0};
+        /* Compilers shuffle badly between the halves of a vector that takes two registers. */
+        if (is_short)
+            way.lanes = (int)min_i64(way.lanes, max_i64(nest->target->vector_lanes, 8));
         if (other == axis || !can_stage(chooser, &way))
             continue;
         way.cost = element_cost(chooser, &way);
