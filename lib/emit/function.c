@@ -67,9 +67,10 @@ static const char *statement_pattern(struct emitter *emitter, const struct opera
 {
     switch (is->op) {
     case LOOP_FOR:
-        ot_text_add(&emitter->code, is->code == FOR_PLAIN      ? ""
-                                    : is->code == FOR_UNROLLED ? "UNROLLED "
-                                                               : "ROLLED ");
+        if (is->constant.whole)
+            ot_text_printf(&emitter->code, "_Pragma(\"unroll %d\") ", (int)is->constant.whole);
+        else if (is->code != FOR_PLAIN)
+            ot_text_add(&emitter->code, is->code == FOR_UNROLLED ? "UNROLLED " : "ROLLED ");
         return "for ($T $R = @0; $R < @1; $R += @2) {\n";
     case LOOP_IF:
         return "if (@0) {\n";

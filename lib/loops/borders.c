@@ -239,6 +239,7 @@ static void split_loop(struct splitter *splitter, loop_ref loop, const struct op
     loop_ref *bounds = to->instructions.items[inner].is.operands;
     bounds[0] = bounds[3] = to->failed ? 0 : first;
     bounds[1] = to->failed ? 0 : stop;
+    to->instructions.items[inner].is.constant = copy->constant;
     ot_loops_close(to);
 
     loop_ref border = COMPUTE(to, SELECT, is_second, last, begin);

@@ -32,6 +32,17 @@ static bool counts_terms(const struct builder *builder, int pass)
     return false;
 }
 
+/* Accumulators that take turns need no moves in a loop that is unrolled as many times. */
+static int most_accumulators(const struct builder *builder, int pass)
+{
+    int most = 0;
+    for (uint32_t i = 0; i < builder->nest->body->values.count; i++)
+        if (nest_reduces_in_pass(builder->nest, i, pass) &&
+            builder->schedule->values[i].accumulators > 1)
+            most = (int)max_i64(most, builder->schedule->values[i].accumulators);
+    return most;
+}
+
 static bool build_pass(struct builder *builder, int pass, int first_level)
 {
     struct loops *loops = builder->loops;
@@ -44,6 +55,7 @@ static bool build_pass(struct builder *builder, int pass, int first_level)
     loop_ref counter = counts_terms(builder, pass)
                            ? EMIT(loops, VARIABLE, OPERANDS(constant_index(builder, 0)))
                            : 0;
+    builder->unrolled_steps = most_accumulators(builder, pass);
     for (int level = first_level; level < nest->rank; level++) {
         ot_open_loop(builder, level, level);
         if (!counter || level != nest->rank - 1 - reduces_columns(nest, schedule))

@@ -43,8 +43,9 @@ struct builder {
     loop_ref sizes[LAYOUT_MAX_RANK], begins[LAYOUT_MAX_RANK], ends[LAYOUT_MAX_RANK];
     loop_ref positions[LAYOUT_MAX_RANK];
     loop_ref lane_count;
-    uint32_t round;  /* changes whenever a position does */
-    loop_ref member; /* this thread's number in its team */
+    uint32_t round;     /* changes whenever a position does */
+    int unrolled_steps; /* for the vector loop that is opened next */
+    loop_ref member;    /* this thread's number in its team */
     loop_ref task_exists, is_last_task;
     loop_ref terms;   /* the steps that the pass has taken */
     loop_ref product; /* where the body finds it for this position, or 0 */

@@ -81,7 +81,7 @@ enum routine {
 
 extern const char *const ot_routine_names[];
 
-/* The code of a `for`. */
+/* The code of a `for`. The constant of a rolled one, unless 0, is the steps in one iteration. */
 enum loop_kind {
     FOR_PLAIN,
     FOR_ROLLED,

@@ -121,7 +121,9 @@ static loop_ref open_for(struct builder *builder, int level, int axis, int step)
                           : schedule->group_size == 1 ? FOR_ROLLED
                                                       : FOR_PLAIN;
     loop_ref increment = constant_index(builder, (int64_t)step * loop->threads);
-    return EMIT(loops, FOR, .code = kind, OPERANDS(begin, builder->ends[axis], increment, aligned));
+    return EMIT(loops, FOR, .code = kind,
+                .constant.whole = has_borders ? builder->unrolled_steps : 0,
+                OPERANDS(begin, builder->ends[axis], increment, aligned));
 }
 
 void ot_open_loop(struct builder *builder, int level, int axis_level)

@@ -11,6 +11,7 @@ enum {
     SHORT_ROWS_CHUNK = 512,
     TILE_WIDTH = 256, /* so that both sides meet memory in long runs */
     TILE_HEIGHT = 256,
+    LOW_TILE_WIDTH = 128, /* few enough rows that reading and writing overlap */
     MAX_UNROLLED_COST = 256,
 };
 
@@ -57,6 +58,14 @@ static int64_t staged_bytes(const struct nest *nest, const struct candidate *way
         bytes += (is_staged(nest, way, i, false) + is_staged(nest, way, i, true)) *
                  dtype_bytes(nest->accesses[i].dtype);
     return bytes;
+}
+
+static bool stages_a_store(const struct nest *nest, const struct candidate *way)
+{
+    for (uint32_t i = 0; i < nest->body->accesses.count; i++)
+        if (is_staged(nest, way, i, true))
+            return true;
+    return false;
 }
 
 static bool can_stage(const struct chooser *chooser, const struct candidate *way)
@@ -118,12 +127,13 @@ static struct candidate best_along(struct chooser *chooser, int axis)
     struct candidate best = {.axis = axis, .lanes = lanes_for(chooser, axis)};
     best.cost = element_cost(chooser, &best);
     for (int other = 0; other < nest->rank && !has_shape(chooser, LOOP_ROWS); other++) {
-        bool is_short =
-            size_high(nest->sizes[other]) <= MAX_SHORT_ROW && choose_whether(chooser, true);
-        struct candidate way = {axis, best.lanes, is_short ? STAGE_SHORT_ROWS : STAGE_TILE, other,
-                                0};
+        struct candidate way = {axis, best.lanes, STAGE_SHORT_ROWS, other, 0};
+        /* Where short rows are only read, a tile lets each store go on in a long run. */
+        if (size_high(nest->sizes[other]) > MAX_SHORT_ROW ||
+            !choose_whether(chooser, nest->reduced || stages_a_store(nest, &way)))
+            way.staging = STAGE_TILE;
         /* Compilers shuffle badly between the halves of a vector that takes two registers. */
-        if (is_short)
+        else
             way.lanes = (int)min_i64(way.lanes, max_i64(nest->target->vector_lanes, 8));
         if (other == axis || !can_stage(chooser, &way))
             continue;
@@ -158,8 +168,9 @@ static void place_short_rows(struct chooser *chooser, const struct candidate *wa
 
 static void place_tiles(struct chooser *chooser, const struct candidate *way)
 {
-    int width = ot_choose_power(chooser, TILE_WIDTH, LANES, TILE_WIDTH);
-    int height = ot_choose_power(chooser, TILE_HEIGHT, 4, TILE_HEIGHT);
+    bool is_low = extent_of(chooser, way->staged_axis) <= MAX_SHORT_ROW;
+    int width = ot_choose_power(chooser, is_low ? LOW_TILE_WIDTH : TILE_WIDTH, LANES, TILE_WIDTH);
+    int height = ot_choose_power(chooser, is_low ? MAX_SHORT_ROW : TILE_HEIGHT, 4, TILE_HEIGHT);
     while (staged_bytes(chooser->nest, way) * width * height > MAX_PRIVATE_BYTES)
         height /= 2;
     ot_place_loop(chooser, way->staged_axis, height);
