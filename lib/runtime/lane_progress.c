@@ -8,8 +8,11 @@ static void read_probes(struct lane *lane, uint64_t tick)
 {
     const struct backend *backend = lane->runtime->backend;
     bool reached = false;
-    while (tick > (uint64_t)lane->finished && lane->probe_count &&
-           backend->fence_poll(lane->probes[0].fence, &reached) && reached) {
+    /* A synchronization may have passed some. */
+    while (lane->probe_count &&
+           (lane->probes[0].tick <= (uint64_t)lane->finished ||
+            (tick > (uint64_t)lane->finished &&
+             backend->fence_poll(lane->probes[0].fence, &reached) && reached))) {
         backend->fence_release(lane->probes[0].fence);
         atomic_raise(&lane->finished, (int64_t)lane->probes[0].tick);
         memmove(lane->probes, lane->probes + 1, --lane->probe_count * sizeof *lane->probes);

@@ -40,7 +40,7 @@ static void start_empty(void)
 
 static void test_peak_counts_memory_in_flight(void)
 {
-    optrace_free(used_block(ON_DEVICE, 1));
+    optrace_free(used_block(ON_DEVICE, 4 * MIB));
     start_empty();
     struct backend_gate *gate = hold(CURRENT);
     for (int i = 0; i < 3; i++) {
