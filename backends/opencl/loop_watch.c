@@ -19,9 +19,10 @@ bool ot_opencl_watch_loops(struct opencl_device *device)
 {
     static const int start[] = {0, 2};
     struct loop_watch *watch = ot_alloc_zeroed(1, sizeof *watch);
+    if (!watch)
+        return false;
     void *pages = NULL;
-    if (watch)
-        device->loop_watch = (cl_mem)ot_opencl_buffer_in_pages(&device->base, sizeof start, &pages);
+    device->loop_watch = (cl_mem)ot_opencl_buffer_in_pages(&device->base, sizeof start, &pages);
     if (!device->loop_watch) {
         ot_free(watch);
         return false;

@@ -105,7 +105,7 @@ void ot_timeline_print_json(struct timeline *timeline, struct text *out)
              "{\"ph\":\"M\",\"pid\":1,\"name\":\"process_name\",\"args\":{\"name\":\"device\"}}");
     for (uint32_t lane = 0; lane < timeline->lanes.count; lane++)
         add_row(timeline, lane, &rows, out);
-    for (timeline_mark i = 1; !out->failed && i < timeline->marks.count; i++) {
+    for (timeline_mark i = 1; rows.list.items && !out->failed && i < timeline->marks.count; i++) {
         struct mark *mark = &timeline->marks.items[i];
         if (!mark->is_timed || !find_row(timeline, mark, &rows, out))
             continue;
