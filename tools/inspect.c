@@ -54,8 +54,12 @@ static enum exit_status show(const struct survey *survey, enum form form, struct
         ot_program_write(program, out);
     else if (form == AS_PLAN)
         ot_show_plans(program, DIALECT_OPENCL, out);
+    else if (form == AS_SCHEDULE || form == AS_LOOPS)
+        ot_show_kernels(program, DIALECT_OPENCL, form == AS_LOOPS ? KERNEL_LOOPS : KERNEL_SCHEDULE,
+                        out);
     else if (form != AS_DOT)
-        ot_show_kernels(program, form == AS_CUDA ? DIALECT_CUDA : DIALECT_OPENCL, out);
+        ot_show_kernels(program, form == AS_CUDA ? DIALECT_CUDA : DIALECT_OPENCL, KERNEL_SOURCE,
+                        out);
     else if (ot_check_program(survey, findings))
         ot_show_picture(findings, out);
     if (ot_failed())

@@ -7,7 +7,8 @@
 
 static const char *const command_names[] = {"devices", "run",    "check", "fix",
                                             "show",    "record", NULL};
-static const char *const form_names[] = {"text", "plan", "dot", "opencl", "cuda", NULL};
+static const char *const form_names[] = {"text",  "plan",   "dot",  "schedule",
+                                         "loops", "opencl", "cuda", NULL};
 
 static const struct option known_options[] = {
     {"as", required_argument, NULL, 'a'},
@@ -58,7 +59,8 @@ void print_help(void)
           "    --in-place            replace FILE with it\n"
           "    --prune               also drop the needless waits\n"
           "  show FILE --as FORM   print the program (text), its plan (plan), its picture\n"
-          "                        (dot) or its kernels (opencl, cuda)\n"
+          "                        (dot), the compiler's steps (schedule, loops) or its\n"
+          "                        kernels (opencl, cuda)\n"
           "  check -- PROGRAM...   run an OpenCL program, and report its races\n"
           "    --json F.json         write the findings too\n"
           "    --sarif F.sarif       write them as SARIF, for a CI service\n"
@@ -232,7 +234,8 @@ static bool check_command(const char *const *operands, int count, const bool *is
     if (options->in_place && options->file && strcmp(options->file, "-") == 0)
         return refuse("write -o FILE", "--in-place cannot replace standard input");
     return command != COMMAND_SHOW || options->form != AS_NOTHING ||
-           refuse("the forms are text, plan, dot, opencl and cuda", "'show' needs --as FORM");
+           refuse("the forms are text, plan, dot, schedule, loops, opencl and cuda",
+                  "'show' needs --as FORM");
 }
 
 bool read_options(int count, char **words, struct options *options)

@@ -16,7 +16,7 @@ enum command {
     COMMAND_RECORD
 };
 
-enum form { AS_NOTHING, AS_TEXT, AS_PLAN, AS_DOT, AS_OPENCL, AS_CUDA };
+enum form { AS_NOTHING, AS_TEXT, AS_PLAN, AS_DOT, AS_SCHEDULE, AS_LOOPS, AS_OPENCL, AS_CUDA };
 
 /* NAME=VALUE */
 struct assignment {

@@ -2,6 +2,7 @@
 #include "format/show.h"
 
 #include "core/hash_table.h"
+#include "core/settings.h"
 #include "format/interpreter.h"
 #include "format/stand_ins.h"
 #include "plan/plan.h"
@@ -16,7 +17,7 @@ struct preview {
 
 static const char *comment_sign(const struct preview *preview)
 {
-    return preview->shows_kernels ? "//" : "#";
+    return preview->shows_kernels && preview->target.form == KERNEL_SOURCE ? "//" : "#";
 }
 
 static void add_kernels(struct preview *preview, const struct plan *plan)
@@ -25,7 +26,8 @@ static void add_kernels(struct preview *preview, const struct plan *plan)
         const struct plan_kernel *kernel = &plan->kernels.items[i];
         uint32_t *shown =
             index_map_at(&preview->shown_kernels, XXH3_64bits(kernel->name, strlen(kernel->name)));
-        if (shown && *shown == NO_INDEX) {
+        bool has_form = preview->target.form == KERNEL_SOURCE || !kernel->is_built_alone;
+        if (has_form && shown && *shown == NO_INDEX) {
             *shown = 0;
             ot_text_printf(preview->out, "%s\n", kernel->source);
         }
@@ -110,9 +112,14 @@ bool ot_show_plans(struct program *program, enum dialect_id dialect, struct text
     return show(program, &(struct preview){.target = ot_typical_target(dialect), .out = out});
 }
 
-bool ot_show_kernels(struct program *program, enum dialect_id dialect, struct text *out)
+bool ot_show_kernels(struct program *program, enum dialect_id dialect, enum kernel_form form,
+                     struct text *out)
 {
-    return show(
-        program,
-        &(struct preview){.target = ot_typical_target(dialect), .shows_kernels = true, .out = out});
+    bool is_for_gpu = form != KERNEL_SOURCE && ot_settings()->force_gpu_loops;
+    struct preview preview = {.target = ot_typical_target(is_for_gpu ? DIALECT_CUDA : dialect),
+                              .shows_kernels = true,
+                              .out = out};
+    preview.target.form = form;
+    preview.target.shape = ot_settings()->loop_shape;
+    return show(program, &preview);
 }

@@ -10,6 +10,7 @@ bool ot_show_picture(const struct findings *findings, struct text *out);
 
 /* In preview.c. For a typical device, and for a program that has been surveyed. */
 bool ot_show_plans(struct program *program, enum dialect_id dialect, struct text *out);
-bool ot_show_kernels(struct program *program, enum dialect_id dialect, struct text *out);
+bool ot_show_kernels(struct program *program, enum dialect_id dialect, enum kernel_form form,
+                     struct text *out);
 
 #endif

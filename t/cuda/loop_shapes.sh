@@ -1,24 +1,37 @@
 #!/bin/sh
-# The random programs pass with every loop shape forced in turn, on both back ends. Each shape gets
-# one seed of its own; with OPTRACE_TEST_ALL=1 it gets twenty, and the tests of single ops too.
+# The random programs pass under schedules that are drawn at random, and in each shape that tuning
+# tries, on both back ends. With OPTRACE_TEST_ALL=1 each gets twenty programs, and the tests of
+# single ops too.
 # shellcheck source=t/cuda/common.sh
 . "${top_srcdir:?}/t/cuda/common.sh"
 
 seed=100
-force_each_shape() {
-    for shape in narrow rows columns large cached columns,large; do
-        export OPTRACE_LOOPS=$shape
-        seed=$((seed + 20))
-        if test -z "${OPTRACE_TEST_ALL-}"; then
-            check "$1, $shape" passes t/programs/random_programs.test $seed 1 --no-eager
-            continue
-        fi
-        check "$1, $shape" passes t/programs/random_programs.test $seed 20 --no-eager
-        for program in reductions matmul movement; do
-            check "$1, $shape: $program" passes "t/programs/$program.test"
-        done
-        check "$1, $shape: formulas" passes t/conformance/random_formulas.test $seed 10
+
+# try_schedule NAME PROGRAMS
+try_schedule() {
+    seed=$((seed + 20))
+    if test -z "${OPTRACE_TEST_ALL-}"; then
+        check "$1" passes t/programs/random_programs.test $seed "$2" --no-eager
+        return
+    fi
+    check "$1" passes t/programs/random_programs.test $seed 20 --no-eager
+    for program in reductions matmul movement short_rows borders; do
+        check "$1: $program" passes "t/programs/$program.test"
     done
+    check "$1: formulas" passes t/conformance/random_formulas.test $seed 10
+}
+
+force_each_shape() {
+    for draw in 1 2 3; do
+        export OPTRACE_SCHEDULES=$draw
+        try_schedule "$1, random schedules $draw" 2
+    done
+    unset OPTRACE_SCHEDULES
+    for shape in narrow,rows columns,large cached; do
+        export OPTRACE_LOOPS=$shape
+        try_schedule "$1, $shape" 1
+    done
+    unset OPTRACE_LOOPS
 }
 
 export OPTRACE_DEVICE=opencl

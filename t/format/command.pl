@@ -51,6 +51,8 @@ gives( 'show p.optrace --as cdua',                 2, "did you mean 'cuda'?" );
 gives( 'show --as=plan --size=n=64 p.optrace',     0, ': 3 ops' );
 gives( 'show p.optrace --as opencl',               0, '// for n = ' );
 gives( 'show p.optrace --as cuda',                 0, '__global__' );
+gives( 'show p.optrace --as schedule',             0, 'vectorize by 16' );
+gives( 'show p.optrace --as loops',                0, 'index = for ' );
 gives( 'show race.optrace --as plan',              0, 'main: wait for s' );
 gives( 'show io.optrace --as plan',                0, "upload 8 bytes to buffer0\n# graph break on line 4: read(x)" );
 gives( 'show race.optrace --as dot',               0, 'n3_0 -> n4_1 [color=blue]' );
