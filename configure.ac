@@ -30,6 +30,7 @@ OPTRACE_OPTIONAL_MODULE([ZLIB], [zlib], [zlib], [the training example])
 OPTRACE_OPTIONAL_HEADER([DLPACK], [dlpack/dlpack.h], [dlpack], [DLPack import and export])
 OPTRACE_OPENCL
 OPTRACE_LAYER
+OPTRACE_LIBCLANG
 OPTRACE_CUDA
 OPTRACE_CUDA_LIBRARY([CUBLAS], [cublas], [cublas_v2.h], [cublasCreate(0)], [cuBLAS for matrix products])
 OPTRACE_CUDA_LIBRARY([NCCL], [nccl], [nccl.h], [ncclGetVersion(0)], [the example of a call into NCCL])
@@ -50,6 +51,7 @@ AC_OUTPUT
 AC_MSG_NOTICE([liboptrace $PACKAGE_VERSION will be built with
     OpenCL back end:          $with_opencl
     OpenCL layer:             $with_layer
+    footprints (libclang):    $with_libclang
     CUDA back end:            $with_cuda
     MPI library:              $with_mpi
     DLPack:                   $with_dlpack

@@ -230,7 +230,7 @@ static void launch(const char *name, cl_mem in, cl_mem out)
 
 static void const_argument(bool right)
 {
-    launch(right ? "strict" : "loose", buffer, new_buffer(0));
+    launch(right ? "opaque" : "loose", buffer, new_buffer(0));
     consume(second, NULL);
 }
 
@@ -275,7 +275,7 @@ static void cloned_kernel(bool right)
 static void fill_then_kernel(bool right)
 {
     produce(first);
-    launch("strict", new_buffer(0), buffer);
+    launch("opaque", new_buffer(0), buffer);
     if (right)
         MUST(clFinish(first));
     consume(second, NULL);
@@ -318,8 +318,8 @@ const struct scenario access_scenarios[] = {
     RACE(refused_call),
     POSSIBLE_RACE(const_argument),
     POSSIBLE_RACE(read_only_buffer),
-    POSSIBLE_RACE(sub_buffer_argument),
-    POSSIBLE_RACE(svm_argument),
-    POSSIBLE_RACE(cloned_kernel),
+    RACE(sub_buffer_argument),
+    RACE(svm_argument),
+    RACE(cloned_kernel),
     {0},
 };

@@ -5,6 +5,7 @@
 optrace=$top_builddir/tools/optrace
 scenario=$top_builddir/t/layer/scenario
 
+is_configured HAVE_LIBCLANG || skip_all 'without libclang, no run with a kernel is fully checked'
 "$optrace" check -- "$scenario" wait_list right 2>stderr
 test $? != 77 || skip_all 'there is no OpenCL device'
 loader=$(ldd "$scenario" | awk '/libOpenCL/ { print $3 }')

@@ -1,24 +1,10 @@
-/* Kernels: what their arguments are bound to, and whether a launch may write each. */
-#include "objects.h"
+/* Kernels: what their arguments are bound to, and their launches. */
+#include "programs.h"
 
 #include "core/hash_table.h"
 #include "core/index_map.h"
 
 enum { NAME_BYTES = 256 };
-
-/* What the kernel's source says of an argument. */
-enum declared { NOT_MEMORY, ONLY_READ, ONLY_WRITTEN, MAY_BE_WRITTEN, UNTOLD };
-
-struct parameter {
-    enum declared declared;
-    struct use use; /* it holds a reference to the storage, if there is one */
-};
-
-struct kernel {
-    uint16_t indirect_argument;
-    cl_uint argument_count;
-    ARRAY(struct parameter) parameters; /* the arguments, then the indirect SVM pointers */
-};
 
 /* Findings outlive kernels, so the names are kept for good, once for each spelling. */
 static ARRAY(struct kernel_argument) arguments;
@@ -46,14 +32,23 @@ static uint16_t number_argument(const char *kernel, int index, const char *spell
 
 static void drop_parameters(struct kernel *kernel, uint32_t kept)
 {
-    while (kernel->parameters.count > kept)
-        ot_storage_drop(kernel->parameters.items[--kernel->parameters.count].use.storage);
+    while (kernel->parameters.count > kept) {
+        struct parameter *parameter = &kernel->parameters.items[--kernel->parameters.count];
+        ot_storage_drop(parameter->use.storage);
+        ARRAY_RELEASE(parameter->value);
+    }
 }
+
+/* They are released once the lock has been dropped. */
+static ARRAY(cl_kernel) spent_observers;
 
 static void let_go(void *object)
 {
     struct kernel *kernel = object;
     drop_parameters(kernel, 0);
+    ot_kernel_code_drop(kernel->code);
+    if (kernel->observer)
+        (void)ARRAY_PUSH(spent_observers, kernel->observer);
     ARRAY_RELEASE(kernel->parameters);
     ot_free(kernel);
 }
@@ -81,6 +76,7 @@ static enum declared declaration_of(cl_kernel kernel, cl_uint index)
 
 static cl_kernel add_kernel(cl_kernel handle)
 {
+    PAUSE_GUARD;
     struct kernel *kernel = handle ? ot_alloc_zeroed(1, sizeof *kernel) : NULL;
     if (!kernel)
         return handle;
@@ -88,6 +84,9 @@ static cl_kernel add_kernel(cl_kernel handle)
     cl_uint count = 0;
     ot_layer.next.clGetKernelInfo(handle, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
     ot_layer.next.clGetKernelInfo(handle, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
+    cl_program program = NULL;
+    ot_layer.next.clGetKernelInfo(handle, CL_KERNEL_PROGRAM, sizeof(cl_program), &program, NULL);
+    kernel->code = ot_kernel_code_of(program, name);
     for (cl_uint i = 0; i < count && ARRAY_RESERVE(kernel->parameters, 1); i++) {
         struct parameter parameter = {.declared = declaration_of(handle, i)};
         char spelling[NAME_BYTES] = "";
@@ -124,6 +123,15 @@ static cl_int CL_API_CALL create_kernels(cl_program program, cl_uint room, cl_ke
     return status;
 }
 
+static void keep_value(struct parameter *parameter, const void *value, size_t bytes)
+{
+    parameter->value.count = 0;
+    if (value && bytes && ARRAY_RESERVE(parameter->value, bytes)) {
+        memcpy(parameter->value.items, value, bytes);
+        parameter->value.count = (uint32_t)bytes;
+    }
+}
+
 static cl_kernel CL_API_CALL clone_kernel(cl_kernel source, cl_int *status)
 {
     cl_kernel handle = add_kernel(ot_layer.next.clCloneKernel(source, status));
@@ -133,9 +141,13 @@ static cl_kernel CL_API_CALL clone_kernel(cl_kernel source, cl_int *status)
     if (from && to && ARRAY_RESERVE(to->parameters, from->parameters.count)) {
         to->parameters.count = from->parameters.count;
         for (uint32_t i = 0; i < from->parameters.count; i++) {
-            to->parameters.items[i] = from->parameters.items[i];
-            if (to->parameters.items[i].use.storage)
-                to->parameters.items[i].use.storage->references++;
+            struct parameter *copy = &to->parameters.items[i];
+            const struct parameter *original = &from->parameters.items[i];
+            *copy = *original;
+            memset(&copy->value, 0, sizeof copy->value);
+            keep_value(copy, original->value.items, original->value.count);
+            if (copy->use.storage)
+                copy->use.storage->references++;
         }
     }
     ot_layer_unlock();
@@ -151,17 +163,38 @@ static cl_int CL_API_CALL retain_kernel(cl_kernel kernel)
 static cl_int CL_API_CALL release_kernel(cl_kernel kernel)
 {
     ot_handles_release(&kernels, kernel);
+    ot_layer_lock();
+    cl_kernel observer =
+        spent_observers.count ? spent_observers.items[--spent_observers.count] : NULL;
+    ot_layer_unlock();
+    if (observer)
+        ot_layer.next.clReleaseKernel(observer);
     return ot_layer.next.clReleaseKernel(kernel);
 }
 
+static void bind_image(struct parameter *parameter, const struct object *object)
+{
+    parameter->is_image = object->pixel_bytes;
+    parameter->pixel_bytes = object->row_pitch ? (int64_t)object->pixel_bytes : 0;
+    if (parameter->pixel_bytes) {
+        parameter->extent[0] = (int64_t)(object->row_pitch / object->pixel_bytes);
+        parameter->extent[1] = (int64_t)(object->slice_pitch / object->row_pitch);
+        parameter->extent[2] = object->bytes / (int64_t)object->slice_pitch;
+    }
+}
+
+/* The use is what is assumed of a kernel that has no model. */
 static void bind_parameter(struct parameter *parameter, const struct object *object)
 {
     struct use *use = &parameter->use;
     ot_storage_drop(use->storage);
     use->storage = object ? object->storage : NULL;
+    use->region.run = 0;
     if (!object)
         return;
     use->storage->references++;
+    bind_image(parameter, object);
+    parameter->origin = object->offset;
     use->region.offset = object->offset;
     use->region.run = object->bytes;
     use->writes = parameter->declared != ONLY_READ && !(object->flags & CL_MEM_READ_ONLY);
@@ -170,28 +203,31 @@ static void bind_parameter(struct parameter *parameter, const struct object *obj
         use->assumption = ASSUMES_BYTES;
 }
 
-static struct parameter *memory_parameter(cl_kernel handle, cl_uint index)
+static struct parameter *parameter_of(cl_kernel handle, cl_uint index)
 {
     struct kernel *kernel = ot_handles_find(&kernels, handle);
-    if (!kernel || index >= kernel->argument_count ||
-        kernel->parameters.items[index].declared == NOT_MEMORY)
-        return NULL;
-    return &kernel->parameters.items[index];
+    return kernel && index < kernel->argument_count ? &kernel->parameters.items[index] : NULL;
 }
 
 static cl_int CL_API_CALL set_argument(cl_kernel kernel, cl_uint index, size_t bytes,
                                        const void *value)
 {
     cl_int status = ot_layer.next.clSetKernelArg(kernel, index, bytes, value);
-    if (status != CL_SUCCESS || bytes != sizeof(cl_mem))
+    if (status != CL_SUCCESS)
         return status;
-    cl_mem object = NULL;
-    if (value)
-        memcpy(&object, value, sizeof(cl_mem));
     ot_layer_lock();
-    struct parameter *parameter = memory_parameter(kernel, index);
-    if (parameter)
-        bind_parameter(parameter, ot_handles_find(&ot_objects, object));
+    struct parameter *parameter = parameter_of(kernel, index);
+    if (parameter) {
+        parameter->bytes = bytes;
+        keep_value(parameter, value, bytes);
+    }
+    if (parameter && parameter->declared != NOT_MEMORY && bytes == sizeof(cl_mem)) {
+        parameter->handle = NULL;
+        if (value)
+            memcpy(&parameter->handle, value, sizeof(cl_mem));
+        parameter->is_null = !parameter->handle;
+        bind_parameter(parameter, ot_handles_find(&ot_objects, parameter->handle));
+    }
     ot_layer_unlock();
     return status;
 }
@@ -200,9 +236,13 @@ static cl_int CL_API_CALL set_svm_argument(cl_kernel kernel, cl_uint index, cons
 {
     cl_int status = ot_layer.next.clSetKernelArgSVMPointer(kernel, index, pointer);
     ot_layer_lock();
-    struct parameter *parameter = status == CL_SUCCESS ? memory_parameter(kernel, index) : NULL;
-    if (parameter)
+    struct parameter *parameter = status == CL_SUCCESS ? parameter_of(kernel, index) : NULL;
+    if (parameter) {
         bind_parameter(parameter, ot_svm_find(pointer));
+        parameter->origin += ot_svm_offset(pointer);
+        parameter->handle = NULL;
+        parameter->is_null = !pointer;
+    }
     ot_layer_unlock();
     return status;
 }
@@ -218,7 +258,8 @@ static cl_int CL_API_CALL set_exec_info(cl_kernel handle, cl_kernel_exec_info na
     if (kernel)
         drop_parameters(kernel, kernel->argument_count);
     for (size_t i = 0; kernel && value && i < bytes / sizeof(void *); i++) {
-        struct parameter parameter = {MAY_BE_WRITTEN, {.argument = kernel->indirect_argument}};
+        struct parameter parameter = {.declared = MAY_BE_WRITTEN,
+                                      .use.argument = kernel->indirect_argument};
         if (ARRAY_PUSH(kernel->parameters, parameter))
             bind_parameter(&kernel->parameters.items[kernel->parameters.count - 1],
                            ot_svm_find(((void *const *)value)[i]));
@@ -227,24 +268,37 @@ static cl_int CL_API_CALL set_exec_info(cl_kernel handle, cl_kernel_exec_info na
     return status;
 }
 
-static void use_arguments(struct enqueue *call, cl_kernel handle)
+/* False for an empty grid, which only carries order, and for one that no driver accepts. */
+static bool read_shape(struct launch_shape *shape, cl_uint rank, const size_t *offsets,
+                       const size_t *sizes, const size_t *group)
 {
-    const struct kernel *kernel = ot_handles_find(&kernels, handle);
-    if (!kernel || !call->command)
-        return;
-    if (kernel->indirect_argument)
-        call->command->kernel = ot_kernel_argument(kernel->indirect_argument)->kernel;
-    for (uint32_t i = 0; i < kernel->parameters.count; i++)
-        ot_enqueue_use(call, &kernel->parameters.items[i].use);
-}
-
-/* An empty grid only carries order. */
-static bool has_work(cl_uint rank, const size_t *sizes)
-{
-    for (cl_uint d = 0; sizes && d < rank && d < 3; d++)
+    *shape = (struct launch_shape){.rank = rank};
+    for (cl_uint d = 0; sizes && d < rank && d < 3; d++) {
         if (sizes[d] == 0)
             return false;
-    return sizes != NULL;
+        shape->offsets[d] = offsets ? (int64_t)offsets[d] : 0;
+        shape->sizes[d] = (int64_t)sizes[d];
+        shape->group[d] = group ? (int64_t)group[d] : 0;
+    }
+    return sizes && rank >= 1 && rank <= 3;
+}
+
+/* The launch's bytes are found first, as that may take long, and may drop the lock. */
+static void begin_launch(struct enqueue *call, enum call kind, call_site site, struct launch launch,
+                         cl_kernel handle, cl_event *event)
+{
+    struct launch_bytes bytes = {0};
+    ot_layer_lock();
+    launch.kernel = ot_layer.has_stopped ? NULL : ot_handles_find(&kernels, handle);
+    if (launch.kernel)
+        ot_find_launch_bytes(&launch, &bytes);
+    ot_layer_unlock();
+    ot_enqueue_begin(call, kind, site, launch.queue, launch.wait_count, launch.waits, event);
+    if (launch.kernel && call->command && launch.kernel->indirect_argument)
+        call->command->kernel = ot_kernel_argument(launch.kernel->indirect_argument)->kernel;
+    if (launch.kernel)
+        ot_use_launch_bytes(call, launch.kernel, &bytes);
+    ot_enqueue_ready(call, CL_FALSE);
 }
 
 static void use_objects(struct enqueue *call, cl_uint count, const cl_mem *objects)
@@ -262,11 +316,11 @@ static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel kernel, cl_ui
                                  const size_t *offsets, const size_t *sizes, const size_t *group,
                                  cl_uint count, const cl_event *waits, cl_event *event)
 {
+    PAUSE_GUARD;
     struct enqueue call;
-    ot_enqueue_begin(&call, CALL_KERNEL, PROGRAM_SITE, queue, count, waits, event);
-    if (has_work(rank, sizes))
-        use_arguments(&call, kernel);
-    ot_enqueue_ready(&call, CL_FALSE);
+    struct launch request = {.queue = queue, .wait_count = count, .waits = waits};
+    bool has_work = read_shape(&request.shape, rank, offsets, sizes, group);
+    begin_launch(&call, CALL_KERNEL, PROGRAM_SITE, request, has_work ? kernel : NULL, event);
     return ot_enqueue_end(&call,
                           ot_layer.next.clEnqueueNDRangeKernel(queue, kernel, rank, offsets, sizes,
                                                                group, WAITS_AND_EVENT(call)));
@@ -275,10 +329,10 @@ static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel kernel, cl_ui
 static cl_int CL_API_CALL task(cl_command_queue queue, cl_kernel kernel, cl_uint count,
                                const cl_event *waits, cl_event *event)
 {
+    PAUSE_GUARD;
     struct enqueue call;
-    ot_enqueue_begin(&call, CALL_TASK, PROGRAM_SITE, queue, count, waits, event);
-    use_arguments(&call, kernel);
-    ot_enqueue_ready(&call, CL_FALSE);
+    struct launch request = {queue, NULL, {.rank = 1, .sizes = {1}, .group = {1}}, count, waits};
+    begin_launch(&call, CALL_TASK, PROGRAM_SITE, request, kernel, event);
     return ot_enqueue_end(&call, ot_layer.next.clEnqueueTask(queue, kernel, WAITS_AND_EVENT(call)));
 }
 
@@ -296,44 +350,9 @@ static cl_int CL_API_CALL native_kernel(cl_command_queue queue, void(CL_CALLBACK
                                                                      WAITS_AND_EVENT(call)));
 }
 
-typedef void CL_CALLBACK build_function(cl_program program, void *user);
-
-/* Without this option a driver need not tell which arguments are const. */
-static const char *with_argument_info(const char *options, struct text *longer)
-{
-    ot_text_printf(longer, "%s -cl-kernel-arg-info", options ? options : "");
-    return longer->failed ? options : ot_text_string(longer);
-}
-
-static cl_int CL_API_CALL build(cl_program program, cl_uint count, const cl_device_id *devices,
-                                const char *options, build_function *function, void *user)
-{
-    struct text longer = {0};
-    cl_int status = ot_layer.next.clBuildProgram(
-        program, count, devices, with_argument_info(options, &longer), function, user);
-    ot_text_release(&longer);
-    if (status == CL_INVALID_BUILD_OPTIONS)
-        status = ot_layer.next.clBuildProgram(program, count, devices, options, function, user);
-    return status;
-}
-
-static cl_int CL_API_CALL compile(cl_program program, cl_uint count, const cl_device_id *devices,
-                                  const char *options, cl_uint header_count,
-                                  const cl_program *headers, const char **header_names,
-                                  build_function *function, void *user)
-{
-    struct text longer = {0};
-    cl_int status = ot_layer.next.clCompileProgram(
-        program, count, devices, with_argument_info(options, &longer), header_count, headers,
-        header_names, function, user);
-    ot_text_release(&longer);
-    return status;
-}
-
 void ot_hook_kernels(cl_icd_dispatch *table)
 {
-    table->clBuildProgram = build;
-    table->clCompileProgram = compile;
+    ot_hook_programs(table);
     table->clCreateKernel = create_kernel;
     table->clCreateKernelsInProgram = create_kernels;
     table->clCloneKernel = clone_kernel;

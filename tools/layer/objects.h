@@ -54,6 +54,8 @@ static inline enum direction map_direction(cl_map_flags flags)
 
 /* In svm.c. Null if the pointer is in no allocation. */
 struct object *ot_svm_find(const void *pointer);
+/* From the start of its allocation. */
+int64_t ot_svm_offset(const void *pointer);
 void ot_use_host(struct enqueue *call, const void *pointer, struct region region,
                  enum direction direction);
 /* For CL_MEM_USE_HOST_PTR: the storage's bytes are those of the array. */

@@ -42,6 +42,12 @@ struct object *ot_svm_find(const void *pointer)
     return allocation ? allocation->object : NULL;
 }
 
+int64_t ot_svm_offset(const void *pointer)
+{
+    const struct allocation *allocation = allocation_of(&allocations, pointer);
+    return allocation ? (int64_t)((uintptr_t)pointer - allocation->start) : 0;
+}
+
 static struct use use_at(const void *pointer, struct region region, enum direction direction)
 {
     const struct allocation *allocation = allocation_of(&allocations, pointer);
