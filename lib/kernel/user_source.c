@@ -9,6 +9,7 @@
 #include "kernel/user_source.h"
 
 #include "core/diagnostic.h"
+#include "kernel/cuda_source.h"
 #include "kernel/preludes.h"
 #include "kernel/token.h"
 
@@ -155,11 +156,6 @@ static void print_head(const struct rewriter *rewriter)
     ot_text_add(rewriter->out, "struct ot_values ot_values)");
 }
 
-static int64_t local_bytes(const struct kernel_parameter *parameter)
-{
-    return parameter->sizes[0] * dtype_bytes(parameter->dtype);
-}
-
 static void print_value(const struct rewriter *rewriter, uint32_t index)
 {
     const struct kernel_parameter *parameter = &rewriter->signature->parameters.items[index];
@@ -172,7 +168,9 @@ static void print_value(const struct rewriter *rewriter, uint32_t index)
         ot_text_add(out, " = ot_pointer(");
     else
         ot_text_printf(out, " = (%svoid *)(", space_of(rewriter, index));
-    if (parameter->role == ROLE_LOCAL)
+    if (parameter->role == ROLE_LOCAL && rewriter->is_cuda)
+        ot_text_printf(out, "ot_shared + %u);", ot_shared_offset(rewriter->signature, index));
+    else if (parameter->role == ROLE_LOCAL)
         ot_text_printf(out, "ot_local%u);", index);
     else
         ot_text_printf(out, "ot_buffer%u + ot_values.offset%u * %" PRId64 ");", index, index,
@@ -183,10 +181,10 @@ static void make_variable(struct rewriter *rewriter, uint32_t index)
 {
     const struct kernel_parameter *parameter = &rewriter->signature->parameters.items[index];
     const struct declaration *declaration = &rewriter->declarations[index];
-    if (parameter->role == ROLE_LOCAL)
+    if (parameter->role == ROLE_LOCAL && !rewriter->is_cuda)
         ot_text_printf(rewriter->out,
-                       " %s char ot_local%u[%" PRId64 "] __attribute__((aligned(16)));",
-                       rewriter->is_cuda ? "__shared__" : "local", index, local_bytes(parameter));
+                       " local char ot_local%u[%" PRId64 "] __attribute__((aligned(16)));", index,
+                       local_bytes(parameter));
     if (rewriter->made_const >> index & 1) {
         copy_up_to(rewriter, declaration->first.start);
         ot_text_printf(rewriter->out, " OT_CONST%u ", index);
@@ -253,25 +251,52 @@ static struct token rewrite_head(struct rewriter *rewriter, struct token name)
     return brace;
 }
 
-/* Gives `extern __shared__ T name[]` the size that the signature declares for that name. */
-static bool size_shared_array(struct rewriter *rewriter, struct token first)
+/* `extern __shared__ T name[]` becomes `T (*name) = ` its place. */
+static void point_into_shared(struct rewriter *rewriter, struct token first, struct token name,
+                              uint32_t offset)
+{
+    struct token end = ot_closing_bracket(ot_code_after(name));
+    drop(rewriter, first);
+    drop(rewriter, ot_code_after(first));
+    copy_up_to(rewriter, name.start);
+    ot_text_printf(rewriter->out, "(*%.*s)", TOKEN_TEXT(name));
+    skip_up_to(rewriter, end.end);
+    while (ot_token_is(ot_code_after(end), "["))
+        end = ot_closing_bracket(ot_code_after(end));
+    copy_up_to(rewriter, end.end);
+    ot_text_printf(rewriter->out, " = ot_pointer(ot_shared + %u)", offset);
+}
+
+/* `extern __shared__ T name[]` becomes an array of a fixed size. */
+static void size_shared_array(struct rewriter *rewriter, struct token first, struct token name,
+                              int64_t bytes)
+{
+    drop(rewriter, first);
+    copy_up_to(rewriter, ot_code_after(name).end);
+    ot_text_printf(rewriter->out, "%" PRId64 " / sizeof(", bytes);
+    for (struct token word = ot_code_after(ot_code_after(first)); word.start < name.start;
+         word = ot_code_after(word))
+        ot_text_printf(rewriter->out, " %.*s", TOKEN_TEXT(word));
+    ot_text_add(rewriter->out, ")");
+}
+
+/* CUDA starts all such arrays at one address, which is right only for the signature's first. */
+static bool place_shared_array(struct rewriter *rewriter, struct token first, bool in_body)
 {
     const struct signature *signature = rewriter->signature;
-    struct token shared = ot_code_after(first), name = shared, bracket;
-    while ((bracket = ot_code_after(name)).kind == TOKEN_WORD)
-        name = bracket;
+    struct token name = ot_code_after(first), bracket;
+    while ((bracket = ot_code_after(name)).kind == TOKEN_WORD || ot_token_is(bracket, "("))
+        name = ot_token_is(bracket, "(") ? ot_closing_bracket(bracket) : bracket;
     for (uint32_t i = 0; i < signature->parameters.count; i++) {
         const struct kernel_parameter *parameter = &signature->parameters.items[i];
         if (parameter->role != ROLE_LOCAL || !ot_token_is(name, parameter->name.string) ||
             !ot_token_is(bracket, "["))
             continue;
-        drop(rewriter, first);
-        copy_up_to(rewriter, bracket.end);
-        ot_text_printf(rewriter->out, "%" PRId64 " / sizeof(", local_bytes(parameter));
-        for (struct token word = ot_code_after(shared); word.start < name.start;
-             word = ot_code_after(word))
-            ot_text_printf(rewriter->out, " %.*s", TOKEN_TEXT(word));
-        ot_text_add(rewriter->out, ")");
+        uint32_t offset = ot_shared_offset(signature, i);
+        if (offset && in_body)
+            point_into_shared(rewriter, first, name, offset);
+        else if (offset)
+            size_shared_array(rewriter, first, name, local_bytes(parameter));
         return true;
     }
     return ot_fail_with_hint(FAIL_SIGNATURE, "declare it there, as in 'local f32 tile[256]'",
@@ -348,7 +373,7 @@ static bool rewrite(struct rewriter *rewriter, const char *source)
             requires_group = true;
         } else if (ot_token_is(token, "extern") &&
                    ot_token_is(ot_code_after(token), "__shared__")) {
-            if (!in_other && !size_shared_array(rewriter, token))
+            if (!in_other && !place_shared_array(rewriter, token, in_body))
                 return false;
         } else if (!in_other && !check_needs_no_group(rewriter, token, in_body)) {
             return false;
@@ -386,14 +411,16 @@ static void print_subscript(const struct kernel_parameter *parameter, struct tex
     ot_text_add(out, "]\n");
 }
 
-static void print_prelude(const struct rewriter *rewriter)
+static void print_prelude(const struct rewriter *rewriter, const char *source)
 {
     const struct signature *signature = rewriter->signature;
     struct text *out = rewriter->out;
     if (!rewriter->is_cuda)
         ot_text_add(out,
                     "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n");
-    else if (!rewriter->is_plain_cuda)
+    else if (rewriter->is_plain_cuda)
+        ot_print_implied_includes(source, out);
+    else
         ot_text_add(out, ot_portable_prelude);
     ot_text_add(out, "struct ot_values { long grid0, grid1, grid2;");
     for (uint32_t i = 0; i < signature->parameters.count; i++)
@@ -404,7 +431,10 @@ static void print_prelude(const struct rewriter *rewriter)
     if (rewriter->is_cuda) {
         /* The definition takes its linkage from this declaration. */
         ot_text_add(out, ot_any_pointer_prelude);
+        if (ot_shared_bytes(signature))
+            ot_text_add(out, "extern __shared__ __align__(16) char ot_shared[];\n");
         ot_text_add(out, "extern \"C\" __global__ void ");
+        ot_print_launch_bounds(signature, source, out);
         print_head(rewriter);
         ot_text_add(out, ";\n");
     }
@@ -451,7 +481,7 @@ bool ot_user_source(const struct user_kernel *kernel, const struct source_varian
                        kernel->callee.name, rewriter.language);
     if (!find_kernel(&rewriter, source))
         return false;
-    print_prelude(&rewriter);
+    print_prelude(&rewriter, source);
     rewriter.out = &rewritten;
     ot_text_printf(&rewritten, "#line 1 \"%s\"\n", kernel->signature.name.string);
     list_barriers(&rewriter.barriers, source);

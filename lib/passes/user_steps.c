@@ -3,6 +3,7 @@
 #include "core/arithmetic.h"
 #include "core/diagnostic.h"
 #include "core/hash_table.h"
+#include "kernel/cuda_source.h"
 #include "kernel/user_source.h"
 
 #include <inttypes.h>
@@ -177,6 +178,8 @@ static bool add_launch(struct compilation *compilation, const struct node *node,
                                                          .ops = {1, .name = kernel->callee.name}}))
         return false;
     struct plan_launch *launch = &plan->launches.items[plan->launches.count - 1];
+    if (target->dialect == DIALECT_CUDA)
+        launch->shared_bytes = ot_shared_bytes(&kernel->signature);
     struct source_variant variant = {.dialect = target->dialect};
     if (!lay_out_values(&kernel->signature, grid, call->arguments.items, launch, &variant.dense))
         return false;

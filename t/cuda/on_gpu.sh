@@ -11,7 +11,8 @@ if test "${OPTRACE_TEST_GPU-}" != required; then
     reason=$("$top_builddir/t/conformance/handles.test" | sed -n 's/^1\.\.0 # SKIP //p')
     test -z "$reason" || skip_all "$reason"
 fi
-for program in t/cuda/backend.test t/cuda/gates.test $(programs_in conformance interop programs); do
+for program in t/cuda/backend.test t/cuda/gates.test t/cuda/user_kernels.test \
+    $(programs_in conformance interop programs); do
     check "$program" passes "$program"
 done
 done_testing

@@ -9,6 +9,18 @@ use_standin
 check 'the stand-in refuses misuse' passes t/cuda/strictness.test
 rm -f sources
 
+check t/cuda/user_kernels.test passes t/cuda/user_kernels.test
+compiles_users_kernels() {
+    sort -u sources | while read -r source; do
+        real_nvrtc --report sm_90 "$source" || exit
+    done >report || ! grep -A 8 'does not compile' report || return
+    test "$(grep -c 'maxntid 1024' report)" = 2
+}
+if has_real_nvrtc; then
+    check "NVRTC compiles users' kernels, with their launch bounds" compiles_users_kernels
+fi
+rm -f sources
+
 functions='t/functions/calls.test t/functions/control.test'
 test -z "${OPTRACE_TEST_ALL-}" || functions=$(programs_in functions)
 for program in t/cuda/backend.test t/cuda/gates.test t/faults/bad_input.test t/faults/fork.test \
@@ -26,6 +38,9 @@ for seed in 2 3 4; do
     for program in cuda/backend conformance/order conformance/schedules conformance/memory; do
         check "t/$program.test, schedule $seed" passes_with STANDIN_CUDA_SEED=$seed "t/$program.test"
     done
+done
+for program in cuda/gates conformance/order conformance/schedules interop/host_memory; do
+    check "t/$program.test, on 8 hardware queues" passes_with STANDIN_CUDA_QUEUES=8 "t/$program.test"
 done
 check 'GPUs that are no peers' passes_with STANDIN_CUDA_PEERS=0 t/cuda/backend.test
 check 'a GPU that is newer than NVRTC gets PTX' \
