@@ -12,7 +12,7 @@ use_standin() {
     real_path=${LD_LIBRARY_PATH-}
     export LD_LIBRARY_PATH="$top_builddir/t/cuda/lib${real_path:+:$real_path}"
     export OPTRACE_DEVICE=cuda:0 STANDIN_CUDA_SOURCES="$scratch/sources"
-    export STANDIN_CUDA_DEPTH=1000 STANDIN_CUDA_CONTEXT_LOCK=1
+    export STANDIN_CUDA_DEPTH=1000 STANDIN_CUDA_CONTEXT_LOCK=1 STANDIN_CUDA_FMA=1
     unset CUDA_VISIBLE_DEVICES
 }
 
