@@ -197,9 +197,9 @@ static void seven_points(const optrace_expr *in, optrace_expr *out, const void *
         int axis = point / 2;
         optrace_expr at[] = {optrace_expr_index(0), optrace_expr_index(1), optrace_expr_index(2)};
         optrace_expr one = optrace_expr_const_int(1);
-        at[axis] = optrace_expr_clamp((point % 2 ? optrace_expr_add : optrace_expr_sub)(at[axis], one),
-                                      optrace_expr_const_int(0),
-                                      optrace_expr_sub(optrace_expr_size(in[0], axis), one));
+        at[axis] = optrace_expr_clamp(
+            (point % 2 ? optrace_expr_add : optrace_expr_sub)(at[axis], one),
+            optrace_expr_const_int(0), optrace_expr_sub(optrace_expr_size(in[0], axis), one));
         flow = optrace_expr_add(flow, optrace_expr_load(in[0], 3, at));
     }
     out[0] = optrace_expr_add(in[0], optrace_expr_mul(flow, optrace_expr_const(0.125)));
@@ -214,9 +214,10 @@ static optrace_tensor heat_formula(void)
 
 static double heat_at(int64_t i, int64_t j)
 {
-    double around = x(i < columns ? i : i - columns, j) + x(i + columns < rows ? i + columns : i, j) +
-                    x(i - (i % columns > 0), j) + x(i + ((i + 1) % columns > 0), j) +
-                    x(i, j - (j > 0)) + x(i, j + (j + 1 < columns));
+    double around = x(i < columns ? i : i - columns, j) +
+                    x(i + columns < rows ? i + columns : i, j) + x(i - (i % columns > 0), j) +
+                    x(i + ((i + 1) % columns > 0), j) + x(i, j - (j > 0)) +
+                    x(i, j + (j + 1 < columns));
     return x(i, j) + (around - 6 * x(i, j)) / 8;
 }
 

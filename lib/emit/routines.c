@@ -3,15 +3,15 @@
 
 /* A snippet has the routine's type, and unless it says otherwise the routine's lanes. */
 static const struct need {
-    enum routine routine;
     const char *snippet;
+    enum routine routine;
     int lanes;
 } needs[] = {
-    {ROUTINE_LOAD_TILE, "transpose4", 1},       {ROUTINE_LOAD_TILE, "transpose_into", 1},
-    {ROUTINE_SPLIT_ROWS, "transpose4", 1},      {ROUTINE_JOIN_ROWS, "transpose4", 1},
-    {ROUTINE_JOIN_ROWS, "store_past_cache", 8}, {ROUTINE_DRAIN, "store_past_cache", 16},
-    {ROUTINE_PACK_PANELS, "transpose4", 1},     {ROUTINE_PACK_PANELS, "transpose_into", 1},
-    {ROUTINE_PACK_PANELS, "load_masked", 0},    {ROUTINE_PACK_PANELS, "load_lanes", 0},
+    {"transpose4", ROUTINE_LOAD_TILE, 1},       {"transpose_into", ROUTINE_LOAD_TILE, 1},
+    {"transpose4", ROUTINE_SPLIT_ROWS, 1},      {"transpose4", ROUTINE_JOIN_ROWS, 1},
+    {"store_past_cache", ROUTINE_JOIN_ROWS, 8}, {"store_past_cache", ROUTINE_DRAIN, 16},
+    {"transpose4", ROUTINE_PACK_PANELS, 1},     {"transpose_into", ROUTINE_PACK_PANELS, 1},
+    {"load_masked", ROUTINE_PACK_PANELS, 0},    {"load_lanes", ROUTINE_PACK_PANELS, 0},
 };
 
 void ot_emit_routine(struct emitter *emitter, loop_ref at)

@@ -37,6 +37,21 @@ static void print_definition(struct printer *printer, loop_ref ref)
     ot_text_add(printer->out, " = ");
 }
 
+static void print_operation(const struct printer *printer, const struct operation *is)
+{
+    ot_text_add(printer->out, is->op == LOOP_APPLY   ? ot_primitives[is->code].name
+                              : is->op >= LOOP_STAGE ? ot_routine_names[is->code]
+                                                     : ot_loop_ops[is->op].name);
+    if (is->op == LOOP_ARRAY || is->op == LOOP_HALF)
+        ot_text_printf(printer->out, " %" PRId64,
+                       is->op == LOOP_HALF ? is->code : is->constant.whole);
+    for (uint32_t k = 0; k < is->operand_count - (is->op == LOOP_FOR); k++) {
+        ot_text_add(printer->out, k ? ", " : " ");
+        print_operand(printer, is->operands[k]);
+    }
+    ot_text_add(printer->out, is->op == LOOP_STORE && is->code ? " past the cache\n" : "\n");
+}
+
 static void print_block(struct printer *printer, loop_ref block, int indent)
 {
     const struct instruction *all = printer->loops->instructions.items;
@@ -47,17 +62,7 @@ static void print_block(struct printer *printer, loop_ref block, int indent)
         ot_text_printf(printer->out, "%*s", indent, "");
         if (all[at].uses || is->op == LOOP_FOR)
             print_definition(printer, at);
-        ot_text_add(printer->out, is->op == LOOP_APPLY   ? ot_primitives[is->code].name
-                                  : is->op >= LOOP_STAGE ? ot_routine_names[is->code]
-                                                         : ot_loop_ops[is->op].name);
-        if (is->op == LOOP_ARRAY || is->op == LOOP_HALF)
-            ot_text_printf(printer->out, " %" PRId64,
-                           is->op == LOOP_HALF ? is->code : is->constant.whole);
-        for (uint32_t k = 0; k < is->operand_count - (is->op == LOOP_FOR); k++) {
-            ot_text_add(printer->out, k ? ", " : " ");
-            print_operand(printer, is->operands[k]);
-        }
-        ot_text_add(printer->out, is->op == LOOP_STORE && is->code ? " past the cache\n" : "\n");
+        print_operation(printer, is);
         print_block(printer, at, indent + 2);
     }
 }

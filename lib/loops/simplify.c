@@ -70,7 +70,7 @@ static loop_ref constant_like(struct loops *loops, const struct operation *like,
 
 static loop_ref fold_constants(struct loops *loops, const struct operation *operation)
 {
-    struct scalar known[MAX_OPERANDS];
+    struct scalar known[MAX_OPERANDS] = {0};
     for (uint32_t k = 0; k < operation->operand_count; k++) {
         const struct operation *operand = operation_at(loops, operation->operands[k]);
         if (operand->op != LOOP_CONSTANT || dtype_is_float(operand->type))
