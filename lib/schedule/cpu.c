@@ -121,6 +121,13 @@ static double element_cost(const struct chooser *chooser, const struct candidate
     return cost;
 }
 
+/* A short row of cheap work then stays in registers. */
+static bool unrolls(const struct chooser *chooser, int axis)
+{
+    return nest_size_is_literal(chooser->nest, axis) &&
+           extent_of(chooser, axis) * chooser->nest->cost <= MAX_UNROLLED_COST;
+}
+
 static struct candidate best_along(struct chooser *chooser, int axis)
 {
     const struct nest *nest = chooser->nest;
@@ -133,7 +140,7 @@ static struct candidate best_along(struct chooser *chooser, int axis)
             !choose_whether(chooser, nest->reduced || stages_a_store(nest, &way)))
             way.staging = STAGE_TILE;
         /* Compilers shuffle badly between the halves of a vector that takes two registers. */
-        else
+        else if (unrolls(chooser, other))
             way.lanes = (int)min_i64(way.lanes, max_i64(nest->target->vector_lanes, 8));
         if (other == axis || !can_stage(chooser, &way))
             continue;
@@ -159,11 +166,10 @@ static void place_short_rows(struct chooser *chooser, const struct candidate *wa
     const struct nest *nest = chooser->nest;
     int chunk = ot_choose_power(chooser, SHORT_ROWS_CHUNK, LANES, SHORT_ROWS_CHUNK);
     ot_place_loop(chooser, way->axis, nest_reduces_axis(nest, way->axis) ? 0 : chunk);
-    int64_t length = extent_of(chooser, way->staged_axis);
-    bool is_literal = nest_size_is_literal(nest, way->staged_axis);
-    ot_place_loop(chooser, way->staged_axis, 0)->is_unrolled =
-        is_literal && length * nest->cost <= MAX_UNROLLED_COST;
-    chooser->schedule->capacity = is_literal ? (int)length : MAX_SHORT_ROW;
+    ot_place_loop(chooser, way->staged_axis, 0)->is_unrolled = unrolls(chooser, way->staged_axis);
+    chooser->schedule->capacity = nest_size_is_literal(nest, way->staged_axis)
+                                      ? (int)extent_of(chooser, way->staged_axis)
+                                      : MAX_SHORT_ROW;
 }
 
 static void place_tiles(struct chooser *chooser, const struct candidate *way)
