@@ -11,10 +11,10 @@ bool ot_settle_races(struct race_query *queries, size_t count, struct viewpoint 
             if (queries[i].tick > latest->tick)
                 latest = &queries[i];
         /* The order that was added since a query's last search may have changed its answer. */
-        struct rival conflict;
+        struct conflict conflict;
         enum race_outcome outcome = RACE_STANDS;
-        if (ot_history_find_rival(latest->history, latest->region, latest->writes, now,
-                                  &conflict)) {
+        if (ot_history_find_conflict(latest->history, latest->region, latest->writes, now,
+                                     &conflict)) {
             if (conflict.access.tick != latest->tick) {
                 latest->tick = conflict.access.tick;
                 continue;

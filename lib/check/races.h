@@ -22,7 +22,7 @@ enum race_outcome {
 };
 
 typedef enum race_outcome race_settler(void *context, struct race_query *query,
-                                       const struct rival *conflict);
+                                       const struct conflict *conflict);
 
 /* The slow half of check_races, for queries that each have a conflict at their tick. */
 bool ot_settle_races(struct race_query *queries, size_t count, struct viewpoint now,
@@ -35,14 +35,26 @@ static ALWAYS_INLINE bool check_races(struct race_query *queries, size_t count,
 {
     size_t racing = 0;
     for (size_t i = 0; i < count; i++) {
-        struct rival conflict;
-        if (ot_history_find_rival(queries[i].history, queries[i].region, queries[i].writes, now,
-                                  &conflict)) {
+        struct conflict conflict;
+        if (ot_history_find_conflict(queries[i].history, queries[i].region, queries[i].writes, now,
+                                     &conflict)) {
             queries[racing] = queries[i];
             queries[racing++].tick = conflict.access.tick;
         }
     }
     return racing == 0 || ot_settle_races(queries, racing, now, settle, context);
+}
+
+/* The same for one access, which costs only the search if there is no race. */
+static ALWAYS_INLINE bool check_access_for_races(const struct history *history,
+                                                 const struct region *region, bool writes,
+                                                 struct viewpoint now, race_settler *settle,
+                                                 void *context)
+{
+    struct conflict conflict;
+    return !ot_history_find_conflict(history, region, writes, now, &conflict) ||
+           ot_settle_races(&(struct race_query){history, region, writes, 0, conflict.access.tick},
+                           1, now, settle, context);
 }
 
 #endif

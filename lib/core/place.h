@@ -69,7 +69,5 @@ void ot_site_set_text_file(const char *path);
 void ot_site_locate(call_site site, struct place *place);
 void ot_place_describe(const struct place *place, char text[PLACE_BYTES]);
 void ot_site_describe(call_site site, char text[PLACE_BYTES]);
-/* For a return address. Empty if the binary has no name for the function. */
-void ot_site_function(call_site site, char name[PLACE_BYTES]);
 
 #endif

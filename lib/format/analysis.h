@@ -5,20 +5,6 @@
 
 #include "format/survey.h"
 
-/* A race between two actions. It is mended by a record directly after the earlier statement, and a
- * wait for it directly before the later. */
-struct mend {
-    uint32_t earlier, later;
-};
-
-struct mends {
-    ARRAY(struct mend) list;
-};
-
-struct action_list {
-    ARRAY(uint32_t) list;
-};
-
 /* No two tiles share a byte. */
 struct tiles {
     uint32_t count;
@@ -28,17 +14,13 @@ struct tiles {
 /* In tiles.c. The caller frees `of_action`, even after a failure. */
 bool ot_find_tiles(const struct survey *survey, struct tiles *tiles);
 
-/* In races.c. Finds races that, once mended, leave none, and of which none is mended by the rest.
+/* In races.c. Finds races that, once repaired, leave none, and of which none is repaired by the
+ * rest.
  */
-bool ot_find_races(const struct survey *survey, bool with_wide_actions, struct mends *mends);
-
-/* In needless_waits.c. Finds removable waits that can all go without changing what comes before any
- * access, once the mends are made. */
-bool ot_find_needless_waits(const struct survey *survey, const struct mends *mends,
-                            struct action_list *waits);
+bool ot_find_races(const struct survey *survey, bool with_wide_actions, struct repairs *repairs);
 
 /* In unwritten.c. Finds each buffer's first read of an element that no earlier statement wrote. */
-bool ot_find_unwritten_reads(const struct survey *survey, struct action_list *reads);
+bool ot_find_unwritten_reads(const struct survey *survey, struct action_indices *reads);
 
 /* In fix.c. The source with the missing waits added and, with `prunes`, the needless ones gone. */
 bool ot_fix_program(const struct survey *survey, bool prunes, struct text *out);

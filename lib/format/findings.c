@@ -14,29 +14,30 @@ static bool add_finding(struct findings *findings, enum finding_kind kind, uint3
                           other == NO_INDEX ? NO_INDEX : actions[other].statement, action, other});
 }
 
-/* Real races are sought without the wide accesses, whose mends could hide them. */
+/* Real races are sought without the wide accesses, whose repairs could hide them. */
 static bool add_races(struct findings *findings, bool possible_ones)
 {
     const struct action *actions = findings->survey->actions.items;
-    struct mends mends = {0};
-    bool ok = ot_find_races(findings->survey, possible_ones, &mends);
-    for (uint32_t i = 0; ok && i < mends.list.count; i++) {
-        struct mend mend = mends.list.items[i];
-        if (possible_ones == (actions[mend.earlier].is_wide || actions[mend.later].is_wide))
+    struct repairs repairs = {0};
+    bool ok = ot_find_races(findings->survey, possible_ones, &repairs);
+    for (uint32_t i = 0; ok && i < repairs.list.count; i++) {
+        struct repair repair = repairs.list.items[i];
+        if (possible_ones == (actions[repair.earlier].is_wide || actions[repair.later].is_wide))
             ok = add_finding(findings, possible_ones ? FINDING_POSSIBLE_RACE : FINDING_RACE,
-                             mend.later, mend.earlier);
+                             repair.later, repair.earlier);
     }
-    ARRAY_RELEASE(mends.list);
+    ARRAY_RELEASE(repairs.list);
     return ok;
 }
 
 /* A wait for an event that was never recorded is needless too, but is reported once. */
 static bool add_idle_waits(struct findings *findings)
 {
+    const struct action_list all_actions = actions_of(findings->survey);
     const struct survey *survey = findings->survey;
-    struct action_list needless = {0};
+    struct action_indices needless = {0};
     bool *is_recorded = ot_alloc_zeroed(survey->events.count + 1, sizeof *is_recorded);
-    bool ok = is_recorded && ot_find_needless_waits(survey, &(struct mends){0}, &needless);
+    bool ok = is_recorded && ot_find_needless_waits(&all_actions, &(struct repairs){0}, &needless);
     for (uint32_t i = 0, next = 0; ok && i < survey->actions.count; i++) {
         const struct action *action = &survey->actions.items[i];
         bool is_needless = next < needless.list.count && needless.list.items[next] == i;
@@ -56,7 +57,7 @@ static bool add_idle_waits(struct findings *findings)
 
 static bool add_unwritten_reads(struct findings *findings)
 {
-    struct action_list reads = {0};
+    struct action_indices reads = {0};
     bool ok = ot_find_unwritten_reads(findings->survey, &reads);
     for (uint32_t i = 0; ok && i < reads.list.count; i++)
         ok = add_finding(findings, FINDING_UNINITIALIZED_READ, reads.list.items[i], NO_INDEX);

@@ -6,9 +6,9 @@
 
 struct fixer {
     const struct survey *survey;
-    struct mends mends;
-    struct action_list needless;
-    uint32_t next_mend, next_needless;
+    struct repairs repairs;
+    struct action_indices needless;
+    uint32_t next_repair, next_needless;
     /* By statement: the access after which an event is recorded, plus 1, and that event's number.
      */
     struct protection {
@@ -61,8 +61,8 @@ static void add_call(const struct fixer *fixer, const char *op, uint32_t event,
 static void add_events(struct fixer *fixer)
 {
     struct program *program = fixer->survey->program;
-    for (uint32_t i = 0; i < fixer->mends.list.count; i++) {
-        uint32_t access = fixer->mends.list.items[i].earlier;
+    for (uint32_t i = 0; i < fixer->repairs.list.count; i++) {
+        uint32_t access = fixer->repairs.list.items[i].earlier;
         fixer->protections[fixer->survey->actions.items[access].statement].access = access + 1;
     }
     for (uint32_t i = 0, number = 0; i < program->statements.count; i++) {
@@ -82,12 +82,12 @@ static void add_events(struct fixer *fixer)
 static void add_statement(struct fixer *fixer, uint32_t index, uint32_t line)
 {
     const struct action *actions = fixer->survey->actions.items;
-    for (; fixer->next_mend < fixer->mends.list.count; fixer->next_mend++) {
-        struct mend mend = fixer->mends.list.items[fixer->next_mend];
-        if (actions[mend.later].statement != index)
+    for (; fixer->next_repair < fixer->repairs.list.count; fixer->next_repair++) {
+        struct repair repair = fixer->repairs.list.items[fixer->next_repair];
+        if (actions[repair.later].statement != index)
             break;
-        add_call(fixer, "wait_event", fixer->protections[actions[mend.earlier].statement].event,
-                 &actions[mend.later], line - 1);
+        add_call(fixer, "wait_event", fixer->protections[actions[repair.earlier].statement].event,
+                 &actions[repair.later], line - 1);
     }
     if (fixer->next_needless < fixer->needless.list.count &&
         actions[fixer->needless.list.items[fixer->next_needless]].statement == index)
@@ -116,14 +116,15 @@ static void add_lines(struct fixer *fixer)
 
 bool ot_fix_program(const struct survey *survey, bool prunes, struct text *out)
 {
+    const struct action_list all_actions = actions_of(survey);
     struct fixer fixer = {.survey = survey, .out = out};
     fixer.protections =
         ot_alloc_zeroed(survey->program->statements.count + 1, sizeof *fixer.protections);
-    if (fixer.protections && ot_find_races(survey, true, &fixer.mends) &&
-        (!prunes || ot_find_needless_waits(survey, &fixer.mends, &fixer.needless)))
+    if (fixer.protections && ot_find_races(survey, true, &fixer.repairs) &&
+        (!prunes || ot_find_needless_waits(&all_actions, &fixer.repairs, &fixer.needless)))
         add_lines(&fixer);
     ot_free(fixer.protections);
-    ARRAY_RELEASE(fixer.mends.list);
+    ARRAY_RELEASE(fixer.repairs.list);
     ARRAY_RELEASE(fixer.needless.list);
     return !ot_failed();
 }

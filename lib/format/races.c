@@ -1,9 +1,9 @@
-/* Each race is mended as it is found, by the least order that will do. So one missing wait gives
- * one race, and a race that is found later is real with or without the earlier mends. */
+/* Each race is repaired as it is found, by the least order that will do. So one missing wait gives
+ * one race, and a race that is found later is real with or without the earlier repairs. */
 #include "format/analysis.h"
 
-#include "format/timekeeper.h"
-#include "order/history.h"
+#include "check/races.h"
+#include "check/timekeeper.h"
 
 /* An access to a tile can meet no other tile, so it is spared a search through all of them. */
 struct buffer_histories {
@@ -18,7 +18,9 @@ struct walk {
     struct tiles tiles;
     struct buffer_histories *buffers;
     struct history **tile_histories;
-    struct mends *mends;
+    struct repairs *repairs;
+    ARRAY(struct race_query) queries; /* of one statement; each one's tag is its action */
+    ARRAY(struct region) regions;
 };
 
 static struct viewpoint viewpoint_of(const struct walk *walk, const struct action *action)
@@ -31,29 +33,40 @@ static bool counts(const struct walk *walk, const struct action *action)
     return walk->with_wide_actions || !action->is_wide;
 }
 
-static bool find_latest_rival(const struct walk *walk, uint32_t first, uint32_t end,
-                              struct access *latest, uint32_t *later)
+static bool list_queries(struct walk *walk, uint32_t first, uint32_t end)
 {
-    latest->tick = 0;
+    walk->queries.count = 0;
+    if (!ARRAY_RESERVE(walk->regions, end - first) ||
+        !ARRAY_RESERVE(walk->queries, 2 * (size_t)(end - first)))
+        return false;
     for (uint32_t i = first; i < end; i++) {
         const struct action *action = &walk->survey->actions.items[i];
         const struct buffer_histories *buffer = &walk->buffers[action->subject];
         uint32_t tile = walk->tiles.of_action[i];
         const struct history *histories[] = {
             buffer->untiled, tile == NO_INDEX ? buffer->tiled : walk->tile_histories[tile]};
-        struct region region;
-        struct rival rival;
-        ot_action_region(walk->survey, action, &region);
-        for (size_t k = 0; counts(walk, action) && k < COUNT_OF(histories); k++) {
-            if (ot_history_find_rival(histories[k], &region, action->kind == ACTION_WRITE,
-                                      viewpoint_of(walk, action), &rival) &&
-                rival.access.tick > latest->tick) {
-                *latest = rival.access;
-                *later = i;
-            }
-        }
+        struct region *region = &walk->regions.items[i - first];
+        ot_action_region(walk->survey, action, region);
+        for (size_t k = 0; counts(walk, action) && k < COUNT_OF(histories); k++)
+            walk->queries.items[walk->queries.count++] =
+                (struct race_query){.history = histories[k],
+                                    .region = region,
+                                    .writes = action->kind == ACTION_WRITE,
+                                    .tag = i};
     }
-    return latest->tick;
+    return true;
+}
+
+static enum race_outcome repair_race(void *context, struct race_query *query,
+                                     const struct conflict *conflict)
+{
+    struct walk *walk = context;
+    const struct access *earlier = &conflict->access;
+    struct moment moment = {earlier->stream, earlier->lane, (uint32_t)earlier->tick};
+    bool ok =
+        ARRAY_PUSH(walk->repairs->list, (struct repair){(uint32_t)earlier->site, query->tag}) &&
+        ot_timekeeper_wait(&walk->keeper, walk->survey->actions.items[query->tag].lane, moment);
+    return ok ? RACE_ORDERED : RACE_FAILED;
 }
 
 static void forget(struct buffer_histories *buffer)
@@ -90,21 +103,14 @@ static bool note_access(struct walk *walk, uint32_t index, struct moment now)
             ot_history_add(&buffer->tiled, &region, &access, viewpoint));
 }
 
-/* The latest rival goes first: waiting for it may order the others, but never the reverse. */
 static bool take_accesses(struct walk *walk, uint32_t first, uint32_t end)
 {
     const struct action *action = &walk->survey->actions.items[first];
-    struct access rival = {0};
     struct moment now;
-    uint32_t later = first;
-    if (!ot_timekeeper_follow(&walk->keeper, action))
-        return false;
-    while (find_latest_rival(walk, first, end, &rival, &later))
-        if (!ARRAY_PUSH(walk->mends->list, (struct mend){(uint32_t)rival.site, later}) ||
-            !ot_timekeeper_wait(&walk->keeper, action->lane,
-                                (struct moment){rival.stream, rival.lane, (uint32_t)rival.tick}))
-            return false;
-    bool ok = ot_timekeeper_now(&walk->keeper, action->lane, &now);
+    bool ok = ot_timekeeper_follow(&walk->keeper, action) && list_queries(walk, first, end) &&
+              check_races(walk->queries.items, walk->queries.count, viewpoint_of(walk, action),
+                          repair_race, walk) &&
+              ot_timekeeper_now(&walk->keeper, action->lane, &now);
     for (uint32_t i = first; ok && i < end; i++)
         ok = note_access(walk, i, now);
     return ok;
@@ -113,7 +119,8 @@ static bool take_accesses(struct walk *walk, uint32_t first, uint32_t end)
 static bool begin(struct walk *walk)
 {
     const struct survey *survey = walk->survey;
-    if (!ot_timekeeper_begin(&walk->keeper, survey) || !ot_find_tiles(survey, &walk->tiles))
+    const struct action_list actions = actions_of(survey);
+    if (!ot_timekeeper_begin(&walk->keeper, &actions) || !ot_find_tiles(survey, &walk->tiles))
         return false;
     walk->buffers = ot_alloc_zeroed(survey->buffers.count + 1, sizeof *walk->buffers);
     walk->tile_histories = ot_alloc_zeroed(walk->tiles.count + 1, sizeof *walk->tile_histories);
@@ -123,9 +130,10 @@ static bool begin(struct walk *walk)
     return walk->buffers && walk->tile_histories;
 }
 
-bool ot_find_races(const struct survey *survey, bool with_wide_actions, struct mends *mends)
+bool ot_find_races(const struct survey *survey, bool with_wide_actions, struct repairs *repairs)
 {
-    struct walk walk = {.survey = survey, .with_wide_actions = with_wide_actions, .mends = mends};
+    struct walk walk = {
+        .survey = survey, .with_wide_actions = with_wide_actions, .repairs = repairs};
     const struct action *actions = survey->actions.items;
     bool ok = begin(&walk);
     for (uint32_t first = 0, end; ok && first < survey->actions.count; first = end) {
@@ -143,6 +151,8 @@ bool ot_find_races(const struct survey *survey, bool with_wide_actions, struct m
         forget(&walk.buffers[i]);
     for (uint32_t i = 0; walk.tile_histories && i < walk.tiles.count; i++)
         ot_history_free(walk.tile_histories[i]);
+    ARRAY_RELEASE(walk.queries);
+    ARRAY_RELEASE(walk.regions);
     ot_free(walk.buffers);
     ot_free((void *)walk.tile_histories);
     ot_free(walk.tiles.of_action);

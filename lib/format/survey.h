@@ -2,32 +2,10 @@
 #ifndef OT_FORMAT_SURVEY_H
 #define OT_FORMAT_SURVEY_H
 
+#include "check/actions.h"
 #include "core/indices.h"
 #include "format/program.h"
 #include "order/region.h"
-
-/* In the comments, what the subject is. */
-enum action_kind {
-    ACTION_READ,        /* a buffer */
-    ACTION_WRITE,       /* a buffer */
-    ACTION_RECORD,      /* an event */
-    ACTION_WAIT_EVENT,  /* an event */
-    ACTION_WAIT_STREAM, /* a lane */
-    ACTION_SEE_EVENT,   /* an event, which the host sees finish */
-    ACTION_SEE_STREAM,  /* none: the host sees the action's own lane finish */
-    ACTION_SEE_DEVICE,
-};
-
-/* A statement's accesses are neighbours and on one lane, with the reads first. */
-struct action {
-    uint8_t kind;
-    bool is_wide : 1;      /* the access may be smaller, for it depends on an unknown symbol */
-    bool is_removable : 1; /* its statement does nothing but wait */
-    uint16_t lane;
-    uint32_t statement;
-    uint32_t subject;
-    uint32_t region; /* in the survey's pool */
-};
 
 struct buffer {
     uint32_t label; /* in the program's strings */
@@ -40,7 +18,7 @@ struct buffer {
 
 struct survey {
     struct program *program;
-    ARRAY(struct action) actions;
+    ARRAY(struct action) actions; /* each one's region is a place in `regions` */
     ARRAY(struct buffer) buffers;
     ARRAY(uint32_t) lanes;  /* their names */
     ARRAY(uint32_t) events; /* their names; NO_INDEX for the start of a parallel scope */
@@ -60,9 +38,10 @@ static inline uint32_t region_words(const struct region *region)
     return 3 + 2 * (uint32_t)region->rank;
 }
 
-static inline bool action_is_access(const struct action *action)
+static inline struct action_list actions_of(const struct survey *survey)
 {
-    return action->kind <= ACTION_WRITE;
+    return (struct action_list){survey->actions.items, survey->actions.count, survey->lanes.count,
+                                survey->events.count, survey->program->statements.count};
 }
 
 static inline const struct statement *statement_of(const struct survey *survey,

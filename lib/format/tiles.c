@@ -64,9 +64,9 @@ static bool choose_tiles(const struct survey *survey, const struct views *views,
     for (uint32_t i = 0; ok && i < views->list.count; i++) {
         const struct view *view = &views->list.items[i];
         struct region region;
-        struct rival rival;
+        struct conflict conflict;
         ot_action_region(survey, &survey->actions.items[view->first_action], &region);
-        bool is_apart = !ot_history_find_rival(chosen, &region, true, unordered, &rival);
+        bool is_apart = !ot_history_find_conflict(chosen, &region, true, unordered, &conflict);
         tiles->of_action[view->first_action] = is_apart ? tiles->count++ : NO_INDEX;
         ok = !is_apart ||
              ot_history_add(&chosen, &region, &(struct access){.tick = 1, .site = i}, unordered);

@@ -98,7 +98,7 @@ static bool take_access(const struct survey *survey, const struct action *action
     return true;
 }
 
-bool ot_find_unwritten_reads(const struct survey *survey, struct action_list *reads)
+bool ot_find_unwritten_reads(const struct survey *survey, struct action_indices *reads)
 {
     struct coverage *coverages = ot_alloc_zeroed(survey->buffers.count + 1, sizeof *coverages);
     int64_t words_left = SPARE_WORDS + (int64_t)survey->actions.count * WORDS_PER_ACTION;

@@ -18,6 +18,13 @@ struct entry {
     struct region_axis axes[];
 };
 
+static inline uint64_t known_tick(struct viewpoint now, uint32_t lane)
+{
+    uint64_t by_stream = vclock_get(now.stream, lane);
+    uint64_t by_host = vclock_get(now.seen, lane);
+    return by_stream > by_host ? by_stream : by_host;
+}
+
 /* An access that entries are compared with. */
 struct probe {
     const struct region *region;

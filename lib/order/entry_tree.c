@@ -179,8 +179,8 @@ static uint64_t serial_of(const struct entry *entry)
     return entry ? entry->serial : 0;
 }
 
-static inline bool may_hold_rival(const struct tree_summary *summary, struct tree_search *search,
-                                  const struct entry *latest)
+static inline bool may_hold_conflict(const struct tree_summary *summary, struct tree_search *search,
+                                     const struct entry *latest)
 {
     return summary->newest_tick > search->known_tick &&
            summary->newest_serial > serial_of(latest) &&
@@ -193,6 +193,7 @@ static const struct entry *find_below(const struct entry_tree *tree, struct tree
     for (const struct entry *entry = entry_at(&tree->entries, 0); entry;
          entry = entry_after(&tree->entries, entry))
         if (entry->tick > search->known_tick && entry->serial > serial_of(latest) &&
+            (!search->mixed || entry->tick > known_tick(*search->mixed, entry->lane)) &&
             entry_overlaps(entry, &search->probe))
             latest = entry;
 
@@ -201,7 +202,7 @@ static const struct entry *find_below(const struct entry_tree *tree, struct tree
     int count = 0;
     for (uint32_t i = 0; i < tree->children.count; i++) {
         const struct entry_tree *child = &tree->children.items[i];
-        if (!may_hold_rival(&child->summary, search, latest))
+        if (!may_hold_conflict(&child->summary, search, latest))
             continue;
         int at = count++;
         for (; at > 0 && open[at - 1]->summary.newest_serial < child->summary.newest_serial; at--)
@@ -216,7 +217,7 @@ static const struct entry *find_below(const struct entry_tree *tree, struct tree
 const struct entry *ot_entry_tree_find(const struct entry_tree *tree, struct tree_search *search,
                                        const struct entry *latest)
 {
-    if (tree->summary.count == 0 || !may_hold_rival(&tree->summary, search, latest))
+    if (tree->summary.count == 0 || !may_hold_conflict(&tree->summary, search, latest))
         return latest;
     return find_below(tree, search, latest);
 }
@@ -310,7 +311,9 @@ static bool is_old(const struct entry *entry, const void *context)
 static bool is_old_and_hidden(const struct entry *entry, const void *context)
 {
     const struct purge *purge = context;
-    return is_old(entry, purge) && entry->serial != purge->spared_serial &&
+    const struct viewpoint *mixed = purge->search->mixed;
+    return (mixed ? entry->tick <= known_tick(*mixed, entry->lane) : is_old(entry, purge)) &&
+           entry->serial != purge->spared_serial &&
            entry_is_hidden_by(entry, &purge->search->probe);
 }
 
@@ -320,7 +323,7 @@ void ot_entry_tree_drop_hidden(struct entry_tree *tree, struct tree_search *sear
                                uint64_t spared_serial)
 {
     run_purge(tree, (struct purge){.should_go = is_old_and_hidden,
-                                   .through_tick = search->known_tick,
+                                   .through_tick = search->mixed ? UINT64_MAX : search->known_tick,
                                    .search = search,
                                    .spared_serial = spared_serial,
                                    .patience = FIRST_PATIENCE});

@@ -1,5 +1,5 @@
-/* An index of the entries of one lane: a B-tree in the order of their footprints, where each
- * subtree knows the box and the ticks of what it holds. */
+/* An index of entries, most often of one lane: a B-tree in the order of their footprints, where
+ * each subtree knows the box and the ticks of what it holds. */
 #ifndef OT_ORDER_ENTRY_TREE_H
 #define OT_ORDER_ENTRY_TREE_H
 
@@ -26,6 +26,8 @@ struct tree_search {
     struct probe probe;
     struct footprint shadow;
     uint64_t known_tick; /* the entries up to here come before the access; set it for each tree */
+    const struct viewpoint
+        *mixed; /* for a tree of several lanes, in place of that; otherwise null */
 };
 
 typedef bool entry_visitor(struct entry *entry, void *context);

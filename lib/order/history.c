@@ -1,6 +1,7 @@
 /* A small history is one list. A large one has an index for each lane's reads and for its writes,
  * so that a search passes over whatever is ordered, and a read over other reads, at no cost.
- * With many such tracks, a directory says which of them have anything near an access. */
+ * With many such tracks, a directory says which of them have anything near an access. Past a limit,
+ * the further lanes share two mixed tracks, so that no access has to visit a track for each. */
 #include "order/history.h"
 
 #include "order/compact.h"
@@ -11,7 +12,10 @@ enum {
     FIRST_COMPACTION = 256, /* later ones come each time a track has doubled */
     DIRECTORY_TRACKS = 6,   /* with fewer tracks or entries, a directory does not pay */
     DIRECTORY_ENTRIES = 256,
+    MAX_TRACKS = 128,
 };
+
+#define MIXED_LANES UINT32_MAX
 
 struct track {
     uint32_t lane;
@@ -34,13 +38,6 @@ struct arrival {
     const struct access *access;
     struct viewpoint now;
 };
-
-static inline uint64_t known_tick(struct viewpoint now, uint32_t lane)
-{
-    uint64_t by_stream = vclock_get(now.stream, lane);
-    uint64_t by_host = vclock_get(now.seen, lane);
-    return by_stream > by_host ? by_stream : by_host;
-}
 
 static uint64_t tick_before(const struct arrival *arrival, uint32_t lane)
 {
@@ -71,6 +68,11 @@ static lane_set lanes_near(const struct history *history, struct tree_search *se
                                             : ALL_LANES;
 }
 
+static bool is_near(const struct track *track, lane_set near)
+{
+    return near & (track->lane == MIXED_LANES ? ALL_LANES : lane_set_of(track->lane));
+}
+
 static const struct entry *find_in_tracks(const struct history *history, const struct probe *probe,
                                           struct viewpoint now)
 {
@@ -81,14 +83,15 @@ static const struct entry *find_in_tracks(const struct history *history, const s
     for (uint32_t i = 0; near && i < history->tracks.count; i++) {
         const struct track *track = &history->tracks.items[i];
         search.known_tick = known_tick(now, track->lane);
-        if ((probe->writes || track->writes) && near & lane_set_of(track->lane))
+        search.mixed = track->lane == MIXED_LANES ? &now : NULL;
+        if ((probe->writes || track->writes) && is_near(track, near))
             latest = ot_entry_tree_find(&track->tree, &search, latest);
     }
     return latest;
 }
 
-bool ot_history_find_rival(const struct history *history, const struct region *region, bool writes,
-                           struct viewpoint now, struct rival *rival)
+bool ot_history_find_conflict(const struct history *history, const struct region *region,
+                              bool writes, struct viewpoint now, struct conflict *conflict)
 {
     if (!history || region->run == 0)
         return false;
@@ -97,15 +100,15 @@ bool ot_history_find_rival(const struct history *history, const struct region *r
                                                       : find_in_list(&history->list, &probe, now);
     if (!entry)
         return false;
-    rival->access = (struct access){.tick = entry->tick,
-                                    .site = entry->site,
-                                    .lane = entry->lane,
-                                    .stream = entry->stream,
-                                    .op = entry->op,
-                                    .writes = entry->writes,
-                                    .epoch = entry->epoch};
-    rival->approximate = entry->approximate || entry->serial <= history->muted_through;
-    entry_region(entry, &rival->region);
+    conflict->access = (struct access){.tick = entry->tick,
+                                       .site = entry->site,
+                                       .lane = entry->lane,
+                                       .stream = entry->stream,
+                                       .op = entry->op,
+                                       .writes = entry->writes,
+                                       .epoch = entry->epoch};
+    conflict->approximate = entry->approximate || entry->serial <= history->muted_through;
+    entry_region(entry, &conflict->region);
     return true;
 }
 
@@ -169,12 +172,18 @@ static bool add_to_list(struct history *history, const struct arrival *arrival)
 
 static bool insert_in_track(struct history *history, const struct entry *entry)
 {
+    struct track *mixed = NULL;
     for (uint32_t i = 0; i < history->tracks.count; i++) {
         struct track *track = &history->tracks.items[i];
         if (track->lane == entry->lane && track->writes == entry->writes)
             return ot_entry_tree_insert(&track->tree, entry);
+        if (track->lane == MIXED_LANES && track->writes == entry->writes)
+            mixed = track;
     }
-    struct track track = {.lane = entry->lane, .writes = entry->writes};
+    if (mixed && history->tracks.count >= MAX_TRACKS)
+        return ot_entry_tree_insert(&mixed->tree, entry);
+    struct track track = {.lane = history->tracks.count < MAX_TRACKS ? entry->lane : MIXED_LANES,
+                          .writes = entry->writes};
     return ARRAY_RESERVE(history->tracks, 1) && ot_entry_tree_insert(&track.tree, entry) &&
            ARRAY_PUSH(history->tracks, track);
 }
@@ -226,7 +235,8 @@ static void drop_obsolete_from_tracks(struct history *history, const struct arri
         struct track *track = &history->tracks.items[i];
         ot_entry_tree_drop_through(&track->tree, vclock_get(arrival->now.seen, track->lane));
         search.known_tick = tick_before(arrival, track->lane);
-        if ((arrival->probe.writes || !track->writes) && near & lane_set_of(track->lane))
+        search.mixed = track->lane == MIXED_LANES ? &arrival->now : NULL;
+        if ((arrival->probe.writes || !track->writes) && is_near(track, near))
             ot_entry_tree_drop_hidden(&track->tree, &search, history->serial);
         if (track->tree.summary.count == 0) {
             ot_entry_tree_release(&track->tree);
@@ -235,13 +245,30 @@ static void drop_obsolete_from_tracks(struct history *history, const struct arri
     }
 }
 
-static bool compact_when_due(struct history *history, struct track *track)
+static bool mark_if_seen(struct entry *entry, void *seen)
+{
+    entry->redundant = entry->tick <= vclock_get(seen, entry->lane);
+    return true;
+}
+
+/* Only the entries of one lane can stand for each other. */
+static bool compact_track(struct track *track, const struct vclock *seen)
+{
+    if (track->lane != MIXED_LANES)
+        return ot_compact_entries(&track->tree);
+    ot_entry_tree_visit(&track->tree, mark_if_seen, (void *)seen);
+    ot_entry_tree_drop_redundant(&track->tree);
+    return true;
+}
+
+static bool compact_when_due(struct history *history, struct track *track,
+                             const struct vclock *seen)
 {
     uint32_t count = track->tree.summary.count;
     if (count >= FIRST_COMPACTION && count / 2 >= track->compacted_count) {
         if (count > HISTORY_EXACT_ENTRIES) /* folded entries may cover new bytes */
             ot_entry_tree_release(&history->directory);
-        if (!ot_compact_entries(&track->tree))
+        if (!compact_track(track, seen))
             return false;
         track->compacted_count = track->tree.summary.count;
     } else if (count < track->compacted_count) {
@@ -279,7 +306,7 @@ static bool add_to_tracks(struct history *history, const struct arrival *arrival
     if (ok)
         drop_obsolete_from_tracks(history, arrival);
     for (uint32_t i = 0; ok && i < history->tracks.count; i++)
-        ok = compact_when_due(history, &history->tracks.items[i]);
+        ok = compact_when_due(history, &history->tracks.items[i], arrival->now.seen);
     uint32_t size = ot_history_size(history) - history->list.count;
     ok = ok && update_directory(history, entry_at(&history->list, 0), size);
     entry_list_clear(&history->list);
@@ -334,6 +361,11 @@ bool ot_history_add(struct history **history, const struct region *region,
     return true;
 }
 
+static bool raise_to_entry(struct entry *entry, void *clock)
+{
+    return ot_vclock_raise(clock, entry->lane, entry->tick);
+}
+
 bool ot_history_raise_clock(const struct history *history, struct vclock *clock)
 {
     if (!history)
@@ -344,7 +376,9 @@ bool ot_history_raise_clock(const struct history *history, struct vclock *clock)
         ok = ok && ot_vclock_raise(clock, entry->lane, entry->tick);
     for (uint32_t i = 0; i < history->tracks.count; i++) {
         const struct track *track = &history->tracks.items[i];
-        ok = ok && ot_vclock_raise(clock, track->lane, track->tree.summary.newest_tick);
+        ok = ok && (track->lane == MIXED_LANES
+                        ? ot_entry_tree_visit(&track->tree, raise_to_entry, clock)
+                        : ot_vclock_raise(clock, track->lane, track->tree.summary.newest_tick));
     }
     return ok;
 }

@@ -28,7 +28,7 @@ struct viewpoint {
     const struct vclock *seen;   /* what the process has seen finish; it never goes back */
 };
 
-struct rival {
+struct conflict {
     struct access access;
     struct region region;
     /* It stands for several old accesses of one site, folded to bound memory. Ordering it orders
@@ -40,16 +40,16 @@ struct rival {
 struct history;
 
 /* Finds an earlier access that conflicts and does not come before `now`: the one added last, and
- * so the latest of its lane. Asking again after ordering each rival in turn finds them all. */
-bool ot_history_find_rival(const struct history *history, const struct region *region, bool writes,
-                           struct viewpoint now, struct rival *rival);
+ * so the latest of its lane. Asking again after ordering each conflict in turn finds them all. */
+bool ot_history_find_conflict(const struct history *history, const struct region *region,
+                              bool writes, struct viewpoint now, struct conflict *conflict);
 
 /* Notes an access, raced or not, and drops what can no longer change a verdict.
  * A lane's ticks never fall, but several accesses may share one. False: out of memory. */
 bool ot_history_add(struct history **history, const struct region *region,
                     const struct access *access, struct viewpoint now);
 
-/* Makes all the accesses so far `approximate` as rivals. Takes null. */
+/* Makes all the accesses so far `approximate` as conflicts. Takes null. */
 void ot_history_mute(struct history *history);
 
 /* Raises the clock to each lane's latest access. Takes null. False: out of memory. */

@@ -2,6 +2,7 @@
  * It runs first, so that later passes may assume that conflicting accesses are ordered. */
 #include "passes/passes.h"
 
+#include "check/races.h"
 #include "passes/stream_clocks.h"
 
 struct storage_state {
@@ -17,15 +18,16 @@ struct walk {
 };
 
 static bool note_race(struct walk *walk, const struct node *node, uint32_t storage,
-                      const struct region *region, bool writes, const struct rival *rival)
+                      const struct region *region, bool writes, const struct conflict *conflict)
 {
     const struct graph_storage *info = &walk->compilation->graph.storages.items[storage];
     struct plan_race race = {
-        .earlier = {(uint32_t)rival->access.site, rival->access.lane, rival->access.writes},
+        .earlier = {(uint32_t)conflict->access.site, conflict->access.lane,
+                    conflict->access.writes},
         .later = {node->call, node->stream, writes},
         .storage = storage,
         .element_bytes = dtype_bytes(info->dtype),
-        .shared = ot_regions_shared(region, &rival->region),
+        .shared = ot_regions_shared(region, &conflict->region),
         .policy = (optrace_race_policy)node->race_policy,
     };
     race.shared.first -= info->origin * race.element_bytes;
@@ -40,27 +42,36 @@ static bool add_wait(struct walk *walk, const struct node *before, uint32_t awai
     return ARRAY_PUSH(walk->nodes, wait) && ot_clocks_follow(&walk->clocks, &wait);
 }
 
+struct checked_access {
+    struct walk *walk;
+    const struct node *node;
+    uint32_t storage;
+};
+
+static enum race_outcome settle_race(void *context, struct race_query *query,
+                                     const struct conflict *conflict)
+{
+    const struct checked_access *access = context;
+    struct compilation *compilation = access->walk->compilation;
+    const struct node *node = access->node;
+    if (node->race_policy != OPTRACE_RACES_OFF &&
+        !note_race(access->walk, node, access->storage, query->region, query->writes, conflict))
+        return RACE_FAILED;
+    if (node->race_policy == OPTRACE_RACES_REPAIR)
+        return add_wait(access->walk, node, conflict->access.lane) ? RACE_ORDERED : RACE_FAILED;
+    compilation->plan->refused = node->race_policy == OPTRACE_RACES_ERROR;
+    compilation->has_standing_race = true;
+    return RACE_STANDS;
+}
+
 static bool settle_races(struct walk *walk, const struct node *node, const struct graph_view *view,
                          bool writes)
 {
-    struct compilation *compilation = walk->compilation;
-    struct region region = ot_region_of_graph_view(&compilation->graph, view);
-    struct rival rival;
-    while (!compilation->plan->refused &&
-           ot_history_find_rival(walk->storages[view->storage].history, &region, writes,
-                                 clocks_viewpoint(&walk->clocks, node->stream), &rival)) {
-        if (node->race_policy != OPTRACE_RACES_OFF &&
-            !note_race(walk, node, view->storage, &region, writes, &rival))
-            return false;
-        if (node->race_policy != OPTRACE_RACES_REPAIR) {
-            compilation->plan->refused = node->race_policy == OPTRACE_RACES_ERROR;
-            compilation->has_standing_race = true;
-            break;
-        }
-        if (!add_wait(walk, node, rival.access.lane))
-            return false;
-    }
-    return true;
+    struct region region = ot_region_of_graph_view(&walk->compilation->graph, view);
+    return walk->compilation->plan->refused ||
+           check_access_for_races(walk->storages[view->storage].history, &region, writes,
+                                  clocks_viewpoint(&walk->clocks, node->stream), settle_race,
+                                  &(struct checked_access){walk, node, view->storage});
 }
 
 static bool note_access(struct walk *walk, const struct node *node, const struct graph_view *view,

@@ -1,64 +1,82 @@
 /* Removes the waits that others imply, and then the records that nothing can wait for. */
 #include "passes/passes.h"
 
-#include "passes/stream_clocks.h"
+#include "check/timekeeper.h"
 
-/* Bounds the comparisons for a stream that waits for very many others in a row. */
-enum { MOST_OPEN_WAITS = 16 };
-
-/* A stream's latest waits, which nothing depends on yet: a stronger wait can still replace them. */
-struct open_waits {
-    int count;
-    struct node *nodes[MOST_OPEN_WAITS];
-    struct vclock clocks[MOST_OPEN_WAITS];
+/* A graph as actions. Each one's region is its node. */
+struct translation {
+    ARRAY(struct action) actions;
+    bool *is_recorded; /* by event */
+    uint32_t lane_count;
 };
 
-static bool take_wait(struct stream_clocks *clocks, struct open_waits *all_open, struct node *wait)
+static bool add_action(struct translation *out, enum action_kind kind, uint32_t lane,
+                       uint32_t subject, uint32_t node)
 {
-    const struct vclock *awaited = ot_clocks_awaited(clocks, wait);
-    if (!awaited)
-        return false;
-    wait->dead = ot_vclock_includes(&clocks->streams[wait->stream], awaited);
-    if (wait->dead)
-        return true;
-    if (wait->op == OP_WAIT_STREAM)
-        all_open[wait->other].count = 0;
-    struct open_waits *open = &all_open[wait->stream];
-    for (int i = 0; i < open->count; i++)
-        if (ot_vclock_includes(awaited, &open->clocks[i]))
-            open->nodes[i]->dead = true;
-    if (open->count < MOST_OPEN_WAITS) {
-        open->nodes[open->count] = wait;
-        if (!ot_vclock_copy(&open->clocks[open->count++], awaited))
-            return false;
-    }
-    return ot_clocks_follow(clocks, wait);
+    bool waits = kind == ACTION_WAIT_EVENT || kind == ACTION_WAIT_STREAM;
+    struct action action = {.kind = (uint8_t)kind,
+                            .is_removable = waits,
+                            .lane = (uint16_t)lane,
+                            .statement = out->actions.count,
+                            .subject = subject,
+                            .region = node};
+    return ARRAY_PUSH(out->actions, action);
 }
 
+/* What an event stood for before the graph is not known, so it gets a lane of its own. */
+static bool add_earlier_record(struct translation *out, uint32_t event)
+{
+    uint32_t lane = out->lane_count++;
+    out->is_recorded[event] = true;
+    return add_action(out, ACTION_WRITE, lane, 0, NO_INDEX) &&
+           add_action(out, ACTION_RECORD, lane, event, NO_INDEX);
+}
+
+static bool add_node(struct translation *out, const struct node *node, uint32_t index)
+{
+    switch (node->op) {
+    case OP_RECORD_EVENT:
+        out->is_recorded[node->other] = true;
+        return add_action(out, ACTION_RECORD, node->stream, node->other, index);
+    case OP_WAIT_EVENT:
+        return (out->is_recorded[node->other] || add_earlier_record(out, node->other)) &&
+               add_action(out, ACTION_WAIT_EVENT, node->stream, node->other, index);
+    case OP_WAIT_STREAM:
+        return add_action(out, ACTION_WAIT_STREAM, node->stream, node->other, index);
+    default:
+        return add_action(out, ACTION_WRITE, node->stream, 0, index);
+    }
+}
+
+/* Each stream starts with an access, which stands for its work before the graph. */
+static bool translate(const struct graph *graph, struct translation *out)
+{
+    out->lane_count = graph->stream_count;
+    out->is_recorded = ot_alloc_zeroed(graph->event_escapes.count + 1, sizeof *out->is_recorded);
+    bool ok = out->is_recorded;
+    for (uint32_t stream = 0; ok && stream < graph->stream_count; stream++)
+        ok = add_action(out, ACTION_WRITE, stream, 0, NO_INDEX);
+    for (uint32_t i = 0; ok && i < graph->nodes.count; i++)
+        ok = graph->nodes.items[i].dead || add_node(out, &graph->nodes.items[i], i);
+    return ok;
+}
+
+/* A graph that is too large for the pruner keeps its waits. */
 static bool prune_implied_waits(struct graph *graph)
 {
-    struct stream_clocks clocks = {0};
-    struct open_waits *open = ot_alloc_zeroed(graph->stream_count, sizeof *open);
-    bool ok = open && ot_clocks_init(&clocks, graph);
-    for (uint32_t i = 0; ok && i < graph->nodes.count; i++) {
-        struct node *node = &graph->nodes.items[i];
-        if (node->dead)
-            continue;
-        if (node->op == OP_WAIT_EVENT || node->op == OP_WAIT_STREAM) {
-            ok = take_wait(&clocks, open, node);
-            continue;
-        }
-        open[node->stream].count = 0;
-        if (node_computes(node))
-            ot_clocks_tick(&clocks, node->stream);
-        else
-            ok = ot_clocks_follow(&clocks, node);
-    }
-    for (uint32_t stream = 0; open && stream < graph->stream_count; stream++)
-        for (int i = 0; i < MOST_OPEN_WAITS; i++)
-            ot_vclock_release(&open[stream].clocks[i]);
-    ot_free(open);
-    ot_clocks_release(&clocks);
+    struct translation out = {0};
+    struct action_indices needless = {0};
+    bool ok = translate(graph, &out);
+    const struct action_list actions = {out.actions.items, out.actions.count, out.lane_count,
+                                        graph->event_escapes.count, out.actions.count};
+    if (ok && out.lane_count <= UINT16_MAX &&
+        (uint64_t)(out.lane_count + 1) * actions.count < MAX_SAVED_TICKS)
+        ok = ot_find_needless_waits(&actions, &(struct repairs){0}, &needless);
+    for (uint32_t i = 0; ok && i < needless.list.count; i++)
+        graph->nodes.items[actions.items[needless.list.items[i]].region].dead = true;
+    ARRAY_RELEASE(needless.list);
+    ARRAY_RELEASE(out.actions);
+    ot_free(out.is_recorded);
     return ok;
 }
 

@@ -2,6 +2,7 @@
  * has dropped a needed wait, moved work across one, or given unordered streams one buffer. */
 #include "passes/passes.h"
 
+#include "check/races.h"
 #include "core/diagnostic.h"
 #include "passes/stream_clocks.h"
 
@@ -10,6 +11,20 @@ struct verifier {
     struct stream_clocks clocks;
     struct history **histories; /* for each buffer */
 };
+
+struct checked_access {
+    uint32_t stream, buffer;
+};
+
+static enum race_outcome refuse_plan(void *context, struct race_query *query,
+                                     const struct conflict *conflict)
+{
+    (void)query;
+    const struct checked_access *access = context;
+    ot_fail(FAIL_INTERNAL, "in the finished plan, streams %u and %u race on buffer %u",
+            conflict->access.lane, access->stream, access->buffer);
+    return RACE_FAILED;
+}
 
 static bool check_group(struct verifier *verifier, const struct group *group, uint32_t stream)
 {
@@ -23,13 +38,10 @@ static bool check_group(struct verifier *verifier, const struct group *group, ui
         const struct graph_storage *storage = &compilation->graph.storages.items[touched.storage];
         touched.region.offset -=
             storage->external ? 0 : storage->origin * dtype_bytes(storage->dtype);
-        struct rival rival;
-        if (ot_history_find_rival(*history, &touched.region, touched.writes, now, &rival))
-            return ot_fail(FAIL_INTERNAL,
-                           "in the finished plan, streams %u and %u race on buffer %u",
-                           rival.access.lane, stream, buffer);
         access.writes = touched.writes;
-        if (!ot_history_add(history, &touched.region, &access, now))
+        if (!check_access_for_races(*history, &touched.region, touched.writes, now, refuse_plan,
+                                    &(struct checked_access){stream, buffer}) ||
+            !ot_history_add(history, &touched.region, &access, now))
             return false;
     }
     return true;

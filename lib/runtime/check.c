@@ -1,4 +1,5 @@
 /* The race checker at the border between a plan and all that ran before it. */
+#include "check/races.h"
 #include "runtime/lane_reuse.h"
 #include "runtime/workspace.h"
 
@@ -8,6 +9,9 @@
 struct walk {
     const struct bindings *bindings;
     struct vclock *copies;
+    const struct plan *plan; /* these are for a check */
+    const struct outline_entry *entry;
+    struct race_list *races;
 };
 
 static struct vclock *stream_clock(const struct walk *walk, uint32_t stream)
@@ -108,12 +112,12 @@ struct race_party ot_party_of_access(const struct access *access)
     return party;
 }
 
-static struct race race_with(const struct rival *rival, const struct outline_entry *entry,
+static struct race race_with(const struct conflict *conflict, const struct outline_entry *entry,
                              const struct outline_access *access, const struct bindings *bindings)
 {
-    uint32_t call = rival->access.writes ? access->first_call : access->first_write;
+    uint32_t call = conflict->access.writes ? access->first_call : access->first_write;
     return (struct race){
-        .earlier = ot_party_of_access(&rival->access),
+        .earlier = ot_party_of_access(&conflict->access),
         .later = party_of(bindings,
                           (struct race_side){call, entry->stream, call == access->first_write}),
         .policy = access->policy};
@@ -133,40 +137,50 @@ static bool wait_for_last_owner(struct storage *storage, struct lane *lane,
            ot_vclock_raise(&lane->silent, birth.lane->index, lane_tick(birth.lane));
 }
 
-static bool check_access(const struct walk *walk, const struct outline_entry *entry,
-                         const struct outline_access *access, struct race_list *races)
+static enum race_outcome settle_race(void *context, struct race_query *query,
+                                     const struct conflict *conflict)
+{
+    const struct walk *walk = context;
+    const struct bindings *bindings = walk->bindings;
+    const struct outline_access *access = &walk->plan->accesses.items[walk->entry->subject];
+    struct lane *lane = bindings->streams.items[walk->entry->stream]->lane;
+    struct lane *other = ot_lanes[conflict->access.lane];
+    bool repairs = access->policy == OPTRACE_RACES_REPAIR ||
+                   (access->policy == OPTRACE_RACES_ERROR && conflict->approximate);
+    if (repairs && !ot_lock_further_lane(other))
+        return RACE_FAILED;
+    struct race race = race_with(conflict, walk->entry, access, bindings);
+    race.shared = ot_regions_shared(query->region, &conflict->region);
+    /* A conflict that may be false is waited for, but is no cause for a report. */
+    if (!conflict->approximate &&
+        (!list_race(walk->races, race, bindings->storages.items[access->storage].storage) ||
+         access->policy == OPTRACE_RACES_ERROR))
+        return RACE_FAILED;
+    if (!repairs)
+        return RACE_STANDS;
+    other->epoch++;
+    const struct vclock *known = ot_clock_of_stream_at(other, conflict->access.tick);
+    bool ok = ot_lane_queue_after(lane, other, race.later.origin.site) &&
+              ot_vclock_merge(&lane->clock, known) &&
+              ot_vclock_merge(stream_clock(walk, walk->entry->stream), known);
+    return ok ? RACE_ORDERED : RACE_FAILED;
+}
+
+static bool check_access(struct walk *walk, const struct outline_entry *entry,
+                         const struct outline_access *access)
 {
     const struct bindings *bindings = walk->bindings;
-    struct storage *storage = bindings->storages.items[access->storage].storage;
+    struct storage *root = storage_root(bindings->storages.items[access->storage].storage);
     struct lane *lane = bindings->streams.items[entry->stream]->lane;
     struct vclock *clock = stream_clock(walk, entry->stream);
     struct region moved;
-    const struct region *region = bound_region(access, bindings, &moved);
-    struct rival rival;
-    while (access->policy != OPTRACE_RACES_OFF &&
-           ot_history_find_rival(storage_root(storage)->history, region,
-                                 access->first_write != NO_INDEX,
-                                 (struct viewpoint){clock, &ot_workspace.seen}, &rival)) {
-        struct lane *other = ot_lanes[rival.access.lane];
-        bool repairs = access->policy == OPTRACE_RACES_REPAIR ||
-                       (access->policy == OPTRACE_RACES_ERROR && rival.approximate);
-        if (repairs && !ot_lock_further_lane(other))
-            return false;
-        struct race race = race_with(&rival, entry, access, bindings);
-        race.shared = ot_regions_shared(region, &rival.region);
-        /* A rival that may be false is waited for, but is no cause for a report. */
-        if (!rival.approximate &&
-            (!list_race(races, race, storage) || access->policy == OPTRACE_RACES_ERROR))
-            return false;
-        if (!repairs)
-            break;
-        other->epoch++;
-        const struct vclock *known = ot_clock_of_stream_at(other, rival.access.tick);
-        if (!ot_lane_queue_after(lane, other, race.later.origin.site) ||
-            !ot_vclock_merge(&lane->clock, known) || !ot_vclock_merge(clock, known))
-            return false;
-    }
-    return wait_for_last_owner(storage_root(storage), lane, clock);
+    walk->entry = entry;
+    return (access->policy == OPTRACE_RACES_OFF ||
+            check_access_for_races(root->history, bound_region(access, bindings, &moved),
+                                   access->first_write != NO_INDEX,
+                                   (struct viewpoint){clock, &ot_workspace.seen}, settle_race,
+                                   walk)) &&
+           wait_for_last_owner(root, lane, clock);
 }
 
 bool ot_check_outline(const struct plan *plan, const struct bindings *bindings,
@@ -174,13 +188,13 @@ bool ot_check_outline(const struct plan *plan, const struct bindings *bindings,
 {
     if (ot_lane_count == 1)
         return true;
-    struct walk walk = {.bindings = bindings};
+    struct walk walk = {.bindings = bindings, .plan = plan, .races = races};
     if (plan->orders_streams && !copy_clocks(&walk))
         return false;
     for (uint32_t i = 0; i < plan->outline.count; i++) {
         const struct outline_entry *entry = &plan->outline.items[i];
         if (entry->kind == OUTLINE_ACCESS
-                ? !check_access(&walk, entry, &plan->accesses.items[entry->subject], races)
+                ? !check_access(&walk, entry, &plan->accesses.items[entry->subject])
                 : !follow_order(&walk, entry))
             return false;
     }

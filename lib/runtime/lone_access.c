@@ -1,5 +1,6 @@
 #include "runtime/lone_access.h"
 
+#include "check/races.h"
 #include "runtime/flow.h"
 #include "runtime/synchronize.h"
 
@@ -69,57 +70,70 @@ static bool await_all(struct stream *const *streams)
     return true;
 }
 
-/* Gives false with no error if there is none. */
-static bool find_unseen_rival(const struct lone_access *request, struct rival *rival,
-                              struct race *race)
+static bool report(const struct lone_access *request, const struct conflict *conflict,
+                   struct race *race)
 {
-    struct storage *root = storage_root(request->storage);
-    const struct vclock *seen = ot_seen();
-    latch_take(&root->latch);
-    bool found = seen && ot_history_find_rival(root->history, &request->region, request->writes,
-                                               (struct viewpoint){seen, seen}, rival);
-    race->shape = request->storage->shape;
-    if (found && request->storage->name)
-        snprintf(race->tensor, sizeof race->tensor, "%s", request->storage->name);
-    latch_drop(&root->latch);
-    return found;
-}
-
-static bool report(const struct lone_access *request, const struct rival *rival, struct race *race)
-{
-    race->earlier = ot_party_of_access(&rival->access);
+    race->earlier = ot_party_of_access(&conflict->access);
     race->later = (struct race_party){.origin = request->origin, .writes = request->writes};
     race->is_on_host = !request->stream;
     snprintf(race->later.stream, sizeof race->later.stream, "%s",
              request->stream ? ot_stream_name(request->stream).string : "the host");
-    race->shared = ot_regions_shared(&request->region, &rival->region);
+    race->shared = ot_regions_shared(&request->region, &conflict->region);
     race->policy = request->policy;
     struct race_list races = {0};
     return ARRAY_PUSH(races.list, *race) && ot_deliver_races(&races);
 }
 
+struct host_check {
+    const struct lone_access *request;
+    struct stream *const *followed;
+};
+
+static enum race_outcome wait_on_host(const struct host_check *check,
+                                      const struct conflict *conflict, struct race *race)
+{
+    const struct lone_access *request = check->request;
+    struct stream *follower = find_follower(&conflict->access, check->followed);
+    if (follower)
+        return ot_await_stream(follower, true) ? RACE_ORDERED : RACE_FAILED;
+    if (request->policy != OPTRACE_RACES_OFF && !conflict->approximate &&
+        !report(request, conflict, race))
+        return RACE_FAILED;
+    /* A race that stands may hide the streams' own work, which still comes first. */
+    if (request->policy != OPTRACE_RACES_REPAIR && request->policy != OPTRACE_RACES_ERROR)
+        return await_all(check->followed) ? RACE_STANDS : RACE_FAILED;
+    return ot_await_lane(ot_lanes[conflict->access.lane]) ? RACE_ORDERED : RACE_FAILED;
+}
+
+/* The storage is not held over a wait. Asking what the host has seen brings that clock up to date.
+ */
+static enum race_outcome settle_on_host(void *context, struct race_query *query,
+                                        const struct conflict *conflict)
+{
+    const struct host_check *check = context;
+    struct storage *storage = check->request->storage, *root = storage_root(storage);
+    struct race race = {.shape = storage->shape};
+    if (storage->name)
+        snprintf(race.tensor, sizeof race.tensor, "%s", storage->name);
+    latch_drop(&root->latch);
+    enum race_outcome outcome = wait_on_host(check, conflict, &race);
+    if (outcome == RACE_ORDERED && !ot_seen())
+        outcome = RACE_FAILED;
+    latch_take(&root->latch);
+    query->history = root->history;
+    return outcome;
+}
+
 static bool order_on_host(const struct lone_access *request, struct stream *const *followed)
 {
-    bool repairs =
-        request->policy == OPTRACE_RACES_REPAIR || request->policy == OPTRACE_RACES_ERROR;
-    struct rival rival;
-    for (struct race race = {0}; find_unseen_rival(request, &rival, &race);) {
-        struct stream *follower = find_follower(&rival.access, followed);
-        if (follower) {
-            if (!ot_await_stream(follower, true))
-                return false;
-            continue;
-        }
-        if (request->policy != OPTRACE_RACES_OFF && !rival.approximate &&
-            !report(request, &rival, &race))
-            return false;
-        /* A race that stands may hide the streams' own work, which still comes first. */
-        if (!repairs)
-            return await_all(followed);
-        if (!ot_await_lane(ot_lanes[rival.access.lane]))
-            return false;
-    }
-    return !ot_failed();
+    struct storage *root = storage_root(request->storage);
+    const struct vclock *seen = ot_seen();
+    latch_take(&root->latch);
+    bool ok = seen && check_access_for_races(root->history, &request->region, request->writes,
+                                             (struct viewpoint){seen, seen}, settle_on_host,
+                                             &(struct host_check){request, followed});
+    latch_drop(&root->latch);
+    return ok && !ot_failed();
 }
 
 bool ot_lend_to_host(const struct lone_access *request, struct stream *const *followed)

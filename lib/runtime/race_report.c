@@ -1,5 +1,6 @@
 #include "runtime/race_report.h"
 
+#include "check/report.h"
 #include "core/counter.h"
 #include "core/hash_table.h"
 #include "core/index_map.h"
@@ -14,7 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct report {
+struct worded_race {
     struct place places[2];
     optrace_race_access accesses[2];
     struct indices_text indices;
@@ -26,7 +27,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static optrace_race_handler *handler;
 static void *handler_user;
 static struct index_map known_pairs;
-static json_t *findings;
+static struct report race_log = {.wants_json = true};
 
 void ot_set_race_handler(optrace_race_handler *new_handler, void *user)
 {
@@ -36,7 +37,7 @@ void ot_set_race_handler(optrace_race_handler *new_handler, void *user)
     pthread_mutex_unlock(&lock);
 }
 
-static void write_report(const struct race *race, struct report *report)
+static void write_report(const struct race *race, struct worded_race *report)
 {
     const struct race_party *parties[2] = {&race->earlier, &race->later};
     char places[2][PLACE_BYTES];
@@ -83,31 +84,39 @@ static json_t *json_access(const optrace_race_access *access)
                      access->writes);
 }
 
+static void add_to_log(const optrace_race *race)
+{
+    struct finding finding = {
+        .kind = FINDING_RACE,
+        .place = {race->later->file, race->later->line},
+        .other = {race->earlier->file, race->earlier->line},
+        .buffer = race->tensor,
+        .message = race->message,
+        .hint = race->hint,
+        .details = json_pack("{so so sI sI sI ss ss}", "earlier", json_access(race->earlier),
+                             "later", json_access(race->later), "first_byte",
+                             (json_int_t)race->first_byte, "last_byte", (json_int_t)race->last_byte,
+                             "shared_bytes", (json_int_t)race->shared_bytes, "indices",
+                             race->indices, "policy", ot_race_policy_name(race->policy))};
+    ot_report_add(&race_log, &finding, NULL);
+    ot_text_release(&race_log.text);
+    json_decref(finding.details);
+}
+
 /* The whole file is written each time, so that it is valid however the program ends. */
 static void write_log(const optrace_race *race)
 {
     const char *path = ot_settings()->race_log;
     if (!path)
         return;
-    if (!findings)
-        findings = json_array();
     if (race)
-        json_array_append_new(
-            findings,
-            json_pack("{ss ss si si so so so so so sI sI sI ss ss}", "kind", "race", "severity",
-                      "error", "line", race->later->line, "other_line", race->earlier->line,
-                      "buffer", ot_json_text(race->tensor), "message", ot_json_text(race->message),
-                      "hint", ot_json_text(race->hint), "earlier", json_access(race->earlier),
-                      "later", json_access(race->later), "first_byte", (json_int_t)race->first_byte,
-                      "last_byte", (json_int_t)race->last_byte, "shared_bytes",
-                      (json_int_t)race->shared_bytes, "indices", race->indices, "policy",
-                      ot_race_policy_name(race->policy)));
-    json_t *log = json_pack("{sO}", "findings", findings);
-    char *text = log ? json_dumps(log, JSON_INDENT(2)) : NULL;
-    if (!text || !ot_write_file(path, text, strlen(text), 0666))
+        add_to_log(race);
+    struct text text = {0};
+    ot_report_json(&race_log, &text);
+    errno = ENOMEM;
+    if (text.failed || !ot_write_file(path, ot_text_string(&text), text.bytes.count, 0666))
         ot_warn("cannot write OPTRACE_RACE_LOG, '%s': %s", path, strerror(errno));
-    free(text);
-    json_decref(log);
+    ot_text_release(&text);
 }
 
 void ot_start_race_log(void)
@@ -139,7 +148,7 @@ static void deliver(const struct race *race)
     /* An earlier error would hide the refusal. */
     bool refuses = race->policy == OPTRACE_RACES_ERROR && !ot_failed();
     uint64_t key = key_of_pair(race);
-    struct report report;
+    struct worded_race report;
     counter_add(COUNTER_RACES, 1);
     pthread_mutex_lock(&lock);
     optrace_race_handler *call = handler;

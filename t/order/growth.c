@@ -14,10 +14,10 @@ struct world {
 };
 
 static bool find(const struct world *world, uint32_t lane, struct region region, bool writes,
-                 struct rival *rival)
+                 struct conflict *conflict)
 {
     struct viewpoint now = {&world->clocks[lane], &world->seen};
-    return ot_history_find_rival(world->history, &region, writes, now, rival);
+    return ot_history_find_conflict(world->history, &region, writes, now, conflict);
 }
 
 static void touch(struct world *world, uint32_t lane, struct region region, bool writes)
@@ -29,8 +29,8 @@ static void touch(struct world *world, uint32_t lane, struct region region, bool
                             .writes = writes,
                             .epoch = world->epoch};
     ot_vclock_raise(clock, lane, access.tick);
-    struct rival rival;
-    world->races += find(world, lane, region, writes, &rival);
+    struct conflict conflict;
+    world->races += find(world, lane, region, writes, &conflict);
     ot_history_add(&world->history, &region, &access, (struct viewpoint){clock, &world->seen});
     if (ot_history_size(world->history) > world->largest)
         world->largest = ot_history_size(world->history);
@@ -106,9 +106,9 @@ static void test_tiles(struct region (*tile)(int64_t), const char *kind)
 
     int right = 0;
     for (int64_t i = 0; i < TILES; i++) {
-        struct rival rival;
-        right += find(&world, OBSERVER, tile(i * 1009 % TILES), false, &rival) &&
-                 rival.access.lane == (i + 3) % LANES;
+        struct conflict conflict;
+        right += find(&world, OBSERVER, tile(i * 1009 % TILES), false, &conflict) &&
+                 conflict.access.lane == (i + 3) % LANES;
     }
     tap_ok(right == TILES, "%s: each tile still races with its writer", kind);
     barrier(&world);
@@ -153,9 +153,9 @@ static void test_random_windows(void)
     tap_ok(world.largest <= 256, "windows that later ones cover between them are dropped");
     int wrong = 0;
     for (int64_t i = 0; i < ELEMENTS; i++) {
-        struct rival rival;
-        bool found = find(&world, OBSERVER, range(i, 1), true, &rival);
-        wrong += (found ? rival.access.tick : 0) != last_read[i];
+        struct conflict conflict;
+        bool found = find(&world, OBSERVER, range(i, 1), true, &conflict);
+        wrong += (found ? conflict.access.tick : 0) != last_read[i];
     }
     tap_equal(wrong, 0, "and each element still races with its last read");
     end_world(&world);
@@ -169,10 +169,10 @@ static void test_epochs(void)
         touch(&world, 0, range(i, 8), false);
     }
     tap_ok(world.largest <= 256, "a sliding window is joined up within an epoch");
-    struct rival rival;
+    struct conflict conflict;
     ot_vclock_raise(&world.clocks[OBSERVER], 0, 10000);
-    tap_ok(!find(&world, OBSERVER, range(0, 10000), true, &rival) &&
-               find(&world, OBSERVER, range(10000, 1), true, &rival) && !rival.approximate,
+    tap_ok(!find(&world, OBSERVER, range(0, 10000), true, &conflict) &&
+               find(&world, OBSERVER, range(10000, 1), true, &conflict) && !conflict.approximate,
            "but not across the end of one");
     end_world(&world);
 }
@@ -189,13 +189,13 @@ static void test_past_the_limit(int64_t step, const char *kind)
     int lost = 0;
     int recent_inexact = 0;
     for (int64_t i = 0; i < reads; i += 37) {
-        struct rival rival = {0};
+        struct conflict conflict = {0};
         ot_vclock_raise(&world.clocks[OBSERVER], 0, (uint64_t)i);
-        lost += !find(&world, OBSERVER, range(i * step, 1), true, &rival) ||
-                (!rival.approximate && rival.access.tick != (uint64_t)i + 1);
-        recent_inexact += rival.approximate && i >= reads - HISTORY_EXACT_ENTRIES / 2;
+        lost += !find(&world, OBSERVER, range(i * step, 1), true, &conflict) ||
+                (!conflict.approximate && conflict.access.tick != (uint64_t)i + 1);
+        recent_inexact += conflict.approximate && i >= reads - HISTORY_EXACT_ENTRIES / 2;
     }
-    tap_ok(!lost, "%s: no race is lost, and an inexact rival says so", kind);
+    tap_ok(!lost, "%s: no race is lost, and an inexact conflict says so", kind);
     tap_ok(!recent_inexact, "%s: recent accesses stay exact", kind);
     end_world(&world);
 }

@@ -7,9 +7,9 @@
 #define PROGRAMS 12
 #endif
 
-enum { ACCESSES = 1536, MAX_LANES = 6, EVENTS = 3, LAYOUTS = 2 };
+enum { ACCESSES = 1536, FEW_LANES = 6, MAX_LANES = 600, EVENTS = 3, LAYOUTS = 2 };
 
-enum policy { LEAVE_RACES, WAIT_FOR_RIVAL };
+enum policy { LEAVE_RACES, WAIT_FOR_CONFLICT };
 
 struct style {
     const char *name;
@@ -104,7 +104,7 @@ static bool races_with(const struct program *program, uint32_t index, const stru
            bitmaps_meet(&earlier->bytes, &next->bytes);
 }
 
-static int64_t latest_rival(const struct program *program, const struct logged *next)
+static int64_t latest_conflict(const struct program *program, const struct logged *next)
 {
     for (uint32_t index = program->count; index-- > 0;)
         if (races_with(program, index, next))
@@ -113,33 +113,34 @@ static int64_t latest_rival(const struct program *program, const struct logged *
 }
 
 /* The `stream` of each access holds its place in the log. */
-static bool is_right_rival(const struct program *program, const struct rival *rival, int64_t wanted,
-                           const struct logged *next)
+static bool is_right_conflict(const struct program *program, const struct conflict *conflict,
+                              int64_t wanted, const struct logged *next)
 {
     const struct logged *logged = &program->log[wanted];
-    struct bitmap bytes = region_bitmap(&rival->region);
-    if (rival->approximate)
+    struct bitmap bytes = region_bitmap(&conflict->region);
+    if (conflict->approximate)
         return false;
     if (program->style->epochs)
-        return rival->access.stream >= wanted && bitmaps_meet(&bytes, &next->bytes);
-    const struct access *got = &rival->access;
+        return conflict->access.stream >= wanted && bitmaps_meet(&bytes, &next->bytes);
+    const struct access *got = &conflict->access;
     const struct access *made = &logged->access;
     return got->stream == wanted && got->lane == made->lane && got->tick == made->tick &&
            got->site == made->site && got->op == made->op && got->writes == made->writes &&
            memcmp(&bytes, &logged->bytes, sizeof bytes) == 0;
 }
 
-static void check_rivals(struct program *program, const struct region *region,
-                         const struct logged *next, struct tally *tally)
+static void check_conflicts(struct program *program, const struct region *region,
+                            const struct logged *next, struct tally *tally)
 {
     struct point *lane = &program->lanes[next->access.lane];
     struct viewpoint now = {&lane->clock, &program->seen.clock};
     for (;;) {
-        struct rival rival;
+        struct conflict conflict;
         bool found =
-            ot_history_find_rival(program->history, region, next->access.writes, now, &rival);
-        int64_t wanted = latest_rival(program, next);
-        if (found != (wanted >= 0) || (found && !is_right_rival(program, &rival, wanted, next))) {
+            ot_history_find_conflict(program->history, region, next->access.writes, now, &conflict);
+        int64_t wanted = latest_conflict(program, next);
+        if (found != (wanted >= 0) ||
+            (found && !is_right_conflict(program, &conflict, wanted, next))) {
             tally->wrong++;
             return;
         }
@@ -147,7 +148,7 @@ static void check_rivals(struct program *program, const struct region *region,
         tally->clean += !found;
         if (!found || program->policy == LEAVE_RACES)
             return;
-        learn(lane, take_lane(program, rival.access.lane));
+        learn(lane, take_lane(program, conflict.access.lane));
     }
 }
 
@@ -172,7 +173,7 @@ static void access_at_random(struct program *program, struct tally *tally)
     ot_vclock_raise(&point->clock, lane, next->access.tick);
     program->may_share_tick[lane] = true;
 
-    check_rivals(program, &region, next, tally);
+    check_conflicts(program, &region, next, tally);
     struct viewpoint now = {&point->clock, &program->seen.clock};
     tally->wrong += !ot_history_add(&program->history, &region, &next->access, now);
     point->before[index / 64] |= UINT64_C(1) << index % 64;
@@ -187,7 +188,7 @@ static void run_program(const struct style *style, uint64_t seed, struct tally *
     memset(&program, 0, sizeof program);
     program.style = style;
     program.seed = seed;
-    program.policy = seed % 3 ? LEAVE_RACES : WAIT_FOR_RIVAL;
+    program.policy = seed % 3 ? LEAVE_RACES : WAIT_FOR_CONFLICT;
     program.lane_count = (uint32_t)random_between(&program.seed, 2, style->max_lanes);
     for (int i = 0; i < LAYOUTS; i++)
         program.layouts[i] = random_layout(&program.seed, style->max_rank);
@@ -206,9 +207,10 @@ static void run_program(const struct style *style, uint64_t seed, struct tally *
 int main(void)
 {
     static const struct style styles[] = {
-        {"short histories", MAX_LANES, 3, 30, 2, 6, 2, false, 10},
+        {"short histories", FEW_LANES, 3, 30, 2, 6, 2, false, 10},
         {"histories that grow and shrink", 4, 3, 6, 6, 40, 15, false, 50},
-        {"many tiles", MAX_LANES, 3, 3, 20, 900, 200, false, 500},
+        {"many tiles", FEW_LANES, 3, 3, 20, 900, 200, false, 500},
+        {"more lanes than tracks", MAX_LANES, 3, 3, 2, 100, 200, false, 500},
         {"tiles with many axes", 3, 5, 2, 20, 900, 200, false, 500},
         {"windows that cover each other in turn", 2, 1, 24, 100, 9000, 9000, false, 500},
         {"windows joined within epochs", 2, 1, 12, 150, 9000, 9000, true, 500},
@@ -221,7 +223,7 @@ int main(void)
         tap_note("%d races, %d clean, at most %u held", tally.races, tally.clean, tally.largest);
         tap_ok(tally.wrong == 0 && tally.races > ACCESSES && tally.clean > ACCESSES &&
                    tally.largest >= styles[i].size_to_reach,
-               "%s: the rival is always the latest real one", styles[i].name);
+               "%s: the conflict is always the latest real one", styles[i].name);
     }
     return tap_done();
 }

@@ -120,7 +120,7 @@ static bool is_standing(const struct check *check, uint64_t tick)
 }
 
 static enum race_outcome settle(void *context, struct race_query *query,
-                                const struct rival *conflict)
+                                const struct conflict *conflict)
 {
     struct check *check = context;
     struct command *command = check->command;
@@ -220,7 +220,7 @@ struct repair {
 
 /* The last command of a lane is admitted, so waiting for it can never wait for a user event. */
 static enum race_outcome wait_for_lane(void *context, struct race_query *query,
-                                       const struct rival *conflict)
+                                       const struct conflict *conflict)
 {
     const struct repair *repair = context;
     const struct search *search = &searches.items[query->tag];

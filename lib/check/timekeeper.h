@@ -1,12 +1,14 @@
-/* Vector clocks over a survey's actions. An access ticks its lane to its statement's index plus 1.
+/* Vector clocks over a list of actions. An access ticks its lane to its statement's index plus 1.
  *
  * What came before an access is needed long after it, to order a later one behind just that. So a
  * lane's clock is saved, once for all its accesses between two waits. */
-#ifndef OT_FORMAT_TIMEKEEPER_H
-#define OT_FORMAT_TIMEKEEPER_H
+#ifndef OT_CHECK_TIMEKEEPER_H
+#define OT_CHECK_TIMEKEEPER_H
 
-#include "format/survey.h"
+#include "check/actions.h"
 #include "order/clock.h"
+
+enum { MAX_SAVED_TICKS = 1 << 29 };
 
 /* A point in a lane. Zeroed, nothing comes before it. */
 struct moment {
@@ -28,7 +30,7 @@ struct timekeeper {
     ARRAY(uint32_t) pool; /* each saved clock is its length and then its ticks */
 };
 
-bool ot_timekeeper_begin(struct timekeeper *keeper, const struct survey *survey);
+bool ot_timekeeper_begin(struct timekeeper *keeper, const struct action_list *list);
 void ot_timekeeper_release(struct timekeeper *keeper);
 
 /* The end of a lane now. */

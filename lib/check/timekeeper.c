@@ -1,13 +1,13 @@
-#include "format/timekeeper.h"
+#include "check/timekeeper.h"
 
-enum { MOST_SAVED_TICKS = 1 << 29 };
+#include "core/diagnostic.h"
 
-bool ot_timekeeper_begin(struct timekeeper *keeper, const struct survey *survey)
+bool ot_timekeeper_begin(struct timekeeper *keeper, const struct action_list *list)
 {
     *keeper = (struct timekeeper){
-        .lanes = ot_alloc_zeroed(survey->lanes.count, sizeof *keeper->lanes),
-        .events = ot_alloc_zeroed(survey->events.count + 1, sizeof *keeper->events)};
-    keeper->lane_count = keeper->lanes ? survey->lanes.count : 0;
+        .lanes = ot_alloc_zeroed(list->lane_count, sizeof *keeper->lanes),
+        .events = ot_alloc_zeroed(list->event_count + 1, sizeof *keeper->events)};
+    keeper->lane_count = keeper->lanes ? list->lane_count : 0;
     return keeper->lanes && keeper->events;
 }
 
@@ -26,7 +26,7 @@ bool ot_timekeeper_now(struct timekeeper *keeper, uint32_t lane, struct moment *
     struct lane_time *time = &keeper->lanes[lane];
     if (time->has_learnt) {
         uint32_t length = time->clock.ticks.count;
-        if (keeper->pool.count + length >= MOST_SAVED_TICKS)
+        if (keeper->pool.count + length >= MAX_SAVED_TICKS)
             return ot_fail_with_hint(FAIL_LIMIT, "use fewer streams",
                                      "streams times waits passes the limit of 2^29");
         if (!ARRAY_RESERVE(keeper->pool, length + 1))

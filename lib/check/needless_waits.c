@@ -1,20 +1,20 @@
 /* A wait is needless if its lane already knows all that it brings, or if later waits bring all of
  * that before anything depends on the lane. */
-#include "format/analysis.h"
+#include "check/actions.h"
 
-#include "format/timekeeper.h"
+#include "check/timekeeper.h"
 
-enum { MOST_ROUNDS = 8 };
+enum { MAX_ROUNDS = 8 };
 
 struct walk {
-    const struct survey *survey;
+    const struct action_list *list;
     const bool *is_dropped; /* by action */
     struct timekeeper keeper;
     /* By lane: for each tick that it has learnt since anything depended on it, which wait brought
      * that tick, plus 1. */
     struct vclock *bringers;
     uint16_t *brought; /* by wait: how many ticks rest on it */
-    uint32_t *saved;   /* by statement: the saved clock of its accesses, if there are mends */
+    uint32_t *saved;   /* by statement: the saved clock of its accesses, if there are repairs */
 };
 
 static void depend_on(struct walk *walk, uint32_t lane)
@@ -37,7 +37,7 @@ static bool brings_news(const struct walk *walk, uint32_t lane, struct moment mo
 static bool take_wait(struct walk *walk, uint32_t index, struct moment moment)
 {
     struct timekeeper *keeper = &walk->keeper;
-    uint32_t lane = walk->survey->actions.items[index].lane;
+    uint32_t lane = walk->list->items[index].lane;
     struct vclock *bringers = &walk->bringers[lane];
     for (uint32_t other = 0; other < keeper->lane_count; other++) {
         uint64_t tick = moment_tick(keeper, moment, other);
@@ -56,7 +56,7 @@ static bool take_wait(struct walk *walk, uint32_t index, struct moment moment)
 
 static bool take_action(struct walk *walk, uint32_t index)
 {
-    const struct action *action = &walk->survey->actions.items[index];
+    const struct action *action = &walk->list->items[index];
     struct moment moment;
     if (action->kind == ACTION_WAIT_EVENT || action->kind == ACTION_WAIT_STREAM) {
         if (!ot_timekeeper_awaited(&walk->keeper, action, &moment))
@@ -79,14 +79,14 @@ static bool take_action(struct walk *walk, uint32_t index)
     return true;
 }
 
-static bool take_actions(struct walk *walk, const struct mends *mends)
+static bool take_actions(struct walk *walk, const struct repairs *repairs)
 {
-    const struct action *actions = walk->survey->actions.items;
-    for (uint32_t i = 0, next = 0; i < walk->survey->actions.count; i++) {
-        for (; next < mends->list.count && action_is_access(&actions[i]) &&
-               actions[mends->list.items[next].later].statement == actions[i].statement;
+    const struct action *actions = walk->list->items;
+    for (uint32_t i = 0, next = 0; i < walk->list->count; i++) {
+        for (; next < repairs->list.count && action_is_access(&actions[i]) &&
+               actions[repairs->list.items[next].later].statement == actions[i].statement;
              next++) {
-            const struct action *earlier = &actions[mends->list.items[next].earlier];
+            const struct action *earlier = &actions[repairs->list.items[next].earlier];
             struct moment moment = {walk->saved[earlier->statement], earlier->lane,
                                     earlier->statement + 1};
             if (!take_wait(walk, i, moment))
@@ -98,21 +98,21 @@ static bool take_actions(struct walk *walk, const struct mends *mends)
     return true;
 }
 
-static bool drop_waits(const struct survey *survey, const struct mends *mends, bool *is_dropped,
-                       bool *may_find_more)
+static bool drop_waits(const struct action_list *list, const struct repairs *repairs,
+                       bool *is_dropped, bool *may_find_more)
 {
-    struct walk walk = {.survey = survey, .is_dropped = is_dropped};
-    walk.bringers = ot_alloc_zeroed(survey->lanes.count, sizeof *walk.bringers);
-    walk.brought = ot_alloc_zeroed(survey->actions.count + 1, sizeof *walk.brought);
-    if (mends->list.count)
-        walk.saved = ot_alloc_zeroed(survey->program->statements.count, sizeof *walk.saved);
-    bool ok = ot_timekeeper_begin(&walk.keeper, survey) && walk.bringers && walk.brought &&
-              (walk.saved || !mends->list.count) && take_actions(&walk, mends);
+    struct walk walk = {.list = list, .is_dropped = is_dropped};
+    walk.bringers = ot_alloc_zeroed(list->lane_count, sizeof *walk.bringers);
+    walk.brought = ot_alloc_zeroed(list->count + 1, sizeof *walk.brought);
+    if (repairs->list.count)
+        walk.saved = ot_alloc_zeroed(list->statement_count, sizeof *walk.saved);
+    bool ok = ot_timekeeper_begin(&walk.keeper, list) && walk.bringers && walk.brought &&
+              (walk.saved || !repairs->list.count) && take_actions(&walk, repairs);
     *may_find_more = false;
-    for (uint32_t i = 0; ok && i < survey->actions.count; i++)
-        if (survey->actions.items[i].is_removable && !walk.brought[i] && !is_dropped[i])
+    for (uint32_t i = 0; ok && i < list->count; i++)
+        if (list->items[i].is_removable && !walk.brought[i] && !is_dropped[i])
             *may_find_more = is_dropped[i] = true;
-    for (uint32_t lane = 0; walk.bringers && lane < survey->lanes.count; lane++)
+    for (uint32_t lane = 0; walk.bringers && lane < list->lane_count; lane++)
         ot_vclock_release(&walk.bringers[lane]);
     ot_free(walk.bringers);
     ot_free(walk.brought);
@@ -122,14 +122,14 @@ static bool drop_waits(const struct survey *survey, const struct mends *mends, b
 }
 
 /* A wait that goes may have been all that depended on another, so the search is repeated. */
-bool ot_find_needless_waits(const struct survey *survey, const struct mends *mends,
-                            struct action_list *waits)
+bool ot_find_needless_waits(const struct action_list *list, const struct repairs *repairs,
+                            struct action_indices *waits)
 {
-    bool *is_dropped = ot_alloc_zeroed(survey->actions.count + 1, sizeof *is_dropped);
+    bool *is_dropped = ot_alloc_zeroed(list->count + 1, sizeof *is_dropped);
     bool ok = is_dropped, may_find_more = true;
-    for (int round = 0; ok && may_find_more && round < MOST_ROUNDS; round++)
-        ok = drop_waits(survey, mends, is_dropped, &may_find_more);
-    for (uint32_t i = 0; ok && i < survey->actions.count; i++)
+    for (int round = 0; ok && may_find_more && round < MAX_ROUNDS; round++)
+        ok = drop_waits(list, repairs, is_dropped, &may_find_more);
+    for (uint32_t i = 0; ok && i < list->count; i++)
         ok = !is_dropped[i] || ARRAY_PUSH(waits->list, i);
     ot_free(is_dropped);
     return ok;
