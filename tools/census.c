@@ -172,7 +172,9 @@ static void look_at(struct census *census, long process, bool parent_has_driver)
     struct libraries libraries = {0};
     read_libraries(census, process, &libraries);
     bool may_be_fork = parent_has_driver && has_variable(process, "OPENCL_LAYERS=", LAYER_FILE);
-    if (libraries.has_layer && has_variable(process, CHANNEL_FOLDER "=", "/"))
+    if (*libraries.driver && !census->first_reason)
+        census->first_reason = explain(process, &libraries);
+    if (libraries.has_layer)
         json_object_del(census->suspects, key);
     else if (*libraries.driver && !may_be_fork && !json_object_get(census->suspects, key))
         set_key(census->suspects, key, explain(process, &libraries));
@@ -182,7 +184,7 @@ static void look_at(struct census *census, long process, bool parent_has_driver)
 void take_census(struct census *census, pid_t program)
 {
     if (!census->drivers)
-        *census = (struct census){json_object(), json_object()};
+        *census = (struct census){json_object(), json_object(), NULL};
     look_at(census, program, false);
 }
 
@@ -190,4 +192,5 @@ void release_census(struct census *census)
 {
     json_decref(census->drivers);
     json_decref(census->suspects);
+    json_decref(census->first_reason);
 }

@@ -1,6 +1,8 @@
 /* Runs a program under the OpenCL layer, and stays out of its way until it has ended. */
 #include "watch.h"
 
+#include "core/arithmetic.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
@@ -17,7 +19,7 @@
 #define PRELOAD_FILE "optrace-preload.so"
 
 /* Loading a driver takes longer than the least pause between two looks at the processes. */
-enum { LEAST_PAUSE_NANOSECONDS = 4 * 1000 * 1000, PAUSE_PER_LOOK = 30 };
+enum { LEAST_PAUSE_NANOSECONDS = 2 * 1000 * 1000, PAUSE_PER_LOOK = 30, AGE_PER_PAUSE = 100 };
 
 static bool complain(const char *what, const char *subject)
 {
@@ -114,12 +116,15 @@ static int64_t own_nanoseconds(void)
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-/* Gives the pause until the next look, which keeps them to a small share of one processor. */
-static struct timespec look_at_processes(struct census *census, pid_t child)
+/* Gives the pause until the next look, which in a long run keeps them to a small share of its time.
+ */
+static struct timespec look_at_processes(struct census *census, pid_t child, int64_t *age)
 {
     int64_t before = own_nanoseconds();
     take_census(census, child);
-    int64_t pause = LEAST_PAUSE_NANOSECONDS + PAUSE_PER_LOOK * (own_nanoseconds() - before);
+    int64_t pause = LEAST_PAUSE_NANOSECONDS +
+                    min_i64(PAUSE_PER_LOOK * (own_nanoseconds() - before), *age / AGE_PER_PAUSE);
+    *age += pause;
     return (struct timespec){pause / 1000000000, pause % 1000000000};
 }
 
@@ -127,9 +132,10 @@ static struct timespec look_at_processes(struct census *census, pid_t child)
 static int wait_for(pid_t child, const sigset_t *signals, struct census *census)
 {
     int outcome = 0;
+    int64_t age = 0;
     while (waitpid(child, &outcome, WNOHANG) == 0) {
         siginfo_t info;
-        struct timespec pause = look_at_processes(census, child);
+        struct timespec pause = look_at_processes(census, child, &age);
         int number = sigtimedwait(signals, &info, &pause);
         bool is_sent = number > 0 && info.si_code <= 0 && info.si_pid != child;
         if (number != SIGCHLD && (is_sent || (number == SIGHUP && getsid(0) == getpid())))

@@ -36,8 +36,9 @@ bool stage_files(const char *folder, const struct options *options);
 bool publish_files(const char *folder, const struct options *options);
 
 struct census {
-    json_t *drivers;  /* for each library's path, whether it is one */
-    json_t *suspects; /* for a process's id, why it may be unchecked */
+    json_t *drivers;      /* for each library's path, whether it is one */
+    json_t *suspects;     /* for a process's id, why it may be unchecked */
+    json_t *first_reason; /* the same for the first with a driver, in case the layer never starts */
 };
 
 /* In census.c. Looks once at the program and its children. It starts zeroed. */

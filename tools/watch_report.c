@@ -144,6 +144,8 @@ static json_t *list_failures(const char *folder, const struct census *census)
         json_object_del(unchecked, json_string_value(json_array_get(loaded, i)));
     for (void *at = json_object_iter(unchecked); at; at = json_object_iter_next(unchecked, at))
         json_array_append(failures, json_object_iter_value(at));
+    if (census->first_reason && !json_array_size(loaded) && !json_object_size(unchecked))
+        json_array_append(failures, census->first_reason);
     json_decref(unchecked);
     json_decref(loaded);
     return failures;

@@ -133,7 +133,7 @@ works_installed() {
         contains stderr '[race]'
 }
 
-exports_two_functions() {
+exports_entry_points() {
     nm -D --defined-only "$top_builddir/tools/layer/.libs/optrace-layer.so" >symbols &&
         test "$(awk '{ printf "%s ", $3 }' symbols)" = 'clDeinitLayer clGetLayerInfo clInitLayer clInitLayerWithProperties '
 }
@@ -177,5 +177,5 @@ if grep -qx 'libdir = .{exec_prefix}/lib' "$top_builddir/Makefile"; then
 else
     skip 'an installed command finds its layer' 'libdir is not the default'
 fi
-check 'the layer exports only its two functions' exports_two_functions
+check 'the layer exports only its entry points' exports_entry_points
 done_testing

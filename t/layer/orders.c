@@ -405,11 +405,12 @@ static void failed_user_event(bool right)
     cl_context own = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     cl_command_queue queue = clCreateCommandQueue(own, device, 0, NULL);
     cl_mem staging = clCreateBuffer(own, 0, BYTES, NULL, NULL);
-    cl_event gate = clCreateUserEvent(own, NULL);
+    cl_event gate = clCreateUserEvent(own, NULL), written = NULL;
     sem_init(&called, 0, 0);
     MUST(clSetContextDestructorCallback(own, post_when_closed, NULL));
-    MUST(clEnqueueWriteBuffer(queue, staging, CL_FALSE, 0, BYTES, host[0], 1, &gate, NULL));
+    MUST(clEnqueueWriteBuffer(queue, staging, CL_FALSE, 0, BYTES, host[0], 1, &gate, &written));
     MUST(clSetUserEventStatus(gate, -1));
+    MUST(clReleaseEvent(written));
     MUST(clReleaseEvent(gate));
     MUST(clReleaseMemObject(staging));
     MUST(clReleaseCommandQueue(queue));

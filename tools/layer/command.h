@@ -226,7 +226,8 @@ void ot_storage_drop(struct storage *storage);
 extern struct shared_clock ot_seen[VIEW_COUNT]; /* by the host, to have finished */
 void ot_order_submit(struct command *command);
 struct command *ot_order_new_user_event(void);
-void ot_order_set_user_event(struct command *event, bool has_failed);
+/* Lists the commands that will now never run. */
+void ot_order_set_user_event(struct command *event, bool has_failed, command_list *cancelled);
 bool ot_has_unset_user_event(void);
 void ot_order_see_finish(struct command *command);
 void ot_order_see_start(struct command *command);

@@ -186,12 +186,21 @@ static cl_event CL_API_CALL create_user_event(cl_context context, cl_int *status
 static cl_int CL_API_CALL set_user_event_status(cl_event event, cl_int execution)
 {
     PAUSE_GUARD;
+    command_list cancelled = {0};
     ot_layer_lock();
     struct command *command = ot_handles_find(&ot_events, event);
     if (command && !command->queue && execution <= CL_COMPLETE)
-        ot_order_set_user_event(command, execution < CL_COMPLETE);
+        ot_order_set_user_event(command, execution < CL_COMPLETE, &cancelled);
     ot_layer_unlock();
-    return ot_layer.next.clSetUserEventStatus(event, execution);
+    cl_int status = ot_layer.next.clSetUserEventStatus(event, execution);
+    /* A driver need not call back for these, and their events would keep the context alive. */
+    ot_layer_lock();
+    for (uint32_t i = 0; i < cancelled.count; i++)
+        ot_end_kept_event(cancelled.items[i]);
+    ot_commands_clear(&cancelled);
+    ARRAY_RELEASE(cancelled);
+    ot_layer_unlock();
+    return status;
 }
 
 void ot_hook_events(cl_icd_dispatch *table)

@@ -163,7 +163,8 @@ static void describe_site(struct draft *draft, const char *prefix, call_site sit
     ot_text_add(&draft->message, ", ");
     describe_frame("in ", place, &draft->message);
     if (through) {
-        ot_text_add(&draft->message, "\n  through ");
+        ot_text_add(&draft->message,
+                    *text_in(through, "function") ? "\n  through " : "\n  through a library ");
         describe_frame("", through, &draft->message);
         set_key(draft, prefix, "through", through);
     }

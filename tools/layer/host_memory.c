@@ -155,11 +155,11 @@ static void on_release(const void *start, size_t bytes, const void *caller)
     if (ot_preload->thread()->pauses || !bytes || ((uintptr_t)start | bytes) >> 55)
         return;
     struct region addresses = {.offset = (int64_t)(uintptr_t)start, .run = (int64_t)bytes};
-    ot_preload->thread()->pauses++; /* so that a signal's handler does not wait for the spans */
+    bool was_armed = ot_guard_lift();
     ot_spans_lock();
     bool is_watched = find(false, &addresses, overlaps) || find(true, &addresses, overlaps);
     ot_spans_unlock();
-    ot_preload->thread()->pauses--;
+    ot_guard_put_back(was_armed);
     if (!is_watched)
         return;
     PAUSE_GUARD;

@@ -31,6 +31,8 @@ void ot_object_free(void *object)
 {
     struct object *known = object;
     for (uint32_t i = 0; i < known->mappings.count; i++) {
+        if (known->mappings.items[i].loaned_bytes)
+            ot_host_forget(known->mappings.items[i].pointer, known->mappings.items[i].loaned_bytes);
         ot_close_mapping(known->storage, known->mappings.items[i].number);
         end_loan(&known->mappings.items[i]);
     }

@@ -87,10 +87,7 @@ static void admit(struct command *command)
     lane->last = ot_command_hold(command);
     command->tick = ++tick_count;
     command->is_admitted = true;
-    /* A driver need not call back for a command that never runs. */
-    if (command->is_cancelled)
-        ot_end_kept_event(command);
-    else
+    if (!command->is_cancelled)
         ot_check_uses(command);
     if (command->mapping || !command->is_cancelled)
         ot_check_open_mappings(command);
@@ -160,8 +157,11 @@ void ot_order_submit(struct command *command)
             weed_loose(queue);
         ot_commands_add(&queue->loose, command);
     }
-    if (!command->unready)
-        admit(command);
+    if (command->unready)
+        return;
+    admit(command);
+    if (command->is_cancelled)
+        ot_end_kept_event(command);
 }
 
 struct command *ot_order_new_user_event(void)
@@ -176,7 +176,7 @@ bool ot_has_unset_user_event(void)
     return unset_user_events > 0;
 }
 
-void ot_order_set_user_event(struct command *event, bool has_failed)
+void ot_order_set_user_event(struct command *event, bool has_failed, command_list *cancelled)
 {
     if (event->is_admitted)
         return;
@@ -193,6 +193,7 @@ void ot_order_set_user_event(struct command *event, bool has_failed)
             if (--command->unready == 0 && !ot_failed()) {
                 admit(command);
                 ot_commands_add(&admitted, command);
+                ot_commands_add(cancelled, command->is_cancelled ? command : NULL);
             }
         }
         ot_commands_clear(&awaited->held);

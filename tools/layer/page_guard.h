@@ -48,6 +48,9 @@ extern touch_handler *ot_touch_handler;
 /* In traps.c. Between these, which nest, the calling thread is not denied the key. */
 void ot_guard_pause(void);
 void ot_guard_resume(void);
+/* The same for a few steps that change no signal and no guard, and so with no system call. */
+bool ot_guard_lift(void);
+void ot_guard_put_back(bool was_armed);
 /* Whether this processor and kernel can deny the key and trap system calls. */
 bool ot_guard_has_key(void);
 /* Takes over the signals, or takes them back. */

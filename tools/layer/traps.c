@@ -122,6 +122,22 @@ void ot_guard_resume(void)
     allow_key(false);
 }
 
+bool ot_guard_lift(void)
+{
+    bool was_armed = ot_preload->thread()->is_armed;
+    ot_guard_pause();
+    return was_armed;
+}
+
+void ot_guard_put_back(bool was_armed)
+{
+    struct guard_thread *thread = ot_preload->thread();
+    thread->pauses--;
+    thread->traps_system_calls = thread->is_armed = was_armed;
+    if (was_armed)
+        allow_key(false);
+}
+
 /* Lets the interrupted instruction run. Without `goes_on`, the thread is then left alone until its
  * next call of OpenCL. */
 static void step(struct guard_thread *thread, ucontext_t *context, bool goes_on)
@@ -317,6 +333,18 @@ void ot_guard_resume(void)
 {
     if (ot_preload)
         ot_preload->thread()->pauses--;
+}
+
+bool ot_guard_lift(void)
+{
+    ot_guard_pause();
+    return false;
+}
+
+void ot_guard_put_back(bool was_armed)
+{
+    (void)was_armed;
+    ot_guard_resume();
 }
 
 static void take_signal(int number, siginfo_t *info, void *context)
