@@ -144,6 +144,18 @@ static loop_ref load_shared_tile(struct builder *builder, uint32_t access, uint3
     return tile;
 }
 
+/* The ends of a tile's rows fill no whole line, so those must be read before they are written. */
+static void prefetch_row_ends(struct builder *builder, uint32_t access)
+{
+    int level = builder->nest->rank - 2, along = builder->schedule->vector_axis;
+    ot_open_loop(builder, level, level);
+    loop_ref row = start_of_row(builder, access), zero = constant_index(builder, 0);
+    EMIT(builder->loops, PREFETCH, OPERANDS(row, zero));
+    EMIT(builder->loops, PREFETCH,
+         OPERANDS(row, COMPUTE(builder->loops, SUB, builder->ends[along], builder->begins[along])));
+    ot_close_loop(builder, level);
+}
+
 /* One barrier completes the tiles, and another frees them. */
 static void wait_for_shared_tiles(const struct builder *builder)
 {
@@ -154,6 +166,9 @@ static void wait_for_shared_tiles(const struct builder *builder)
 void ot_begin_staged_task(struct builder *builder)
 {
     memcpy(builder->positions, builder->begins, sizeof builder->positions);
+    if (builder->schedule->aligns_stores && builder->nest->rank > 1 &&
+        !size_is(loop_from_inside(builder, 1)->tile, 1))
+        prefetch_row_ends(builder, builder->nest->body->stores.items[0].access);
     for (uint32_t i = 0, tiles = 0; i < builder->nest->body->accesses.count; i++) {
         struct built_access *built = &builder->accesses[i];
         if (built->filled)
