@@ -120,7 +120,7 @@ static void enumerate_either(struct box *box, const struct value *a, const struc
 static struct value multiply(struct box *box, const struct value *a, const struct value *b)
 {
     if (ot_value_is_constant(a) && ot_value_is_constant(b))
-        return integer_value((uint64_t)a->constant * (uint64_t)b->constant);
+        return integer_value((wide)(int64_t)a->constant * (int64_t)b->constant);
     if (ot_value_is_constant(a) || ot_value_is_constant(b))
         return ot_value_is_constant(b) ? scaled(a, (int64_t)b->constant)
                                        : scaled(b, (int64_t)a->constant);

@@ -116,7 +116,7 @@ bool ot_touches_join_in_bands(const struct touch *touches, uint32_t count,
     for (uint32_t i = 0; is_done && i < count; i++)
         is_done =
             add_region(&plane, &touches[i].region, 0, touches[i].region.offset - plane.origin, 1);
-    is_done = is_done && add_bands(&plane, touches, joined);
+    is_done = is_done && plane.rows.count && add_bands(&plane, touches, joined);
     ARRAY_RELEASE(plane.rectangles);
     ARRAY_RELEASE(plane.rows);
     return is_done;

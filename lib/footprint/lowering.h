@@ -102,7 +102,7 @@ CXCursor ot_called_function(CXCursor call);
 struct lvalue ot_lower_call(struct lowering *lowering, CXCursor call, CXCursor function);
 
 /* In builtins.c: a call of a function that the source does not define. */
-node_ref ot_lower_builtin(struct lowering *lowering, CXCursor call);
+node_ref ot_lower_builtin(struct lowering *lowering, CXCursor expression);
 
 /* In probes.c. */
 void ot_probe_lvalue(struct lowering *lowering, const struct lvalue *lvalue, unsigned mode);

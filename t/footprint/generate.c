@@ -200,7 +200,8 @@ static void expand(struct generator *generator, const char *pattern, int depth)
 
 void generate_kernel(struct text *source, unsigned number, uint64_t *seed, bool uses_data)
 {
-    struct generator generator = {source, seed, number, uses_data, true, 0};
+    struct generator generator = {source, NULL, number, uses_data, true, 0};
+    generator.seed = seed;
     expand(&generator,
            "void helper@(global int *a, global int *b, global int *data, int n, uint m, int *out)\n"
            "{\n" LOCALS "x = *out; S *out = L;\n}\n",

@@ -32,7 +32,7 @@ check 'and vstore' gives 1 'race on bytes 1032 to 1039 ' observed source parts 1
 
 export OPTRACE_OBSERVE=never
 check 'unobserved, a scatter is only a possible race' \
-    gives 0 '[possible_race]' 'unsettled scatter: its bytes depend on data' source scatter 0 7
+    gives 0 '[possible_race]' 'unsettled scatter: its source does not decide' source scatter 0 7
 
 export OPTRACE_LIBCLANG="$PWD/missing/libclang.so"
 check 'without libclang, the program is not fully checked' \

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { KERNELS = 150, LAUNCHES = 2, REACH = 1024, BYTES = 2 * REACH * sizeof(int) };
+enum { KERNELS = 150, LAUNCHES = 2, REACH = 1024, BYTES = sizeof(int) * 2 * REACH };
 
 static const char as_opencl[] = "#define READ(p, i) (void)+(p)[i]\n"
                                 "#define WRITE(p, i) (p)[i] = 1\n";

@@ -159,6 +159,15 @@ static bool is_worth_observing(const struct launch *launch,
     return is_contended || (may_conflict && kernel->code->observations < allowed);
 }
 
+static void observe(const struct launch *launch, struct launch_bytes *bytes)
+{
+    launch->kernel->code->observations++;
+    ot_layer_unlock();
+    bytes->is_observed = ot_observe_launch(launch, &bytes->analysed->footprint, &bytes->observed);
+    fit_to_objects(launch->kernel, &bytes->observed);
+    ot_layer_lock();
+}
+
 static bool is_replaced(const struct kernel *kernel, const struct launch_bytes *bytes,
                         const struct touch *touch)
 {
@@ -166,48 +175,72 @@ static bool is_replaced(const struct kernel *kernel, const struct launch_bytes *
            kernel->code->model->arguments.items[touch->argument].is_global;
 }
 
+static const char *name_of(const struct kernel *kernel)
+{
+    const struct kernel_argument *named = ot_kernel_argument(kernel->indirect_argument);
+    return named ? named->kernel : "a kernel";
+}
+
+static const char *why_no_model(const struct kernel *kernel)
+{
+    return kernel->code && kernel->code->why_not ? kernel->code->why_not : "it has no source";
+}
+
+/* Null if it is settled. */
+static const char *why_unsettled(const struct kernel *kernel, const struct launch_bytes *bytes)
+{
+    if (!bytes->analysed)
+        return why_no_model(kernel);
+    const struct launch_footprint *analysed = &bytes->analysed->footprint;
+    for (uint32_t i = 0; i < analysed->touches.count; i++) {
+        const struct touch *touch = &analysed->touches.items[i];
+        if (!touch->is_certain && !is_replaced(kernel, bytes, touch))
+            return analysed->is_cut_short ? "it takes too long to analyse"
+                                          : "its source does not decide its bytes";
+    }
+    return ot_footprint_is_settled(&bytes->observed) ? NULL : "its bytes are too scattered";
+}
+
 static void log_launch(const char *path, const struct kernel *kernel,
                        const struct launch_bytes *bytes)
 {
-    const char *verdict = bytes->is_observed ? "observed" : "settled", *cause = "";
-    const struct launch_footprint *analysed = bytes->analysed ? &bytes->analysed->footprint : NULL;
-    for (uint32_t i = 0; analysed && i < analysed->touches.count; i++)
-        if (!analysed->touches.items[i].is_certain &&
-            !is_replaced(kernel, bytes, &analysed->touches.items[i]))
-            cause = analysed->is_cut_short ? "it takes too long to analyse"
-                                           : "its bytes depend on data";
-    if (!ot_footprint_is_settled(&bytes->observed))
-        cause = "its bytes are too scattered";
-    if (!analysed)
-        cause = kernel->code && kernel->code->why_not ? kernel->code->why_not : "it has no source";
-    const struct kernel_argument *named = ot_kernel_argument(kernel->indirect_argument);
+    const char *cause = why_unsettled(kernel, bytes);
     struct text line = {0};
-    ot_text_printf(&line, "%s %s%s%s\n", *cause ? "unsettled" : verdict, named ? named->kernel : "",
-                   *cause ? ": " : "", cause);
+    if (cause)
+        ot_text_printf(&line, "unsettled %s: %s\n", name_of(kernel), cause);
+    else
+        ot_text_printf(&line, "%s %s\n", bytes->is_observed ? "observed" : "settled",
+                       name_of(kernel));
     if (!ot_append_to_file(path, &line, false))
         ot_channel_tell(CHANNEL_FAILURE, "cannot write to '%s'", path);
     ot_text_release(&line);
 }
 
-void ot_find_launch_bytes(const struct launch *launch, struct launch_bytes *bytes)
+static void tell_of_first_unanalysed(const struct kernel *kernel)
 {
     static bool has_told;
+    if (has_told)
+        return;
+    has_told = true;
+    if (ot_libclang_load())
+        ot_channel_tell(CHANNEL_FAILURE, "the program's kernels were not fully checked: %s",
+                        ot_libclang_load());
+    else
+        ot_channel_tell(CHANNEL_NOTE,
+                        "the kernel %s was not analysed, so races with it are only warnings: %s",
+                        name_of(kernel), why_no_model(kernel));
+}
+
+void ot_find_launch_bytes(const struct launch *launch, struct launch_bytes *bytes)
+{
     static const char *setting;
     struct kernel_code *code = launch->kernel->code;
     if (code && code->model && code->model->arguments.count == launch->kernel->argument_count) {
         bytes->analysed = footprint_of(launch);
-    } else if (!has_told && ot_libclang_load()) {
-        has_told = true;
-        ot_channel_tell(CHANNEL_FAILURE, "the program's kernels were not fully checked: %s",
-                        ot_libclang_load());
-    }
-    if (bytes->analysed && is_worth_observing(launch, &bytes->analysed->footprint)) {
-        code->observations++;
-        ot_layer_unlock();
-        bytes->is_observed =
-            ot_observe_launch(launch, &bytes->analysed->footprint, &bytes->observed);
-        fit_to_objects(launch->kernel, &bytes->observed);
-        ot_layer_lock();
+        if (bytes->analysed && is_worth_observing(launch, &bytes->analysed->footprint))
+            observe(launch, bytes);
+    } else {
+        tell_of_first_unanalysed(launch->kernel);
     }
     const char *path = setting_once("OPTRACE_FOOTPRINT_LOG", &setting);
     if (*path)

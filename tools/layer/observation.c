@@ -90,7 +90,7 @@ static bool has_finished_in_time(cl_event event)
 {
     cl_int status = CL_QUEUED;
     long pause = 10000;
-    for (double waited = 0; waited < PATIENCE_SECONDS; waited += (double)pause * 1e-9) {
+    for (int64_t waited = 0; waited / 1000000000 < PATIENCE_SECONDS; waited += pause) {
         if (ot_layer.next.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status,
                                          &status, NULL) != CL_SUCCESS ||
             status <= CL_COMPLETE)

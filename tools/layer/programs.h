@@ -62,7 +62,7 @@ struct launch {
 /* In programs.c. */
 void ot_hook_programs(cl_icd_dispatch *table);
 /* Without the lock. Null if the program has no source. */
-struct kernel_code *ot_kernel_code_of(cl_program program, const char *name);
+struct kernel_code *ot_kernel_code_of(cl_program handle, const char *name);
 /* With the lock. Takes null. */
 void ot_kernel_code_drop(struct kernel_code *code);
 
