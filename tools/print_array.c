@@ -6,44 +6,20 @@
 #include "core/geometry.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 enum { BATCH_BYTES = 1 << 16 };
 
-static double from_half(uint16_t bits)
-{
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    double size = exponent ? ldexp(fraction + 1024, exponent - 25) : ldexp(fraction, -24);
-    if (exponent == 31)
-        size = fraction ? NAN : INFINITY;
-    return bits >> 15 ? -size : size;
-}
-
 static void add_element(const struct npy_array *array, int64_t index, struct text *out)
 {
-    switch (array->dtype) {
-    case OPTRACE_F32:
-        ot_spell_number(out, ((const float *)array->data)[index], true);
-        break;
-    case OPTRACE_F64:
-        ot_spell_number(out, ((const double *)array->data)[index], false);
-        break;
-    case OPTRACE_F16:
-        ot_spell_number(out, from_half(((const uint16_t *)array->data)[index]), true);
-        break;
-    case OPTRACE_I32:
-        ot_text_printf(out, "%" PRId32, ((const int32_t *)array->data)[index]);
-        break;
-    case OPTRACE_I64:
-        ot_text_printf(out, "%" PRId64, ((const int64_t *)array->data)[index]);
-        break;
-    case OPTRACE_U8:
-        ot_text_printf(out, "%d", ((const uint8_t *)array->data)[index]);
-        break;
-    case OPTRACE_BOOL:
-        ot_text_add(out, ((const uint8_t *)array->data)[index] ? "true" : "false");
-        break;
-    }
+    optrace_dtype dtype = array->dtype;
+    union number value =
+        ot_number_load(dtype, (const char *)array->data + index * dtype_bytes(dtype));
+    if (dtype_is_float(dtype))
+        ot_spell_number(out, value.real, dtype_computed(dtype) == OPTRACE_F32);
+    else if (dtype_is_integer(dtype))
+        ot_text_printf(out, "%" PRId64, value.whole);
+    else
+        ot_text_add(out, value.whole ? "true" : "false");
 }
 
 static void add_axis(const struct npy_array *array, int axis, int64_t *next, struct text *out)

@@ -130,16 +130,11 @@ optrace_tensor ot_apply_pointwise(struct context *context, enum op op,
                                                             : (optrace_tensor){0};
 }
 
-static optrace_tensor reduce(struct context *context, enum op op, struct tensor *a, int axis)
+static optrace_tensor combine_along(struct context *context, enum op op, struct tensor *a, int axis,
+                                    optrace_dtype work, optrace_dtype dtype)
 {
     const struct op_info *info = &ot_ops[op];
-    struct request request = {
-        .op = op, .dtype = tensor_nominal_dtype(a), .operand_count = 1, .operands = &a};
-    if (request.dtype == OPTRACE_F16 && context->ambient.autocasts)
-        request.dtype = OPTRACE_F32;
-    optrace_dtype dtype;
-    if (!ot_check_axis(&axis, a->geometry.rank) || !apply_rule(info->rule, &request.dtype, &dtype))
-        return (optrace_tensor){0};
+    struct request request = {.op = op, .dtype = work, .operand_count = 1, .operands = &a};
     struct geometry result = a->geometry;
     int64_t length = result.rank ? result.shape[axis] : 1;
     result.shape[axis] = 1;
@@ -156,6 +151,29 @@ static optrace_tensor reduce(struct context *context, enum op op, struct tensor 
         .dtype = OPTRACE_I64, .view = NO_INDEX, .value.whole = info->identity == IDENTITY_ONE};
     bool is_constant = length == 0 || info->rule == RULE_POSITION;
     return handle_of(ot_converted(context, is_constant ? &constant : a, dtype, &result));
+}
+
+/* A reduction's `element` is a node of its own, which is inlined as any other. So the reduction's
+ * node only combines, and a pass may split it without knowing more. */
+static optrace_tensor reduce(struct context *context, enum op op, struct tensor *a, int axis)
+{
+    const struct op_info *info = &ot_ops[op];
+    optrace_dtype work = tensor_nominal_dtype(a), dtype;
+    if (context->ambient.autocasts)
+        work = dtype_computed(work);
+    if (!ot_check_axis(&axis, a->geometry.rank) || !apply_rule(info->rule, &work, &dtype))
+        return (optrace_tensor){0};
+    if (!info->has_element)
+        return combine_along(context, op, a, axis, work, dtype);
+    work = dtype_computed(work);
+    struct request request = {
+        .op = info->element, .dtype = work, .operand_count = 1, .operands = &a};
+    struct tensor *terms = ot_compute(context, &request, work, a->geometry.rank, a->geometry.shape);
+    if (!terms)
+        return (optrace_tensor){0};
+    optrace_tensor result = combine_along(context, op, terms, axis, work, dtype);
+    ot_tensor_free(terms);
+    return result;
 }
 
 optrace_tensor ot_apply_reduction(struct context *context, enum op op, struct tensor *a, int axis)

@@ -19,9 +19,8 @@ optrace_tensor ot_composite_end(struct context *context, optrace_tensor result)
 bool ot_check_dtype(optrace_dtype dtype)
 {
     return (unsigned)dtype < DTYPE_COUNT ||
-           ot_fail_with_hint(FAIL_DTYPE,
-                             "pass one of OPTRACE_F32, _F64, _F16, _I32, _I64, _U8 and _BOOL",
-                             "%d is no dtype", (int)dtype);
+           ot_fail_with_hint(FAIL_DTYPE, "pass one of " DTYPE_CONSTANTS_IN_WORDS, "%d is no dtype",
+                             (int)dtype);
 }
 
 bool ot_check_pointer(const void *pointer, const char *parameter)

@@ -8,13 +8,7 @@
 #include <optrace_dlpack.h>
 #include <string.h>
 
-/* DLPack has had this code since 0.8, which is newer than some headers. */
-enum { CODE_BOOL = 6 };
-
-static const uint8_t type_codes[DTYPE_COUNT] = {
-    [OPTRACE_F32] = kDLFloat,  [OPTRACE_F64] = kDLFloat, [OPTRACE_F16] = kDLFloat,
-    [OPTRACE_I32] = kDLInt,    [OPTRACE_I64] = kDLInt,   [OPTRACE_U8] = kDLUInt,
-    [OPTRACE_BOOL] = CODE_BOOL};
+static const uint8_t type_codes[DTYPE_COUNT] = DTYPE_DLPACK_CODES;
 
 /* The version of DLPack that has all that we use. */
 enum { MAJOR_VERSION = 1, MINOR_VERSION = 0 };
@@ -109,7 +103,7 @@ static bool read_dtype(DLDataType given, optrace_dtype *dtype)
         if (known.code == given.code && known.bits == given.bits && known.lanes == given.lanes)
             return true;
     }
-    return ot_fail_with_hint(FAIL_DTYPE, "convert it to f32, f64, f16, i32, i64, u8 or bool first",
+    return ot_fail_with_hint(FAIL_DTYPE, "convert it to " DTYPE_ANY_IN_WORDS " first",
                              "no dtype has DLPack's code %d, with %d bits and %d lanes", given.code,
                              given.bits, given.lanes);
 }

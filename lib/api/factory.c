@@ -82,21 +82,18 @@ static optrace_tensor draw(int rank, const int64_t *shape, optrace_tensor seed)
     return ot_random_bits(key, ot_iota(rank, shape));
 }
 
-static int binary_digits(optrace_dtype dtype)
-{
-    return dtype == OPTRACE_F64 ? 53 : dtype == OPTRACE_F32 ? 24 : 11;
-}
-
 /* Takes as many low bits as the dtype holds exactly, so that no value rounds up to 1. */
 static optrace_tensor unit_fraction(optrace_tensor bits, optrace_dtype dtype)
 {
-    int digits = binary_digits(dtype);
-    if (!dtype_is_float(dtype))
+    if (!dtype_is_float(dtype)) {
         ot_fail_with_hint(FAIL_DTYPE, "for integers, use optrace_randint",
                           "it makes floats, not %s", ot_dtype_name(dtype));
+        return (optrace_tensor){0};
+    }
+    int digits = dtype_digits(dtype);
     optrace_tensor whole =
         optrace_bitwise_and(bits, optrace_scalar_int((INT64_C(1) << digits) - 1));
-    if (dtype != OPTRACE_F64)
+    if (digits <= dtype_digits(OPTRACE_I32))
         whole = optrace_cast(whole, OPTRACE_I32);
     optrace_tensor real = optrace_cast(whole, dtype);
     return optrace_mul(real, optrace_scalar(ldexp(1, -digits)));
@@ -122,14 +119,14 @@ optrace_tensor ot_op_randn(optrace_dtype dtype, int rank, const int64_t *shape, 
     optrace_tensor turn = unit_fraction(more_bits, dtype_computed(dtype));
     optrace_tensor normal =
         optrace_mul(radius, optrace_cos(optrace_mul(turn, optrace_scalar(2 * M_PI))));
-    return dtype == OPTRACE_F16 ? optrace_cast(normal, dtype) : normal;
+    return dtype_is_encoded(dtype) ? optrace_cast(normal, dtype) : normal;
 }
 
 static bool holds_exactly(optrace_dtype dtype, int64_t value)
 {
     if (!dtype_is_float(dtype))
-        return ot_number_convert((union number){.whole = value}, OPTRACE_I64, dtype).whole == value;
-    int64_t most = INT64_C(1) << binary_digits(dtype);
+        return dtype_lowest(dtype) <= value && value <= dtype_highest(dtype);
+    int64_t most = INT64_C(1) << dtype_digits(dtype);
     return -most <= value && value <= most;
 }
 

@@ -23,10 +23,10 @@ static bool check_scalar(const struct kernel_parameter *parameter, const struct 
     int64_t value = argument->value.whole;
     if (parameter->dtype == OPTRACE_I64)
         return true;
-    if (value < INT32_MIN || value > INT32_MAX)
+    if (value < dtype_lowest(parameter->dtype) || value > dtype_highest(parameter->dtype))
         return ot_fail_with_hint(FAIL_ARGUMENT, "declare it as i64",
-                                 "'%s' of '%s' is i32, which cannot hold %" PRId64, name, kernel,
-                                 value);
+                                 "'%s' of '%s' is %s, which cannot hold %" PRId64, name, kernel,
+                                 dtype, value);
     return ot_scalar_narrowed(current_context(), argument);
 }
 

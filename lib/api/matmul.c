@@ -93,9 +93,9 @@ optrace_tensor ot_op_matmul(optrace_tensor a, optrace_tensor b)
     int64_t depth;
     if (!check_operands(left, right, &shape, &depth))
         return (optrace_tensor){0};
-    if (left->dtype == OPTRACE_F16) {
-        a = optrace_cast(a, OPTRACE_F32);
-        b = optrace_cast(b, OPTRACE_F32);
+    if (dtype_is_encoded(left->dtype)) {
+        a = optrace_cast(a, dtype_computed(left->dtype));
+        b = optrace_cast(b, dtype_computed(left->dtype));
     }
     if (left->geometry.rank == 1)
         a = optrace_unsqueeze(a, 0);

@@ -7,7 +7,7 @@
 #include <math.h>
 
 struct row {
-    optrace_tensor values; /* f32 in place of f16, so that no partial result is rounded to f16 */
+    optrace_tensor values; /* in the computed dtype, so that no partial result is rounded */
     optrace_dtype dtype;
     int64_t length;
 };
@@ -21,16 +21,16 @@ static struct row row_of(optrace_tensor a, int axis)
         ot_fail(FAIL_DTYPE, "it needs floats, not %s", ot_dtype_name(row.dtype));
     if (ot_check_axis(&axis, tensor->geometry.rank) && tensor->geometry.rank)
         row.length = tensor->geometry.shape[axis];
-    if (row.dtype == OPTRACE_F16 || !tensor->storage)
-        row.values = optrace_cast(a, OPTRACE_F32);
-    if (row.dtype == OPTRACE_F16 && current_context()->ambient.autocasts)
-        row.dtype = OPTRACE_F32;
+    if (dtype_is_encoded(row.dtype) || !tensor->storage)
+        row.values = optrace_cast(a, dtype_computed(row.dtype));
+    if (current_context()->ambient.autocasts)
+        row.dtype = dtype_computed(row.dtype);
     return row;
 }
 
 static optrace_tensor in_own_dtype(const struct row *row, optrace_tensor result)
 {
-    return row->dtype == OPTRACE_F16 ? optrace_cast(result, OPTRACE_F16) : result;
+    return dtype_is_encoded(row->dtype) ? optrace_cast(result, row->dtype) : result;
 }
 
 static optrace_tensor sum_over(optrace_tensor values, int axis, int64_t divisor)

@@ -21,9 +21,11 @@ struct op_parameter {
 
 struct op_info {
     const char *name;
-    enum op_kind kind;
+    enum op_class op_class; /* how passes and schedules treat its nodes */
+    enum op_kind kind;      /* how its public function is made */
     enum op_rule rule;
     enum op_identity identity;
+    enum op_bad_index bad_index;
     enum op_order order;
     enum op_type returns;
     enum op_result result;
@@ -31,7 +33,11 @@ struct op_info {
     bool exported;
     bool has_text_form;
     bool is_twin; /* it takes an optrace_sym where `base` takes a number */
+    bool has_element;
+    bool adds; /* it combines by a + b */
     enum op base;
+    enum op element; /* the pointwise op whose results a reduction combines, if it has one */
+    enum op extreme; /* the reduction that gives the value whose position this one finds */
     int parameter_count;
     const struct op_parameter *parameters;
 };

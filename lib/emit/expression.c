@@ -8,9 +8,8 @@
 /* A bool is 0 or -1 in an int, which is what comparing float vectors gives. */
 const char *ot_kernel_type_name(optrace_dtype type)
 {
-    static const char *const names[DTYPE_COUNT] = {"float", "double", "ushort", "int",
-                                                   "long",  "uchar",  "int"};
-    return names[type];
+    static const char *const names[DTYPE_COUNT] = DTYPE_STORED_TYPES;
+    return type == OPTRACE_BOOL ? "int" : names[type];
 }
 
 const char *ot_parameter_type_name(const struct parameter *parameter)
@@ -110,17 +109,27 @@ static void emit_constant(struct text *code, const struct operation *is)
 #define WIDENED(an_int) "(convert_long$N(as_uint$N(" an_int ") ^ 0x80000000u) - 0x80000000L)"
 #define ORDERED(a_long) "(as_ulong$N((long$N)" a_long ") ^ 1ul << 63)"
 
+static void emit_coding(struct emitter *emitter, loop_ref at, optrace_dtype dtype, bool encodes)
+{
+    static const char *const names[2][DTYPE_COUNT] = {DTYPE_DECODERS, DTYPE_ENCODERS};
+    static const char *const in_cuda[2][DTYPE_COUNT] = {DTYPE_CUDA_DECODERS, DTYPE_CUDA_ENCODERS};
+    int lanes = operation_at(emitter->loops, at)->lanes;
+    const char *file = emitter->target->dialect == DIALECT_CUDA ? in_cuda[encodes][dtype] : NULL;
+    ot_emit_use(emitter, (struct snippet_use){.name = names[encodes][dtype],
+                                              .file = file,
+                                              .lanes = is_vector(emitter, lanes) ? lanes : 1});
+    ot_emit(emitter, at, "$H($0)");
+}
+
 static void emit_cast(struct emitter *emitter, loop_ref at)
 {
     const struct operation *is = operation_at(emitter->loops, at);
     optrace_dtype from = operation_at(emitter->loops, is->operands[0])->type;
     bool has_vectors = is_vector(emitter, is->lanes), is_bool = from == OPTRACE_BOOL;
-    if (from == OPTRACE_F16 || is->type == OPTRACE_F16) {
-        const char *name = from == OPTRACE_F16 ? "from_half" : "to_half";
-        emitter->helper = (struct snippet_use){.name = name};
-        if (has_vectors)
-            ot_emit_helper(emitter, name, NULL, is->lanes);
-        ot_emit(emitter, at, "$H($0)");
+    if (dtype_is_encoded(from)) {
+        emit_coding(emitter, at, from, false);
+    } else if (dtype_is_encoded(is->type)) {
+        emit_coding(emitter, at, is->type, true);
     } else if (is->type == OPTRACE_I64 && (from == OPTRACE_I32 || is_bool) &&
                emitter->target->miscompares_widened_ints) {
         ot_emit(emitter, at, is_bool ? WIDENED("$0 & 1") : WIDENED("$0"));
@@ -206,6 +215,8 @@ static const char *select_pattern(const struct emitter *emitter, const struct op
         return "$0 ? $1 : $2";
     if (dtype_bytes(is->type) == 1)
         return "CONVERT($0, char$N) ? $1 : $2";
+    if (dtype_bytes(is->type) == 2)
+        return "CONVERT($0, short$N) ? $1 : $2";
     return emitter->target->miscompares_widened_ints ? WIDENED("$0") " ? $1 : $2"
                                                      : "CONVERT($0, long$N) ? $1 : $2";
 }

@@ -160,7 +160,7 @@ static bool read_real(struct scanner *scanner, struct argument *argument)
 static bool read_choice(struct scanner *scanner, enum op_type type, struct argument *argument)
 {
     bool is_dtype = type == TYPE_DTYPE;
-    const char *choices = is_dtype ? "the dtypes are f32, f64, f16, i32, i64, u8 and bool"
+    const char *choices = is_dtype ? "the dtypes are " DTYPE_ALL_IN_WORDS
                                    : "the policies are repair, error, warn and off";
     const char *noun = is_dtype ? "dtype" : "race policy";
     struct nearest nearest = {0};

@@ -15,9 +15,7 @@
 #define MAGIC "\x93NUMPY"
 #define HOST_ORDER (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? '>' : '<')
 #define SAVE_HINT "write the array again with numpy.save"
-#define CONVERT_HINT                                                                             \
-    "convert it with a.astype(T), where T is float32, float64, float16, int32, int64, uint8 or " \
-    "bool"
+#define CONVERT_HINT "convert it with a.astype(T), where T is " DTYPE_NPY_IN_WORDS
 
 enum {
     MAGIC_BYTES = sizeof MAGIC - 1,
@@ -27,12 +25,8 @@ enum {
     WORD_BYTES = 32
 };
 
-/* The ways in which NumPy spells each dtype; it writes the first. */
-static const char *const spellings[DTYPE_COUNT][3] = {
-    [OPTRACE_F32] = {"f4", "f", "float32"}, [OPTRACE_F64] = {"f8", "d", "float64"},
-    [OPTRACE_F16] = {"f2", "e", "float16"}, [OPTRACE_I32] = {"i4", "i", "int32"},
-    [OPTRACE_I64] = {"i8", "q", "int64"},   [OPTRACE_U8] = {"u1", "B", "uint8"},
-    [OPTRACE_BOOL] = {"b1", "?", "bool"}};
+/* The ways in which NumPy spells each dtype that it has; it writes the first. */
+static const char *const spellings[DTYPE_COUNT][3] = DTYPE_NPY_NAMES;
 
 struct reader {
     const char *path;
@@ -94,7 +88,7 @@ static bool parse_dtype(struct reader *reader)
     bool has_order = *word && strchr("<>=|", *word);
     reader->swapped = (*word == '<' || *word == '>') && *word != HOST_ORDER;
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++) {
-        for (size_t i = 0; i < COUNT_OF(*spellings); i++) {
+        for (size_t i = 0; i < COUNT_OF(*spellings) && spellings[dtype][i]; i++) {
             if (strcmp(word + has_order, spellings[dtype][i]) == 0) {
                 reader->array->dtype = (optrace_dtype)dtype;
                 return true;
@@ -364,6 +358,9 @@ static void print_header(struct text *text, const struct npy_array *array)
 
 bool ot_npy_write(const char *path, const struct npy_array *array)
 {
+    if (!spellings[array->dtype][0])
+        return ot_fail_with_hint(FAIL_DTYPE, "cast it to f32 first", "%s: NumPy has no %s", path,
+                                 ot_dtype_name(array->dtype));
     struct text header = {0};
     print_header(&header, array);
     size_t data_at = header.bytes.count;

@@ -120,7 +120,7 @@ static bool take_dtype(struct parser *parser, struct kernel_parameter *parameter
     }
     parameter->takes_any_dtype = true;
     if (is_scalar)
-        return refuse(parser, "in, out, inout or local, or a scalar's f32, f64, i32 or i64");
+        return refuse(parser, "in, out, inout or local, or a scalar's " DTYPE_SCALARS_IN_WORDS);
     return (parameter_is_tensor(parameter) && ot_token_after(parser->token).kind != TOKEN_WORD) ||
            refuse(parser, "a dtype such as f32");
 }

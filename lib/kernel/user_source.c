@@ -36,13 +36,7 @@ struct rewriter {
     struct text barriers; /* the functions and macros at which a whole group meets */
 };
 
-static const char *const c_types[DTYPE_COUNT] = {[OPTRACE_F32] = "float",
-                                                 [OPTRACE_F64] = "double",
-                                                 [OPTRACE_F16] = "half short ushort",
-                                                 [OPTRACE_I32] = "int uint",
-                                                 [OPTRACE_I64] = "long ulong",
-                                                 [OPTRACE_U8] = "char uchar",
-                                                 [OPTRACE_BOOL] = "char uchar bool"};
+static const char *const c_types[DTYPE_COUNT] = DTYPE_DECLARED_TYPES;
 
 static void copy_up_to(struct rewriter *rewriter, const char *end)
 {

@@ -1,6 +1,7 @@
 /* Each op copies what it sends to a host tensor, launches a host function, and copies what that has
  * received back. So it is traced, checked and replayed as those calls are. */
 #include "communicator.h"
+#include "dtype_list.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -107,9 +108,9 @@ optrace_status optrace_mpi_all_reduce(optrace_mpi_communicator communicator, opt
     struct op op = {.name = "all_reduce", .site = ENTER_CALLER_SITE()};
     if (begin(&op, communicator) && check_writable(t) && enter_device_of(&op, t) &&
         (reduction != MPI_OP_NULL || ot_mpi_fail("bad_argument", op.name, "'reduction' is null"))) {
-        /* MPI has no f16, and its arithmetic is f32 anyway. */
-        optrace_dtype dtype = optrace_dtype_of(t);
-        optrace_tensor stage = staged(&op, t, dtype == OPTRACE_F16 ? OPTRACE_F32 : dtype);
+        /* MPI has no encoded dtypes, such as f16, and their arithmetic is f32 anyway. */
+        static const optrace_dtype computed[DTYPE_COUNT] = DTYPE_COMPUTED;
+        optrace_tensor stage = staged(&op, t, computed[optrace_dtype_of(t)]);
         launch(&op, TRANSFER_ALL_REDUCE, stage, optrace_scalar_int(MPI_Op_c2f(reduction)));
         optrace_copy(t, stage);
     }

@@ -1,5 +1,6 @@
 /* The host functions that call MPI. Each runs on its stream's own thread, on host tensors. */
 #include "communicator.h"
+#include "dtype_list.h"
 
 #include <sched.h>
 #include <stdio.h>
@@ -14,19 +15,12 @@ enum { BUSY_POLLS = 200, NAP_NANOSECONDS = 50000 };
 /* In place of a dtype, for data that depends on a failure. */
 enum { FAILURE_TAG = 32767 };
 
-static const struct {
-    size_t bytes;
-    const char *name;
-} dtypes[] = {[OPTRACE_F32] = {4, "f32"},  [OPTRACE_F64] = {8, "f64"}, [OPTRACE_F16] = {2, "f16"},
-              [OPTRACE_I32] = {4, "i32"},  [OPTRACE_I64] = {8, "i64"}, [OPTRACE_U8] = {1, "u8"},
-              [OPTRACE_BOOL] = {1, "bool"}};
+static const size_t dtype_sizes[DTYPE_COUNT] = DTYPE_BYTES;
+static const char *const dtype_names[DTYPE_COUNT] = DTYPE_NAMES;
 
 static MPI_Datatype type_of(const optrace_argument *tensor)
 {
-    const MPI_Datatype types[] = {
-        [OPTRACE_F32] = MPI_FLOAT,   [OPTRACE_F64] = MPI_DOUBLE,  [OPTRACE_F16] = MPI_UINT16_T,
-        [OPTRACE_I32] = MPI_INT32_T, [OPTRACE_I64] = MPI_INT64_T, [OPTRACE_U8] = MPI_UINT8_T,
-        [OPTRACE_BOOL] = MPI_C_BOOL};
+    const MPI_Datatype types[DTYPE_COUNT] = DTYPE_MPI_TYPES;
     return types[tensor->dtype];
 }
 
@@ -121,7 +115,7 @@ static int send_copy(const optrace_invocation *call)
     struct communicator *communicator = call->user;
     const optrace_argument *src = call->arguments;
     int code = ot_mpi_await_outbox(&communicator->outbox, MOST_PARCEL_BYTES);
-    size_t bytes = (size_t)src->numel * dtypes[src->dtype].bytes;
+    size_t bytes = (size_t)src->numel * dtype_sizes[src->dtype];
     struct parcel *parcel = code == MPI_SUCCESS ? malloc(sizeof *parcel + bytes) : NULL;
     if (!parcel)
         return explain(call, code == MPI_SUCCESS ? MPI_ERR_NO_MEM : code);
@@ -155,7 +149,7 @@ static int receive(const optrace_invocation *call)
         return explain(call, code);
     MPI_Get_count(&status, MPI_BYTE, &count);
     snprintf(call->reason, call->reason_bytes, "rank %d sent %d bytes of %s, for %d elements of %s",
-             from, count, dtypes[status.MPI_TAG].name, (int)dst->numel, dtypes[dst->dtype].name);
+             from, count, dtype_names[status.MPI_TAG], (int)dst->numel, dtype_names[dst->dtype]);
     return MPI_ERR_COUNT;
 }
 

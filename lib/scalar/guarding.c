@@ -29,14 +29,14 @@ static struct scalar truncate_below(struct scalar_handler *inner, struct scalar 
 
 static struct scalar saturate(struct scalar_handler *inner, struct scalar value, optrace_dtype to)
 {
-    int64_t lowest = to == OPTRACE_I32 ? INT32_MIN : INT64_MIN;
+    int64_t lowest = dtype_lowest(to);
     struct scalar low = ot_scalar_literal(inner, value.type, (double)lowest);
     struct scalar high = ot_scalar_literal(inner, value.type, -(double)lowest);
     struct scalar result = truncate_below(inner, value, -(double)lowest, to);
     struct scalar too_low = APPLY(inner, LE, value, low);
     result = APPLY(inner, SELECT, too_low, whole(inner, to, lowest), result);
     struct scalar too_high = APPLY(inner, LE, high, value);
-    return APPLY(inner, SELECT, too_high, whole(inner, to, ~lowest), result);
+    return APPLY(inner, SELECT, too_high, whole(inner, to, dtype_highest(to)), result);
 }
 
 /* An i32 with the low byte of the saturated i64, to which vectors convert slowly. An f32 that is
@@ -51,10 +51,10 @@ static struct scalar low_byte(struct scalar_handler *inner, struct scalar value)
 static struct scalar cast(struct scalar_handler *handler, struct scalar value, optrace_dtype to)
 {
     struct scalar_handler *inner = inner_of(handler);
-    if (value.type == OPTRACE_F32 && to == OPTRACE_U8)
+    if (value.type == OPTRACE_F32 && dtype_is_integer(to) && dtype_bytes(to) == 1)
         value = low_byte(inner, value);
     else if (dtype_is_float(value.type) && dtype_is_integer(to))
-        value = saturate(inner, value, to == OPTRACE_I32 ? to : OPTRACE_I64);
+        value = saturate(inner, value, dtype_saturated(to));
     return inner->cast(inner, value, to);
 }
 
@@ -63,7 +63,7 @@ static struct scalar divide(struct scalar_handler *inner, enum primitive primiti
                             struct scalar b)
 {
     struct scalar traps = APPLY(inner, EQ, b, whole(inner, b.type, 0));
-    if (b.type != OPTRACE_U8) {
+    if (dtype_kind(b.type) == DTYPE_SIGNED) {
         struct scalar is_minus_one = APPLY(inner, EQ, b, whole(inner, b.type, -1));
         traps = APPLY(inner, OR, traps, is_minus_one);
     }
@@ -84,7 +84,7 @@ static struct scalar shift(struct scalar_handler *inner, enum primitive primitiv
     struct scalar fits = APPLY(inner, AND, is_positive, is_small);
     struct scalar limited = APPLY(inner, SELECT, fits, count, most);
     struct scalar result = inner->apply(inner, primitive, (struct scalar[]){a, limited});
-    bool keeps_sign = primitive == PRIMITIVE_SHR && a.type != OPTRACE_U8;
+    bool keeps_sign = primitive == PRIMITIVE_SHR && dtype_kind(a.type) == DTYPE_SIGNED;
     return keeps_sign ? result : APPLY(inner, SELECT, fits, result, zero);
 }
 

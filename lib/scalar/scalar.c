@@ -63,12 +63,11 @@ union number ot_reduction_identity(enum op op, optrace_dtype type)
     enum op_identity identity = ot_ops[op].identity;
     bool is_bound = identity == IDENTITY_LOWEST || identity == IDENTITY_HIGHEST;
     bool is_high = identity == IDENTITY_ONE || identity == IDENTITY_HIGHEST;
-    if (is_bound && type == OPTRACE_U8)
-        return (union number){.whole = is_high ? UINT8_MAX : 0};
-    double value = is_high;
-    if (is_bound && type != OPTRACE_BOOL)
-        value = is_high ? INFINITY : -INFINITY;
-    return ot_number_convert((union number){.real = value}, OPTRACE_F64, type);
+    if (!is_bound)
+        return ot_number_convert((union number){.whole = is_high}, OPTRACE_I64, type);
+    if (dtype_is_float(type))
+        return (union number){.real = is_high ? INFINITY : -INFINITY};
+    return (union number){.whole = is_high ? dtype_highest(type) : dtype_lowest(type)};
 }
 
 struct counting_handler {

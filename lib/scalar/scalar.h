@@ -23,7 +23,7 @@ struct primitive_info {
 
 extern const struct primitive_info ot_primitives[PRIMITIVE_COUNT];
 
-/* A value, in the terms of the handler that gave it. Only the loops have one of f16. */
+/* A value, in the terms of the handler that gave it. Only the loops have encoded ones. */
 struct scalar {
     optrace_dtype type;
     union {
@@ -35,7 +35,7 @@ struct scalar {
 struct scalar_handler {
     struct scalar (*constant)(struct scalar_handler *handler, optrace_dtype type,
                               union number value);
-    /* A cast to f16 rounds, and gives an f32. */
+    /* A cast to an encoded dtype, such as f16, rounds and gives the computed type. */
     struct scalar (*cast)(struct scalar_handler *handler, struct scalar value, optrace_dtype to);
     struct scalar (*apply)(struct scalar_handler *handler, enum primitive primitive,
                            const struct scalar *operands);
@@ -45,6 +45,7 @@ struct scalar_handler {
 typedef struct scalar scalar_formula(struct scalar_handler *handler, optrace_dtype type,
                                      const struct scalar *operands);
 
+/* A reduction's formula combines two partial results. */
 extern scalar_formula *const ot_formulas[OP_COUNT];
 
 #define APPLY(handler, primitive, ...) \

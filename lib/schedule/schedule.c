@@ -10,7 +10,7 @@ static bool may_add_floats(const struct nest *nest, const struct value *reductio
 {
     for (int k = 0; k < reduction->operand_count; k++)
         if (dtype_is_float(nest_value(nest, reduction->operands[k])->type))
-            return reduction->code == OP_SUM || reduction->code == OP_REDUCE;
+            return ot_ops[reduction->code].adds || reduction->code == OP_REDUCE;
     return false;
 }
 
@@ -50,7 +50,7 @@ static void choose_accumulators(struct chooser *chooser)
         chosen->accumulators =
             count_accumulators(chooser, value, size_hint(nest->length) / sharers);
         const struct value *term = nest_value(nest, value->operands[0]);
-        chosen->takes_product = value->code == OP_SUM && dtype_is_float(value->type) &&
+        chosen->takes_product = ot_ops[value->code].adds && dtype_is_float(value->type) &&
                                 term->kind == VALUE_APPLY && term->code == PRIMITIVE_MUL &&
                                 nest->values[value->operands[0]].uses == 1;
         chosen->has_subtotals =

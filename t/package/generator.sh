@@ -9,7 +9,7 @@ cat >good.ops <<'END'
 op:      cube_plus
 args:    tensor a, tensor b
 returns: tensor
-kind:    pointwise
+class:   pointwise
 rule:    promote
 kernel:  a * a * a + b
 since:   9.9
@@ -61,9 +61,9 @@ refuses 'a line with no key' 's/^rule:/rule/' 7 "expected 'key: value'"
 refuses 'a repeated key' '10s/$/~since: 0.1/' 11 "'since' is given twice"
 refuses 'an unknown key' 's/^rule:/ruler:/' 7 "unknown key 'ruler'"
 refuses 'a missing key' '/^since/d' 3 "the key 'since' is missing"
-refuses "a missing key of the op's kind" '/^kernel/d' 3 "the key 'kernel' is missing"
+refuses "a missing key of the op's class" '/^kernel/d' 3 "the key 'kernel' is missing"
 refuses 'a key of another kind' '10s/$/~order: wait/' 11 "a pointwise op takes no 'order'"
-refuses 'an unknown kind' 's/pointwise/pointless/' 6 "'pointless' is no kind"
+refuses 'an unknown class' 's/pointwise/pointless/' 6 "'pointless' is no class"
 refuses 'a name that C cannot take' 's/cube_plus/cube-plus/' 3 "'cube-plus' is no lower-case C name"
 refuses 'a second op of one name' '' 3 "'cube_plus' is already defined at good.ops:3" good.ops
 refuses 'a bad version' 's/9[.]9/soon/' 9 'expected a version'
@@ -75,9 +75,9 @@ refuses 'an unknown result type' '5s/tensor/matrix/' 5 "unknown type 'matrix'"
 refuses 'a result that is no tensor' '5s/tensor/int/' 5 'a pointwise op returns a tensor'
 refuses 'an operand that is no tensor' 's/tensor b/int b/' 4 'a pointwise op takes 1 to'
 refuses "a reduction's rule elsewhere" 's/promote/position/' 7 "the rule 'position' is for"
-refuses 'a reduction with no axis' 's/pointwise/reduction~identity: zero/' 4 \
+refuses 'a reduction with no axis' 's/pointwise/reduction~identity: zero/; s/^kernel/combine/' 4 \
     'a reduction takes a tensor and an int'
-refuses 'a write to no argument' 's/pointwise/primitive/; /^rule/d; s/^kernel.*/writes: c/' 7 \
+refuses 'a write to no argument' 's/^class.*/kind: primitive/; /^rule/d; s/^kernel.*/writes: c/' 7 \
     "no handle argument is named 'c'"
 refuses 'an unknown name in a formula' '8s/+ b/+ c/' 8 "unknown name 'c'"
 refuses 'an unknown function' '8s/+ b/+ cube(b)/' 8 "unknown function 'cube'"
@@ -85,4 +85,58 @@ refuses 'a wrong number of operands' '8s/+ b/+ fabs(a, b)/' 8 "'fabs' takes 1"
 refuses 'an unused operand' '8s/+ b//' 8 "'b' is never used"
 refuses 'an open parenthesis' '8s/+ b/+ (b/' 8 "expected ')'"
 refuses 'a missing operand' '8s/+ b/+ b +/' 8 'expected a value'
+refuses 'a variant with no formula beside it' \
+    's/pointwise/reduction~identity: zero~element_int: a/; s/^kernel/combine/; s/tensor b/int axis/' \
+    8 "the key 'element' is missing"
+refuses 'a search that cannot be split' \
+    's/pointwise/reduction~identity: lowest/; s/^kernel/combine/; s/tensor b/int axis/; s/promote/position/' \
+    3 "'extreme' must name an earlier reduction"
+
+# generate_with_rows SED-SCRIPT: the rows that added.sh runs on the device, after an edit.
+generate_with_rows() {
+    rm -rf out gen && cp -R "$top_srcdir/gen" gen && chmod -R u+w gen || return
+    sed "$1" "$top_srcdir/t/package/added.table" >>gen/dtypes.table
+    "$PERL" gen/optrace-gen out "$top_srcdir/include/optrace.h.in" gen/table/*.ops \
+        "$top_srcdir/t/package/added.ops"
+}
+
+cat >rows.c <<'END'
+#include "core/dtype.h"
+#include "core/op.h"
+
+#include <string.h>
+
+int main(void)
+{
+    const char *safetensors[] = DTYPE_SAFETENSORS_NAMES, *npy[][3] = DTYPE_NPY_NAMES;
+    const int dlpack[] = DTYPE_DLPACK_CODES;
+    const struct op_info *op = &ot_ops[OP_SUM_OF_SQUARES];
+    return !(dtype_bytes(OPTRACE_BF16) == 2 && dtype_computed(OPTRACE_BF16) == OPTRACE_F32 &&
+             dtype_promote(OPTRACE_BF16, OPTRACE_F16) == OPTRACE_F32 &&
+             dtype_promote(OPTRACE_U8, OPTRACE_I8) == OPTRACE_I16 &&
+             dtype_lowest(OPTRACE_I8) == -128 && dtype_highest(OPTRACE_I8) == 127 &&
+             !strcmp(safetensors[OPTRACE_BF16], "BF16") && dlpack[OPTRACE_BF16] == 4 &&
+             !strcmp(npy[OPTRACE_I8][0], "i1") && !npy[OPTRACE_BF16][0] &&
+             op->op_class == CLASS_REDUCTION && op->adds && op->has_element &&
+             ot_ops[op->element].op_class == CLASS_POINTWISE);
+}
+END
+
+describes_rows() {
+    $CC -std=c11 -Iout -I"$top_srcdir/lib" rows.c out/op_info.c -o rows && ./rows
+}
+
+check 'the tables take new dtypes and reductions' generate_with_rows ''
+check 'a row yields a constant' contains out/optrace.h 'OPTRACE_BF16 = '
+check "it yields the kernels' conversions" contains out/snippets.c 'ot_bf16_encode'
+check 'sizes, limits, promotions and names follow from the rows' describes_rows
+
+# row_is_refused SED-SCRIPT MESSAGE
+row_is_refused() {
+    ! generate_with_rows "$1" 2>stderr && grep "dtypes.table:[0-9]*: error: $2" stderr && test ! -e out
+}
+
+check 'it refuses a narrow float with no decoding' row_is_refused '/^decode/d' "the key 'decode' is missing"
+check 'it refuses an odd size' row_is_refused '/^bytes/s/2/3/' 'expected 1, 2, 4 or 8'
+check 'it refuses a second dtype of one name' row_is_refused 's/i16/i32/' "'i32' is already defined"
 done_testing

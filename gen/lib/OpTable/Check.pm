@@ -5,16 +5,19 @@ use 5.014;
 use warnings;
 
 use OpTable::Formula;
-use OpTable::Types qw(argument_type result_type parameter_names);
+use OpTable::Reader qw(fault);
+use OpTable::Types  qw(argument_type result_type parameter_names);
 
 my %CHOICES = (
-    kind     => [qw(pointwise reduction primitive composite view stream scope host size function formula)],
+    class    => [qw(pointwise reduction gather product view)],
+    kind     => [qw(primitive composite stream scope host size function formula)],
     rule     => [qw(promote number power float compare select logical bits integer accumulate position)],
     identity => [qw(zero one lowest highest)],
     order    => [
         qw(switch parallel record wait wait_stream synchronize_current synchronize_stream
           synchronize_event synchronize_device query_stream query_event)
     ],
+    bad_index   => [qw(fails pads)],
     result      => [qw(unwritten borrowed)],
     header      => [qw(opencl cuda dlpack)],
     export      => ['no'],
@@ -22,13 +25,17 @@ my %CHOICES = (
     when_failed => ['runs'],
     in_function => [qw(ignored repeated breaks)],
 );
-my @FORMULA_KEYS = qw(kernel kernel_int kernel_bool);
+
+# An op of one of these classes needs no kind, and then has that of its class.
+my @KIND_CLASSES = qw(pointwise reduction view);
 my @REQUIRED     = qw(op returns kind since summary);
-my %REQUIRED_FOR = ( pointwise => [qw(args rule kernel)], reduction => [qw(args rule kernel identity)] );
+my %REQUIRED_FOR = ( pointwise => [qw(args rule kernel)], reduction => [qw(args rule combine identity)] );
 my %OPTIONAL_FOR = (
-    pointwise => \@FORMULA_KEYS,
-    reduction => \@FORMULA_KEYS,
-    primitive => [qw(writes any_device order result)],
+    pointwise => [ 'class', variants('kernel') ],
+    reduction => [ qw(class extreme), variants('element'), variants('combine') ],
+    view      => ['class'],
+    primitive => [qw(class bad_index writes any_device order result)],
+    formula   => ['class'],
     stream    => [qw(order frees result when_failed)],
     scope     => [qw(order when_failed)],
     host      => [qw(frees result when_failed)],
@@ -37,25 +44,21 @@ my %OPTIONAL_FOR = (
 my $MOST_OPERANDS   = 3;
 my $MOST_PARAMETERS = 12;
 
-sub choices { my ($key) = @_; return @{ $CHOICES{$key} }; }
-
-sub fault {
-    my ( $stanza, $key, $message ) = @_;
-    my $line = $stanza->{lines}{$key} // $stanza->{line};
-    die "$stanza->{file}:$line: error: $message\n";
-}
+sub choices  { my ($key) = @_; return @{ $CHOICES{$key} }, $key eq 'kind' ? @KIND_CLASSES : (); }
+sub variants { my ($key) = @_; return $key, "${key}_int", "${key}_bool"; }
 
 sub check_keys {
     my ($stanza) = @_;
     my $values   = $stanza->{values};
     my @keys     = sort { $stanza->{lines}{$a} <=> $stanza->{lines}{$b} } keys %{$values};
-    my %known    = map { $_ => 1 } @REQUIRED, qw(args doc writes any_device frees twin), @FORMULA_KEYS, keys %CHOICES;
+    my %known    = map { $_ => 1 } @REQUIRED, qw(args doc twin), keys %CHOICES, map { @{$_} } values %OPTIONAL_FOR;
     for my $key (@keys) {
         $known{$key} or fault( $stanza, $key, "unknown key '$key'" );
         my $choices = $CHOICES{$key} or next;
         next if grep { $_ eq $values->{$key} } @{$choices};
         fault( $stanza, $key, "'$values->{$key}' is no $key; use one of: @{$choices}" );
     }
+    $values->{kind} //= $_ for grep { $_ eq ( $values->{class} // q{} ) } @KIND_CLASSES;
     my $kind     = $values->{kind} // q{};
     my @required = ( @REQUIRED, @{ $REQUIRED_FOR{$kind} // [] } );
     exists $values->{$_} or fault( $stanza, $_, "the key '$_' is missing" ) for @required;
@@ -110,14 +113,41 @@ sub formula_operands {
     return map { $_->{name} } @{ $op->{args} };
 }
 
+# Gives the code for each of a key's variants that the stanza has: { any, int, bool }.
 sub compile_formulas {
-    my ( $stanza, $op, $primitives ) = @_;
-    my @operands = formula_operands( $stanza, $op );
-    for my $key ( grep { defined $op->{$_} } @FORMULA_KEYS ) {
-        $op->{code}{$key} = eval { OpTable::Formula::compile( $op->{$key}, \@operands, $primitives ) }
+    my ( $stanza, $base, $primitives, @operands ) = @_;
+    my ( $values, %code ) = $stanza->{values};
+    for my $key ( grep { defined $values->{$_} } variants($base) ) {
+        defined $values->{$base} or fault( $stanza, $key, "the key '$base' is missing" );
+        my $variant = $key =~ /_(\w+)/x ? $1 : 'any';
+        $code{$variant} = eval { OpTable::Formula::compile( $values->{$key}, \@operands, $primitives ) }
           or fault( $stanza, $key, $@ =~ s/\n\z//xr );
     }
-    return;
+    return %code ? \%code : ();
+}
+
+# A reduction's `element` becomes a pointwise op of the library's own, which is recorded before it.
+sub element_of {
+    my ( $stanza, $op, $primitives ) = @_;
+    my $code = compile_formulas( $stanza, 'element', $primitives, 'a' ) or return;
+    return {
+        ( map { $_ => $op->{$_} } qw(returns since file) ),
+        op    => "$op->{op}_element",
+        args  => [ $op->{args}[0] ],
+        class => 'pointwise',
+        kind  => 'pointwise',
+        rule  => 'promote',
+        code  => $code,
+    };
+}
+
+sub check_extreme {
+    my ( $stanza, $stanzas ) = @_;
+    my $values = $stanza->{values};
+    return if $values->{kind} ne 'reduction' || ( $values->{rule} ne 'position' && !$values->{extreme} );
+    my $other = $stanzas->{ $values->{extreme} // q{} };
+    return if $other && $other->{values}{combine} && $other->{values}{identity} eq $values->{identity};
+    return fault( $stanza, 'extreme', q{'extreme' must name an earlier reduction with the same identity} );
 }
 
 # The twin takes an optrace_sym wherever the op takes one of the numbers named.
@@ -144,9 +174,13 @@ sub check_table {
         my %op = ( %{ $stanza->{values} }, args => parse_arguments($stanza) );
         $op{exported} = !$op{export};
         check_signature( $stanza, \%op );
-        compile_formulas( $stanza, \%op, $primitives ) if defined $op{kernel};
+        check_extreme( $stanza, \%first );
         $op{file} = $stanza->{file};
-        for my $new ( \%op, $op{twin} ? twin_of( $stanza, \%op ) : () ) {
+        for my $key ( grep { defined $op{$_} } qw(kernel combine) ) {
+            $op{code} = compile_formulas( $stanza, $key, $primitives, formula_operands( $stanza, \%op ) );
+        }
+        $op{element} = element_of( $stanza, \%op, $primitives );
+        for my $new ( \%op, $op{element} // (), $op{twin} ? twin_of( $stanza, \%op ) : () ) {
             my $earlier = $first{ $new->{op} };
             fault( $stanza, 'op', "'$new->{op}' is already defined at $earlier->{file}:$earlier->{line}" ) if $earlier;
             $first{ $new->{op} } = $stanza;

@@ -4,7 +4,16 @@ package OpTable::Reader;
 use 5.014;
 use warnings;
 
+use Exporter qw(import);
+our @EXPORT_OK = qw(fault read_stanzas);
+
 use OpTable::Files qw(slurp);
+
+sub fault {
+    my ( $stanza, $key, $message ) = @_;
+    my $line = $stanza->{lines}{$key} // $stanza->{line};
+    die "$stanza->{file}:$line: error: $message\n";
+}
 
 # Gives hashes of { file, line, values => { key => text }, lines => { key => line } }.
 sub read_stanzas {

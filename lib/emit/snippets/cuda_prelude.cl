@@ -23,6 +23,9 @@ static_assert(sizeof(long) == 8, "long must have 64 bits");
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 #define ROLLED _Pragma("unroll 1")
 #define UNROLLED _Pragma("unroll")
+#define as_float(value) __uint_as_float(value)
+#define as_uint(value) __float_as_uint(value)
+#define convert_ushort(value) ((ushort)(value))
 #define convert_uint(value) ((uint)(value))
 #define convert_long(value) ((long)(value))
 #define convert_ulong(value) ((ulong)(value))
@@ -31,16 +34,4 @@ static_assert(sizeof(long) == 8, "long must have 64 bits");
 template <typename T> struct alignas(sizeof(T) < 8 ? 4 * sizeof(T) : 16) ot_four { T lanes[4]; };
 #define LOAD_FOUR(T, to, from) { ot_four<T> four = *(const ot_four<T> *)(from); EACH(l, 4) to[l] = four.lanes[l]; }
 #define STORE_FOUR(T, from, to) { ot_four<T> four = {{from[0], from[1], from[2], from[3]}}; *(ot_four<T> *)(to) = four; }
-
-/* Without __CUDA_ARCH__, this is nvcc's host pass or a test's emulation. */
-#ifdef __CUDA_ARCH__
-INLINE float ot_from_half(ushort bits) { float value; asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits)); return value; }
-INLINE ushort ot_to_half(float value) { ushort bits; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); return bits; }
-#elif defined __CUDACC__
-INLINE float ot_from_half(ushort bits);
-INLINE ushort ot_to_half(float value);
-#else
-#define ot_from_half standin_from_half
-#define ot_to_half standin_to_half
-#endif
 #endif

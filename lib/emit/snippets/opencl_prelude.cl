@@ -44,7 +44,4 @@
 #define PREFETCH(address)
 #define PREFETCH_FAR(address)
 #endif
-
-INLINE float ot_from_half(ushort bits) { return vload_half(0, (const half *)&bits); }
-INLINE ushort ot_to_half(float value) { ushort bits; vstore_half_rte(value, 0, (half *)&bits); return bits; }
 #endif

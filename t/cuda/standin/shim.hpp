@@ -65,7 +65,7 @@ static inline int __float_as_int(float x) { return standin_bits<int>(x); }
 static inline unsigned __float_as_uint(float x) { return standin_bits<unsigned>(x); }
 
 // Half precision, from its definition. A float's fraction is 13 bits longer.
-static inline float standin_from_half(unsigned short bits)
+static inline float standin_f16_decode(unsigned short bits)
 {
     unsigned exponent = bits >> 10 & 31, fraction = bits & 1023;
     float size = exponent == 0    ? fraction * 0x1p-24f
@@ -74,7 +74,7 @@ static inline float standin_from_half(unsigned short bits)
     return bits >> 15 ? -size : size;
 }
 
-static inline unsigned short standin_to_half(float value)
+static inline unsigned short standin_f16_encode(float value)
 {
     unsigned bits = __float_as_uint(value), sign = bits >> 16 & 0x8000;
     float size = __builtin_fabsf(value);

@@ -6,18 +6,18 @@ use warnings;
 
 use OpTable::Files qw(banner);
 
-my %CONDITIONS = ( kernel_bool => 'type == OPTRACE_BOOL', kernel_int => '!dtype_is_float(type)' );
+my %CONDITIONS = ( bool => 'type == OPTRACE_BOOL', int => '!dtype_is_float(type)' );
 
 sub function {
     my ($op) = @_;
     my $text = "static struct scalar formula_$op->{op}(struct scalar_handler *handler, optrace_dtype type,\n"
       . "    const struct scalar *operands)\n{\n    (void)type;\n";
-    for my $key ( grep { $op->{code}{$_} } qw(kernel_bool kernel_int) ) {
+    for my $key ( grep { $op->{code}{$_} } qw(bool int) ) {
         $text .= "    if ($CONDITIONS{$key}) {\n";
         $text .= "        $_\n" for @{ $op->{code}{$key} };
         $text .= "    }\n";
     }
-    $text .= "    $_\n" for @{ $op->{code}{kernel} };
+    $text .= "    $_\n" for @{ $op->{code}{any} };
     return "$text}\n\n";
 }
 

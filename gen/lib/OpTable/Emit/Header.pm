@@ -4,8 +4,7 @@ package OpTable::Emit::Header;
 use 5.014;
 use warnings;
 
-use File::Basename qw(dirname);
-use Text::Wrap     qw(wrap);
+use Text::Wrap qw(wrap);
 
 use OpTable::Files qw(slurp);
 use OpTable::Types qw(prototype_of folded_declaration description_of header_of section_of);
@@ -26,15 +25,15 @@ sub header {
         $section = $op->{file};
         $text .= folded( '/* ' . description_of($op) ) . " */\n" . folded_declaration( prototype_of($op) . q{;}, 100 ) . "\n\n";
     }
-    return slurp($template) =~ s/\@PROTOTYPES\@\n/$text/xr;
+    return $template =~ s/\@PROTOTYPES\@\n/$text/xr;
 }
 
-# The other templates lie beside that of optrace.h.
+# $template is the text of optrace.h's. The others lie in $folder.
 sub files {
-    my ( $ops, $template ) = @_;
+    my ( $ops, $template, $folder ) = @_;
     my %ops_in = ( 'optrace.h' => [] );
     push @{ $ops_in{ header_of($_) } }, $_ for grep { $_->{exported} } @{$ops};
-    return map { $_ => header( $ops_in{$_}, $_ eq 'optrace.h' ? $template : dirname($template) . "/$_.in" ) } keys %ops_in;
+    return map { $_ => header( $ops_in{$_}, $_ eq 'optrace.h' ? $template : slurp("$folder/$_.in") ) } keys %ops_in;
 }
 
 1;

@@ -9,6 +9,8 @@ use OpTable::Files qw(banner);
 use OpTable::Types;
 use OpTable::Values qw(form_of is_plain_data);
 
+my @CHOSEN = qw(kind rule identity bad_index order result in_function);
+
 sub enum {
     my ( $name, @members ) = @_;
     return "enum $name {\n" . join( q{}, map { "    \U$_\E,\n" } @members ) . "};\n\n";
@@ -35,8 +37,12 @@ sub has_text_form {
 sub description {
     my ($op) = @_;
     my @fields = ( qq{.name = "$op->{op}"}, ".returns = TYPE_\U$op->{returns}" );
-    push @fields, map { ".$_ = \U${_}_$op->{$_}" } grep { $op->{$_} } qw(kind rule identity order result in_function);
+    push @fields, map { ".$_ = \U${_}_$op->{$_}" } grep { $op->{$_} } @CHOSEN;
     push @fields, ".base = OP_\U$op->{base}{op}", '.is_twin = true' if $op->{base};
+    push @fields, ".op_class = CLASS_\U$op->{class}" if $op->{class};
+    push @fields, ".extreme = OP_\U$op->{extreme}"   if $op->{extreme};
+    push @fields, ".element = OP_\U$op->{element}{op}", '.has_element = true' if $op->{element};
+    push @fields, '.adds = true' if ( $op->{combine} // q{} ) =~ /\A(?:a\s*[+]\s*b|b\s*[+]\s*a)\z/x;
     push @fields, '.exported = true' if $op->{exported};
     push @fields, '.has_text_form = true' if has_text_form($op);
     my @args = map {
@@ -52,7 +58,7 @@ sub files {
     my $list = banner() . "#ifndef OT_OP_LIST_H\n#define OT_OP_LIST_H\n\n";
     $list .= enum( 'op', map { "OP_$_" } ( map { $_->{op} } @{$ops} ), 'count' );
     $list .= enum( 'op_type', map { "TYPE_$_" } OpTable::Types::all_names() );
-    for my $key (qw(kind rule identity order result in_function)) {
+    for my $key ( 'class', @CHOSEN ) {
         $list .= enum( "op_$key", map { "${key}_$_" } 'none', OpTable::Check::choices($key) );
     }
     my $info = banner() . qq{#include "core/op.h"\n\nconst struct op_info ot_ops[OP_COUNT] = \{\n};

@@ -4,7 +4,6 @@ package OpTable::Emit::Manual;
 use 5.014;
 use warnings;
 
-use File::Basename qw(dirname);
 use Pod::Man;
 
 use OpTable::Files qw(slurp);
@@ -111,10 +110,10 @@ sub page {
 }
 
 sub files {
-    my ( $ops, $overview, $header ) = @_;
+    my ( $ops, $overview, $header, $folder ) = @_;
     my @exported = grep { $_->{exported} } @{$ops};
-    return page( 'optrace', overview( \@exported, slurp($overview), slurp($header) ) ),
-      mpi_pages( slurp( dirname($header) . '/optrace_mpi.h' ) ),
+    return page( 'optrace', overview( \@exported, slurp($overview), $header ) ),
+      mpi_pages( slurp("$folder/optrace_mpi.h") ),
       map { page( "optrace_$_->{op}", pod( $_, \@exported ) ) } @exported;
 }
 

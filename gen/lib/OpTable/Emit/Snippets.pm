@@ -1,7 +1,7 @@
 package OpTable::Emit::Snippets;
 
-# snippets.c: the kernel source files under lib/emit/, without their comments, and cut where a
-# use fills something in.
+# snippets.c: the kernel source files under lib/emit/ and the dtypes' conversions, without their
+# comments, and cut where a use fills something in.
 use 5.014;
 use warnings;
 
@@ -13,8 +13,8 @@ use OpTable::Files qw(banner slurp);
 my %BLANKS = ( number => 'TYPE', N => 'SUFFIX', map { $_ => $_ } qw(NAME LANES ROWS VECTORS) );
 
 sub entry {
-    my ( $name, $path ) = @_;
-    my $source = slurp($path) =~ s{/[*].*?[*]/|//[^\n]*}{}gsxr;
+    my ( $name, $source ) = @_;
+    $source =~ s{/[*].*?[*]/|//[^\n]*}{}gsx;
     $source = join q{}, map { s/\s*\z/\n/xr } grep { /\S/x } split /\n/x, $source;
     my @parts = split /(number|NAME|LANES|ROWS|VECTORS|(?<=[a-z0-9])N)/x, $source;
     my ( $text, @pieces ) = (q{});
@@ -30,9 +30,9 @@ sub entry {
 }
 
 sub files {
-    my ($paths) = @_;
-    my %path_of = map { basename( $_, '.cl' ) => $_ } grep { /[.]cl\z/x } @{$paths};
-    my $entries = join q{}, map { entry( $_, $path_of{$_} ) } sort keys %path_of;
+    my ( $paths, %sources ) = @_;
+    $sources{ basename( $_, '.cl' ) } = slurp($_) for grep { /[.]cl\z/x } @{$paths};
+    my $entries = join q{}, map { entry( $_, $sources{$_} ) } sort keys %sources;
     my $text    = banner() . qq{#include "emit/snippet.h"\n\nconst struct snippet ot_snippets[] = \{\n$entries\};\n\n};
     $text .= "const size_t ot_snippet_count = COUNT_OF(ot_snippets);\n";
     return ( 'snippets.c' => $text . 'const char ot_snippets_digest[] = "' . md5_hex($entries) . qq{";\n} );

@@ -4,8 +4,8 @@
 struct __half {
     unsigned short bits;
     __half() = default;
-    __half(float value) : bits(standin_to_half(value)) {}
-    operator float() const { return standin_from_half(bits); }
+    __half(float value) : bits(standin_f16_encode(value)) {}
+    operator float() const { return standin_f16_decode(bits); }
 };
 typedef __half half;
 

@@ -1,1 +1,0 @@
-INLINE floatN ot_from_halfN(ushortN bits) { return vload_halfN(0, (const half *)&bits); }
