@@ -21,77 +21,71 @@ sub native_typedefs {
       map { "typedef struct $NATIVE_STRUCTS{$_} *$_;\n" } sort keys %NATIVE_STRUCTS;
 }
 
-# c: its parameters, with NAME for the argument's name. handle: the object that it resolves to.
-# check: a condition that sets the error when it fails.
-my %ARGUMENTS = (
-    tensor => { c => ['optrace_tensor NAME'], handle => 'tensor' },
-    stream => { c => ['optrace_stream NAME'], handle => 'stream', may_be_optional => 1 },
-    event  => { c => ['optrace_event NAME'],  handle => 'event' },
-    scope  => { c => ['optrace_scope NAME'] },
-    int    => { c => ['int NAME'] },
-    bool   => { c => ['bool NAME'] },
-    int64  => { c => ['int64_t NAME'] },
-    double => { c => ['double NAME'] },
-    dtype  => { c => ['optrace_dtype NAME'], check => 'ot_check_dtype(NAME)' },
-    shape  => { c => [ 'int rank', 'const int64_t *NAME' ], check => 'ot_check_list(rank, NAME, "NAME")' },
-    axes   => { c => [ 'int rank', 'const int *NAME' ],     check => 'ot_check_list(rank, NAME, "NAME")' },
+# An argument's type is one of these, with a C type as its value:
+#   value     passed as it is
+#   pointer   the address of one object, which the call reads or keeps
+#   out       the address of one object, which the call writes
+#   string    text that ends in a zero
+#   list      an array, whose length is the int parameter before it, named by `length`
+#   buffer    memory, whose size is the parameter `bytes` after it
+#   callback  a function; with `user`, a parameter of that name follows and is passed back to it
+# `written` marks a list or a buffer that the call fills. `may_be_optional` lets a stanza say that it
+# may be null. `handle` is the object that the wrapper resolves it to, and `check` a condition that
+# sets the error when it fails. NAME stands for the argument's name.
+my $NOT_NULL     = 'ot_check_pointer(NAME, "NAME")';
+my $HAS_FUNCTION = '(NAME || ot_check_pointer(NULL, "NAME"))';
+my $HAS_BYTES    = "(bytes == 0 || $NOT_NULL)";
+my $HAS_ITEMS    = 'ot_check_list(rank, NAME, "NAME")';
+my %ARGUMENTS    = (
+    ( map { $_ => { value => $_ } } qw(int bool double), keys %NATIVE_STRUCTS ),
+    ( map { $_ => { value => "optrace_$_" } } qw(scope expr formula_style) ),
+    ( map { $_ => { value => "optrace_$_", check  => "ot_check_$_(NAME)" } } qw(dtype access race_policy) ),
+    ( map { $_ => { value => "optrace_$_", handle => $_ } } qw(tensor event function) ),
+    stream      => { value => 'optrace_stream', handle => 'stream', may_be_optional => 1 },
+    user_kernel => { value => 'optrace_kernel', handle => 'kernel' },
+    sym         => { value => 'optrace_sym',    check  => 'ot_check_sym(NAME, "NAME")' },
+    int64       => { value => 'int64_t' },
+    byte_count  => { value => 'size_t' },
+
+    ( map { $_ => { pointer => 'const void' } } qw(pointer call_site) ),
+    address          => { pointer => 'void' },
+    expr_call        => { pointer => 'const optrace_expr_call' },
+    dlpack           => { pointer => 'DLManagedTensor',                 check => $NOT_NULL },
+    dlpack_versioned => { pointer => 'struct DLManagedTensorVersioned', check => $NOT_NULL },
+    offset_out       => { out     => 'size_t' },
+    string           => { string  => 'const char', check => $NOT_NULL, may_be_optional => 1 },
+
+    shape   => { list => 'int64_t',      length => 'rank', check => $HAS_ITEMS },
+    axes    => { list => 'int',          length => 'rank', check => $HAS_ITEMS },
+    syms    => { list => 'optrace_sym',  length => 'rank', check => 'ot_check_syms(rank, NAME, "NAME")' },
+    exprs   => { list => 'optrace_expr', length => 'rank' },
     tensors => {
-        c               => [ 'int count', 'const optrace_tensor *NAME' ],
+        list            => 'optrace_tensor',
+        length          => 'count',
         check           => 'ot_check_tensors(count, NAME, "NAME")',
         may_be_optional => 1,
     },
-    string => {
-        c               => ['const char *NAME'],
-        check           => 'ot_check_pointer(NAME, "NAME")',
-        may_be_optional => 1,
-    },
-    bytes_in => {
-        c     => [ 'const void *NAME', 'size_t bytes' ],
-        check => '(bytes == 0 || ot_check_pointer(NAME, "NAME"))',
-    },
-    bytes_out => {
-        c     => [ 'void *NAME', 'size_t bytes' ],
-        check => '(bytes == 0 || ot_check_pointer(NAME, "NAME"))',
-    },
-    sym      => { c => ['optrace_sym NAME'], check => 'ot_check_sym(NAME, "NAME")' },
-    syms     => { c => [ 'int rank', 'const optrace_sym *NAME' ], check => 'ot_check_syms(rank, NAME, "NAME")' },
-    function => { c => ['optrace_function NAME'], handle => 'function' },
-    body     => { c => ['optrace_body *NAME'],    check  => '(NAME || ot_check_pointer(NULL, "NAME"))' },
+    tensors_in  => { list => 'optrace_tensor', length => 'inputs' },
+    tensors_out => { list => 'optrace_tensor', length => 'outputs', written => 1 },
+    ( map { $_ => { list => 'optrace_tensor', length => 'NAME_count' } } qw(views_in views_out) ),
 
-    # The implementation checks these, since it has results to make null when one is bad.
-    branch     => { c => ['optrace_body *NAME'] },
-    predicate  => { c => ['optrace_tensor NAME'] },
-    values_in  => { c => ['const optrace_value *NAME'] },
-    values_out => { c => ['optrace_value *NAME'] },
-    pointer    => { c => ['const void *NAME'] },
-    byte_count => { c => ['size_t NAME'] },
+    bytes_in  => { buffer => 'void', check   => $HAS_BYTES },
+    bytes_out => { buffer => 'void', check   => $HAS_BYTES, written => 1 },
+    text_out  => { buffer => 'char', written => 1 },
 
-    ( map { $_ => { c => ["$_ NAME"] } } keys %NATIVE_STRUCTS ),
-    dlpack     => { c => ['DLManagedTensor *NAME'], check => 'ot_check_pointer(NAME, "NAME")' },
-    address    => { c => ['void *NAME'] },
-    offset_out => { c => ['size_t *NAME'] },
-    access     => { c => ['optrace_access NAME'], check => 'ot_check_access(NAME)' },
+    body           => { callback => 'optrace_body',            check           => $HAS_FUNCTION },
+    formula        => { callback => 'optrace_formula',         may_be_optional => 1 },
+    callback       => { callback => 'optrace_launch_callback', user            => 1, check => $HAS_FUNCTION },
+    expr_handler   => { callback => 'optrace_expr_handler',    user            => 1, check => $HAS_FUNCTION },
+    state_callback => { callback => 'optrace_state_callback',  user            => 1 },
+    race_handler   => { callback => 'optrace_race_handler',    user            => 1 },
 
-    dlpack_versioned => { c => ['struct DLManagedTensorVersioned *NAME'], check => 'ot_check_pointer(NAME, "NAME")' },
-
-    expr          => { c => ['optrace_expr NAME'] },
-    exprs         => { c => [ 'int rank', 'const optrace_expr *NAME' ] },
-    expr_call     => { c => ['const optrace_expr_call *NAME'] },
-    expr_handler  => { c => [ 'optrace_expr_handler *NAME', 'void *user' ], check => '(NAME || ot_check_pointer(NULL, "NAME"))' },
-    formula       => { c => ['optrace_formula *NAME'], may_be_optional => 1 },
-    formula_style => { c => ['optrace_formula_style NAME'] },
-    tensors_in    => { c => [ 'int inputs', 'const optrace_tensor *NAME' ] },
-    tensors_out   => { c => [ 'int outputs', 'optrace_tensor *NAME' ] },
-    text_out      => { c => [ 'char *NAME', 'size_t bytes' ] },
-
-    user_kernel => { c => ['optrace_kernel NAME'], handle => 'kernel' },
-    callback    => { c => [ 'optrace_launch_callback *NAME', 'void *user' ], check => '(NAME || ot_check_pointer(NULL, "NAME"))' },
-    call_site   => { c => ['const void *NAME'] },
-    ( map { $_ => { c => [ 'int NAME_count', 'const optrace_tensor *NAME' ] } } qw(views_in views_out) ),
-
-    state_callback => { c => [ 'optrace_state_callback *NAME', 'void *user' ] },
-    race_policy  => { c => ['optrace_race_policy NAME'], check => 'ot_check_race_policy(NAME)' },
-    race_handler => { c => [ 'optrace_race_handler *NAME', 'void *user' ] },
+    # The implementation checks these, since it has results to make null when one is bad. The lengths
+    # of the lists are other arguments, or the function's own.
+    branch     => { callback => 'optrace_body' },
+    predicate  => { value    => 'optrace_tensor' },
+    values_in  => { list     => 'optrace_value' },
+    values_out => { list     => 'optrace_value', written => 1 },
 );
 
 # failed: what a call gives when an error stops it.
@@ -126,14 +120,33 @@ sub all_names {
     return @names;
 }
 
+# Gives the argument's parameters, in order, for any language to declare: { name, type, role }. The
+# role is one of the forms above, or `length` or `user`.
+sub parts {
+    my ($arg)  = @_;
+    my $type   = $ARGUMENTS{ $arg->{type} };
+    my ($form) = grep { $type->{$_} } qw(value pointer out string list buffer callback);
+    my @parts  = { name => $arg->{name}, type => $type->{$form}, role => $form, written => $type->{written} };
+    unshift @parts, { name => $type->{length} =~ s/NAME/$arg->{name}/xr, type => 'int', role => 'length' } if $type->{length};
+    push @parts, { name => 'bytes', type => 'size_t', role => 'length' } if $form eq 'buffer';
+    push @parts, { name => 'user',  type => 'void',   role => 'user' }   if $type->{user};
+    return @parts;
+}
+
+sub in_c {
+    my ($part) = @_;
+    my $is_read = $part->{role} =~ /\A(?:list|buffer)\z/x && !$part->{written};
+    return ( $is_read ? 'const ' : q{} ) . "$part->{type} " . ( $part->{role} =~ /\A(?:value|length)\z/x ? q{} : q{*} ) . $part->{name};
+}
+
 sub parameters {
     my ($arg) = @_;
-    return map { s/NAME/$arg->{name}/xr } @{ $ARGUMENTS{ $arg->{type} }{c} };
+    return map { in_c($_) } parts($arg);
 }
 
 sub parameter_names {
     my ($arg) = @_;
-    return map { /(\w+)\z/x } parameters($arg);
+    return map { $_->{name} } parts($arg);
 }
 
 sub function_name {

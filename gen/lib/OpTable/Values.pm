@@ -38,9 +38,8 @@ sub form_of {
     return 'FORM_HANDLE, 0' if $initialiser =~ /\A[.]handle/x;
     return 'FORM_STRING, 0' if $initialiser =~ /\A[.]string/x;
     return 'FORM_NUMBER, 0' if $initialiser =~ /\A[.](?:whole|real)/x;
-    my $list = $initialiser ? argument_type($type)->{c}[1] // q{} : q{};
-    return 'FORM_HANDLES, 0'          if $list =~ /\Aconst[ ]optrace_(?:tensor|sym)[ ]/x;
-    return "FORM_NUMBERS, sizeof($1)" if $list =~ /\Aconst[ ](int|int64_t|double)[ ]/x;
+    my $item = $initialiser && argument_type($type)->{list};
+    return $item =~ /\Aoptrace_/x ? 'FORM_HANDLES, 0' : "FORM_NUMBERS, sizeof($item)" if $item;
     return 'FORM_OPAQUE, 0';
 }
 
