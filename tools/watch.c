@@ -80,12 +80,20 @@ static bool preload(const char *folder)
            add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0");
 }
 
+/* A kernel that comes from a cache of binaries has no source to analyse. */
+static bool switch_off_binary_caches(void)
+{
+    return (setenv("PYOPENCL_NO_CACHE", "1", 0) == 0 &&
+            setenv("OPENCV_OPENCL_CACHE_ENABLE", "0", 0) == 0) ||
+           complain("cannot set", "the environment");
+}
+
 /* The loader calls the last of its layers first, so ours sees the program's own calls. */
 static bool load_layer(const char *folder, const struct options *options)
 {
     char layer[PATH_MAX];
     return find_library(LAYER_FILE, layer) && add_to_list("OPENCL_LAYERS", layer) &&
-           set_flag(CHANNEL_REPAIR, options->repair) &&
+           switch_off_binary_caches() && set_flag(CHANNEL_REPAIR, options->repair) &&
            set_flag(CHANNEL_LIST_ALL, options->new_suppressions) &&
            set_flag(CHANNEL_NO_GUARD, options->no_page_guard) &&
            (options->no_page_guard || preload(folder));
