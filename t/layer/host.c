@@ -2,6 +2,8 @@
  * pages which the layer guards. */
 #include "rig.h"
 
+#include <CL/cl_icd.h>
+
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -43,10 +45,10 @@ static void download(void *target, size_t bytes)
     MUST(clFlush(first));
 }
 
-/* Any other way to let the driver finish would tell the layer. */
-static void idle(void)
+/* The driver's own function does not pass through the layer, so the host has seen nothing. */
+static void finish_unseen(void)
 {
-    nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL);
+    MUST((*(cl_icd_dispatch **)first)->clFinish(first));
 }
 
 static void changed_source(bool right)
@@ -97,7 +99,7 @@ static __attribute__((noinline)) void upload_local(bool right)
     char far_below[1 << 16];
     memset(far_below, 1, sizeof far_below);
     upload(first, buffer, far_below, 64);
-    idle();
+    finish_unseen();
     finish_if(right);
 }
 
@@ -112,7 +114,7 @@ static void freed_source(bool right)
     need(right || !IS_SANITIZED);
     char *block = calloc(4, BYTES);
     upload(first, buffer, block + BYTES, BYTES);
-    idle();
+    finish_unseen();
     finish_if(right);
     free(block);
 }
@@ -121,7 +123,7 @@ static void unmapped_source(bool right)
 {
     char *pages = mmap(NULL, BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     upload(first, buffer, pages, BYTES);
-    idle();
+    finish_unseen();
     finish_if(right);
     munmap(pages, BYTES);
 }
@@ -198,7 +200,8 @@ static void neighbour_thread(bool right)
     need_protection_keys();
     int ends[2];
     pthread_t thread;
-    EXPECT(pipe(ends) == 0 && pthread_create(&thread, NULL, read_beside, &ends[0]) == 0);
+    EXPECT(pipe(ends) == 0);
+    EXPECT(pthread_create(&thread, NULL, read_beside, &ends[0]) == 0);
     download(host[0] + 8, 8);
     EXPECT(write(ends[1], "abc", 4) == 4);
     pthread_join(thread, NULL);
@@ -206,10 +209,17 @@ static void neighbour_thread(bool right)
     load(host[0] + (right ? 7 : 8));
 }
 
+static bool was_waited_for;
+
+/* The driver may call the layer back, to lock the pages, just after it has finished. */
 static void *use_middle(void *target)
 {
-    idle();
-    load((char *)target + LARGE / 2);
+    char *middle = (char *)target + LARGE / 2;
+    int ends[2];
+    EXPECT(pipe(ends) == 0);
+    for (int tries = 0; !was_waited_for && tries < 200 && write(ends[1], middle, 1) == 1; tries++)
+        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+    load(middle);
     return NULL;
 }
 
@@ -218,6 +228,8 @@ static void early_use_by_thread(bool right)
     static char target[LARGE];
     pthread_t thread;
     download(target, LARGE);
+    finish_unseen();
+    was_waited_for = right;
     finish_if(right);
     EXPECT(pthread_create(&thread, NULL, use_middle, target) == 0);
     pthread_join(thread, NULL);
@@ -284,6 +296,23 @@ static void own_fault_handlers(bool right)
     signal(SIGSEGV, SIG_DFL);
 }
 
+static void free_beside_target(bool right)
+{
+    need_protection_keys();
+    char result = 0, *blocks[64];
+    for (int i = 0; i < 64; i++)
+        blocks[i] = calloc(1, 24);
+    download(blocks[32], 24);
+    download(&result, 1);
+    for (int i = 28; i < 32; i++)
+        free(blocks[i]);
+    load(right ? blocks[33] : blocks[32]);
+    MUST(clFinish(first));
+    for (int i = 0; i < 64; i++)
+        if (i < 28 || i >= 32)
+            free(blocks[i]);
+}
+
 static void child_processes(bool right)
 {
     need_protection_keys();
@@ -333,7 +362,7 @@ static void unmap_during_upload(bool right)
     cl_mem pinned = new_buffer(CL_MEM_ALLOC_HOST_PTR);
     char *mapped = clEnqueueMapBuffer(first, pinned, CL_TRUE, CL_MAP_WRITE, 0, BYTES, ALONE, NULL);
     upload(first, buffer, mapped, BYTES);
-    idle();
+    finish_unseen();
     MUST(clEnqueueUnmapMemObject(right ? first : second, pinned, mapped, ALONE));
 }
 
@@ -387,6 +416,7 @@ const struct scenario host_scenarios[] = {
     RACE(early_use_by_thread),
     RACE(timer_signals),
     RACE(own_fault_handlers),
+    RACE(free_beside_target),
     RACE(child_processes),
     RACE(early_use_of_map),
     RACE(still_mapped),

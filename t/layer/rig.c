@@ -64,10 +64,11 @@ void open_rig(void)
 cl_kernel new_kernel(const char *name)
 {
     /* The analysis gives up at ?:, which leaves the layer only the qualifiers. */
-    const char *source = "#define BODY(op) { out[get_global_id(0)] = in[get_global_id(0)] op ONE; }\n"
-                         "kernel void strict(global const int *in, global int *out) BODY(+)\n"
-                         "kernel void opaque(global const int *in, global int *out) BODY(?:)\n"
-                         "kernel void loose(global int *in, global int *out) BODY(?:)\n";
+    const char *source =
+        "#define BODY(op) { out[get_global_id(0)] = in[get_global_id(0)] op ONE; }\n"
+        "kernel void strict(global const int *in, global int *out) BODY(+)\n"
+        "kernel void opaque(global const int *in, global int *out) BODY(?:)\n"
+        "kernel void loose(global int *in, global int *out) BODY(?:)\n";
     static cl_program program;
     if (!program) {
         program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);

@@ -8,8 +8,8 @@
 #include <time.h>
 
 enum {
-    SHARE_DIVISOR = 25,           /* of the time that the process uses */
-    MAX_SAVED = 50 * 1000 * 1000, /* nanoseconds */
+    SHARE_DIVISOR = 25,            /* of the time that the process uses */
+    MAX_SAVED = 100 * 1000 * 1000, /* nanoseconds */
     FOR_NEW_SITE = 10 * 1000 * 1000,
 };
 

@@ -146,7 +146,7 @@ void ot_guard_add(struct guard *guard, const struct region *region, bool watches
         return;
     bool runs_code = ot_is_on_own_stack((uintptr_t)region->offset) &&
                      dl_iterate_phdr(wants_executable_stack, NULL);
-    *guard = (struct guard){.pages = {pages.start, pages.end},
+    *guard = (struct guard){.pages = {.start = pages.start, .end = pages.end},
                             .region = region,
                             .protection = PROT_READ | PROT_WRITE | (runs_code ? PROT_EXEC : 0)};
     if (ot_guard_has_key())

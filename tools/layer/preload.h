@@ -10,7 +10,7 @@
 /* It lives here because a signal handler can use only the thread-local data of the first libraries.
  */
 struct guard_thread {
-    volatile char traps_system_calls; /* the kernel reads it */
+    volatile bool traps_system_calls; /* the kernel reads it as a byte */
     volatile bool is_armed, is_stepping;
     bool is_watched; /* it has enqueued a command whose memory is guarded */
     unsigned pauses;

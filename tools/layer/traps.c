@@ -197,18 +197,24 @@ static void take_key_fault(struct guard_thread *thread, const siginfo_t *info, u
 static bool is_plain(int number, const greg_t *registers)
 {
     static const int plain[] = {
-        SYS_read,        SYS_write,         SYS_pread64,      SYS_pwrite64,  SYS_readv,
-        SYS_writev,      SYS_openat,        SYS_close,        SYS_fstat,     SYS_newfstatat,
-        SYS_lseek,       SYS_ioctl,         SYS_fcntl,        SYS_pipe2,     SYS_poll,
-        SYS_sendto,      SYS_recvfrom,      SYS_futex,        SYS_nanosleep, SYS_clock_nanosleep,
-        SYS_sched_yield, SYS_clock_gettime, SYS_gettimeofday, SYS_getrusage, SYS_times,
-        SYS_setitimer,   SYS_alarm,         SYS_getrandom,    SYS_brk,       SYS_mmap,
-        SYS_munmap,      SYS_mremap,        SYS_mprotect,     SYS_madvise,   SYS_getpid,
-        SYS_gettid,      SYS_kill,          SYS_tgkill,       SYS_getcwd,    SYS_uname};
+        SYS_read,        SYS_write,         SYS_pread64,      SYS_pwrite64,   SYS_readv,
+        SYS_writev,      SYS_openat,        SYS_close,        SYS_fstat,      SYS_newfstatat,
+        SYS_lseek,       SYS_ioctl,         SYS_fcntl,        SYS_pipe2,      SYS_poll,
+        SYS_sendto,      SYS_recvfrom,      SYS_futex,        SYS_nanosleep,  SYS_clock_nanosleep,
+        SYS_sched_yield, SYS_clock_gettime, SYS_gettimeofday, SYS_getrusage,  SYS_times,
+        SYS_setitimer,   SYS_alarm,         SYS_getrandom,    SYS_brk,        SYS_mmap,
+        SYS_munmap,      SYS_mremap,        SYS_mprotect,     SYS_madvise,    SYS_getpid,
+        SYS_gettid,      SYS_kill,          SYS_tgkill,       SYS_getcwd,     SYS_uname,
+        SYS_select,      SYS_epoll_wait,    SYS_wait4,        SYS_sendmsg,    SYS_recvmsg,
+        SYS_access,      SYS_statx,         SYS_readlink,     SYS_getdents64, SYS_unlink,
+        SYS_fsync,       SYS_ftruncate,     SYS_dup,          SYS_dup2,       SYS_sched_getaffinity,
+        SYS_prlimit64,   SYS_sysinfo};
     for (size_t i = 0; i < COUNT_OF(plain); i++)
         if (plain[i] == number)
             return true;
-    return number == SYS_rt_sigprocmask && !registers[REG_RSI];
+    /* These are plain if they are given no signal mask. */
+    return (number == SYS_rt_sigprocmask && !registers[REG_RSI]) ||
+           (number == SYS_pselect6 && !registers[REG_R9]);
 }
 
 /* The kernel has not made the call, so the thread goes back to make it again. */
