@@ -64,7 +64,7 @@ sub row_of {
         computed    => $row{computed} // $row{dtype},
         digits      => $kind eq 'bool' ? 1 : 8 * $bytes - $row{exponent_bits} - ( $kind eq 'signed' ),
         stored      => $native // "$unsigned$INTEGERS{$bytes}",
-        host        => $native // "${unsigned}int" . 8 * $bytes,
+        host        => $native // sprintf( '%sint%d', $unsigned, 8 * $bytes ),
         c_types     => [ $native // ( $INTEGERS{$bytes}, "u$INTEGERS{$bytes}" ), $row{declared_as} // () ],
         npy         => [ split q{ }, $row{npy} // q{} ],
         dlpack_code => $DLPACK_CODES{ $row{dlpack} },
