@@ -5,6 +5,7 @@
 #include "traced.h"
 
 #include <math.h>
+#include <time.h>
 
 enum { RECORDED_OPS = 1000, SHORTEST = 128, LONGEST = 1 << 13 };
 
@@ -123,19 +124,30 @@ static void replaying_step(int k)
     optrace_free(traced_chain(SHORTEST));
 }
 
-/* A length that the cache of 4096 plans does not hold makes a new plan, whose kernels have been
- * built. */
-static int64_t latest_length = SHORTEST;
-
-static int64_t new_length(void)
-{
-    return latest_length += latest_length < LONGEST ? 1 : SHORTEST - LONGEST;
-}
-
+/* Which axes have length 1 is part of a trace's structure. So two unused tensors make more traces
+ * than the cache holds, and each needs a new plan, whose kernels have been built. */
 static void planning_step(int k)
 {
     (void)k;
-    optrace_free(traced_chain(new_length()));
+    static unsigned number;
+    int64_t shapes[2 * OPTRACE_MAX_RANK];
+    for (size_t axis = 0; axis < COUNT(shapes); axis++)
+        shapes[axis] = 1 + (number >> axis & 1);
+    number++;
+    optrace_scope trace = optrace_enter_trace("chain");
+    optrace_empty(OPTRACE_U8, OPTRACE_MAX_RANK, shapes);
+    optrace_empty(OPTRACE_U8, OPTRACE_MAX_RANK, shapes + OPTRACE_MAX_RANK);
+    optrace_tensor result = traced_chain(SHORTEST);
+    optrace_keep(result);
+    optrace_exit(trace);
+    optrace_free(result);
+}
+
+/* There are more lengths than the cache holds. */
+static int64_t new_length(void)
+{
+    static int64_t length = SHORTEST;
+    return length += length < LONGEST ? 1 : SHORTEST - LONGEST;
 }
 
 static optrace_function compiled_chain;
@@ -234,6 +246,46 @@ static void time_default_call(const char *work, int count, int rounds)
     report_overhead(work, v[1].microseconds, "a trace scope", &v[0], 1.1);
 }
 
+enum { LAYERS = 12, WIDTH = 32, FIRST_LENGTH = 64, LENGTHS = 256 };
+
+/* Gives the calling thread's seconds for a step of a small decoder at each length of its cache. */
+static double decode(optrace_tensor cache, optrace_tensor row, int64_t first)
+{
+    struct timespec start, end;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+    for (int64_t length = first; length < first + LENGTHS; length++) {
+        optrace_scope trace = optrace_enter_trace("decoder");
+        optrace_tensor x = row, keys = optrace_narrow(cache, 0, 0, length);
+        for (int layer = 0; layer < LAYERS; layer++) {
+            optrace_tensor scores = optrace_matmul(x, optrace_transpose(keys, 0, 1));
+            x = optrace_add(x, optrace_matmul(optrace_softmax(scores, -1), keys));
+        }
+        optrace_copy(row, optrace_minimum(x, optrace_scalar(1)));
+        optrace_exit(trace);
+        traced_finish();
+    }
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
+    return (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) * 1e-9;
+}
+
+/* A length is new only once, so there are few rounds. The first builds the kernels. */
+static void time_new_lengths(void)
+{
+    enum { ROUNDS = 5 };
+    optrace_scope arena = optrace_enter_arena();
+    optrace_tensor cache = optrace_ones(OPTRACE_F32, 2, (int64_t[]){2048, WIDTH});
+    optrace_tensor row = optrace_ones(OPTRACE_F32, 2, (int64_t[]){1, WIDTH});
+    double fresh = INFINITY, known = INFINITY;
+    for (int64_t first = FIRST_LENGTH; first < FIRST_LENGTH + ROUNDS * LENGTHS; first += LENGTHS) {
+        fresh = fmin(fresh, decode(cache, row, first));
+        known = fmin(known, decode(cache, row, first));
+    }
+    require_value(row, 1, "a decoder");
+    optrace_exit(arena);
+    report_overhead("a new length", fresh * 1e6 / LENGTHS, "a known one",
+                    &(struct variant){.microseconds = known * 1e6 / LENGTHS}, 1.5);
+}
+
 void time_overheads(int rounds)
 {
     enum { LAUNCH, ADD, EAGER, UNCHECKED, HIT, RECORDING, PLANNING, VARIANTS };
@@ -268,6 +320,7 @@ void time_overheads(int rounds)
                     "an empty launch", &v[LAUNCH], 4);
     time_default_call("a default call, 2 inputs", 2, rounds);
     time_default_call("a default call, 32 inputs", MAX_SUMMANDS, rounds);
+    time_new_lengths();
 }
 
 void time_growth_in_ops(int rounds)

@@ -32,6 +32,22 @@ static double run_example(const char *example, int epochs)
     return shortest * epochs;
 }
 
+/* The example's own figure for its first epoch, when the library's cache and the driver's are
+ * empty. */
+static double time_cold_epoch(const char *example)
+{
+    static const char script[] =
+        "d=$(mktemp -d) && trap 'rm -rf \"$d\"' EXIT && OPTRACE_CACHE_DIR=$d/kernels "
+        "POCL_CACHE_DIR=$d/pocl CUDA_CACHE_PATH=$d/cuda \"$0\"";
+    struct child child = child_start((const char *[]){"sh", "-c", script, example, NULL});
+    double seconds = NAN;
+    for (char line[256], *rest; fgets(line, sizeof line, child.output);)
+        for (int column = 0, epoch = (int)strtol(line, &rest, 10); epoch == 1 && column < 3;
+             column++)
+            seconds = strtod(rest, &rest);
+    return child_finish(&child) ? seconds : NAN;
+}
+
 void time_training(const char *example, int rounds)
 {
     if (!example || access(FASHION_MNIST_FOLDER, R_OK) != 0) {
@@ -49,4 +65,9 @@ void time_training(const char *example, int rounds)
                  "an epoch / PyTorch eager");
     report_text("0.4");
     report_number(variants[0].microseconds / variants[2].microseconds);
+    double cold = time_cold_epoch(example);
+    report_table("A cold start", "Work | ms | × a later epoch");
+    report_row("the first epoch of `examples/train`, with empty caches");
+    report_number(cold * 1e3);
+    report_number(cold * 1e6 / variants[0].microseconds);
 }

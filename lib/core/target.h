@@ -43,6 +43,9 @@ struct target {
     /* Mesa's llvmpipe ends a work-item's loops once they have run 65,535 iterations in all. Each
      * generated kernel takes LOOP_WATCH_PARAMETER last, and ends with LOOP_WATCH_CHECK. */
     bool limits_loops;
+    /* PoCL compiles one kernel at a time, and starts no launch meanwhile. So another thread can
+     * neither speed a build up nor hide it. */
+    bool builds_alone;
     int compute_units;
     int vector_lanes; /* floats in a CPU's vector */
     int parameter_bytes;

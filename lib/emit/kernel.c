@@ -2,7 +2,7 @@
  * argument of each launch. */
 #include "emit/kernel.h"
 
-#include "core/arithmetic.h"
+#include "plan/instance.h"
 
 #include <string.h>
 
@@ -12,7 +12,7 @@ enum { FIXED_BYTES = 16 };
 /* Below this many sections, handing them to several threads costs a CPU more than it saves. */
 enum { FEWEST_SIDE_BY_SIDE = 96 };
 
-enum { USUAL_SOURCE_BYTES = 6000 };
+enum { USUAL_SOURCE_BYTES = 6000, MAX_LIST_SECTIONS = 24 };
 
 static int argument_bytes(const struct parameter *argument)
 {
@@ -40,6 +40,8 @@ static uint32_t find_argument(const struct kernel_sections *sections,
                               const struct parameter *wanted, uint32_t twin)
 {
     const struct parameter *arguments = sections->arguments.items;
+    if (sections->is_list && !wanted->written)
+        return NO_INDEX;
     if (wanted->kind == PARAMETER_SIZE)
         return twin;
     for (uint32_t i = 0; i < sections->arguments.count; i++)
@@ -77,7 +79,9 @@ static bool add_border(struct kernel_sections *sections, const struct section *s
 {
     struct parameter border = {
         .kind = PARAMETER_SIZE, .dtype = OPTRACE_I32, .value = sections->groups};
-    bool is_argument = section->groups_vary && sections->list.count;
+    bool is_argument =
+        (section->groups_vary || sections->is_list || !size_is_constant(sections->groups)) &&
+        sections->list.count;
     sections->groups = size_add(sections->groups, section->groups);
     sections->parameter_bytes += is_argument ? argument_bytes(&border) : 0;
     return ARRAY_PUSH(sections->border_of, is_argument ? sections->arguments.count : NO_INDEX) &&
@@ -111,6 +115,26 @@ bool ot_kernel_add_section(struct kernel_sections *sections, const struct sectio
     return ARRAY_PUSH(sections->list, section);
 }
 
+uint32_t ot_list_capacity(const struct target *target, const struct section *section)
+{
+    int bytes = sizeof(int32_t);
+    for (uint32_t i = 0; i < section->parameters.count; i++)
+        bytes += argument_bytes(&section->parameters.items[i]);
+    return (uint32_t)min_i64((target->parameter_bytes - FIXED_BYTES) / bytes, MAX_LIST_SECTIONS);
+}
+
+bool ot_kernel_pad_list(const struct target *target, struct kernel_sections *sections)
+{
+    struct size groups = sections->groups;
+    const struct section *first = sections->list.items[0];
+    while (sections->list.count < ot_list_capacity(target, first)) {
+        if (!ot_kernel_add_section(sections, first))
+            return false;
+        sections->groups = groups;
+    }
+    return true;
+}
+
 void ot_kernel_sections_release(struct kernel_sections *sections)
 {
     ARRAY_RELEASE(sections->list);
@@ -120,29 +144,29 @@ void ot_kernel_sections_release(struct kernel_sections *sections)
     *sections = (struct kernel_sections){0};
 }
 
-static bool add_value(struct plan_launch *launch, const struct parameter *argument)
+static bool add_value(struct plan *plan, const struct parameter *argument)
 {
+    struct plan_launch *launch = latest_launch(plan);
     uint32_t bytes = (uint32_t)argument_bytes(argument), position = launch->values.count;
     if (!ARRAY_RESERVE(launch->values, bytes + 8))
         return false;
     memset(launch->values.items + position, 0, bytes + 8);
     launch->values.count += bytes;
-    if (argument->kind == PARAMETER_SIZE || argument->is_fixed) {
-        ot_number_store((union number){.whole = ot_size_fix(argument->value)}, argument->dtype,
-                        launch->values.items + position);
-        return true;
-    }
-    return ARRAY_PUSH(launch->patches,
-                      (struct value_patch){position, argument->kind == PARAMETER_OFFSET,
-                                           argument->source, ot_size_fix(argument->value),
-                                           argument->from, argument->dtype});
+    if (argument->kind == PARAMETER_SIZE || argument->is_fixed)
+        return ot_plan_set_size(plan, PART_VALUES, plan->launches.count - 1,
+                                launch->values.items + position, bytes, argument->value);
+    struct value_patch patch = {position,         argument->kind == PARAMETER_OFFSET,
+                                argument->source, 0,
+                                argument->from,   argument->dtype};
+    return ot_plan_add_patch(plan, patch, argument->value);
 }
 
 /* The widest come first, so that only the end of the struct needs padding. That is spelled out as
  * members, because Mesa's rusticl leaves implicit padding out of an argument's size. */
-static bool lay_out_values(const struct kernel_sections *sections, struct plan_launch *launch,
+static bool lay_out_values(const struct kernel_sections *sections, struct plan *plan,
                            struct text *members)
 {
+    struct plan_launch *launch = latest_launch(plan);
     uint32_t alignment = 1;
     for (int bytes = 8; bytes > 0; bytes /= 2) {
         for (uint32_t i = 0; i < sections->arguments.count; i++) {
@@ -151,7 +175,7 @@ static bool lay_out_values(const struct kernel_sections *sections, struct plan_l
                 continue;
             alignment = (uint32_t)max_i64(alignment, bytes);
             ot_text_printf(members, " %s a%u;", ot_parameter_type_name(argument), i);
-            if (!add_value(launch, argument))
+            if (!add_value(plan, argument))
                 return false;
         }
     }
@@ -193,9 +217,9 @@ static bool inlines_sections(const struct target *target, const struct kernel_se
 }
 
 static void print_calls(const struct kernel_sections *sections, bool is_serial, bool inlines,
-                        struct plan_launch *launch, struct text *calls)
+                        struct text *calls)
 {
-    uint32_t shared_bytes = 0, count = sections->list.count;
+    uint32_t shared_bytes = 0, end = 0, count = sections->list.count;
     for (uint32_t i = 0; i < count; i++)
         if (sections->list.items[i]->shared_bytes > shared_bytes)
             shared_bytes = sections->list.items[i]->shared_bytes;
@@ -204,12 +228,12 @@ static void print_calls(const struct kernel_sections *sections, bool is_serial, 
     const uint32_t *argument = sections->argument_of.items;
     for (uint32_t i = 0; i < count; i++) {
         const struct section *section = sections->list.items[i];
-        uint32_t first = launch->groups;
-        launch->groups = is_serial ? 1 : first + (uint32_t)ot_size_fix(section->groups);
+        uint32_t first = end;
+        end += (uint32_t)size_actual(section->groups);
         ot_text_add(calls, i && !is_serial ? "    else " : "    ");
         if (i + 1 < count && !is_serial) {
             ot_text_add(calls, "if (GROUP < ");
-            print_border(sections, i + 1, launch->groups, calls);
+            print_border(sections, i + 1, end, calls);
             ot_text_add(calls, ") ");
         }
         ot_text_printf(calls, "%s%s(", section->name, inlines ? "_inline" : "");
@@ -232,19 +256,21 @@ static bool runs_serially(const struct target *target, const struct kernel_secti
     for (uint32_t i = 0; i < sections->list.count; i++)
         if (!size_is(sections->list.items[i]->groups, 1))
             return false;
-    return target->loops == LOOPS_CPU && sections->list.count > 1 &&
+    return target->loops == LOOPS_CPU && !sections->is_list && sections->list.count > 1 &&
            sections->list.count < FEWEST_SIDE_BY_SIDE;
 }
 
 bool ot_assemble_kernel(const struct target *target, const struct kernel_sections *sections,
-                        bool is_serial, struct plan_kernel *kernel, struct plan_launch *launch)
+                        bool is_serial, struct plan_kernel *kernel, struct plan *plan)
 {
+    struct plan_launch *launch = latest_launch(plan);
+    is_serial = is_serial || runs_serially(target, sections);
     struct text source = {0}, members = {0}, parameters = {0}, calls = {0}, whole = {0};
     launch->group_size = target->loops == LOOPS_CPU ? 1 : GPU_GROUP_SIZE;
     bool ok =
-        lay_out_values(sections, launch, &members) && list_buffers(sections, launch, &parameters);
-    print_calls(sections, is_serial || runs_serially(target, sections),
-                inlines_sections(target, sections), launch, &calls);
+        lay_out_values(sections, plan, &members) && list_buffers(sections, launch, &parameters) &&
+        PLAN_SET(plan, PART_LAUNCHES, 0, launch->groups, is_serial ? size_of(1) : sections->groups);
+    print_calls(sections, is_serial, inlines_sections(target, sections), &calls);
     if (target->limits_loops)
         ot_text_add(&calls, "    " LOOP_WATCH_CHECK "\n");
 

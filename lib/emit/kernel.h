@@ -17,14 +17,21 @@ struct kernel_sections {
     struct size groups;
     int distinct;
     int parameter_bytes;
+    /* Its sections differ only in what they read, and share no other argument. It is padded to a
+     * set count of them, so that one kernel serves a list of any length. */
+    bool is_list;
 };
 
 bool ot_kernel_add_section(struct kernel_sections *sections, const struct section *section);
+/* How many sections like this one a list's kernel has. */
+uint32_t ot_list_capacity(const struct target *target, const struct section *section);
+/* Fills a list with copies of its first section, which get no groups. */
+bool ot_kernel_pad_list(const struct target *target, struct kernel_sections *sections);
 void ot_kernel_sections_release(struct kernel_sections *sections);
-/* Fills in the launch's sizes and values, and lists storages as its buffers. It names the kernel,
- * but its source is just the kernel function until it is completed. */
+/* Fills in the plan's latest launch's sizes and values, and lists storages as its buffers. It names
+ * the kernel, but its source is just the kernel function until it is completed. */
 bool ot_assemble_kernel(const struct target *target, const struct kernel_sections *sections,
-                        bool is_serial, struct plan_kernel *kernel, struct plan_launch *launch);
+                        bool is_serial, struct plan_kernel *kernel, struct plan *plan);
 /* Puts the prelude, the helpers and the sections before that function. */
 bool ot_complete_kernel(const struct target *target, const struct kernel_sections *sections,
                         struct plan_kernel *kernel);

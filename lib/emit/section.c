@@ -55,6 +55,7 @@ bool ot_generate_section(const struct target *target, const struct graph *graph,
         section->groups = size_ceil_div(schedule.tasks, schedule.tasks_per_group);
         section->groups_vary = schedule.group_size > 1 || !size_is_constant(section->groups);
         section->is_small = schedule.is_small;
+        section->order_of_sums = graph->sizes ? ot_order_of_sums(&nest, &schedule) : 0;
         ok = target->form == KERNEL_SOURCE || explain(&nest, &schedule, &loops, section);
         ARRAY_MOVE(section->parameters, loops.parameters);
     }

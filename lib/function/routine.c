@@ -29,6 +29,12 @@ struct known_call *ot_routine_find(struct routine *routine, const struct argumen
         HASH_FIND(hh, routine->table, arguments->signature, signature_bytes(arguments), known);
     if (!known)
         return NULL;
+    const struct shortcut *shortcut = known->shortcut;
+    if (shortcut && shortcut->plan && plan_is_used_up(shortcut->plan)) {
+        HASH_DEL(routine->table, known);
+        ot_known_call_release(known);
+        return routine->latest = NULL;
+    }
     atomic_fetch_add_explicit(&known->references, 1, memory_order_relaxed);
     return routine->latest = known;
 }

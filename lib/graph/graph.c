@@ -4,20 +4,20 @@
 
 #include <string.h>
 
-uint32_t ot_graph_add_view(struct graph *graph, uint32_t storage, const struct geometry *geometry)
+uint32_t ot_graph_add_view(struct graph *graph, uint32_t storage,
+                           const struct sized_geometry *geometry)
 {
     struct graph_view view = {storage, *geometry};
     return ARRAY_PUSH(graph->views, view) ? graph->views.count - 1 : NO_INDEX;
 }
 
 uint32_t ot_graph_add_temporary(struct graph *graph, optrace_dtype dtype, int rank,
-                                const int64_t *shape, uint32_t stream)
+                                const struct size *shape, uint32_t stream)
 {
-    struct geometry geometry;
-    ot_geometry_row_major(&geometry, rank, shape);
+    struct sized_geometry geometry = ot_sized_row_major(rank, shape);
     struct graph_storage storage = {.dtype = dtype,
                                     .anchored = true,
-                                    .elements = geometry_elements(&geometry),
+                                    .elements = sized_elements(&geometry),
                                     .first_stream = stream};
     if (!ARRAY_PUSH(graph->storages, storage))
         return NO_INDEX;
@@ -55,19 +55,19 @@ bool ot_graph_set_arguments(struct graph *graph, struct node *node, const void *
 
 uint64_t ot_view_hash(const struct graph_view *view)
 {
-    const struct geometry *geometry = &view->geometry;
-    int64_t words[2 + 2 * OPTRACE_MAX_RANK] = {view->storage, geometry->offset};
+    const struct sized_geometry *geometry = &view->geometry;
+    int64_t words[2 + 2 * OPTRACE_MAX_RANK] = {view->storage, geometry->offset.bits};
     size_t count = 2;
     for (int axis = 0; axis < geometry->rank; axis++) {
-        words[count++] = geometry->shape[axis];
-        words[count++] = geometry->shape[axis] == 1 ? 0 : geometry->strides[axis];
+        words[count++] = geometry->shape[axis].bits;
+        words[count++] = size_is(geometry->shape[axis], 1) ? 0 : geometry->strides[axis].bits;
     }
     return XXH3_64bits(words, count * sizeof *words);
 }
 
 bool ot_views_equal(const struct graph_view *a, const struct graph_view *b)
 {
-    return a->storage == b->storage && ot_geometry_equal(&a->geometry, &b->geometry);
+    return a->storage == b->storage && ot_sized_equal(&a->geometry, &b->geometry);
 }
 
 bool ot_graph_number_segments(struct graph *graph)
@@ -112,8 +112,8 @@ struct storage_use *ot_graph_storage_uses(const struct graph *graph)
             struct storage_use *use = &uses[view->storage];
             if (access.writes) {
                 use->is_value = use->accesses == 0 && !storage->external && !node->is_opaque &&
-                                ot_geometry_is_row_major(&view->geometry) &&
-                                geometry_elements(&view->geometry) == storage->elements;
+                                ot_sized_is_row_major(&view->geometry) &&
+                                size_equal(sized_elements(&view->geometry), storage->elements);
                 use->writer = i;
             }
             note_access(use, node);
@@ -133,4 +133,6 @@ void ot_graph_release(struct graph *graph)
     ARRAY_RELEASE(graph->scalars);
     ARRAY_RELEASE(graph->event_escapes);
     ARRAY_RELEASE(graph->targets);
+    ot_size_table_free(graph->sizes);
+    graph->sizes = NULL;
 }

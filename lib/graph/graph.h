@@ -4,21 +4,22 @@
 
 #include "core/callee.h"
 #include "core/dtype.h"
-#include "core/geometry.h"
 #include "core/index_map.h"
 #include "core/memory.h"
 #include "core/op.h"
 #include "core/target.h"
+#include "size/geometry.h"
+#include "size/table.h"
 
 struct graph_storage {
     optrace_dtype dtype;
     bool external; /* it existed before the graph; its size is not known here */
     bool escapes;  /* something can reach it after the graph has run */
     bool anchored; /* its views' offsets are the real ones, and not shifted on each run */
-    int64_t elements;
+    struct size elements;
     /* The offset that its first view has here. Once a temporary has a place in a buffer, it is that
      * of the buffer's start, so 0 or less. */
-    int64_t origin;
+    struct size origin;
 
     /* Set by the order pass. */
     uint32_t first_stream;
@@ -27,7 +28,7 @@ struct graph_storage {
 
 struct graph_view {
     uint32_t storage;
-    struct geometry geometry;
+    struct sized_geometry geometry;
 };
 
 /* An operand is a view's index, or a scalar's index with this bit. */
@@ -83,18 +84,8 @@ struct graph {
     uint32_t stream_count;
     bool traced; /* from a trace scope, so it is worth specialising */
     bool is_deterministic;
-    /* These change only which kernels serve it; see trace/families.h. */
-    bool varies;            /* its kernels are to serve other sizes too */
-    uint64_t literal_sizes; /* those that may be written into a kernel; see size_bit */
+    struct size_table *sizes; /* its own until a plan takes it; null if all sizes are constants */
 };
-
-enum { LONGEST_LITERAL = 64 };
-
-/* A set of short sizes has a bit for each. Any other size gives 0. */
-static inline uint64_t size_bit(int64_t size)
-{
-    return size >= 1 && size <= LONGEST_LITERAL ? UINT64_C(1) << (size - 1) : 0;
-}
 
 /* How the live nodes use one storage. */
 struct storage_use {
@@ -178,11 +169,26 @@ static inline bool storage_is_temporary(const struct graph_storage *storage)
     return !storage->external && !storage->escapes;
 }
 
+/* Its offset counts from the storage's first view, as a plan's do. */
+static inline struct sized_geometry geometry_from_origin(const struct graph *graph,
+                                                         const struct graph_view *view)
+{
+    struct sized_geometry geometry = view->geometry;
+    geometry.offset = size_sub(geometry.offset, graph->storages.items[view->storage].origin);
+    return geometry;
+}
+
+static inline struct size storage_bytes(const struct graph_storage *storage)
+{
+    return size_mul(storage->elements, size_of(dtype_bytes(storage->dtype)));
+}
+
 /* These give NO_INDEX when memory has run out. */
-uint32_t ot_graph_add_view(struct graph *graph, uint32_t storage, const struct geometry *geometry);
+uint32_t ot_graph_add_view(struct graph *graph, uint32_t storage,
+                           const struct sized_geometry *geometry);
 /* Gives a row-major view of all of a new temporary. */
 uint32_t ot_graph_add_temporary(struct graph *graph, optrace_dtype dtype, int rank,
-                                const int64_t *shape, uint32_t stream);
+                                const struct size *shape, uint32_t stream);
 
 /* Gives a copy that lasts as long as the graph, or null. */
 void *ot_graph_keep(struct graph *graph, const void *data, size_t bytes);

@@ -6,11 +6,13 @@
 
 #include "graph/graph.h"
 
+enum { MAX_MARKED_EXTENTS = 4 };
+
 /* What is known of a trace beside its key. No result depends on it. */
 struct key_hints {
-    bool is_recompiled;  /* a function's guards have failed, so it counts as a trace in any case */
-    bool has_free_sizes; /* some are symbolic */
-    uint64_t free_sizes; /* the short ones among those; see size_bit */
+    bool is_recompiled; /* a function's guards have failed, so it counts as a trace in any case */
+    int marked_count;
+    int64_t marked[MAX_MARKED_EXTENTS]; /* the extents of axes that are known to vary */
 };
 
 /* Empty when zeroed. Storages, views, scalars and nodes are numbered as they are added. */
@@ -40,7 +42,8 @@ void ot_key_hint_free_axes(struct graph_key *key, const struct geometry *geometr
 void ot_key_clear(struct graph_key *key);
 void ot_key_release(struct graph_key *key);
 
-/* The caller releases the graph, after a failure too. */
-bool ot_key_decode(const struct graph_key *key, struct graph *graph);
+/* The caller releases the graph, after a failure too. `sizes` is null, or has an entry for each
+ * word: one that is not 0 replaces the word's number, or frees a storage from its anchor. */
+bool ot_key_decode(const struct graph_key *key, const struct size *sizes, struct graph *graph);
 
 #endif

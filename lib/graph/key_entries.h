@@ -3,6 +3,7 @@
 #ifndef OT_GRAPH_KEY_ENTRIES_H
 #define OT_GRAPH_KEY_ENTRIES_H
 
+#include "core/grid.h"
 #include "graph/key.h"
 
 enum key_tag {
@@ -19,7 +20,33 @@ enum key_tag {
     TAG_END
 };
 
-enum { KEY_COUNT_BITS = 12 };
+enum { KEY_COUNT_BITS = 12, KEY_OPAQUE_BIT = 1 << 28 };
+
+static inline enum key_tag key_tag_of(uint64_t head)
+{
+    return (enum key_tag)(head & UINT8_MAX);
+}
+
+/* In words, for an entry that starts with this one. */
+static inline uint32_t key_entry_length(uint64_t head)
+{
+    uint32_t small = (uint32_t)head >> 8;
+    switch (key_tag_of(head)) {
+    case TAG_FRESH:
+        return 1 + small;
+    case TAG_VIEW:
+        return 2 + 2 * small;
+    case TAG_NODE:
+        return 2 + ((small & ((1 << KEY_COUNT_BITS) - 1)) + (small >> KEY_COUNT_BITS) + 1) / 2;
+    case TAG_CONSTANTS:
+        return 1 + (uint32_t)(((head >> 32) + 7) / 8);
+    case TAG_CALLEE:
+    case TAG_TARGET:
+        return 2;
+    default:
+        return 1;
+    }
+}
 
 /* Starts an entry, whose first word holds a tag and two fields, and gives its other words. */
 static inline uint64_t *key_add_entry(struct graph_key *key, enum key_tag tag, uint32_t small,
@@ -84,7 +111,7 @@ static ALWAYS_INLINE bool key_add_node(struct graph_key *key, const struct node 
     if (!words)
         return false;
     *words++ = node->op | (uint32_t)node->dtype << 16 | (uint32_t)node->axis << 20 |
-               (uint32_t)node->race_policy << 24 | (uint32_t)node->is_opaque << 28 |
+               (uint32_t)node->race_policy << 24 | (node->is_opaque ? KEY_OPAQUE_BIT : 0U) |
                (uint64_t)node->other << 32;
     for (uint32_t i = 0; i < pairs; i++, arguments += 2)
         words[i] = arguments[0] | (uint64_t)arguments[1] << 32;

@@ -9,13 +9,14 @@ static const char *view_fault(const struct graph *graph, uint32_t index)
         return "names a view that does not exist";
     const struct graph_view *view = &graph->views.items[index];
     const struct graph_storage *storage = &graph->storages.items[view->storage];
-    int64_t last = view->geometry.offset;
-    for (int axis = 0; axis < view->geometry.rank; axis++) {
-        if (view->geometry.shape[axis] < 1 || view->geometry.strides[axis] < 0)
+    struct geometry geometry = ot_sized_evaluate(&view->geometry, NULL);
+    int64_t last = geometry.offset;
+    for (int axis = 0; axis < geometry.rank; axis++) {
+        if (geometry.shape[axis] < 1 || geometry.strides[axis] < 0)
             return "has an empty or backward view";
-        last += (view->geometry.shape[axis] - 1) * view->geometry.strides[axis];
+        last += (geometry.shape[axis] - 1) * geometry.strides[axis];
     }
-    if (view->geometry.offset < 0 || (!storage->external && last >= storage->elements))
+    if (geometry.offset < 0 || (!storage->external && last >= size_actual(storage->elements)))
         return "has a view that leaves its storage";
     return NULL;
 }
@@ -44,11 +45,13 @@ static const char *operand_fault(const struct graph *graph, const struct node *n
                    ? NULL
                    : "names a scalar that does not exist";
     const char *fault = view_fault(graph, operand);
-    if (!fault && !node->is_opaque &&
-        !operand_fits(node, position, graph->views.items[operand].geometry,
-                      &result_view(graph, node)->geometry))
-        return "has an operand that does not fit its result";
-    return fault;
+    if (fault || node->is_opaque)
+        return fault;
+    struct geometry result = ot_sized_evaluate(&result_view(graph, node)->geometry, NULL);
+    return operand_fits(node, position,
+                        ot_sized_evaluate(&graph->views.items[operand].geometry, NULL), &result)
+               ? NULL
+               : "has an operand that does not fit its result";
 }
 
 static const char *node_fault(const struct graph *graph, const struct node *node)
@@ -65,7 +68,7 @@ static const char *node_fault(const struct graph *graph, const struct node *node
         const char *fault = view_fault(graph, node->results[position]);
         if (fault)
             return fault;
-        if (ot_geometry_repeats(&nth_result_view(graph, node, position)->geometry))
+        if (ot_sized_repeats(&nth_result_view(graph, node, position)->geometry))
             return "writes one element twice";
     }
     const char *fault = NULL;

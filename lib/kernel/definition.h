@@ -39,7 +39,7 @@ struct user_kernel {
 
 /* The constants of a launch's node. The node's operands are the arguments that are not `out`, and
  * its results those that are written, both in order. A graph holds no empty view, so one element
- * stands in for an empty argument. */
+ * stands in for an empty argument. In a decoded graph the grid holds the bits of sizes. */
 struct launch_constants {
     int64_t grid[GRID_AXES];
     struct empty_argument {

@@ -3,9 +3,10 @@
 #define OT_KERNEL_SIGNATURE_H
 
 #include "core/dtype.h"
+#include "core/grid.h"
 #include "core/memory.h"
 
-enum { SIGNATURE_NAME_BYTES = 64, MOST_KERNEL_PARAMETERS = 64, GRID_AXES = 3 };
+enum { SIGNATURE_NAME_BYTES = 64, MOST_KERNEL_PARAMETERS = 64 };
 
 enum parameter_role {
     ROLE_SCALAR = 0,

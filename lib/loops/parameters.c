@@ -26,7 +26,7 @@ loop_ref ot_size_parameter(struct builder *builder, struct size size)
 {
     builder->spare_bytes -= builder->schedule->has_narrow_indices ? 4 : 8;
     if (builder->spare_bytes < 0)
-        return constant_index(builder, ot_size_fix(size));
+        return constant_index(builder, size_fix(size));
     struct parameter wanted = {.kind = PARAMETER_SIZE, .dtype = OPTRACE_I64, .value = size};
     return add_parameter(builder, wanted, OPTRACE_I64);
 }
@@ -47,7 +47,7 @@ loop_ref ot_pointer_parameter(struct builder *builder, uint32_t storage, struct 
     if (info->anchored && size_is(offset, 0) && !storage_is_temporary(info))
         return pointer;
     struct parameter shift = {PARAMETER_OFFSET, OPTRACE_I64, storage,
-                              size_sub(offset, size_of(info->origin)), .is_fixed = !info->external};
+                              size_sub(offset, info->origin), .is_fixed = !info->external};
     return EMIT(builder->loops, ADDRESS,
                 OPERANDS(pointer, add_parameter(builder, shift, OPTRACE_I64)));
 }

@@ -3,35 +3,53 @@
 
 _Static_assert((int)LAYOUT_MAX_RANK <= (int)REGION_MAX_RANK, "a layout fits in a region");
 
-static int64_t element_bytes(const struct graph *graph, uint32_t storage)
+static struct region region_of(struct lattice lattice, int64_t element_bytes)
 {
-    return dtype_bytes(graph->storages.items[storage].dtype);
+    int64_t counts[REGION_MAX_RANK], strides[REGION_MAX_RANK];
+    for (int axis = 0; axis < lattice.rank; axis++) {
+        counts[axis] = size_actual(lattice.counts[axis]);
+        strides[axis] = size_actual(lattice.strides[axis]);
+    }
+    struct region region;
+    ot_region_of_view(&region, element_bytes, size_actual(lattice.offset), lattice.rank, counts,
+                      strides);
+    return region;
+}
+
+bool ot_lattices_overlap(struct lattice a, struct lattice b)
+{
+    struct region first = region_of(a, 1), second = region_of(b, 1);
+    if (ot_regions_overlap(&first, &second))
+        return true;
+    ot_keep_disjoint(a, b);
+    return false;
 }
 
 struct region ot_region_of_graph_view(const struct graph *graph, const struct graph_view *view)
 {
-    const struct geometry *geometry = &view->geometry;
-    struct region region;
-    ot_region_of_view(&region, element_bytes(graph, view->storage), geometry->offset,
-                      geometry->rank, geometry->shape, geometry->strides);
-    return region;
+    return region_of(lattice_of(&view->geometry),
+                     dtype_bytes(graph->storages.items[view->storage].dtype));
 }
 
-struct region ot_region_of_access(const struct graph *graph, const struct body_access *access)
+/* The lattice may point into `room`. */
+static struct lattice lattice_of_access(const struct body_access *access, struct layout *room)
 {
     if (access->picked)
-        return ot_region_of_graph_view(graph,
-                                       &(struct graph_view){access->storage, *access->picked});
-    struct layout layout = access->layout;
-    if (access->indexed_size) {
+        return lattice_of(access->picked);
+    *room = access->layout;
+    if (!size_is(access->indexed_size, 0)) {
         /* Fusion leaves an indirect load an axis to spare. */
-        layout.sizes[layout.rank] = access->indexed_size;
-        layout.strides[layout.rank++] = access->indexed_stride;
+        room->sizes[room->rank] = access->indexed_size;
+        room->strides[room->rank++] = access->indexed_stride;
     }
-    struct region region;
-    ot_region_of_view(&region, element_bytes(graph, access->storage), layout.offset, layout.rank,
-                      layout.sizes, layout.strides);
-    return region;
+    return (struct lattice){room->offset, room->rank, room->sizes, room->strides};
+}
+
+bool ot_accesses_overlap(const struct body_access *a, const struct body_access *b)
+{
+    struct layout first, second;
+    return a->storage == b->storage &&
+           ot_lattices_overlap(lattice_of_access(a, &first), lattice_of_access(b, &second));
 }
 
 static bool node_access(const struct graph *graph, const struct node *node, uint32_t index,
@@ -64,6 +82,9 @@ bool ot_group_access(const struct graph *graph, const struct group *group, uint3
         return false;
     if (writes)
         found = &body->accesses.items[body->stores.items[index].access];
-    *access = (struct group_access){found->storage, writes, ot_region_of_access(graph, found)};
+    struct layout room;
+    int64_t element_bytes = dtype_bytes(graph->storages.items[found->storage].dtype);
+    *access = (struct group_access){found->storage, writes,
+                                    region_of(lattice_of_access(found, &room), element_bytes)};
     return true;
 }

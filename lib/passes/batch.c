@@ -5,6 +5,8 @@
 
 #include "core/diagnostic.h"
 
+#include <string.h>
+
 /* These bound the device compiler's time on one kernel. */
 enum { MOST_SECTIONS = 256, MOST_DISTINCT_SECTIONS = 24 };
 
@@ -21,14 +23,35 @@ struct storage_state {
     uint32_t read_by, written_by;
 };
 
+static bool generate(const struct compilation *compilation, const struct graph *graph,
+                     struct group *group)
+{
+    return ot_generate_section(target_of(compilation, group_node(compilation, group)), graph,
+                               &group->body, group->product, &group->section);
+}
+
+/* Its code is to suit every part of the list, whatever its size and place. */
+static bool generate_piece(struct compilation *compilation, struct group *group)
+{
+    struct graph graph = compilation->graph;
+    const struct node *node = group_node(compilation, group);
+    bool *from = &graph.storages.items[operand_view(&graph, node, 0)->storage].anchored;
+    bool *to = &graph.storages.items[result_view(&graph, node)->storage].anchored;
+    bool was_from = *from, was_to = *to;
+    graph.traced = *from = *to = false;
+    bool ok = generate(compilation, &graph, group);
+    *from = was_from;
+    *to = was_to;
+    return ok;
+}
+
 bool ot_generate_sections(struct compilation *compilation)
 {
     for (uint32_t i = 0; i < compilation->groups.count; i++) {
         struct group *group = &compilation->groups.items[i];
-        const struct node *node = group_node(compilation, group);
         if (!group->dead && group->is_fused &&
-            !ot_generate_section(target_of(compilation, node), &compilation->graph, &group->body,
-                                 group->product, &group->section))
+            !(group->is_piece ? generate_piece(compilation, group)
+                              : generate(compilation, &compilation->graph, group)))
             return false;
     }
     return true;
@@ -61,6 +84,25 @@ static void note_buffers(struct storage_state *storages, const struct section *s
     }
 }
 
+static const struct body_access *stored_by(const struct group *piece)
+{
+    return &piece->body.accesses.items[piece->body.stores.items[0].access];
+}
+
+static bool continues_list(const struct compilation *compilation, const struct batch *batch,
+                           const struct group *group)
+{
+    const struct group *groups = compilation->groups.items, *first = &groups[batch->first];
+    const struct target *target = target_of(compilation, group_node(compilation, group));
+    bool continues = first->is_piece && group->is_piece &&
+                     strcmp(first->section.name, group->section.name) == 0 &&
+                     stored_by(first)->storage == stored_by(group)->storage &&
+                     batch->sections.list.count < ot_list_capacity(target, &group->section);
+    for (uint32_t at = batch->first; continues && at != NO_INDEX; at = groups[at].next)
+        continues = !ot_accesses_overlap(stored_by(&groups[at]), stored_by(group));
+    return continues;
+}
+
 static bool try_to_join(struct compilation *compilation, struct batch *batch, uint32_t index,
                         bool is_dependent)
 {
@@ -71,7 +113,10 @@ static bool try_to_join(struct compilation *compilation, struct batch *batch, ui
         batch->segment != group_node(compilation, group)->segment)
         return false;
     const struct target *target = target_of(compilation, group_node(compilation, group));
-    bool is_serial = groups[batch->first].is_serial || is_dependent;
+    bool is_list = groups[batch->first].is_piece || group->is_piece;
+    if (is_list && !continues_list(compilation, batch, group))
+        return false;
+    bool is_serial = !is_list && (groups[batch->first].is_serial || is_dependent);
     bool all_single = batch->all_single && size_is(section->groups, 1);
     if (is_serial && !(target->loops == LOOPS_CPU && all_single))
         return false;

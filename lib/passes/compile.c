@@ -1,6 +1,7 @@
 #include "passes/passes.h"
 
 #include "core/settings.h"
+#include "passes/lower.h"
 
 static const struct {
     const char *name;
@@ -41,6 +42,25 @@ static void release(struct compilation *compilation)
     ot_graph_release(&compilation->graph);
 }
 
+static void count_varying_work(const struct graph *graph, struct plan *plan)
+{
+    for (uint32_t i = 0; i < graph->nodes.count; i++) {
+        const struct node *node = &graph->nodes.items[i];
+        if (node->dead || node->is_opaque || !node->result_count)
+            continue;
+        struct size elements = ot_node_elements(graph, node);
+        if (node->op == OP_BATCHED_PRODUCT) {
+            const struct sized_geometry *a = &operand_view(graph, node, 0)->geometry;
+            elements = size_mul(elements, size_ceil_div(a->shape[a->rank - 1], size_of(16)));
+        }
+        if (size_is_constant(elements))
+            continue;
+        plan->work = size_add(plan->work, elements);
+        plan->varying_ops++;
+    }
+    size_keep(plan->work);
+}
+
 struct plan *ot_compile_graph(struct graph *graph, const struct target *target,
                               const struct tuner *tuner)
 {
@@ -55,6 +75,12 @@ struct plan *ot_compile_graph(struct graph *graph, const struct target *target,
             ok = ot_graph_number_segments(&compilation.graph) &&
                  (!verifies || ot_graph_verify(&compilation.graph, passes[i].name));
     }
+    if (ok && compilation.graph.sizes) {
+        count_varying_work(&compilation.graph, plan);
+        plan->sizes = compilation.graph.sizes;
+        compilation.graph.sizes = NULL;
+        ot_size_table_finish(plan->sizes);
+    }
     release(&compilation);
     if (ok)
         return plan;
@@ -65,7 +91,7 @@ struct plan *ot_compile_graph(struct graph *graph, const struct target *target,
 struct plan *ot_compile(const struct graph_key *key, const struct target *target)
 {
     struct graph graph;
-    if (ot_key_decode(key, &graph))
+    if (ot_key_decode(key, NULL, &graph))
         return ot_compile_graph(&graph, target, NULL);
     ot_graph_release(&graph);
     return NULL;

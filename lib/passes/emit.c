@@ -3,6 +3,7 @@
 
 #include "core/hash_table.h"
 #include "passes/user_steps.h"
+#include "plan/instance.h"
 
 #include <string.h>
 
@@ -40,10 +41,13 @@ static bool add_launch(struct emitter *emitter, uint32_t first)
     if (!ARRAY_PUSH(plan->launches, (struct plan_launch){.indexing_call = NO_INDEX}))
         return false;
     struct plan_launch *launch = &plan->launches.items[plan->launches.count - 1];
-    struct kernel_sections sections = {0};
+    struct kernel_sections sections = {.is_list = groups[first].is_piece &&
+                                                  groups[first].next != NO_INDEX};
     bool ok = true;
     for (uint32_t at = first; ok && at != NO_INDEX; at = groups[at].next) {
         ok = ot_kernel_add_section(&sections, &groups[at].section);
+        plan->order_of_sums +=
+            groups[at].section.order_of_sums * (2 * group_node(compilation, &groups[at])->call + 1);
         uint32_t count = launch->ops.count + groups[at].ops.count;
         for (int i = 0; i < groups[at].ops.kind_count; i++)
             ot_summarise_op(&launch->ops, groups[at].ops.kinds[i]);
@@ -53,7 +57,8 @@ static bool add_launch(struct emitter *emitter, uint32_t first)
     }
     struct plan_kernel kernel = {0};
     const struct target *target = target_of(compilation, group_node(compilation, &groups[first]));
-    ok = ok && ot_assemble_kernel(target, &sections, groups[first].is_serial, &kernel, launch) &&
+    ok = ok && (!sections.is_list || ot_kernel_pad_list(target, &sections)) &&
+         ot_assemble_kernel(target, &sections, groups[first].is_serial, &kernel, plan) &&
          intern_kernel(emitter, target, &sections, &kernel, &launch->kernel);
     for (uint32_t i = 0; ok && i < launch->buffers.count; i++)
         launch->buffers.items[i] = compilation->buffer_of[launch->buffers.items[i]];
@@ -61,36 +66,23 @@ static bool add_launch(struct emitter *emitter, uint32_t first)
     return ok;
 }
 
-static void describe_copy(const struct compilation *compilation, const struct node *node,
-                          enum step_kind kind, struct plan_step *step)
-{
-    const struct graph_view *view = kind == STEP_SEND ? operand_view(&compilation->graph, node, 0)
-                                                      : result_view(&compilation->graph, node);
-    const struct graph_storage *storage = &compilation->graph.storages.items[view->storage];
-    step->kind = kind;
-    step->storage = view->storage;
-    step->buffer = compilation->buffer_of[view->storage];
-    step->offset = view->geometry.offset - storage->origin;
-    step->element_bytes = dtype_bytes(storage->dtype);
-    step->bytes = geometry_elements(&view->geometry) * step->element_bytes;
-}
-
-static bool add_product(const struct compilation *compilation, const struct node *node,
-                        struct plan_product *product)
+static bool add_copy(struct compilation *compilation, const struct node *node, enum step_kind kind,
+                     struct plan_step step)
 {
     const struct graph *graph = &compilation->graph;
     struct plan *plan = compilation->plan;
-    for (int i = 0; i < PRODUCT_MATRICES; i++) {
-        const struct graph_view *view = ot_product_view(graph, node, i);
-        product->operands[i] = (struct product_operand){
-            compilation->buffer_of[view->storage], view->storage,
-            view->geometry.offset - graph->storages.items[view->storage].origin};
-    }
-    struct plan_step step = {.kind = STEP_PRODUCT,
-                             .stream = node->stream,
-                             .subject = plan->products.count,
-                             .call = node->call};
-    return ARRAY_PUSH(plan->products, *product) && ARRAY_PUSH(plan->steps, step);
+    const struct graph_view *view =
+        kind == STEP_SEND ? operand_view(graph, node, 0) : result_view(graph, node);
+    step.kind = kind;
+    step.storage = view->storage;
+    step.buffer = compilation->buffer_of[view->storage];
+    step.element_bytes = dtype_bytes(graph->storages.items[view->storage].dtype);
+    if (!ARRAY_PUSH(plan->steps, step))
+        return false;
+    struct plan_step *added = &plan->steps.items[plan->steps.count - 1];
+    return PLAN_SET(plan, PART_STEPS, 0, added->offset, geometry_from_origin(graph, view).offset) &&
+           PLAN_SET(plan, PART_STEPS, 0, added->bytes,
+                    size_mul(sized_elements(&view->geometry), size_of(step.element_bytes)));
 }
 
 static bool add_step(struct emitter *emitter, uint32_t index)
@@ -99,9 +91,10 @@ static bool add_step(struct emitter *emitter, uint32_t index)
     const struct node *node = group_node(compilation, &compilation->groups.items[index]);
     if (node->is_opaque && node->callee)
         return ot_emit_user_step(compilation, node, &emitter->kernels_by_name);
-    struct plan_product product = {0};
-    if (ot_library_takes(compilation, node, &product.shape))
-        return add_product(compilation, node, &product);
+    if (ot_library_takes(compilation, node)) {
+        compilation->plan->order_of_sums += node->call + 1;
+        return ot_emit_library_product(compilation, node);
+    }
     struct plan_step step = {.stream = node->stream, .subject = node->other, .call = node->call};
     switch (node->op) {
     case OP_RECORD_EVENT:
@@ -114,14 +107,11 @@ static bool add_step(struct emitter *emitter, uint32_t index)
         step.kind = STEP_WAIT_STREAM;
         break;
     case OP_WRITE:
-        describe_copy(compilation, node, STEP_UPLOAD, &step);
-        break;
+        return add_copy(compilation, node, STEP_UPLOAD, step);
     case OP_SEND_ACROSS:
-        describe_copy(compilation, node, STEP_SEND, &step);
-        break;
+        return add_copy(compilation, node, STEP_SEND, step);
     case OP_RECEIVE_ACROSS:
-        describe_copy(compilation, node, STEP_RECEIVE, &step);
-        break;
+        return add_copy(compilation, node, STEP_RECEIVE, step);
     default:
         step.kind = STEP_LAUNCH;
         step.subject = compilation->plan->launches.count;

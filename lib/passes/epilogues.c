@@ -13,7 +13,7 @@ static bool is_open_product(const struct compilation *compilation, const struct 
 {
     const struct node *node = group_node(compilation, group);
     return !group->dead && !group->is_fused && node->op == OP_BATCHED_PRODUCT &&
-           !ot_library_takes(compilation, node, &(struct product_shape){0});
+           !ot_library_takes(compilation, node);
 }
 
 /* The body must read the product in place and along its rows, and leave its operands alone. */
@@ -23,21 +23,22 @@ static bool suits(const struct compilation *compilation, const struct group *gro
     const struct graph *graph = &compilation->graph;
     const struct graph_view *result = result_view(graph, product);
     const struct body *body = &group->body;
-    int64_t columns = result->geometry.shape[result->geometry.rank - 1];
-    if (body->length > 1 || body->elements != geometry_elements(&result->geometry) ||
+    struct size columns = result->geometry.shape[result->geometry.rank - 1];
+    if (!size_is(body->length, 1) ||
+        !size_equal(body->elements, sized_elements(&result->geometry)) ||
         group_node(compilation, group)->segment != product->segment ||
         ot_body_parameter_bytes(body) + PRODUCT_PARAMETER_BYTES >
             target_of(compilation, product)->parameter_bytes)
         return false;
     struct layout whole = ot_layout_of(&result->geometry);
-    struct layout rows = ot_layout_along(body->elements, columns, 1);
+    struct layout rows = ot_layout_along(body->elements, columns, size_of(1));
     struct cuts cuts = group->cuts;
-    bool ok = ot_cuts_add(&cuts, &rows) && cuts.at[1] == columns;
+    bool ok = ot_cuts_add(&cuts, &rows) && size_equal(cuts.at[1], columns);
     for (uint32_t i = 0; i < body->accesses.count; i++) {
         const struct body_access *access = &body->accesses.items[i];
-        ok &= ot_layout_stride_at(&access->layout, 1) <= 1;
+        ok &= size_high(ot_layout_stride_at(&access->layout, size_of(1))) <= 1;
         if (access->storage == result->storage)
-            ok &= !access->indexed_size && !access->picked &&
+            ok &= size_is(access->indexed_size, 0) && !access->picked &&
                   ot_layouts_equal(&access->layout, &whole);
     }
     for (uint32_t i = 0; i < body->stores.count; i++)
@@ -101,7 +102,7 @@ static bool store_product(const struct compilation *compilation, struct group *g
     const struct graph_view *result = result_view(&compilation->graph, node);
     struct body *body = &group->body;
     group->is_fused = true;
-    ot_body_init(body, geometry_elements(&result->geometry));
+    ot_body_init(body, sized_elements(&result->geometry));
     struct body_access access = {.storage = result->storage,
                                  .layout = ot_layout_of(&result->geometry)};
     struct value load = {.kind = VALUE_LOAD,

@@ -2,6 +2,7 @@
 #include "passes/passes.h"
 
 #include "kernel/definition.h"
+#include "plan/instance.h"
 
 struct storage_state {
     const struct graph_view *view; /* the last that was read or written, or null */
@@ -16,6 +17,7 @@ struct stream_state {
 
 struct builder {
     struct graph *graph;
+    struct plan *plan;
     struct flow *flow;
     struct storage_use *uses;
     struct storage_state *storages;
@@ -35,10 +37,13 @@ static uint32_t add_access(struct builder *builder, enum flow_kind kind,
 {
     const struct graph_storage *storage = &builder->graph->storages.items[view->storage];
     struct flow_view added = {view->storage, storage_is_temporary(storage),
-                              dtype_bytes(storage->dtype),
-                              ot_region_of_graph_view(builder->graph, view)};
-    added.region.offset -= storage->origin * added.element_bytes;
-    builder->ok = builder->ok && ARRAY_PUSH(builder->flow->views, added);
+                              .element_bytes = dtype_bytes(storage->dtype)};
+    struct sized_geometry geometry = geometry_from_origin(builder->graph, view);
+    struct flow *flow = builder->flow;
+    builder->ok = builder->ok && ARRAY_PUSH(flow->views, added) &&
+                  ot_plan_set_region(builder->plan, PART_FLOW_VIEWS,
+                                     &flow->views.items[flow->views.count - 1].region,
+                                     added.element_bytes, &geometry);
     return add_step(builder, (struct flow_step){kind, builder->flow->views.count - 1, {value}});
 }
 
@@ -139,6 +144,7 @@ bool ot_summarise_flow(struct compilation *compilation)
     struct flow *flow = &compilation->plan->flow;
     struct builder builder = {
         .graph = graph,
+        .plan = compilation->plan,
         .flow = flow,
         .uses = ot_graph_storage_uses(graph),
         .storages = ot_alloc_zeroed(graph->storages.count, sizeof *builder.storages),

@@ -6,9 +6,14 @@
 
 enum { MOST_CANDIDATES = 4 };
 
+/* With more copies into one storage, they are a list, which may have another length next time.
+ * Copies that interleave gain more from sharing a loop. */
+enum { MAX_FUSED_PIECES = 4, MAX_INTERLEAVED_PIECES = 16 };
+
 /* Groups count from 1 here, so that 0 is none. */
 struct storage_state {
     uint32_t last_write, last_read;
+    uint32_t copies;    /* into it */
     uint32_t last_walk; /* that has been through the inlined node that makes it */
 };
 
@@ -60,7 +65,8 @@ static bool try_group(struct fuser *fuser, const struct node *node, uint32_t num
 {
     struct compilation *compilation = fuser->compilation;
     struct group *group = &compilation->groups.items[number - 1];
-    return group->is_fused && group_node(compilation, group)->segment == node->segment &&
+    return group->is_fused && !group->is_piece &&
+           group_node(compilation, group)->segment == node->segment &&
            ot_lower_into(&fuser->lowering, group, node) && placed(fuser, node, number);
 }
 
@@ -79,12 +85,13 @@ static bool join_group(struct fuser *fuser, const struct node *node)
         !ot_failed() && try_group(fuser, node, latest))
         return true;
     /* Two readers of one large tensor save a pass over it by sharing a loop. */
-    int64_t elements = ot_node_elements(graph, node);
+    struct size elements = ot_node_elements(graph, node);
     uint32_t tried = 0, tries = 1;
     for (uint32_t i = 0; i < fuser->reads.count && tries < MOST_CANDIDATES && !ot_failed(); i++) {
         const struct graph_view *view = fuser->reads.items[i];
         uint32_t number = fuser->storages[view->storage].last_read;
-        if (number <= earliest || number == tried || geometry_elements(&view->geometry) != elements)
+        if (number <= earliest || number == tried ||
+            !size_equal(sized_elements(&view->geometry), elements))
             continue;
         if (try_group(fuser, node, number))
             return true;
@@ -113,6 +120,19 @@ static bool start_group(struct fuser *fuser, uint32_t index, bool is_fused)
     return false;
 }
 
+static bool is_piece(const struct fuser *fuser, const struct node *node)
+{
+    const struct graph *graph = &fuser->compilation->graph;
+    const struct graph_view *to = result_view(graph, node);
+    uint32_t copies = fuser->storages[to->storage].copies;
+    if (node->op != OP_COPY || copies <= MAX_FUSED_PIECES)
+        return false;
+    const struct graph_view *from = operand_view(graph, node, 0);
+    struct layout layout = ot_layout_of(&to->geometry);
+    return from && from->storage != to->storage && !ot_inlined_producer(&fuser->lowering, from) &&
+           (copies > MAX_INTERLEAVED_PIECES || !layout.rank || size_is(layout.strides[0], 1));
+}
+
 static bool place(struct fuser *fuser, uint32_t index)
 {
     struct compilation *compilation = fuser->compilation;
@@ -123,6 +143,8 @@ static bool place(struct fuser *fuser, uint32_t index)
         return false;
     if (!node_is_elementwise(node) && !node_reduces(node))
         return start_group(fuser, index, false);
+    if (is_piece(fuser, node) && start_group(fuser, index, true))
+        return compilation->groups.items[compilation->groups.count - 1].is_piece = true;
     if (join_group(fuser, node) || (!ot_failed() && start_group(fuser, index, true)))
         return true;
     /* Some inlined operand does not suit this node's loops, or reads what it writes. Storing the
@@ -147,6 +169,9 @@ bool ot_fuse(struct compilation *compilation)
                           .storages =
                               ot_alloc_zeroed(graph->storages.count, sizeof *fuser.storages)};
     bool ok = fuser.storages;
+    for (uint32_t i = 0; ok && i < graph->nodes.count; i++)
+        if (graph->nodes.items[i].op == OP_COPY)
+            fuser.storages[result_view(graph, &graph->nodes.items[i])->storage].copies++;
     for (uint32_t i = 0; ok && i < graph->nodes.count; i++)
         ok = graph->nodes.items[i].dead || compilation->inlined[i] || place(&fuser, i);
     ARRAY_RELEASE(fuser.lowering.shared);

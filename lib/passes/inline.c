@@ -51,9 +51,14 @@ static struct node_state *producer_of(const struct chooser *chooser, const struc
     return use && use->is_value ? &chooser->states[use->writer] : NULL;
 }
 
+static int64_t typical_elements(const struct sized_geometry *geometry)
+{
+    return size_hint(sized_elements(geometry));
+}
+
 static int64_t result_elements(const struct graph *graph, const struct node *node)
 {
-    return geometry_elements(&result_view(graph, node)->geometry);
+    return typical_elements(&result_view(graph, node)->geometry);
 }
 
 static bool may_inline(const struct chooser *chooser, uint32_t index)
@@ -68,12 +73,12 @@ static bool may_inline(const struct chooser *chooser, uint32_t index)
 }
 
 /* Repeats along the last axes are free: that work leaves the innermost loop. */
-static double evaluations_of(struct geometry operand)
+static double evaluations_of(struct sized_geometry operand)
 {
-    while (operand.rank &&
-           (operand.shape[operand.rank - 1] == 1 || operand.strides[operand.rank - 1] == 0))
+    while (operand.rank && (size_is(operand.shape[operand.rank - 1], 1) ||
+                            size_is(operand.strides[operand.rank - 1], 0)))
         operand.rank--;
-    return (double)geometry_elements(&operand);
+    return (double)typical_elements(&operand);
 }
 
 static void note_read(struct chooser *chooser, uint32_t reader, int position)
@@ -90,15 +95,15 @@ static void note_read(struct chooser *chooser, uint32_t reader, int position)
         return;
     }
     uint64_t site = state->site;
-    int64_t elements = geometry_elements(&view->geometry);
+    int64_t elements = typical_elements(&view->geometry);
     double evaluations = (double)elements;
     bool broadcasts = !node_reduces(node) && elements != result_elements(graph, node);
     if (broadcasts ||
         node->operands[position] != graph->nodes.items[producer - chooser->states].results[0]) {
         struct graph_view seen = *view;
-        const struct geometry *space = &result_view(graph, node)->geometry;
+        const struct sized_geometry *space = &result_view(graph, node)->geometry;
         if (broadcasts)
-            ot_geometry_expand(&seen.geometry, space->rank, space->shape);
+            seen.geometry = ot_sized_expand(&view->geometry, space);
         site = XXH3_64bits_withSeed(&site, sizeof site, ot_view_hash(&seen));
         evaluations = evaluations_of(seen.geometry);
     }
@@ -149,7 +154,7 @@ static void add_to_root(struct chooser *chooser, uint32_t index)
         if (!view || (producer && producer->root == root_index))
             continue;
         bool is_full =
-            geometry_elements(&view->geometry) == elements && !ot_geometry_repeats(&view->geometry);
+            typical_elements(&view->geometry) == elements && !ot_sized_repeats(&view->geometry);
         if (producer && chooser->inlined[producer - chooser->states]) {
             root->nodes += producer->nodes;
             root->loads += producer->loads;

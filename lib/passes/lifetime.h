@@ -5,6 +5,7 @@
 #include "core/index_map.h"
 #include "core/target.h"
 #include "order/clock.h"
+#include "size/size.h"
 
 enum { MOST_ENDS = 4 };
 
@@ -16,7 +17,8 @@ struct moment {
 };
 
 struct lifetime {
-    int64_t bytes;
+    int64_t bytes;    /* for which it is packed */
+    struct size size; /* its bytes if they vary, or else 0 */
     const struct target *device;
     bool is_result; /* it keeps its buffer, which so has just its size */
 
@@ -33,6 +35,7 @@ struct lifetime {
     /* Set by packing: the lifetime whose index stands for its buffer, and where it lies there. */
     uint32_t buffer;
     int64_t offset;
+    struct size place;      /* the offset at any size, in units of the alignment */
     struct lifetime *above; /* the packer's own */
 };
 

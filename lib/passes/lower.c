@@ -25,11 +25,11 @@ const struct node *ot_inlined_producer(const struct lowering *lowering,
     return &lowering->compilation->graph.nodes.items[use->writer];
 }
 
-int64_t ot_node_elements(const struct graph *graph, const struct node *node)
+struct size ot_node_elements(const struct graph *graph, const struct node *node)
 {
     const struct graph_view *view =
         node_reduces(node) ? operand_view(graph, node, 0) : result_view(graph, node);
-    return geometry_elements(&view->geometry);
+    return sized_elements(&view->geometry);
 }
 
 static struct scalar give_up(struct attempt *attempt)
@@ -40,23 +40,14 @@ static struct scalar give_up(struct attempt *attempt)
 
 /* `where` maps the body's positions to positions in the geometry's shape. */
 static bool locate(struct layout *layout, const struct layout *where,
-                   const struct geometry *geometry)
+                   const struct sized_geometry *geometry)
 {
     struct layout own = ot_layout_of(geometry);
-    bool is_identity = where->rank == 1 && where->strides[0] == 1 &&
-                       where->sizes[0] == geometry_elements(geometry);
+    bool is_identity = where->rank == 1 && size_is(where->strides[0], 1) &&
+                       size_equal(where->sizes[0], sized_elements(geometry));
     if (is_identity)
         *layout = own;
     return is_identity || ot_layout_compose(layout, where, &own);
-}
-
-static bool overlap(const struct graph *graph, const struct body_access *a,
-                    const struct body_access *b)
-{
-    if (a->storage != b->storage)
-        return false;
-    struct region first = ot_region_of_access(graph, a), second = ot_region_of_access(graph, b);
-    return ot_regions_overlap(&first, &second);
 }
 
 static uint32_t add_access(struct attempt *attempt, const struct body_access *access)
@@ -81,7 +72,7 @@ static struct scalar load(struct attempt *attempt, const struct body_access *acc
         struct body_store store = body->stores.items[i];
         if (store.access == value.subject)
             return body->handler.cast(&body->handler, ot_body_scalar(body, store.value), dtype);
-        if (overlap(attempt->graph, &body->accesses.items[store.access], access))
+        if (ot_accesses_overlap(&body->accesses.items[store.access], access))
             return give_up(attempt);
     }
     body->accesses.items[value.subject].is_loaded = true;
@@ -119,12 +110,11 @@ static struct scalar evaluate_once(struct attempt *attempt, const struct node *n
 }
 
 static struct scalar read_view(struct attempt *attempt, const struct graph_view *view,
-                               const struct geometry *space, const struct layout *where)
+                               const struct sized_geometry *space, const struct layout *where)
 {
-    struct geometry geometry = view->geometry;
+    struct sized_geometry geometry = ot_sized_expand(&view->geometry, space);
     struct body_access access = {.storage = view->storage};
-    if (!attempt->ok || !ot_geometry_expand(&geometry, space->rank, space->shape) ||
-        !locate(&access.layout, where, &geometry))
+    if (!attempt->ok || !locate(&access.layout, where, &geometry))
         return give_up(attempt);
     const struct node *producer = ot_inlined_producer(attempt->lowering, view);
     if (!producer)
@@ -147,7 +137,7 @@ static optrace_dtype operand_dtype(const struct graph *graph, const struct node 
 /* Gives an operand in the dtype that its node works in. As in PyTorch, a number beside an f16
  * tensor keeps the precision of f32. */
 static struct scalar operand(struct attempt *attempt, const struct node *node, int at,
-                             const struct geometry *space, const struct layout *where)
+                             const struct sized_geometry *space, const struct layout *where)
 {
     enum op_rule rule = ot_ops[node->op].rule;
     optrace_dtype wanted = operand_dtype(attempt->graph, node, at);
@@ -169,19 +159,19 @@ static struct scalar operand(struct attempt *attempt, const struct node *node, i
 }
 
 static struct scalar gather(struct attempt *attempt, const struct node *node,
-                            const struct geometry *space, const struct layout *where)
+                            const struct sized_geometry *space, const struct layout *where)
 {
     struct scalar_handler *handler = &attempt->body->handler;
     struct scalar index = read_view(attempt, operand_view(attempt->graph, node, 1), space, where);
     index = handler->cast(handler, index, OPTRACE_I64);
     const struct graph_view *source = operand_view(attempt->graph, node, 0);
-    struct geometry geometry = source->geometry;
+    struct sized_geometry geometry = source->geometry;
     struct body_access access = {.storage = source->storage,
                                  .indexed_size = geometry.shape[node->axis],
                                  .indexed_stride = geometry.strides[node->axis]};
     for (int axis = 0; axis < space->rank; axis++)
         geometry.shape[axis] = space->shape[axis];
-    geometry.strides[node->axis] = 0;
+    geometry.strides[node->axis] = size_of(0);
     if (!attempt->ok || !locate(&access.layout, where, &geometry) ||
         access.layout.rank == LAYOUT_MAX_RANK)
         return give_up(attempt);
@@ -194,22 +184,16 @@ static struct scalar gather(struct attempt *attempt, const struct node *node,
 }
 
 static struct scalar pick(struct attempt *attempt, const struct node *node,
-                          const struct geometry *space, const struct layout *where)
+                          const struct sized_geometry *space, const struct layout *where)
 {
     struct value value = {
         .type = dtype_computed(node->dtype), .code = node->op, .constant.whole = node->other};
     for (int at = 1; at < node->operand_count; at++)
         value.operands[value.operand_count++] = operand(attempt, node, at, space, where).ref;
     const struct graph_view *source = operand_view(attempt->graph, node, 0);
-    const struct geometry *picked = &source->geometry;
-    /* As one indexed axis, it tells how wide the kernel's sizes must be. */
-    struct body_access access = {.storage = source->storage,
-                                 .indexed_size = geometry_elements(picked),
-                                 .indexed_stride = 1,
-                                 .picked = picked};
-    for (int axis = 0; axis < picked->rank; axis++)
-        access.indexed_size = max_i64(access.indexed_size, picked->strides[axis]);
-    struct geometry start = {
+    const struct sized_geometry *picked = &source->geometry;
+    struct body_access access = {.storage = source->storage, .picked = picked};
+    struct sized_geometry start = {
         .rank = 1, .offset = picked->offset, .shape = {attempt->body->elements}};
     access.layout = ot_layout_of(&start);
     if (node->op == OP_PICK)
@@ -220,7 +204,7 @@ static struct scalar pick(struct attempt *attempt, const struct node *node,
 static struct scalar compute(struct attempt *attempt, const struct node *node,
                              const struct layout *where)
 {
-    const struct geometry *space = &result_view(attempt->graph, node)->geometry;
+    const struct sized_geometry *space = &result_view(attempt->graph, node)->geometry;
     if (node->op == OP_IOTA)
         return position(attempt, where);
     if (node->op == OP_GATHER)
@@ -247,12 +231,13 @@ static struct scalar evaluate(struct attempt *attempt, const struct node *node,
 static bool reduce(struct attempt *attempt, const struct node *node, struct scalar *results)
 {
     struct body *body = attempt->body;
-    const struct geometry *space = &operand_view(attempt->graph, node, 0)->geometry;
-    int64_t length = space->shape[node->axis], inner = 1;
+    const struct sized_geometry *space = &operand_view(attempt->graph, node, 0)->geometry;
+    struct size length = space->shape[node->axis], inner = size_of(1);
     for (int axis = node->axis + 1; axis < space->rank; axis++)
-        inner *= space->shape[axis];
-    if (geometry_elements(space) != body->elements ||
-        (body->length > 1 && (body->length != length || body->inner != inner)))
+        inner = size_mul(inner, space->shape[axis]);
+    if (!size_equal(sized_elements(space), body->elements) ||
+        (!size_is(body->length, 1) &&
+         !(size_equal(body->length, length) && size_equal(body->inner, inner))))
         return false;
     body->length = length;
     body->inner = inner;
@@ -271,9 +256,9 @@ static bool reduce(struct attempt *attempt, const struct node *node, struct scal
     ot_summarise_op(&attempt->group->ops, node->op);
     /* The rest of a split reduction can be a single element. */
     bool finds_position = ot_ops[node->op].rule == RULE_POSITION;
-    if (length == 1 && finds_position)
+    if (size_is(length, 1) && finds_position)
         results[0] = ot_scalar_literal(&body->handler, OPTRACE_I64, 0);
-    if (length == 1)
+    if (size_is(length, 1))
         return true;
     value.type = results[0].type;
     if (node->op == OP_REDUCE)
@@ -309,7 +294,7 @@ static bool store(struct attempt *attempt, const struct body_access *access, str
     if (!attempt->ok || body->failed || !fits(attempt, values_before))
         return false;
     for (uint32_t i = 0; i < body->accesses.count; i++)
-        if (i != added.access && overlap(attempt->graph, &body->accesses.items[i], access))
+        if (i != added.access && ot_accesses_overlap(&body->accesses.items[i], access))
             return false;
     for (uint32_t i = 0; i < body->stores.count; i++) {
         if (body->stores.items[i].access == added.access) {
@@ -324,14 +309,15 @@ static bool store(struct attempt *attempt, const struct body_access *access, str
 static bool lower(struct attempt *attempt, const struct node *node)
 {
     struct body *body = attempt->body;
-    int64_t elements = geometry_elements(&result_view(attempt->graph, node)->geometry);
+    struct size elements = sized_elements(&result_view(attempt->graph, node)->geometry);
     uint32_t values_before = body->values.count;
     struct scalar values[MOST_REDUCED_TOGETHER] = {0};
     if ((node_reduces(node) && !reduce(attempt, node, values)) ||
-        (elements != body->elements && elements != body->elements / body->length))
+        !(size_equal(elements, body->elements) ||
+          size_equal(size_mul(elements, body->length), body->elements)))
         return false;
     /* A node with one element for each row runs once for each row. */
-    struct layout where = elements == body->elements
+    struct layout where = size_equal(elements, body->elements)
                               ? ot_layout_identity(elements)
                               : ot_layout_across(body->elements, body->length, body->inner);
     if (!node_reduces(node))

@@ -21,7 +21,7 @@ const struct node *ot_inlined_producer(const struct lowering *lowering,
                                        const struct graph_view *view);
 
 /* The number of positions that a node iterates over. */
-int64_t ot_node_elements(const struct graph *graph, const struct node *node);
+struct size ot_node_elements(const struct graph *graph, const struct node *node);
 
 /* False, with the group unchanged, if the node cannot run in it: the loops differ, an access would
  * conflict, or the kernel would grow too large. If memory runs out, the body is marked failed. */

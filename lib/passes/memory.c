@@ -7,6 +7,7 @@
 #include "core/arithmetic.h"
 #include "passes/lifetime.h"
 #include "passes/stream_clocks.h"
+#include "plan/instance.h"
 
 /* With more, clocks are too large to keep, and only a stream's own order counts. */
 enum { MOST_CLOCKED_STREAMS = 64 };
@@ -19,6 +20,7 @@ struct planner {
     struct moment latest;
     uint32_t line;
     ARRAY(struct lifetime) lifetimes;
+    ARRAY(struct size) bytes;         /* for each buffer */
     ARRAY(struct buffer_use) touches; /* of storages */
 };
 
@@ -47,10 +49,12 @@ static bool start_lifetime(struct planner *planner, uint32_t index, const struct
                            struct moment now, uint32_t launch)
 {
     const struct graph_storage *storage = &planner->compilation->graph.storages.items[index];
+    struct size bytes = storage_bytes(storage);
     planner->lifetime_of[index] = planner->lifetimes.count + 1;
     return keep_clock(planner, now.stream) &&
            ARRAY_PUSH(planner->lifetimes,
-                      (struct lifetime){.bytes = storage->elements * dtype_bytes(storage->dtype),
+                      (struct lifetime){.bytes = max_i64(size_hint(bytes), size_actual(bytes)),
+                                        .size = size_is_constant(bytes) ? size_of(0) : bytes,
                                         .device = target_of(planner->compilation, node),
                                         .is_result = storage->escapes,
                                         .first_launch = launch,
@@ -114,26 +118,31 @@ static bool assign(struct planner *planner, uint32_t index, uint32_t *shared)
     struct compilation *compilation = planner->compilation;
     struct plan *plan = compilation->plan;
     struct graph_storage *storage = &compilation->graph.storages.items[index];
-    struct plan_buffer own = {storage_is_temporary(storage) ? NO_INDEX : index,
-                              storage->elements * dtype_bytes(storage->dtype),
+    struct plan_buffer own = {storage_is_temporary(storage) ? NO_INDEX : index, 0,
                               storage->first_stream, storage->contested};
     compilation->buffer_of[index] = plan->buffers.count;
     if (!planner->lifetime_of[index])
-        return ARRAY_PUSH(plan->buffers, own);
+        return ARRAY_PUSH(plan->buffers, own) && ARRAY_PUSH(planner->bytes, storage_bytes(storage));
     const struct lifetime *lifetime = &planner->lifetimes.items[planner->lifetime_of[index] - 1];
     own.stream = lifetime->start.stream;
     own.contested = lifetime->is_contested;
     if (!shared[lifetime->buffer]) {
         shared[lifetime->buffer] = plan->buffers.count + 1;
-        if (!ARRAY_PUSH(plan->buffers, own))
+        if (!ARRAY_PUSH(plan->buffers, own) || !ARRAY_PUSH(planner->bytes, size_of(0)))
             return false;
     }
     compilation->buffer_of[index] = shared[lifetime->buffer] - 1;
-    struct plan_buffer *buffer = &plan->buffers.items[compilation->buffer_of[index]];
-    buffer->bytes = max_i64(buffer->bytes, lifetime->offset + lifetime->bytes);
+    struct size *bytes = &planner->bytes.items[compilation->buffer_of[index]];
+    struct size start = size_mul(lifetime->place, size_of(PACKING_ALIGNMENT));
+    struct size end = size_add(start, storage_bytes(storage));
+    *bytes = size_max(*bytes, end);
+    /* Past that size, they must be packed in more buffers. */
+    if (lifetime->offset)
+        size_at_most(end, size_of(lifetime->device->largest_buffer));
     if (lifetime->is_result)
-        buffer->storage = index;
-    storage->origin -= lifetime->offset / dtype_bytes(storage->dtype);
+        plan->buffers.items[compilation->buffer_of[index]].storage = index;
+    storage->origin =
+        size_sub(storage->origin, size_ceil_div(start, size_of(dtype_bytes(storage->dtype))));
     return true;
 }
 
@@ -153,6 +162,9 @@ static bool assign_all(struct planner *planner)
         if (ok)
             *known = i;
     }
+    struct plan *plan = compilation->plan;
+    for (uint32_t i = 0; ok && i < planner->bytes.count; i++)
+        ok = PLAN_SET(plan, PART_BUFFERS, 0, plan->buffers.items[i].bytes, planner->bytes.items[i]);
     ot_free(shared);
     ot_index_map_release(&known_uses);
     return ok;
@@ -164,8 +176,8 @@ static void shift_offsets(const struct graph *graph, struct section *section)
     for (uint32_t i = 0; i < section->parameters.count; i++) {
         struct parameter *parameter = &section->parameters.items[i];
         if (parameter->kind == PARAMETER_OFFSET && parameter->is_fixed)
-            parameter->value = size_sub(parameter->value,
-                                        size_of(graph->storages.items[parameter->source].origin));
+            parameter->value =
+                size_sub(parameter->value, graph->storages.items[parameter->source].origin);
     }
 }
 
@@ -193,5 +205,6 @@ bool ot_plan_memory(struct compilation *compilation)
     ot_free(planner.lifetime_of);
     ARRAY_RELEASE(planner.lifetimes);
     ARRAY_RELEASE(planner.touches);
+    ARRAY_RELEASE(planner.bytes);
     return ok;
 }

@@ -8,13 +8,24 @@
 struct storage_state {
     struct history *history;
     uint64_t first_tick; /* 0 until it is accessed */
+    uint32_t last_seen;  /* plus 1 */
 };
+
+struct seen_access {
+    const struct graph_view *view;
+    uint32_t stream;
+    bool writes;
+    uint32_t earlier; /* of the same storage, plus 1 */
+};
+
+enum { MAX_COMPARED_VIEWS = 1024 };
 
 struct walk {
     struct compilation *compilation;
     struct stream_clocks clocks;
     struct storage_state *storages;
     ARRAY(struct node) nodes;
+    ARRAY(struct seen_access) seen;
 };
 
 static bool note_race(struct walk *walk, const struct node *node, uint32_t storage,
@@ -30,8 +41,8 @@ static bool note_race(struct walk *walk, const struct node *node, uint32_t stora
         .shared = ot_regions_shared(region, &conflict->region),
         .policy = (optrace_race_policy)node->race_policy,
     };
-    race.shared.first -= info->origin * race.element_bytes;
-    race.shared.last -= info->origin * race.element_bytes;
+    race.shared.first -= size_actual(info->origin) * race.element_bytes;
+    race.shared.last -= size_actual(info->origin) * race.element_bytes;
     return ARRAY_PUSH(walk->compilation->plan->races, race);
 }
 
@@ -94,6 +105,26 @@ static bool note_access(struct walk *walk, const struct node *node, const struct
     return ot_history_add(&state->history, &region, &access, now);
 }
 
+/* The verdicts are found at the actual sizes. They hold for others if what is disjoint stays so. */
+static bool keep_verdicts(struct walk *walk, const struct node *node, const struct graph_view *view,
+                          bool writes)
+{
+    uint32_t *last = &walk->storages[view->storage].last_seen, compared = 0;
+    for (uint32_t at = *last; at; at = walk->seen.items[at - 1].earlier) {
+        const struct seen_access *seen = &walk->seen.items[at - 1];
+        if (seen->view == view && seen->stream == node->stream && seen->writes >= writes)
+            return true;
+        if (seen->stream != node->stream && (writes || seen->writes))
+            ot_lattices_overlap(lattice_of(&seen->view->geometry), lattice_of(&view->geometry));
+        if (++compared == MAX_COMPARED_VIEWS) {
+            ot_size_table_fix(walk->compilation->graph.sizes);
+            return true;
+        }
+    }
+    return ARRAY_PUSH(walk->seen, (struct seen_access){view, node->stream, writes, *last}) &&
+           (*last = walk->seen.count);
+}
+
 typedef bool access_visitor(struct walk *walk, const struct node *node,
                             const struct graph_view *view, bool writes);
 
@@ -112,6 +143,7 @@ static bool take_node(struct walk *walk, const struct node *node)
         return ot_clocks_follow(&walk->clocks, node) && ARRAY_PUSH(walk->nodes, *node);
     ot_clocks_tick(&walk->clocks, node->stream);
     return visit_accesses(walk, node, settle_races) && visit_accesses(walk, node, note_access) &&
+           (!walk->compilation->graph.sizes || visit_accesses(walk, node, keep_verdicts)) &&
            ARRAY_PUSH(walk->nodes, *node);
 }
 
@@ -125,12 +157,16 @@ bool ot_order_streams(struct compilation *compilation)
     bool ok = walk.storages && ot_clocks_init(&walk.clocks, graph);
     for (uint32_t i = 0; ok && i < graph->nodes.count; i++)
         ok = take_node(&walk, &graph->nodes.items[i]);
+    /* A race's report names bytes, and at other sizes there may be none to report. */
+    if (graph->sizes && (compilation->plan->races.count || compilation->has_standing_race))
+        ot_size_table_fix(graph->sizes);
     if (ok)
         ARRAY_MOVE(graph->nodes, walk.nodes);
     for (uint32_t i = 0; walk.storages && i < graph->storages.count; i++)
         ot_history_free(walk.storages[i].history);
     ot_free(walk.storages);
     ARRAY_RELEASE(walk.nodes);
+    ARRAY_RELEASE(walk.seen);
     ot_clocks_release(&walk.clocks);
     return ok;
 }

@@ -1,6 +1,8 @@
 /* Sums up the graph's order and its accesses to storages that outlive it; see plan.h. */
 #include "passes/passes.h"
 
+#include "plan/instance.h"
+
 /* The access that an entry of the map stands for. */
 struct known_access {
     const struct graph_view *view;
@@ -30,12 +32,14 @@ static bool add_access(struct outliner *outliner, const struct node *node,
         .last_write = NO_INDEX,
         .policy = (optrace_race_policy)node->race_policy,
         .element_bytes = dtype_bytes(storage->dtype),
-        .region = ot_region_of_graph_view(outliner->graph, view),
     };
-    access.region.offset -= storage->origin * access.element_bytes;
+    struct sized_geometry geometry = geometry_from_origin(outliner->graph, view);
     struct plan *plan = outliner->plan;
     return add_entry(plan, OUTLINE_ACCESS, node->stream, plan->accesses.count) &&
            ARRAY_PUSH(plan->accesses, access) &&
+           ot_plan_set_region(plan, PART_ACCESSES,
+                              &plan->accesses.items[plan->accesses.count - 1].region,
+                              access.element_bytes, &geometry) &&
            ARRAY_PUSH(outliner->known, (struct known_access){view, node->segment});
 }
 

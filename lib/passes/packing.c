@@ -92,7 +92,9 @@ static struct spot find_spot(const struct packer *packer, const struct lifetime 
         const struct bin *bin = &packer->bins.items[i];
         compared++;
         if (bin->count >= MOST_IN_BIN || bin->device != lifetime->device ||
-            (!bin->may_grow && bin->bytes < lifetime->bytes) || !comes_after_retired(bin, lifetime))
+            (!bin->may_grow && (bin->bytes < lifetime->bytes ||
+                                !size_equal(packer->lifetimes[bin->name].size, lifetime->size))) ||
+            !comes_after_retired(bin, lifetime))
             continue;
         compared += bin->count;
         best = look_in(bin, i, lifetime, best);
@@ -259,6 +261,42 @@ static bool place_results(struct packer *packer, uint32_t count)
     return ok;
 }
 
+static int by_position(const void *first, const void *second)
+{
+    const struct lifetime *a = ((const struct placement *)first)->lifetime;
+    const struct lifetime *b = ((const struct placement *)second)->lifetime;
+    if (a->buffer != b->buffer)
+        return a->buffer < b->buffer ? -1 : 1;
+    return a->offset != b->offset ? (a->offset > b->offset) - (a->offset < b->offset)
+                                  : (a > b) - (a < b);
+}
+
+/* At other sizes a buffer keeps its order: each lifetime lies on top of those below it that may be
+ * live at the same time. */
+static bool stack_at_any_size(struct lifetime *lifetimes, uint32_t count)
+{
+    struct placement *order = ot_alloc_zeroed(count, sizeof *order);
+    struct size *ends = order ? ot_alloc(count * sizeof *ends) : NULL;
+    for (uint32_t i = 0; ends && i < count; i++)
+        order[i].lifetime = &lifetimes[i];
+    if (ends)
+        qsort(order, count, sizeof *order, by_position);
+    for (uint32_t i = 0; ends && i < count; i++) {
+        struct lifetime *upper = order[i].lifetime;
+        upper->place = size_of(0);
+        for (uint32_t k = i;
+             upper->offset && k-- > 0 && order[k].lifetime->buffer == upper->buffer;)
+            if (!lifetime_precedes(order[k].lifetime, upper) &&
+                !lifetime_precedes(upper, order[k].lifetime))
+                upper->place = size_max(upper->place, ends[k]);
+        struct size bytes = size_is(upper->size, 0) ? size_of(upper->bytes) : upper->size;
+        ends[i] = size_add(upper->place, size_ceil_div(bytes, size_of(PACKING_ALIGNMENT)));
+    }
+    ot_free(order);
+    ot_free(ends);
+    return ends;
+}
+
 bool ot_pack_lifetimes(struct lifetime *lifetimes, uint32_t count)
 {
     if (count == 0)
@@ -281,5 +319,10 @@ bool ot_pack_lifetimes(struct lifetime *lifetimes, uint32_t count)
     for (uint32_t i = 0; i < packer.bins.count; i++)
         ARRAY_RELEASE(packer.bins.items[i].retired);
     ARRAY_RELEASE(packer.bins);
-    return ok;
+    bool varies = false;
+    for (uint32_t i = 0; i < count; i++) {
+        lifetimes[i].place = size_of(lifetimes[i].offset / PACKING_ALIGNMENT);
+        varies |= !size_is(lifetimes[i].size, 0);
+    }
+    return ok && (!varies || stack_at_any_size(lifetimes, count));
 }

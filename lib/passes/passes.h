@@ -18,6 +18,7 @@ struct group {
     struct cuts cuts;
     struct op_summary ops;
     uint32_t indexing_call; /* of a gather in it, or NO_INDEX */
+    bool is_piece; /* it copies one of a long list of parts into a storage, and does nothing else */
     bool dead;
 
     struct section section; /* its code, unless it is an upload, a record or a wait */
@@ -58,14 +59,15 @@ compiler_pass ot_order_streams, ot_outline_order, ot_share_subexpressions, ot_re
     ot_drop_dead_stores, ot_fuse_epilogues, ot_generate_sections, ot_tune_sections,
     ot_batch_launches, ot_plan_memory, ot_emit_steps, ot_verify_plan;
 
+/* At the actual sizes. Where these give false, they narrow the plan's range to where that holds. */
+bool ot_lattices_overlap(struct lattice a, struct lattice b);
+bool ot_accesses_overlap(const struct body_access *a, const struct body_access *b);
+/* At the actual sizes too, as is the region of a group's access. */
 struct region ot_region_of_graph_view(const struct graph *graph, const struct graph_view *view);
-struct region ot_region_of_access(const struct graph *graph, const struct body_access *access);
 
-/* Whether the node is a product for the target's library, and if so its shape. */
-bool ot_library_takes(const struct compilation *compilation, const struct node *node,
-                      struct product_shape *shape);
-const struct graph_view *ot_product_view(const struct graph *graph, const struct node *node,
-                                         int matrix);
+/* Whether the node is a product for the target's library. */
+bool ot_library_takes(const struct compilation *compilation, const struct node *node);
+bool ot_emit_library_product(struct compilation *compilation, const struct node *node);
 
 /* For `index` from 0 until it gives false: each read and write of a group. */
 bool ot_group_access(const struct graph *graph, const struct group *group, uint32_t index,

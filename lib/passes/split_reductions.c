@@ -5,30 +5,37 @@
 #include "core/arithmetic.h"
 #include "graph/combiner.h"
 
-enum { ALWAYS_SPLIT_LENGTH = 1 << 20, MOST_PIECES = 1024 };
+enum { ALWAYS_SPLIT_LENGTH = 1 << 20, LONGEST_UNSPLIT = 1 << 24, MOST_PIECES = 1024 };
 
 struct splitter {
     struct graph *graph;
     ARRAY(struct node) nodes;
 };
 
-/* The length of a piece, or 0 to leave the node as it is. */
-static int64_t piece_length(const struct target *target, const struct geometry *input, int axis)
+/* The length of a piece, or 0 to leave the node as it is. Where the length varies, a piece is
+ * shorter than that at every size, so that neither the whole pieces nor the rest are ever empty. */
+static struct size piece_length(const struct target *target, const struct sized_geometry *input,
+                                int axis)
 {
-    int64_t elements = geometry_elements(input), length = input->shape[axis], inner = 1;
+    int64_t elements = size_hint(sized_elements(input)), length = size_hint(input->shape[axis]),
+            inner = 1;
     for (int after = axis + 1; after < input->rank; after++)
-        inner *= input->shape[after];
+        inner *= size_hint(input->shape[after]);
     bool on_cpu = target->loops == LOOPS_CPU;
     int64_t columns_per_task = on_cpu ? 256 : 32;
     int64_t tasks = elements / length / inner * ceil_div(inner, columns_per_task);
     int64_t wanted = (int64_t)target->compute_units * (on_cpu ? 1 : 4);
     /* A GPU's threads gain from a split once each would take dozens of steps. */
     bool is_long = on_cpu ? elements >= 1 << 18 : length >= (inner > 1 ? 512 : 1 << 14);
-    if (length <= ALWAYS_SPLIT_LENGTH && (tasks >= wanted || !is_long))
-        return 0;
     int64_t shortest = max_i64(64, (on_cpu ? 1 << 14 : 1 << 10) / min_i64(inner, columns_per_task));
-    int64_t piece = round_up(max_i64(shortest, ceil_div(length, MOST_PIECES)), 64);
-    return length >= 2 * piece ? piece : 0;
+    struct size whole = input->shape[axis];
+    struct size piece =
+        size_round_up(size_max(size_of(shortest), size_ceil_div(whole, size_of(MOST_PIECES))), 64);
+    if ((length > ALWAYS_SPLIT_LENGTH || (tasks < wanted && is_long)) &&
+        length >= 2 * size_hint(piece))
+        return size_min(piece, size_sub(whole, size_of(1)));
+    size_at_most(whole, size_of(LONGEST_UNSPLIT));
+    return size_of(0);
 }
 
 /* It passes a failure on, for any of the operands and results may be NO_INDEX. */
@@ -46,27 +53,30 @@ static bool add_node(struct splitter *splitter, struct node node, const uint32_t
 }
 
 /* Gives a view of `count` runs of `length` that begin at `start`, with a new axis for the runs. */
-static uint32_t add_runs(struct graph *graph, uint32_t of_view, int axis, int64_t start,
-                         int64_t length, int64_t count)
+static uint32_t add_runs(struct graph *graph, uint32_t of_view, int axis, struct size start,
+                         struct size length, struct size count)
 {
     struct graph_view view = graph->views.items[of_view];
-    struct geometry *geometry = &view.geometry;
-    geometry->offset += start * geometry->strides[axis];
-    ot_geometry_insert_axis(geometry, axis);
+    struct sized_geometry *geometry = &view.geometry;
+    geometry->offset = size_add(geometry->offset, size_mul(start, geometry->strides[axis]));
+    for (int at = geometry->rank++; at > axis; at--) {
+        geometry->shape[at] = geometry->shape[at - 1];
+        geometry->strides[at] = geometry->strides[at - 1];
+    }
     geometry->shape[axis] = count;
     geometry->shape[axis + 1] = length;
-    geometry->strides[axis] = geometry->strides[axis + 1] * length;
+    geometry->strides[axis] = size_mul(geometry->strides[axis + 1], length);
     return ot_graph_add_view(graph, view.storage, geometry);
 }
 
 /* Reduces `count` pieces that begin at `start` into the partial results from `first` on. */
 static bool add_pieces(struct splitter *splitter, struct node node, const uint32_t *partials,
-                       int64_t start, int64_t length, int64_t first, int64_t count)
+                       struct size start, struct size length, struct size first, struct size count)
 {
     uint32_t pieces[MOST_REDUCED_TOGETHER] = {0}, results[MOST_REDUCED_TOGETHER] = {0};
     for (int i = 0; i < node.operand_count; i++) {
         pieces[i] = add_runs(splitter->graph, node.operands[i], node.axis, start, length, count);
-        results[i] = add_runs(splitter->graph, partials[i], node.axis, first, 1, count);
+        results[i] = add_runs(splitter->graph, partials[i], node.axis, first, size_of(1), count);
     }
     node.axis++;
     return add_node(splitter, node, pieces, results);
@@ -80,21 +90,24 @@ static optrace_dtype partial_dtype(const struct graph *graph, const struct node 
 }
 
 /* Gives a view of the pieces' results for each result of the node. */
-static bool reduce_pieces(struct splitter *splitter, const struct node *whole, int64_t piece,
+static bool reduce_pieces(struct splitter *splitter, const struct node *whole, struct size piece,
                           uint32_t *partials)
 {
     struct graph *graph = splitter->graph;
-    struct geometry shape = operand_view(graph, whole, 0)->geometry;
-    int64_t length = shape.shape[whole->axis], count = length / piece, rest = length % piece;
-    shape.shape[whole->axis] = count + (rest > 0);
+    struct sized_geometry shape = operand_view(graph, whole, 0)->geometry;
+    struct size length = shape.shape[whole->axis];
+    struct size count = size_floor_div(size_sub(length, size_of(!size_is_constant(length))), piece);
+    struct size rest = size_sub(length, size_mul(count, piece));
+    shape.shape[whole->axis] = size_add(count, size_of(!size_is(rest, 0)));
     for (int i = 0; i < whole->result_count; i++) {
         partials[i] = ot_graph_add_temporary(graph, partial_dtype(graph, whole, i), shape.rank,
                                              shape.shape, whole->stream);
         if (partials[i] == NO_INDEX)
             return false;
     }
-    return add_pieces(splitter, *whole, partials, 0, piece, 0, count) &&
-           (!rest || add_pieces(splitter, *whole, partials, count * piece, rest, count, 1));
+    return add_pieces(splitter, *whole, partials, size_of(0), piece, size_of(0), count) &&
+           (size_is(rest, 0) || add_pieces(splitter, *whole, partials, size_mul(count, piece), rest,
+                                           count, size_of(1)));
 }
 
 static bool add_last_node(struct splitter *splitter, struct node node, const uint32_t *partials)
@@ -105,7 +118,7 @@ static bool add_last_node(struct splitter *splitter, struct node node, const uin
 
 /* Adds an i64 op with a new result, and gives that. It passes a failure on as NO_INDEX. */
 static uint32_t add_i64_node(struct splitter *splitter, struct node node, enum op op,
-                             struct geometry shape, uint32_t a, uint32_t b)
+                             struct sized_geometry shape, uint32_t a, uint32_t b)
 {
     node.op = (uint16_t)op;
     node.dtype = OPTRACE_I64;
@@ -117,21 +130,21 @@ static uint32_t add_i64_node(struct splitter *splitter, struct node node, enum o
 }
 
 /* Gives 0, step, 2 step ... along the node's axis of `shape`. */
-static uint32_t add_ramp(struct splitter *splitter, const struct node *node, struct geometry shape,
-                         int64_t step)
+static uint32_t add_ramp(struct splitter *splitter, const struct node *node,
+                         struct sized_geometry shape, struct size step)
 {
-    struct geometry line = {.rank = 1, .shape = {shape.shape[node->axis] * step}};
+    struct sized_geometry line = {.rank = 1, .shape = {size_mul(shape.shape[node->axis], step)}};
     uint32_t all = add_i64_node(splitter, *node, OP_IOTA, line, 0, 0);
     if (all == NO_INDEX)
         return NO_INDEX;
     for (int axis = 0; axis < shape.rank; axis++)
-        shape.strides[axis] = axis == node->axis ? step : 0;
+        shape.strides[axis] = axis == node->axis ? step : size_of(0);
     return ot_graph_add_view(splitter->graph, splitter->graph->views.items[all].storage, &shape);
 }
 
 /* The best piece is found among the pieces' best values. Its position is then picked out by a sum
  * in which every other piece counts as 0. */
-static bool split_search(struct splitter *splitter, struct node node, int64_t piece)
+static bool split_search(struct splitter *splitter, struct node node, struct size piece)
 {
     struct graph *graph = splitter->graph;
     struct node extreme = node, choice = node;
@@ -140,24 +153,24 @@ static bool split_search(struct splitter *splitter, struct node node, int64_t pi
     if (!reduce_pieces(splitter, &extreme, piece, &values) ||
         !reduce_pieces(splitter, &node, piece, &positions))
         return false;
-    struct geometry result = result_view(graph, &node)->geometry;
+    struct sized_geometry result = result_view(graph, &node)->geometry;
     uint32_t best =
         ot_graph_add_temporary(graph, OPTRACE_I64, result.rank, result.shape, node.stream);
     choice.results = &best;
     if (!add_last_node(splitter, choice, &values))
         return false;
-    struct geometry shape = graph->views.items[positions].geometry;
+    struct sized_geometry shape = graph->views.items[positions].geometry;
     positions = add_i64_node(splitter, node, OP_ADD, shape, positions,
                              add_ramp(splitter, &node, shape, piece));
-    uint32_t is_best =
-        add_i64_node(splitter, node, OP_EQ, shape, best, add_ramp(splitter, &node, shape, 1));
+    uint32_t is_best = add_i64_node(splitter, node, OP_EQ, shape, best,
+                                    add_ramp(splitter, &node, shape, size_of(1)));
     uint32_t picked = add_i64_node(splitter, node, OP_MUL, shape, positions, is_best);
     node.op = OP_SUM;
     node.dtype = OPTRACE_I64;
     return add_last_node(splitter, node, &picked);
 }
 
-static bool split(struct splitter *splitter, const struct node *node, int64_t piece)
+static bool split(struct splitter *splitter, const struct node *node, struct size piece)
 {
     if (ot_ops[node->op].rule == RULE_POSITION)
         return split_search(splitter, *node, piece);
@@ -175,13 +188,13 @@ bool ot_split_reductions(struct compilation *compilation)
         const struct node *node = &graph->nodes.items[i];
         if (node->dead)
             continue;
-        int64_t piece = 0;
+        struct size piece = size_of(0);
         if (node_reduces(node)) {
-            const struct geometry *input = &operand_view(graph, node, 0)->geometry;
+            const struct sized_geometry *input = &operand_view(graph, node, 0)->geometry;
             if (input->rank < OPTRACE_MAX_RANK)
                 piece = piece_length(target_of(compilation, node), input, node->axis);
         }
-        ok = piece ? split(&splitter, node, piece) : ARRAY_PUSH(splitter.nodes, *node);
+        ok = !size_is(piece, 0) ? split(&splitter, node, piece) : ARRAY_PUSH(splitter.nodes, *node);
     }
     if (ok)
         ARRAY_MOVE(graph->nodes, splitter.nodes);

@@ -46,7 +46,7 @@ static bool computes_the_same(const struct sharer *sharer, uint32_t earlier_inde
     const struct graph_view *first = result_view(graph, earlier),
                             *second = result_view(graph, later);
     if (!have_one_op(earlier, later) || earlier->stream != later->stream ||
-        !ot_geometry_equal(&first->geometry, &second->geometry) ||
+        !ot_sized_equal(&first->geometry, &second->geometry) ||
         graph->storages.items[first->storage].dtype != graph->storages.items[second->storage].dtype)
         return false;
     for (int position = 0; position < later->operand_count; position++) {

@@ -14,10 +14,10 @@ static int64_t bytes_of(const struct graph *graph, uint32_t storage)
 {
     int64_t elements = 0;
     for (uint32_t i = 0; i < graph->views.count; i++) {
-        const struct geometry *geometry = &graph->views.items[i].geometry;
-        int64_t end = geometry->offset + 1;
-        for (int axis = 0; axis < geometry->rank; axis++)
-            end += (geometry->shape[axis] - 1) * geometry->strides[axis];
+        struct geometry geometry = ot_sized_evaluate(&graph->views.items[i].geometry, NULL);
+        int64_t end = geometry.offset + 1;
+        for (int axis = 0; axis < geometry.rank; axis++)
+            end += (geometry.shape[axis] - 1) * geometry.strides[axis];
         if (graph->views.items[i].storage == storage)
             elements = max_i64(elements, end);
     }
@@ -41,7 +41,7 @@ static void apply_patches(const struct graph *graph, struct plan_launch *launch)
         const struct value_patch *patch = &launch->patches.items[i];
         union number value = {.whole = 1};
         if (patch->is_offset)
-            value.whole = graph->storages.items[patch->source].origin + patch->offset;
+            value.whole = size_actual(graph->storages.items[patch->source].origin) + patch->offset;
         ot_number_store(ot_number_convert(value, OPTRACE_I64, patch->to), dtype_computed(patch->to),
                         launch->values.items + patch->position);
     }
@@ -61,7 +61,7 @@ static bool enter(const struct graph *graph, const struct target *target,
     struct plan_launch *launch = &plan->launches.items[number];
     struct kernel_sections sections = {0};
     bool ok = ot_kernel_add_section(&sections, section) &&
-              ot_assemble_kernel(target, &sections, false, &plan->kernels.items[number], launch) &&
+              ot_assemble_kernel(target, &sections, false, &plan->kernels.items[number], plan) &&
               ot_complete_kernel(target, &sections, &plan->kernels.items[number]);
     ot_kernel_sections_release(&sections);
     for (uint32_t i = 0; ok && i < launch->buffers.count; i++)
@@ -112,7 +112,7 @@ static bool tune_group(const struct compilation *compilation, struct group *grou
             sections[count] = (struct section){0};
         }
     }
-    ok = ok && (count == 1 || (name_contest(&contest, group->body.elements) &&
+    ok = ok && (count == 1 || (name_contest(&contest, size_actual(group->body.elements)) &&
                                compilation->tuner->decide(compilation->tuner, &contest, &winner)));
     if (ok) {
         struct section loser = group->section;

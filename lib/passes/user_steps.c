@@ -5,41 +5,57 @@
 #include "core/hash_table.h"
 #include "kernel/cuda_source.h"
 #include "kernel/user_source.h"
+#include "plan/instance.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
+struct argument {
+    struct plan_argument plain; /* but for its geometry */
+    struct sized_geometry geometry;
+};
+
+struct arguments {
+    ARRAY(struct argument) list;
+};
+
 /* The key forgets the stride of an axis of length 1, but a library may check it. */
-static void fill_in_strides(struct geometry *geometry)
+static void fill_in_strides(struct sized_geometry *geometry)
 {
     for (int axis = geometry->rank; axis-- > 0;)
-        if (geometry->shape[axis] <= 1)
+        if (size_is(geometry->shape[axis], 0) || size_is(geometry->shape[axis], 1))
             geometry->strides[axis] =
                 axis + 1 == geometry->rank
-                    ? 1
-                    : max_i64(1, geometry->strides[axis + 1] * geometry->shape[axis + 1]);
+                    ? size_of(1)
+                    : size_max(size_of(1),
+                               size_mul(geometry->strides[axis + 1], geometry->shape[axis + 1]));
 }
 
-static struct plan_argument describe_argument(const struct compilation *compilation,
-                                              uint32_t operand)
+static struct argument describe_argument(const struct compilation *compilation, uint32_t operand)
 {
     const struct graph *graph = &compilation->graph;
     if (operand & SCALAR_OPERAND) {
         uint32_t scalar = operand & ~SCALAR_OPERAND;
-        return (struct plan_argument){NO_INDEX, scalar, graph->scalars.items[scalar], {0}};
+        return (struct argument){
+            .plain = {NO_INDEX, scalar, .dtype = graph->scalars.items[scalar]}};
     }
     const struct graph_view *view = &graph->views.items[operand];
-    const struct graph_storage *storage = &graph->storages.items[view->storage];
-    struct plan_argument argument = {compilation->buffer_of[view->storage], view->storage,
-                                     storage->dtype, view->geometry};
-    argument.geometry.offset -= storage->origin;
-    return argument;
+    return (struct argument){{compilation->buffer_of[view->storage], view->storage,
+                              .dtype = graph->storages.items[view->storage].dtype},
+                             geometry_from_origin(graph, view)};
+}
+
+static struct sized_geometry empty_geometry(const struct empty_argument *empty)
+{
+    struct geometry plain;
+    ot_geometry_row_major(&plain, (int)empty->rank, empty->shape);
+    return ot_sized_constants(&plain);
 }
 
 /* Gives an argument for each parameter that is not local. */
 static bool list_arguments(const struct compilation *compilation, const struct node *node,
-                           struct plan_call *call)
+                           struct arguments *arguments)
 {
     const struct signature *signature = &kernel_of_callee(node->callee)->signature;
     const struct launch_constants *constants = node->constants;
@@ -49,98 +65,100 @@ static bool list_arguments(const struct compilation *compilation, const struct n
         enum parameter_role role = signature->parameters.items[i].role;
         if (role == ROLE_LOCAL)
             continue;
-        struct plan_argument argument =
+        struct argument argument =
             describe_argument(compilation, role == ROLE_OUT ? *result : *operand++);
         result += (role & ROLE_OUT) != 0;
         const struct empty_argument *empty = constants->empties + empties;
         if ((const char *)empty < (const char *)constants + node->constant_bytes &&
             empty->parameter == i) {
-            ot_geometry_row_major(&argument.geometry, (int)empty->rank, empty->shape);
+            argument.geometry = empty_geometry(empty);
             empties++;
         }
         fill_in_strides(&argument.geometry);
-        if (!ARRAY_PUSH(call->arguments, argument))
+        if (!ARRAY_PUSH(arguments->list, argument))
             return false;
     }
     return true;
 }
 
-static bool add_number(struct plan_launch *launch, int64_t number)
+static bool add_number(struct plan *plan, struct size number)
 {
+    struct plan_launch *launch = latest_launch(plan);
     if (!ARRAY_RESERVE(launch->values, USER_VALUE_BYTES))
         return false;
-    memcpy(launch->values.items + launch->values.count, &number, USER_VALUE_BYTES);
+    unsigned char *end = launch->values.items + launch->values.count;
     launch->values.count += USER_VALUE_BYTES;
-    return true;
+    return ot_plan_set_size(plan, PART_VALUES, plan->launches.count - 1, end, USER_VALUE_BYTES,
+                            number);
 }
 
-static bool add_argument(struct plan_launch *launch, const struct kernel_parameter *parameter,
-                         const struct plan_argument *argument)
+static bool add_argument(struct plan *plan, const struct kernel_parameter *parameter,
+                         const struct argument *argument)
 {
+    struct plan_launch *launch = latest_launch(plan);
     bool is_tensor = parameter_is_tensor(parameter);
     struct value_patch patch = {.position = launch->values.count,
                                 .is_offset = is_tensor,
-                                .source = argument->source,
-                                .offset = argument->geometry.offset,
-                                .from = argument->dtype,
+                                .source = argument->plain.source,
+                                .from = argument->plain.dtype,
                                 .to = is_tensor ? OPTRACE_I64 : parameter->dtype};
-    bool ok = ARRAY_PUSH(launch->patches, patch) && add_number(launch, 0) &&
-              (!is_tensor || ARRAY_PUSH(launch->buffers, argument->buffer));
+    bool ok = ot_plan_add_patch(plan, patch, argument->geometry.offset) &&
+              add_number(plan, size_of(0)) &&
+              (!is_tensor || ARRAY_PUSH(launch->buffers, argument->plain.buffer));
     for (int axis = 0; ok && axis < parameter->rank; axis++)
-        ok = add_number(launch, argument->geometry.shape[axis]) &&
-             add_number(launch, argument->geometry.strides[axis]);
+        ok = add_number(plan, argument->geometry.shape[axis]) &&
+             add_number(plan, argument->geometry.strides[axis]);
     return ok;
 }
 
-static bool lay_out_values(const struct signature *signature, const int64_t *grid,
-                           const struct plan_argument *argument, struct plan_launch *launch,
-                           uint64_t *dense)
+static bool lay_out_values(const struct signature *signature, const struct size *grid,
+                           const struct argument *argument, struct plan *plan, uint64_t *dense)
 {
     for (int axis = 0; axis < GRID_AXES; axis++)
-        if (!add_number(launch, grid[axis]))
+        if (!add_number(plan, grid[axis]))
             return false;
     for (uint32_t i = 0; i < signature->parameters.count; i++) {
         const struct kernel_parameter *parameter = &signature->parameters.items[i];
         if (parameter->role == ROLE_LOCAL)
             continue;
-        if (parameter->is_strided && argument->geometry.strides[parameter->rank - 1] == 1)
+        if (parameter->is_strided && size_is(argument->geometry.strides[parameter->rank - 1], 1))
             *dense |= UINT64_C(1) << i;
-        if (!add_argument(launch, parameter, argument++))
+        if (!add_argument(plan, parameter, argument++))
             return false;
     }
     return true;
 }
 
 /* PoCL compiles a kernel again for each shape of group, so there are few to choose from. */
-static const uint32_t *group_for(const struct signature *signature, const int64_t *grid)
+static const uint32_t *group_for(const struct signature *signature, const struct size *grid)
 {
     static const uint32_t row[] = {256, 1, 1}, tile[] = {64, 4, 1}, column[] = {1, 256, 1};
     if (signature_has_group(signature))
         return signature->group;
-    return grid[1] < 4 ? row : grid[0] < 4 ? column : tile;
+    return size_hint(grid[1]) < 4 ? row : size_hint(grid[0]) < 4 ? column : tile;
 }
 
 static bool shape_grid(const struct target *target, const struct signature *signature,
-                       const int64_t *grid, struct plan_launch *launch)
+                       const struct size *grid, struct plan *plan)
 {
     const uint32_t *group = group_for(signature, grid);
-    struct grid_axis axes[GRID_AXES];
-    for (int axis = 0; axis < GRID_AXES; axis++) {
-        int64_t groups = ceil_div(grid[axis], group[axis]);
+    struct plan_launch *launch = latest_launch(plan);
+    bool has_z = !size_is(grid[2], 1) || group[2] > 1;
+    int rank = has_z ? 3 : !size_is(grid[1], 1) || group[1] > 1 ? 2 : 1;
+    uint32_t *counts[] = {&launch->groups, &launch->y.groups, &launch->z.groups};
+    uint32_t *sizes[] = {&launch->group_size, &launch->y.group_size, &launch->z.group_size};
+    for (int axis = 0; axis < rank; axis++) {
+        struct size groups = size_ceil_div(grid[axis], size_of(group[axis]));
         int64_t most = axis && target->dialect == DIALECT_CUDA ? UINT16_MAX : INT32_MAX;
-        if (groups > most)
+        if (!size_at_most(groups, size_of(most)))
             return ot_fail(FAIL_LIMIT,
                            "axis %d of the grid of '%s' needs %" PRId64
                            " groups, which passes the device's limit of %" PRId64,
-                           axis, signature->name.string, groups, most);
-        axes[axis] = (struct grid_axis){(uint32_t)groups, group[axis]};
+                           axis, signature->name.string, size_actual(groups), most);
+        *sizes[axis] = group[axis];
+        if (!PLAN_SET(plan, PART_LAUNCHES, 0, *counts[axis], groups))
+            return false;
     }
-    launch->groups = axes[0].groups;
-    launch->group_size = axes[0].group_size;
-    if (grid[2] > 1 || group[2] > 1)
-        launch->z = axes[2];
-    if (grid[1] > 1 || group[1] > 1 || launch->z.groups)
-        launch->y = axes[1];
     return true;
 }
 
@@ -168,20 +186,20 @@ static bool add_kernel(struct plan *plan, const struct user_kernel *kernel,
 }
 
 static bool add_launch(struct compilation *compilation, const struct node *node,
-                       const struct plan_call *call, struct index_map *kernels_by_name)
+                       const struct arguments *arguments, struct index_map *kernels_by_name)
 {
     const struct user_kernel *kernel = kernel_of_callee(node->callee);
     const struct target *target = target_of(compilation, node);
-    const int64_t *grid = node->constants;
+    const struct size *grid = node->constants;
     struct plan *plan = compilation->plan;
     if (!ARRAY_PUSH(plan->launches, (struct plan_launch){.indexing_call = NO_INDEX,
                                                          .ops = {1, .name = kernel->callee.name}}))
         return false;
-    struct plan_launch *launch = &plan->launches.items[plan->launches.count - 1];
+    struct plan_launch *launch = latest_launch(plan);
     if (target->dialect == DIALECT_CUDA)
         launch->shared_bytes = ot_shared_bytes(&kernel->signature);
     struct source_variant variant = {.dialect = target->dialect};
-    if (!lay_out_values(&kernel->signature, grid, call->arguments.items, launch, &variant.dense))
+    if (!lay_out_values(&kernel->signature, grid, arguments->list.items, plan, &variant.dense))
         return false;
     size_t bytes = launch->values.count + launch->buffers.count * sizeof(uint64_t);
     if (bytes > (size_t)target->parameter_bytes)
@@ -189,8 +207,28 @@ static bool add_launch(struct compilation *compilation, const struct node *node,
             FAIL_LIMIT,
             "the arguments of '%s' take %zu bytes, which passes the device's limit of %d",
             kernel->callee.name, bytes, target->parameter_bytes);
-    return shape_grid(target, &kernel->signature, grid, launch) &&
+    return shape_grid(target, &kernel->signature, grid, plan) &&
            add_kernel(plan, kernel, variant, kernels_by_name, &launch->kernel);
+}
+
+static bool add_call(struct plan *plan, struct callee *callee, const struct arguments *arguments)
+{
+    uint32_t number = plan->calls.count;
+    bool ok = ARRAY_PUSH(plan->calls, (struct plan_call){.callee = callee});
+    for (uint32_t i = 0; ok && i < arguments->list.count; i++) {
+        const struct sized_geometry *sized = &arguments->list.items[i].geometry;
+        if (!ARRAY_PUSH(plan->calls.items[number].arguments, arguments->list.items[i].plain))
+            return false;
+        struct geometry *geometry = &plan->calls.items[number].arguments.items[i].geometry;
+        geometry->rank = sized->rank;
+        ok = PLAN_SET(plan, PART_ARGUMENTS, number, geometry->offset, sized->offset);
+        for (int axis = 0; ok && axis < sized->rank; axis++)
+            ok =
+                PLAN_SET(plan, PART_ARGUMENTS, number, geometry->shape[axis], sized->shape[axis]) &&
+                PLAN_SET(plan, PART_ARGUMENTS, number, geometry->strides[axis],
+                         sized->strides[axis]);
+    }
+    return ok;
 }
 
 bool ot_emit_user_step(struct compilation *compilation, const struct node *node,
@@ -205,11 +243,10 @@ bool ot_emit_user_step(struct compilation *compilation, const struct node *node,
                              .stream = node->stream,
                              .subject = has_source ? plan->launches.count : plan->calls.count,
                              .call = node->call};
-    struct plan_call call = {.callee = node->callee};
-    bool ok = list_arguments(compilation, node, &call) &&
-              (has_source ? add_launch(compilation, node, &call, kernels_by_name)
-                          : ARRAY_PUSH(plan->calls, call));
-    if (!ok || has_source)
-        ARRAY_RELEASE(call.arguments);
+    struct arguments arguments = {0};
+    bool ok = list_arguments(compilation, node, &arguments) &&
+              (has_source ? add_launch(compilation, node, &arguments, kernels_by_name)
+                          : add_call(plan, node->callee, &arguments));
+    ARRAY_RELEASE(arguments.list);
     return ok && ARRAY_PUSH(plan->steps, step);
 }

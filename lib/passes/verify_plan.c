@@ -37,7 +37,7 @@ static bool check_group(struct verifier *verifier, const struct group *group, ui
         struct history **history = &verifier->histories[buffer];
         const struct graph_storage *storage = &compilation->graph.storages.items[touched.storage];
         touched.region.offset -=
-            storage->external ? 0 : storage->origin * dtype_bytes(storage->dtype);
+            storage->external ? 0 : size_actual(storage->origin) * dtype_bytes(storage->dtype);
         access.writes = touched.writes;
         if (!check_access_for_races(*history, &touched.region, touched.writes, now, refuse_plan,
                                     &(struct checked_access){stream, buffer}) ||

@@ -119,10 +119,15 @@ void ot_plan_print(const struct plan *plan, const char *const *stream_names,
 
 size_t ot_plan_bytes(const struct plan *plan)
 {
-    size_t bytes = sizeof *plan + BYTES_OF(plan->buffers) + BYTES_OF(plan->launches) +
-                   BYTES_OF(plan->steps) + BYTES_OF(plan->outline) + BYTES_OF(plan->accesses) +
-                   BYTES_OF(plan->races) + BYTES_OF(plan->products) + BYTES_OF(plan->calls) +
-                   BYTES_OF(plan->flow.steps) + BYTES_OF(plan->flow.views);
+    if (plan->origin)
+        return plan->instance_bytes;
+    size_t bytes =
+        sizeof *plan + BYTES_OF(plan->fields) + BYTES_OF(plan->regions) +
+        (plan->sizes ? plan->sizes->expressions.count * sizeof(struct size_expression) : 0) +
+        BYTES_OF(plan->buffers) + BYTES_OF(plan->launches) + BYTES_OF(plan->steps) +
+        BYTES_OF(plan->outline) + BYTES_OF(plan->accesses) + BYTES_OF(plan->races) +
+        BYTES_OF(plan->products) + BYTES_OF(plan->calls) + BYTES_OF(plan->flow.steps) +
+        BYTES_OF(plan->flow.views);
     for (uint32_t i = 0; i < plan->calls.count; i++)
         bytes += BYTES_OF(plan->calls.items[i].arguments);
     for (uint32_t i = 0; i < plan->kernels.count; i++)
@@ -159,6 +164,9 @@ void ot_plan_free(struct plan *plan)
     ARRAY_RELEASE(plan->outline);
     ARRAY_RELEASE(plan->accesses);
     ARRAY_RELEASE(plan->races);
+    ARRAY_RELEASE(plan->fields);
+    ARRAY_RELEASE(plan->regions);
+    ot_size_table_free(plan->sizes);
     ARRAY_RELEASE(plan->flow.steps);
     ARRAY_RELEASE(plan->flow.views);
     ARRAY_RELEASE(plan->flow.watched);

@@ -13,6 +13,8 @@
 #include "core/region.h"
 #include "core/text.h"
 #include "plan/flow.h"
+#include "size/geometry.h"
+#include "size/table.h"
 
 #include <stdatomic.h>
 
@@ -157,6 +159,36 @@ struct plan_race {
     optrace_race_policy policy;
 };
 
+/* The arrays that hold sizes. The last three belong to a launch or a call. */
+enum plan_part {
+    PART_BUFFERS,
+    PART_LAUNCHES,
+    PART_PRODUCTS,
+    PART_STEPS,
+    PART_ACCESSES,
+    PART_FLOW_VIEWS,
+    PART_VALUES,
+    PART_PATCHES,
+    PART_ARGUMENTS
+};
+
+/* An integer or a region that is an expression; see instance.h. */
+struct plan_field {
+    enum plan_part part;
+    uint32_t owner, position;
+    uint32_t bytes; /* of the integer, or of an element of the region */
+};
+
+struct sized_field {
+    struct plan_field field;
+    struct size size;
+};
+
+struct sized_region {
+    struct plan_field field;
+    struct sized_geometry geometry;
+};
+
 struct plan {
     ARRAY(struct plan_kernel) kernels;
     ARRAY(struct plan_buffer) buffers;
@@ -170,12 +202,38 @@ struct plan {
     ARRAY(struct outline_access) accesses;
     ARRAY(struct plan_race) races;
     struct flow flow;
-    atomic_uint references; /* the runtime's, as are the next two */
-    atomic_bool has_run;
-    struct replay *replay;
     bool orders_streams; /* its outline has a record or a wait */
     bool refused;        /* it has a race under the policy `error`, and no steps */
+
+    struct size_table *sizes; /* null if they are all constants */
+    ARRAY(struct sized_field) fields;
+    ARRAY(struct sized_region) regions;
+    struct size work; /* the elements of its ops whose sizes vary */
+    uint32_t varying_ops;
+    uint64_t order_of_sums; /* two plans for one graph that agree in this give the same bits */
+
+    /* The rest is the runtime's and the cache's, and an instance starts with none of it. */
+    atomic_uint references;
+    atomic_bool has_run;
+    atomic_bool is_building, is_built; /* on another thread */
+    bool is_provisional;               /* a better plan is sought once no runs are left */
+    atomic_int runs_left;
+    struct replay *replay;
+    struct plan *origin; /* of an instance, which retains it */
+    size_t instance_bytes;
 };
+
+static inline struct plan_launch *latest_launch(const struct plan *plan)
+{
+    return &plan->launches.items[plan->launches.count - 1];
+}
+
+/* Counts a run. */
+static inline bool plan_is_used_up(struct plan *plan)
+{
+    return plan->is_provisional &&
+           atomic_fetch_sub_explicit(&plan->runs_left, 1, memory_order_relaxed) <= 0;
+}
 
 /* Streams are printed by these names if given, else by number. A step shows the annotation of its
  * first call. */

@@ -9,8 +9,9 @@
 #include "runtime/user_program.h"
 
 #include <string.h>
+#include <unistd.h>
 
-enum { MOST_KERNELS = 2048 };
+enum { MOST_KERNELS = 2048, MAX_BUILDING_THREADS = 16 };
 
 struct program {
     struct runtime *runtime;
@@ -189,17 +190,20 @@ static bool build_alone(const struct loading *loading, uint32_t index)
     return ok;
 }
 
-static bool make_claimed(const struct loading *loading)
+/* Every `step`th of the claimed kernels, from the first on. */
+struct share {
+    const struct loading *loading;
+    uint32_t first, step;
+    pthread_t thread;
+};
+
+static bool build_share(const struct share *share)
 {
-    for (uint32_t i = 0; i < loading->claimed.count; i++) {
-        const struct kernel *kernel = loading->wanted[loading->claimed.items[i]];
-        if (!kernel->built && !load_from_disk(loading->runtime, kernel->name.string))
-            return false;
-    }
+    const struct loading *loading = share->loading;
     struct kernel_names names = {0};
     struct text source = {0};
     bool ok = true;
-    for (uint32_t i = 0; ok && i < loading->claimed.count; i++) {
+    for (uint32_t i = share->first; ok && i < loading->claimed.count; i += share->step) {
         uint32_t index = loading->claimed.items[i];
         if (loading->wanted[index]->built)
             continue;
@@ -214,6 +218,39 @@ static bool make_claimed(const struct loading *loading)
     ARRAY_RELEASE(names.list);
     ot_text_release(&source);
     return ok;
+}
+
+static void *help_to_build(void *share)
+{
+    build_share(share);
+    ot_clear_error();
+    return NULL;
+}
+
+/* What a helper has failed to build, the caller builds again, and so meets the error itself. */
+static bool make_claimed(const struct loading *loading)
+{
+    int64_t missing = 0;
+    for (uint32_t i = 0; i < loading->claimed.count; i++) {
+        const struct kernel *kernel = loading->wanted[loading->claimed.items[i]];
+        if (!kernel->built && !load_from_disk(loading->runtime, kernel->name.string))
+            return false;
+        missing += !kernel->built;
+    }
+    uint32_t threads = 1, started = 1;
+    if (missing > 1 && !loading->runtime->device->target.builds_alone)
+        threads = (uint32_t)min_i64(min_i64(missing, MAX_BUILDING_THREADS),
+                                    max_i64(sysconf(_SC_NPROCESSORS_ONLN), 1));
+    struct share shares[MAX_BUILDING_THREADS] = {{loading, .step = threads}};
+    for (; started < threads; started++) {
+        shares[started] = (struct share){loading, .first = started, .step = threads};
+        if (pthread_create(&shares[started].thread, NULL, help_to_build, &shares[started]) != 0)
+            break;
+    }
+    bool ok = build_share(&shares[0]);
+    while (--started)
+        pthread_join(shares[started].thread, NULL);
+    return ok && build_share(&(struct share){loading, .step = 1});
 }
 
 /* Claims the missing kernels that no other thread is busy with. False once none is missing. */
@@ -262,7 +299,7 @@ static bool attach_launches(struct plan *plan, const struct bindings *bindings,
     for (uint32_t i = 0; i < plan->steps.count; i++) {
         const struct plan_step *step = &plan->steps.items[i];
         if (step->kind != STEP_LAUNCH ||
-            bindings->streams.items[step->stream]->runtime != loading->runtime)
+            (bindings && bindings->streams.items[step->stream]->runtime != loading->runtime))
             continue;
         struct plan_launch *launch = &plan->launches.items[step->subject];
         struct kernel **wanted = &loading->wanted[launch->kernel];
@@ -270,8 +307,8 @@ static bool attach_launches(struct plan *plan, const struct bindings *bindings,
             *wanted = find_or_add(loading->runtime, plan->kernels.items[launch->kernel].name);
         if (!*wanted)
             return false;
-        launch->loaded = *wanted;
-        launch->loaded->launches++;
+        if (!launch->loaded)
+            (launch->loaded = *wanted)->launches++;
     }
     return true;
 }
@@ -309,6 +346,42 @@ bool ot_load_kernels(struct plan *plan, const struct bindings *bindings)
     return devices != 1 || ot_replay_prepare(plan, bindings->streams.items[0]->runtime);
 }
 
+static struct {
+    atomic_bool is_busy;
+    struct runtime *runtime;
+} builder;
+
+static void *build_in_background(void *argument)
+{
+    struct plan *plan = argument;
+    plan->is_built = ot_load_kernels_for(plan, NULL, builder.runtime);
+    ot_plan_release(plan);
+    ot_clear_error();
+    builder.is_busy = false;
+    ot_end_build();
+    return NULL;
+}
+
+bool ot_build_ahead(struct plan *plan, struct runtime *runtime)
+{
+    if (plan->is_building || atomic_exchange(&builder.is_busy, true))
+        return plan->is_built;
+    pthread_t thread;
+    builder.runtime = runtime;
+    plan->is_building = true;
+    /* From here on, exit waits for the thread. */
+    if (!ot_begin_build()) {
+        ot_take_error(FAIL_EXITING);
+    } else if (pthread_create(&thread, NULL, build_in_background, plan_retain(plan)) == 0) {
+        pthread_detach(thread);
+    } else {
+        ot_plan_release(plan);
+        builder.is_busy = false;
+        ot_end_build();
+    }
+    return false;
+}
+
 void ot_unload_kernels(struct plan *plan)
 {
     pthread_mutex_lock(&lock);
@@ -323,6 +396,11 @@ void ot_plan_release(struct plan *plan)
     if (!plan || atomic_fetch_sub(&plan->references, 1) > 1)
         return;
     ot_replay_release(plan);
+    if (plan->origin) {
+        ot_plan_release(plan->origin);
+        ot_free(plan);
+        return;
+    }
     ot_unload_kernels(plan);
     ot_plan_free(plan);
 }

@@ -6,11 +6,14 @@
 #include "runtime/run.h"
 
 /* Loads a plan's kernels for the devices of these streams, building all that one device lacks as
- * one program. ot_plan_release unloads them. */
+ * one program for each core. ot_plan_release unloads them. */
 bool ot_load_kernels(struct plan *plan, const struct bindings *bindings);
 /* The same for one device, and for a plan that will not be run as one. */
 bool ot_load_kernels_for(struct plan *plan, const struct bindings *bindings,
                          struct runtime *runtime);
+/* For a plan on one device: whether its kernels have been built. If not, another thread is set to
+ * build them, unless that is busy or has tried. It sets no error. */
+bool ot_build_ahead(struct plan *plan, struct runtime *runtime);
 void ot_unload_kernels(struct plan *plan);
 struct backend_kernel *ot_backend_kernel(const struct kernel *kernel);
 

@@ -92,21 +92,22 @@ static struct scalar add_apply(struct scalar_handler *handler, enum primitive pr
     return ot_body_add((struct body *)handler, &value);
 }
 
-void ot_body_init(struct body *body, int64_t elements)
+void ot_body_init(struct body *body, struct size elements)
 {
     *body = (struct body){.handler = {add_constant, add_cast, add_apply},
                           .elements = elements,
-                          .length = 1,
-                          .inner = 1};
+                          .length = size_of(1),
+                          .inner = size_of(1)};
 }
 
 uint32_t ot_body_access(struct body *body, const struct body_access *access)
 {
     for (uint32_t i = 0; i < body->accesses.count; i++) {
         const struct body_access *known = &body->accesses.items[i];
-        if (known->storage == access->storage && known->indexed_size == access->indexed_size &&
-            known->indexed_stride == access->indexed_stride && known->picked == access->picked &&
-            ot_layouts_equal(&known->layout, &access->layout))
+        if (known->storage == access->storage &&
+            size_equal(known->indexed_size, access->indexed_size) &&
+            size_equal(known->indexed_stride, access->indexed_stride) &&
+            known->picked == access->picked && ot_layouts_equal(&known->layout, &access->layout))
             return i;
     }
     if (!ARRAY_PUSH(body->accesses, *access))

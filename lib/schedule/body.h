@@ -39,8 +39,9 @@ struct value {
 struct body_access {
     uint32_t storage; /* NO_INDEX for VALUE_INDEX */
     struct layout layout;
-    int64_t indexed_size, indexed_stride; /* the axis that an indirect load picks from; else 0 */
-    const struct geometry *picked;        /* the view that a pick reads, or null */
+    struct size indexed_size,
+        indexed_stride;                  /* the axis that an indirect load picks from; else 0 */
+    const struct sized_geometry *picked; /* the view that a pick reads, or null */
     bool is_loaded;
 };
 
@@ -52,9 +53,9 @@ enum { VALUE_BUCKETS = 32 };
 
 struct body {
     struct scalar_handler handler; /* adds values, and never the same one twice */
-    int64_t elements;
+    struct size elements;
     /* Reductions run over `length` positions that lie `inner` apart. With none, length is 1. */
-    int64_t length, inner;
+    struct size length, inner;
     ARRAY(struct value) values;
     ARRAY(struct body_access) accesses;
     ARRAY(struct body_store) stores;
@@ -62,7 +63,7 @@ struct body {
     bool failed;                     /* memory ran out */
 };
 
-void ot_body_init(struct body *body, int64_t elements);
+void ot_body_init(struct body *body, struct size elements);
 struct scalar ot_body_add(struct body *body, const struct value *value);
 struct scalar ot_body_scalar(const struct body *body, uint32_t value);
 /* Finds or adds an access. */

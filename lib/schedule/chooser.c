@@ -44,7 +44,15 @@ void ot_share_cpu_tasks(struct chooser *chooser, double cost)
     if (groups > units)
         groups -= groups % units;
     chooser->schedule->group_size = 1;
-    chooser->schedule->tasks_per_group = size_ceil_div(chooser->schedule->tasks, size_of(groups));
+    struct size elements = chooser->nest->elements, shares = size_of(groups);
+    /* The same rule again, for the sizes of each call. */
+    if (!size_is_constant(elements) && worthwhile >= 2) {
+        struct size wanted = size_ceil_div(
+            elements, size_of(1 + (int64_t)((double)size_hint(elements) / worthwhile)));
+        struct size even = size_mul(size_floor_div(wanted, size_of(units)), size_of(units));
+        shares = size_max(size_min(wanted, size_of(units)), size_min(even, size_of(32 * units)));
+    }
+    chooser->schedule->tasks_per_group = size_ceil_div(chooser->schedule->tasks, shares);
     chooser->schedule->is_small = groups == 1;
 }
 
@@ -61,7 +69,7 @@ bool ot_has_whole_vectors(const struct chooser *chooser)
     const struct nest *nest = chooser->nest;
     const struct schedule *schedule = chooser->schedule;
     bool is_fixed = nest->graph->traced &&
-                    (!nest->graph->varies || nest_size_is_literal(nest, schedule->vector_axis));
+                    (!nest->graph->sizes || nest_size_is_literal(nest, schedule->vector_axis));
     return schedule->lanes == 1 ||
            (is_fixed && size_is_multiple(nest->sizes[schedule->vector_axis], schedule->lanes));
 }

@@ -8,20 +8,19 @@ enum { WIDE_LANES = 4, WARP = 32, TILE = 32, MAX_TILES = 3, SMALL_ELEMENTS = 1 <
 /* Half the range leaves room to step past the end. */
 static bool fits_32_bits(const struct nest *nest)
 {
-    double most = (double)size_high(nest->elements);
+    struct size most = nest->elements;
     for (uint32_t i = 0; i < nest->body->accesses.count; i++) {
         const struct nest_access *access = &nest->accesses[i];
         bool is_position = nest->body->accesses.items[i].storage == NO_INDEX;
-        double reach = is_position ? (double)size_high(access->offset) : 0;
+        struct size reach = is_position ? access->offset : size_of(0);
         for (int axis = 0; axis < access->indexed_rank; axis++)
-            reach += (double)size_high(access->indexed_sizes[axis]) *
-                     (double)max_i64(size_high(access->indexed_strides[axis]), 1);
+            reach = size_add(reach, size_mul(access->indexed_sizes[axis],
+                                             size_max(access->indexed_strides[axis], size_of(1))));
         for (int axis = 0; axis < nest->rank; axis++)
-            reach +=
-                (double)size_high(nest->sizes[axis]) * (double)size_high(access->strides[axis]);
-        most = reach > most ? reach : most;
+            reach = size_add(reach, size_mul(nest->sizes[axis], access->strides[axis]));
+        most = size_max(most, reach);
     }
-    return most < 0x1p30;
+    return size_actual(most) < 1 << 30 && size_at_most(most, size_of((1 << 30) - 1));
 }
 
 /* How badly the accesses coalesce if threads run along this axis. A store counts double. */

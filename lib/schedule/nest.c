@@ -12,18 +12,17 @@ static void describe_access(struct nest *nest, uint32_t index, const struct cuts
     access->dtype = source->storage == NO_INDEX
                         ? OPTRACE_I64
                         : nest->graph->storages.items[source->storage].dtype;
-    access->offset = size_of(source->layout.offset);
+    access->offset = source->layout.offset;
     access->is_loaded = source->is_loaded;
     for (int axis = 0; axis < nest->rank; axis++) {
-        access->strides[axis] = size_of(ot_layout_stride_at(&source->layout, cuts->at[axis]));
+        access->strides[axis] = ot_layout_stride_at(&source->layout, cuts->at[axis]);
         access->axes |= (size_is(access->strides[axis], 0) ? 0 : 1U) << axis;
     }
-    const struct geometry *picked = source->picked;
-    access->indexed_rank = picked ? picked->rank : source->indexed_size != 0;
+    const struct sized_geometry *picked = source->picked;
+    access->indexed_rank = picked ? picked->rank : !size_is(source->indexed_size, 0);
     for (int axis = 0; axis < access->indexed_rank; axis++) {
-        access->indexed_sizes[axis] = size_of(picked ? picked->shape[axis] : source->indexed_size);
-        access->indexed_strides[axis] =
-            size_of(picked ? picked->strides[axis] : source->indexed_stride);
+        access->indexed_sizes[axis] = picked ? picked->shape[axis] : source->indexed_size;
+        access->indexed_strides[axis] = picked ? picked->strides[axis] : source->indexed_stride;
     }
 }
 
@@ -34,18 +33,19 @@ static void find_axes(struct nest *nest, const struct node *product)
     struct layout along = ot_layout_along(body->elements, body->length, body->inner);
     ot_cuts_add(&cuts, &along);
     if (product) {
-        const struct geometry *result = &result_view(nest->graph, product)->geometry;
-        struct layout rows = ot_layout_along(body->elements, result->shape[result->rank - 1], 1);
+        const struct sized_geometry *result = &result_view(nest->graph, product)->geometry;
+        struct layout rows =
+            ot_layout_along(body->elements, result->shape[result->rank - 1], size_of(1));
         ot_cuts_add(&cuts, &rows);
     }
     for (uint32_t i = 0; i < body->accesses.count; i++)
         ot_cuts_add(&cuts, &body->accesses.items[i].layout);
     nest->rank = cuts.count - 1;
-    nest->elements = size_of(body->elements);
-    nest->length = size_of(body->length);
+    nest->elements = body->elements;
+    nest->length = body->length;
     for (int axis = 0; axis < nest->rank; axis++) {
-        nest->sizes[axis] = size_of(cuts.at[axis + 1] / cuts.at[axis]);
-        if (ot_layout_stride_at(&along, cuts.at[axis]))
+        nest->sizes[axis] = size_ceil_div(cuts.at[axis + 1], cuts.at[axis]);
+        if (!size_is(ot_layout_stride_at(&along, cuts.at[axis]), 0))
             nest->reduced |= 1U << axis;
     }
     for (uint32_t i = 0; i < body->accesses.count; i++)
@@ -61,20 +61,20 @@ static void describe_product(struct nest *nest, const struct node *node)
         .dtype = (optrace_dtype)node->dtype,
         .batch_rank = rank,
         .batches = size_of(1),
-        .rows = size_of(result->geometry.shape[rank]),
-        .depth = size_of(operand_view(nest->graph, node, 0)->geometry.shape[rank + 1])};
+        .rows = result->geometry.shape[rank],
+        .depth = operand_view(nest->graph, node, 0)->geometry.shape[rank + 1]};
     for (int axis = 0; axis < rank; axis++) {
-        product->batch_sizes[axis] = size_of(result->geometry.shape[axis]);
+        product->batch_sizes[axis] = result->geometry.shape[axis];
         product->batches = size_mul(product->batches, product->batch_sizes[axis]);
     }
     for (int i = 0; i < 2; i++) {
         const struct graph_view *view = &nest->graph->views.items[node->operands[i]];
         product->operands[i].storage = view->storage;
-        product->operands[i].offset = size_of(view->geometry.offset);
-        product->operands[i].row_stride = size_of(view->geometry.strides[rank]);
-        product->operands[i].column_stride = size_of(view->geometry.strides[rank + 1]);
+        product->operands[i].offset = view->geometry.offset;
+        product->operands[i].row_stride = view->geometry.strides[rank];
+        product->operands[i].column_stride = view->geometry.strides[rank + 1];
         for (int axis = 0; axis < rank; axis++)
-            product->operands[i].batch_strides[axis] = size_of(view->geometry.strides[axis]);
+            product->operands[i].batch_strides[axis] = view->geometry.strides[axis];
     }
     for (uint32_t i = 0; i < nest->body->accesses.count; i++)
         if (nest->body->accesses.items[i].storage == result->storage)

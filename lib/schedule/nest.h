@@ -91,12 +91,14 @@ static inline bool nest_is_strided(const struct nest *nest, uint32_t access, int
     return nest->accesses[access].axes >> axis & 1 && !nest_is_contiguous(nest, access, axis);
 }
 
+enum { LONGEST_LITERAL = 64 };
+
 /* Whether a short axis is a literal, so that its loop unrolls. Other sizes are arguments, so that
  * one kernel serves many shapes. */
 static inline bool nest_size_is_literal(const struct nest *nest, int axis)
 {
-    return axis + 1 < nest->rank && size_is_constant(nest->sizes[axis]) &&
-           nest->graph->literal_sizes & size_bit(size_hint(nest->sizes[axis]));
+    return axis + 1 < nest->rank && size_is_constant(nest->sizes[axis]) && nest->graph->traced &&
+           size_hint(nest->sizes[axis]) <= LONGEST_LITERAL;
 }
 
 #endif

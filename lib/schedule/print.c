@@ -1,6 +1,8 @@
 /* A schedule's text form, for people and tests. */
 #include "schedule/schedule.h"
 
+#include "core/hash_table.h"
+
 #include <inttypes.h>
 
 static void print_loop(const struct nest *nest, const struct schedule *schedule,
@@ -68,4 +70,29 @@ void ot_schedule_print(const struct nest *nest, const struct schedule *schedule,
         if (value->is_cached)
             ot_text_printf(out, "  value %u: cache in private memory\n", i);
     }
+}
+
+uint64_t ot_order_of_sums(const struct nest *nest, const struct schedule *schedule)
+{
+    if (nest->has_product)
+        return 1 + (uint64_t)schedule->product.packed_depth;
+    if (!nest->reduced)
+        return 0;
+    struct text text = {0};
+    ot_text_printf(&text, "%u %d %d %d", nest->reduced, schedule->vector_axis, schedule->lanes,
+                   schedule->interleaves_teams);
+    for (int level = 0; level < nest->rank; level++) {
+        const struct scheduled_loop *loop = &schedule->loops[level];
+        ot_text_printf(&text, ", %d %d ", loop->axis, loop->threads);
+        ot_size_print(nest->sizes[loop->axis], &text);
+    }
+    for (uint32_t i = 0; i < nest->body->values.count; i++) {
+        const struct value_schedule *value = &schedule->values[i];
+        if (nest_value(nest, i)->kind == VALUE_REDUCE)
+            ot_text_printf(&text, ", %d %d %d", value->accumulators, value->has_subtotals,
+                           value->takes_product);
+    }
+    uint64_t hash = XXH3_64bits(ot_text_string(&text), text.bytes.count);
+    ot_text_release(&text);
+    return hash;
 }

@@ -2,6 +2,16 @@
 
 #include "size/table.h"
 
+struct sized_geometry ot_sized_constants(const struct geometry *plain)
+{
+    struct sized_geometry geometry = {.rank = plain->rank, .offset = size_of(plain->offset)};
+    for (int axis = 0; axis < plain->rank; axis++) {
+        geometry.shape[axis] = size_of(plain->shape[axis]);
+        geometry.strides[axis] = size_of(plain->strides[axis]);
+    }
+    return geometry;
+}
+
 struct sized_geometry ot_sized_row_major(int rank, const struct size *shape)
 {
     struct sized_geometry geometry = {.rank = rank};
@@ -18,6 +28,14 @@ bool ot_sized_is_row_major(const struct sized_geometry *geometry)
     struct sized_geometry dense = ot_sized_row_major(geometry->rank, geometry->shape);
     dense.offset = geometry->offset;
     return ot_sized_equal(geometry, &dense);
+}
+
+bool ot_sized_repeats(const struct sized_geometry *geometry)
+{
+    for (int axis = 0; axis < geometry->rank; axis++)
+        if (size_is(geometry->strides[axis], 0) && !size_is(geometry->shape[axis], 1))
+            return true;
+    return false;
 }
 
 bool ot_sized_equal(const struct sized_geometry *a, const struct sized_geometry *b)

@@ -22,8 +22,11 @@ static inline struct size sized_elements(const struct sized_geometry *geometry)
     return elements;
 }
 
+struct sized_geometry ot_sized_constants(const struct geometry *plain);
 struct sized_geometry ot_sized_row_major(int rank, const struct size *shape);
 bool ot_sized_is_row_major(const struct sized_geometry *geometry);
+/* Whether an axis repeats one element, as expand makes it. */
+bool ot_sized_repeats(const struct sized_geometry *geometry);
 bool ot_sized_equal(const struct sized_geometry *a, const struct sized_geometry *b);
 /* The geometry must broadcast to the space's shape. */
 struct sized_geometry ot_sized_expand(const struct sized_geometry *geometry,
@@ -37,6 +40,11 @@ struct lattice {
     int rank;
     const struct size *counts, *strides;
 };
+
+static inline struct lattice lattice_of(const struct sized_geometry *geometry)
+{
+    return (struct lattice){geometry->offset, geometry->rank, geometry->shape, geometry->strides};
+}
 
 /* For two that share no element at the actual sizes: narrows the range to where they share none. */
 void ot_keep_disjoint(struct lattice a, struct lattice b);

@@ -157,10 +157,13 @@ bool ot_size_table_evaluate(const struct size_table *table, const int64_t *symbo
     return !table->has_failed;
 }
 
-void ot_size_table_release(struct size_table *table)
+void ot_size_table_free(struct size_table *table)
 {
+    if (!table)
+        return;
     HASH_CLEAR(hh, table->by_key);
     for (uint32_t i = 0; i < table->expressions.count; i++)
         ot_free(table->expressions.items[i]);
     ARRAY_RELEASE(table->expressions);
+    ot_free(table);
 }

@@ -31,7 +31,7 @@ struct size_expression {
     UT_hash_handle hh;
 };
 
-/* Empty when zeroed. It must not move. */
+/* Made by ot_alloc_zeroed. */
 struct size_table {
     ARRAY(struct size_expression *) expressions; /* each comes after its operands */
     struct size_expression *by_key;
@@ -73,6 +73,7 @@ static inline int64_t size_value(struct size size, const int64_t *values)
 struct size ot_size_intern(struct size_table *table, enum expression_kind kind, int64_t number,
                            struct size left, struct size right);
 
-void ot_size_table_release(struct size_table *table);
+/* Takes null. */
+void ot_size_table_free(struct size_table *table);
 
 #endif

@@ -3,9 +3,6 @@
 #include "core/counter.h"
 #include "core/hash_table.h"
 #include "core/settings.h"
-#include "passes/passes.h"
-#include "runtime/kernel_cache.h"
-#include "runtime/timer.h"
 #include "trace/families.h"
 
 #include <string.h>
@@ -30,6 +27,7 @@ struct lookup {
     unsigned key_bytes, hash;
     const struct bindings *bindings;
     const char *trace_name;
+    bool is_repeated; /* it has used up a provisional plan */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -67,6 +65,14 @@ void ot_plan_cache_leave_thread(void)
     at_hand = NULL;
 }
 
+/* It has left the list already. The table's reference is now the caller's. */
+static void evict(struct entry *entry)
+{
+    HASH_DEL(table, entry);
+    total_bytes -= entry->bytes;
+    entry->is_evicted = true;
+}
+
 /* Gives the evicted entries, which are to be released without the lock. */
 static struct entry *make_room(size_t bytes)
 {
@@ -80,20 +86,19 @@ static struct entry *make_room(size_t bytes)
             DL_APPEND(by_age, oldest);
             continue;
         }
-        HASH_DEL(table, oldest);
-        total_bytes -= oldest->bytes;
-        oldest->is_evicted = true;
+        evict(oldest);
         LL_PREPEND(evicted, oldest);
     }
     return evicted;
 }
 
-static void log_plan(const struct plan *plan, const struct lookup *lookup, bool is_new)
+static void log_plan(const struct plan *plan, const struct lookup *lookup)
 {
     const char *trace_name = lookup->trace_name;
     if (trace_name && log_enabled(LOG_TRACES))
         ot_log("the trace '%s' %s: %u launches of %u kernels", trace_name,
-               is_new ? "is new" : "has new sizes", plan->launches.count, plan->kernels.count);
+               plan->origin ? "has new sizes" : "is new", plan->launches.count,
+               plan->kernels.count);
     if (!log_enabled(LOG_PLANS))
         return;
     struct text text = {0};
@@ -116,26 +121,15 @@ static struct plan *make_plan(const struct lookup *lookup)
     for (uint32_t i = 0; i < bindings->streams.count; i++)
         if (!runtime_ready(bindings->streams.items[i]->runtime))
             return NULL;
-    struct graph graph;
-    if (!ot_key_decode(lookup->key, &graph)) {
-        ot_graph_release(&graph);
-        return NULL;
-    }
-    bool is_new = !lookup->trace_name || !ot_join_family(&graph, &lookup->key->hints);
-    count_lookup(lookup, !is_new);
-    counter_add(COUNTER_PLANS, lookup->trace_name != NULL);
-    struct timer timer = ot_timer(bindings);
-    struct plan *plan =
-        ot_compile_graph(&graph, &bindings->streams.items[0]->runtime->device->target,
-                         ot_settings()->tune ? &timer.tuner : NULL);
-    if (!plan)
-        return NULL;
-    plan->references = 1;
-    log_plan(plan, lookup, is_new);
-    if (ot_load_kernels(plan, bindings))
-        return plan;
-    ot_plan_release(plan);
-    return NULL;
+    struct plan_request request = {lookup->key, bindings, .is_traced = lookup->trace_name,
+                                   .is_repeated = lookup->is_repeated};
+    struct plan *plan = ot_plan_in_family(&request);
+    count_lookup(lookup, !request.plans_made);
+    if (lookup->trace_name)
+        counter_add(COUNTER_PLANS, request.plans_made);
+    if (plan && request.plans_made)
+        log_plan(plan, lookup);
+    return plan;
 }
 
 /* The entry is in the table, so other threads that want the same plan wait for this one. */
@@ -222,6 +216,25 @@ static void put_at_hand(struct entry **place, struct entry *entry)
     *place = entry;
 }
 
+/* A provisional plan that is used up leaves the cache, so that its key misses. */
+static bool is_usable(struct entry *entry, struct lookup *lookup)
+{
+    if (!is_entry_for(entry, lookup))
+        return false;
+    if (!plan_is_used_up(entry->plan))
+        return true;
+    pthread_mutex_lock(&lock);
+    bool evicts = !entry->is_evicted;
+    if (evicts) {
+        DL_DELETE(by_age, entry);
+        evict(entry);
+    }
+    pthread_mutex_unlock(&lock);
+    release_entry(evicts ? entry : NULL);
+    lookup->is_repeated = true;
+    return false;
+}
+
 static struct plan *count_hit(struct entry *entry, const struct lookup *lookup)
 {
     if (!entry->was_used)
@@ -234,7 +247,7 @@ static struct plan *find_by_hash(struct lookup *lookup, struct entry **guess)
 {
     HASH_VALUE(lookup->key->words.items, lookup->key_bytes, lookup->hash);
     struct entry **place = &at_hand[lookup->hash % PLANS_AT_HAND], *entry = *place;
-    if (is_entry_for(entry, lookup))
+    if (is_usable(entry, lookup))
         count_hit(entry, lookup);
     else if ((entry = find_or_compile(lookup)))
         put_at_hand(place, entry);
@@ -255,12 +268,11 @@ struct plan *ot_plan_for(const struct graph_key *key, const struct bindings *bin
     if (!at_hand &&
         !(at_hand = (struct entry **)ot_alloc_zeroed(PLACES_AT_HAND, sizeof(struct entry *))))
         return NULL;
-    struct lookup lookup = {key, key->words.count * (unsigned)sizeof *key->words.items, 0, bindings,
-                            trace_name};
+    struct lookup lookup = {key, key->words.count * (unsigned)sizeof *key->words.items,
+                            .bindings = bindings, .trace_name = trace_name};
     /* Calls from one place mostly repeat themselves, and comparing costs far less than hashing. */
     uint64_t place = bindings->calls.items[0].site + lookup.key_bytes;
     struct entry **guess =
         &at_hand[PLANS_AT_HAND + (place * UINT64_C(0x9e3779b97f4a7c15) >> 32) % PLANS_AT_HAND];
-    return is_entry_for(*guess, &lookup) ? count_hit(*guess, &lookup)
-                                         : find_by_hash(&lookup, guess);
+    return is_usable(*guess, &lookup) ? count_hit(*guess, &lookup) : find_by_hash(&lookup, guess);
 }

@@ -253,10 +253,14 @@ static void test_cache_is_bounded(void)
     int64_t plans = optrace_counter("plans");
     struct counts before = counts_now();
     for (int i = 0; i <= MANY; i++) {
-        int64_t size = i % MANY + 1;
-        optrace_scope trace = optrace_enter_trace("a new size");
-        optrace_tensor t = optrace_keep(optrace_empty(OPTRACE_U8, 1, &size));
-        optrace_write(t, bytes, (size_t)size);
+        /* Which axes have length 1 is part of a trace's structure. */
+        int64_t shape[2 * OPTRACE_MAX_RANK];
+        for (int axis = 0; axis < LIST_LENGTH(shape); axis++)
+            shape[axis] = 1 + (i % MANY >> axis & 1);
+        optrace_scope trace = optrace_enter_trace("a new structure");
+        optrace_tensor t = optrace_keep(optrace_empty(OPTRACE_U8, OPTRACE_MAX_RANK, shape));
+        optrace_write(t, bytes, (size_t)optrace_numel(t));
+        optrace_empty(OPTRACE_U8, OPTRACE_MAX_RANK, shape + OPTRACE_MAX_RANK);
         optrace_exit(trace);
         optrace_free(t);
     }

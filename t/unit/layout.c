@@ -18,12 +18,18 @@ static int64_t geometry_offset(const struct geometry *geometry, int64_t position
     return offset;
 }
 
+static struct layout layout_of(const struct geometry *plain)
+{
+    struct sized_geometry geometry = ot_sized_constants(plain);
+    return ot_layout_of(&geometry);
+}
+
 static int64_t layout_offset(const struct layout *layout, int64_t position)
 {
-    int64_t offset = layout->offset;
+    int64_t offset = size_actual(layout->offset);
     for (int axis = 0; axis < layout->rank; axis++) {
-        offset += position % layout->sizes[axis] * layout->strides[axis];
-        position /= layout->sizes[axis];
+        offset += position % size_actual(layout->sizes[axis]) * size_actual(layout->strides[axis]);
+        position /= size_actual(layout->sizes[axis]);
     }
     return offset;
 }
@@ -32,7 +38,7 @@ static int64_t layout_elements(const struct layout *layout)
 {
     int64_t elements = 1;
     for (int axis = 0; axis < layout->rank; axis++)
-        elements *= layout->sizes[axis];
+        elements *= size_actual(layout->sizes[axis]);
     return elements;
 }
 
@@ -98,7 +104,7 @@ static void test_layout_of(void)
     for (int trial = 0; trial < TRIALS; trial++) {
         int64_t elements = random_count();
         struct geometry a = random_view(elements), b = random_view(elements);
-        struct layout first = ot_layout_of(&a), second = ot_layout_of(&b);
+        struct layout first = layout_of(&a), second = layout_of(&b);
         for (int64_t at = 0; at < geometry_elements(&a); at++)
             right &= layout_offset(&first, at) == geometry_offset(&a, at);
         canonical &= ot_layouts_equal(&first, &second) == same_map(&a, &b);
@@ -114,8 +120,8 @@ static void test_compose(void)
     for (int trial = 0; trial < TRIALS; trial++) {
         struct geometry outer = random_view(random_count());
         struct geometry inner = random_view(geometry_elements(&outer));
-        struct layout first = ot_layout_of(&inner), second = ot_layout_of(&outer), result;
-        struct layout same = ot_layout_identity(geometry_elements(&outer));
+        struct layout first = layout_of(&inner), second = layout_of(&outer), result;
+        struct layout same = ot_layout_identity(size_of(geometry_elements(&outer)));
         missed +=
             !ot_layout_compose(&result, &same, &second) || !ot_layouts_equal(&result, &second);
         missed += !ot_layout_compose(&result, &first, &same) || !ot_layouts_equal(&result, &first);
@@ -138,8 +144,8 @@ static void test_reduction_spaces(void)
     for (int64_t sizes = 0; sizes < 64; sizes++) {
         int64_t length = sizes % 4 + 1, inner = sizes / 4 % 4 + 1;
         int64_t elements = (sizes / 16 + 1) * length * inner;
-        struct layout along = ot_layout_along(elements, length, inner);
-        struct layout across = ot_layout_across(elements, length, inner);
+        struct layout along = ot_layout_along(size_of(elements), size_of(length), size_of(inner));
+        struct layout across = ot_layout_across(size_of(elements), size_of(length), size_of(inner));
         for (int64_t at = 0; at < elements; at++)
             right &= layout_offset(&along, at) == at / inner % length &&
                      layout_offset(&across, at) == at / (inner * length) * inner + at % inner;
@@ -149,11 +155,11 @@ static void test_reduction_spaces(void)
 
 static bool loops_serve(const struct cuts *cuts, const struct layout *layout)
 {
-    for (int64_t at = 0; at < cuts->at[cuts->count - 1]; at++) {
-        int64_t offset = layout->offset;
+    for (int64_t at = 0; at < size_actual(cuts->at[cuts->count - 1]); at++) {
+        int64_t offset = size_actual(layout->offset);
         for (int loop = 0; loop + 1 < cuts->count; loop++)
-            offset += at % cuts->at[loop + 1] / cuts->at[loop] *
-                      ot_layout_stride_at(layout, cuts->at[loop]);
+            offset += at % size_actual(cuts->at[loop + 1]) / size_actual(cuts->at[loop]) *
+                      size_actual(ot_layout_stride_at(layout, cuts->at[loop]));
         if (offset != layout_offset(layout, at))
             return false;
     }
@@ -166,8 +172,8 @@ static void test_cuts(void)
     for (int trial = 0; trial < TRIALS; trial++) {
         int64_t elements = random_count();
         struct geometry a = random_view(elements), b = random_view(elements);
-        struct layout first = ot_layout_of(&a), second = ot_layout_of(&b);
-        struct cuts cuts = ot_cuts_of_space(geometry_elements(&a));
+        struct layout first = layout_of(&a), second = layout_of(&b);
+        struct cuts cuts = ot_cuts_of_space(size_of(geometry_elements(&a)));
         if (geometry_elements(&a) != geometry_elements(&b) || !ot_cuts_add(&cuts, &first) ||
             !ot_cuts_add(&cuts, &second))
             continue;

@@ -70,15 +70,15 @@ static void check_forms(struct size a, struct size b, struct size c)
 
 static void try_seed(uint64_t seed)
 {
-    struct size_table table = {0};
+    struct size_table *table = ot_alloc_zeroed(1, sizeof *table);
     int actual = (int)random_between(&seed, 0, POINTS - 1);
-    make_symbols(&table, &seed, actual);
+    make_symbols(table, &seed, actual);
     for (int step = SYMBOLS; step < STEPS; step++)
         make_step(&seed, step);
     const struct tracked *a = &made[STEPS - 1], *b = &made[STEPS - 2], *c = &made[SYMBOLS];
     check_forms(a->size, b->size, c->size);
     for (int point = 0; point < POINTS; point++) {
-        wrong_values += !ot_size_table_evaluate(&table, symbols[point], values);
+        wrong_values += !ot_size_table_evaluate(table, symbols[point], values);
         for (const struct tracked *one = made; one < made + STEPS; one++) {
             int64_t value = one->at[point];
             wrong_values += size_value(one->size, values) != value;
@@ -90,12 +90,12 @@ static void try_seed(uint64_t seed)
     }
     bool answer = size_at_most(a->size, b->size);
     int64_t fixed = seed % 2 ? size_fix(c->size) : 0;
-    ot_size_table_finish(&table);
+    ot_size_table_finish(table);
     for (int point = 0; point < POINTS; point++)
         wrong_conditions +=
-            ot_size_table_evaluate(&table, symbols[point], values) !=
+            ot_size_table_evaluate(table, symbols[point], values) !=
             ((a->at[point] <= b->at[point]) == answer && (seed % 2 == 0 || c->at[point] == fixed));
-    ot_size_table_release(&table);
+    ot_size_table_free(table);
 }
 
 enum { RANK = 3, REACH = 1 << 15 };
@@ -141,9 +141,9 @@ static void test_disjoint_slices(void)
     int wrong = 0, held = 0, disjoint = 0;
     for (uint64_t number = 0; number < 300; number++) {
         uint64_t seed = number;
-        struct size_table table = {0};
-        struct size cut = ot_size_symbol(&table, (struct size_values){2, 1, 4, 2});
-        struct size rest = ot_size_symbol(&table, (struct size_values){3, 1, 4, 3});
+        struct size_table *table = ot_alloc_zeroed(1, sizeof *table);
+        struct size cut = ot_size_symbol(table, (struct size_values){2, 1, 4, 2});
+        struct size rest = ot_size_symbol(table, (struct size_values){3, 1, 4, 3});
         struct size shape[] = {size_of(6), size_add(cut, rest), size_of(5)};
         struct sized_geometry slices[2];
         struct lattice lattices[2];
@@ -157,11 +157,11 @@ static void test_disjoint_slices(void)
             ot_keep_disjoint(lattices[0], lattices[1]);
         for (int point = 0; is_disjoint && point < 16; point++, disjoint++) {
             bool holds =
-                ot_size_table_evaluate(&table, (int64_t[]){1 + point % 4, 1 + point / 4}, values);
+                ot_size_table_evaluate(table, (int64_t[]){1 + point % 4, 1 + point / 4}, values);
             held += holds;
             wrong += holds ? share(slices, values) : point == 9;
         }
-        ot_size_table_release(&table);
+        ot_size_table_free(table);
     }
     tap_ok(!wrong && held > disjoint * 3 / 4, "slices stay apart at the %d of %d points that match",
            held, disjoint);
@@ -169,19 +169,19 @@ static void test_disjoint_slices(void)
 
 static void test_limits(void)
 {
-    struct size_table table = {0};
-    struct size n = ot_size_symbol(&table, (struct size_values){3, 2, INT64_C(1) << 40, 3});
+    struct size_table *table = ot_alloc_zeroed(1, sizeof *table);
+    struct size n = ot_size_symbol(table, (struct size_values){3, 2, INT64_C(1) << 40, 3});
     struct size square =
         size_add(size_mul(size_mul(n, n), size_of(4)), size_ceil_div(n, size_of(2)));
     struct text text = {0};
     ot_size_print(square, &text);
     tap_ok(strcmp(ot_text_string(&text), "4 * s0 * s0 + ceil_div(s0, 2)") == 0, "a size prints");
-    tap_ok(ot_size_table_evaluate(&table, (int64_t[]){1 << 20}, values) &&
-               !ot_size_table_evaluate(&table, (int64_t[]){INT64_C(1) << 35}, values) &&
-               !ot_size_table_evaluate(&table, (int64_t[]){1}, values),
+    tap_ok(ot_size_table_evaluate(table, (int64_t[]){1 << 20}, values) &&
+               !ot_size_table_evaluate(table, (int64_t[]){INT64_C(1) << 35}, values) &&
+               !ot_size_table_evaluate(table, (int64_t[]){1}, values),
            "values that overflow, or are out of bounds, do not match");
     ot_text_release(&text);
-    ot_size_table_release(&table);
+    ot_size_table_free(table);
 }
 
 int main(void)

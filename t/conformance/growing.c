@@ -1,0 +1,164 @@
+/* Loops whose sizes grow: few plans, no wait for the compiler, and the values of plain C. */
+#include "functions/support.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { WIDTH = 16, LENGTHS = 1000, LAYERS = 2, FIRST_CALLS = 4, MAX_PARTS = 150 };
+
+static float rows[LENGTHS][WIDTH];
+
+/* Attention of the latest row to all rows so far, once for each layer. */
+static void attend_by_hand(int length, double *x)
+{
+    for (int i = 0; i < WIDTH; i++)
+        x[i] = rows[length - 1][i];
+    for (int layer = 0; layer < LAYERS; layer++) {
+        double mix[WIDTH] = {0}, total = 0;
+        for (int row = 0; row < length; row++) {
+            double score = 0;
+            for (int i = 0; i < WIDTH; i++)
+                score += x[i] * rows[row][i];
+            total += exp(score);
+            for (int i = 0; i < WIDTH; i++)
+                mix[i] += exp(score) * rows[row][i];
+        }
+        for (int i = 0; i < WIDTH; i++)
+            x[i] += mix[i] / total;
+    }
+}
+
+static optrace_tensor attend(optrace_tensor x, optrace_tensor cache)
+{
+    for (int layer = 0; layer < LAYERS; layer++) {
+        optrace_tensor scores = optrace_matmul(x, optrace_transpose(cache, 0, 1));
+        x = optrace_add(x, optrace_matmul(optrace_softmax(scores, -1), cache));
+    }
+    return x;
+}
+
+/* in: a row, the cache, and the rows in that; out: the result, and the cache */
+static void narrowing_step(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)config;
+    optrace_sym one = optrace_sym_const(1), length = optrace_sym_add(in[2].sym, one);
+    optrace_copy(optrace_narrow_sym(in[1].tensor, 0, in[2].sym, one), in[0].tensor);
+    out[0].tensor =
+        attend(in[0].tensor, optrace_narrow_sym(in[1].tensor, 0, optrace_sym_const(0), length));
+    out[1].tensor = optrace_narrow(in[1].tensor, 0, 0, LENGTHS);
+}
+
+static void joining_step(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)config;
+    out[1].tensor = optrace_cat(2, (optrace_tensor[]){in[1].tensor, in[0].tensor}, 0);
+    out[0].tensor = attend(in[0].tensor, out[1].tensor);
+}
+
+enum form { IN_TRACE, IN_FUNCTION, SKIPPING, EAGER };
+
+static void take_step(enum form form, optrace_function f, optrace_body *step,
+                      const optrace_value *in, optrace_value *out)
+{
+    if (form == IN_FUNCTION || form == SKIPPING) {
+        optrace_call(f, in, out, NULL, 0);
+        return;
+    }
+    optrace_scope scope = form == EAGER ? optrace_enter_arena() : optrace_enter_trace("step");
+    step(in, out, NULL);
+    optrace_keep(out[0].tensor);
+    optrace_keep(out[1].tensor);
+    optrace_exit(scope);
+}
+
+static bool is_attention(optrace_tensor t, int length)
+{
+    float got[WIDTH];
+    double wanted[WIDTH];
+    bool is_right = optrace_read(t, got, sizeof got) == OPTRACE_OK;
+    attend_by_hand(length, wanted);
+    for (int i = 0; i < WIDTH; i++)
+        is_right = is_right && fabs(got[i] - wanted[i]) < 1e-4;
+    return is_right;
+}
+
+static void test_cache(enum form form, optrace_body *step)
+{
+    static const char *const forms[] = {"a trace", "a function", "a skipping function",
+                                        "eager calls"};
+    optrace_scope arena = optrace_enter_arena();
+    optrace_function f = optrace_compile("step", step, 3, 2);
+    optrace_set_skip_body(f, form == SKIPPING);
+    optrace_value in[] = {
+        TENSOR(optrace_empty(OPTRACE_F32, SHAPE(1, WIDTH))),
+        TENSOR(optrace_empty(OPTRACE_F32, SHAPE(step == joining_step ? 0 : LENGTHS, WIDTH))),
+        {{0}}};
+    struct counts before = counts_now();
+    int64_t plans = optrace_counter("plans"), built_early = 0;
+    bool is_right = true;
+    for (int length = 1; length <= LENGTHS; length++) {
+        optrace_value out[2];
+        optrace_write(in[0].tensor, rows[length - 1], sizeof *rows);
+        in[2] = SIZE(length - 1);
+        take_step(form, f, step, in, out);
+        is_right &= is_attention(out[0].tensor, length);
+        optrace_free(out[0].tensor);
+        optrace_free(in[1].tensor);
+        in[1] = out[1];
+        built_early = length == FIRST_CALLS ? counts_since(before).built : built_early;
+    }
+    struct counts used = counts_since(before);
+    plans = optrace_counter("plans") - plans;
+    expect(is_right && plans <= 16 && (used.traces || !plans) &&
+               used.traces + used.hits == (form == EAGER ? 0 : LENGTHS),
+           "a cache that is %s in %s: %d lengths take %d plans",
+           step == joining_step ? "joined" : "narrowed", forms[form], LENGTHS, (int)plans);
+    expect(used.built == built_early, "and no kernel is built after the first %d calls",
+           FIRST_CALLS);
+    optrace_free_function(f);
+    optrace_exit(arena);
+}
+
+/* The parts' lengths are `length` and the `spread` - 1 after it, in turn. */
+static void test_cat_of_list(bool is_traced, int length, int spread)
+{
+    static float got[MAX_PARTS * WIDTH * 2];
+    const float *data = rows[0];
+    optrace_scope arena = optrace_enter_arena();
+    optrace_tensor parts[MAX_PARTS];
+    struct counts before = counts_now();
+    bool is_right = true;
+    for (int count = 1, total = 0; count <= MAX_PARTS; count++) {
+        int own = length + count % spread;
+        parts[count - 1] = optrace_empty(OPTRACE_F32, SHAPE(own));
+        optrace_write(parts[count - 1], data + total, (size_t)own * sizeof *data);
+        total += own;
+        optrace_scope scope = is_traced ? optrace_enter_trace("cat") : optrace_enter_arena();
+        optrace_tensor all = optrace_keep(optrace_cat(count, parts, 0));
+        optrace_exit(scope);
+        is_right &= optrace_read(all, got, (size_t)total * sizeof *got) == OPTRACE_OK &&
+                    memcmp(got, data, (size_t)total * sizeof *got) == 0;
+        optrace_free(all);
+    }
+    int built = (int)counts_since(before).built;
+    expect(is_right && built <= 8, "a list of %s parts that grows to %d is joined %s by %d kernels",
+           spread > 1 ? "unequal" : "equal", MAX_PARTS, is_traced ? "in a trace" : "eagerly",
+           built);
+    optrace_exit(arena);
+}
+
+int main(void)
+{
+    setenv("OPTRACE_CACHE_DIR", "off", 1);
+    start_without_verifying();
+    for (int row = 0; row < LENGTHS; row++)
+        for (int i = 0; i < WIDTH; i++)
+            rows[row][i] = (float)((row * 31 + i * 7 + row / 23) % 23 - 11) / 32;
+    for (enum form form = IN_TRACE; form <= EAGER; form++) {
+        test_cache(form, narrowing_step);
+        test_cache(form, joining_step);
+    }
+    test_cat_of_list(false, WIDTH, 1);
+    test_cat_of_list(true, WIDTH + 2, 7);
+    return tap_done();
+}
