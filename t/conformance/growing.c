@@ -1,5 +1,6 @@
 /* Loops whose sizes grow: few plans, no wait for the compiler, and the values of plain C. */
 #include "functions/support.h"
+#include "runtime/runtime.h"
 
 #include <math.h>
 #include <string.h>
@@ -113,9 +114,44 @@ static void test_cache(enum form form, optrace_body *step)
                used.traces + used.hits == (form == EAGER ? 0 : LENGTHS),
            "a cache that is %s in %s: %d lengths take %d plans",
            step == joining_step ? "joined" : "narrowed", forms[form], LENGTHS, (int)plans);
-    expect(used.built == built_early, "and no kernel is built after the first %d calls",
-           FIRST_CALLS);
+    /* Elsewhere another thread builds better ones. */
+    if (ot_default_runtime.device->target.builds_alone)
+        expect(used.built == built_early, "and no kernel is built after the first %d calls",
+               FIRST_CALLS);
     optrace_free_function(f);
+    optrace_exit(arena);
+}
+
+/* The plan splits its reductions into pieces, and must serve lengths shorter than a piece too. */
+static void test_split_reductions(void)
+{
+    enum { LONGEST = 300000 };
+    static const int lengths[] = {LONGEST - 1, LONGEST, 2,     3,     64,
+                                  16384,       16385,   32768, 32769, 100001};
+    static int32_t values[LONGEST];
+    for (int i = 0; i < LONGEST; i++)
+        values[i] = i % 1000 + i / 7;
+    optrace_scope arena = optrace_enter_arena();
+    optrace_tensor all = optrace_empty(OPTRACE_I32, SHAPE(LONGEST));
+    optrace_write(all, values, sizeof values);
+    int64_t plans = optrace_counter("plans");
+    bool is_right = true;
+    for (int i = 0; i < LIST_LENGTH(lengths); i++) {
+        optrace_scope trace = optrace_enter_trace("long");
+        optrace_tensor part = optrace_narrow(all, 0, 0, lengths[i]);
+        optrace_tensor both =
+            optrace_keep(optrace_add(optrace_sum(part, 0), optrace_argmax(part, 0)));
+        optrace_exit(trace);
+        int64_t got = 0, sum = 0, best = 0;
+        for (int at = 0; at < lengths[i]; at++) {
+            sum += values[at];
+            best = values[at] > values[best] ? at : best;
+        }
+        is_right &= optrace_read(both, &got, sizeof got) == OPTRACE_OK && got == sum + best;
+    }
+    plans = optrace_counter("plans") - plans;
+    expect(is_right && plans <= 4, "a sum and a search of 2 to %d terms take %d plans", LONGEST,
+           (int)plans);
     optrace_exit(arena);
 }
 
@@ -158,6 +194,7 @@ int main(void)
         test_cache(form, narrowing_step);
         test_cache(form, joining_step);
     }
+    test_split_reductions();
     test_cat_of_list(false, WIDTH, 1);
     test_cat_of_list(true, WIDTH + 2, 7);
     return tap_done();
