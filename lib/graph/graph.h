@@ -103,24 +103,28 @@ static inline bool node_computes(const struct node *node)
 /* Its first operand is read wherever the others say. */
 static inline bool node_indexes(const struct node *node)
 {
-    return node->op == OP_GATHER || node->op == OP_PICK || node->op == OP_PICK_PADDED;
+    return ot_ops[node->op].op_class == CLASS_GATHER;
 }
 
 /* Its kernel notes a bad index in the fault buffer, at the place that its scalar gives. */
 static inline bool node_checks_indices(const struct node *node)
 {
-    return node->op == OP_GATHER || node->op == OP_PICK;
+    return ot_ops[node->op].bad_index == BAD_INDEX_FAILS;
 }
 
 static inline bool node_is_elementwise(const struct node *node)
 {
-    return ot_ops[node->op].kind == KIND_POINTWISE || node->op == OP_COPY || node->op == OP_IOTA ||
-           node_indexes(node);
+    return ot_ops[node->op].op_class == CLASS_POINTWISE || node_indexes(node);
 }
 
 static inline bool node_reduces(const struct node *node)
 {
-    return ot_ops[node->op].kind == KIND_REDUCTION || node->op == OP_REDUCE;
+    return ot_ops[node->op].op_class == CLASS_REDUCTION;
+}
+
+static inline bool node_is_product(const struct node *node)
+{
+    return ot_ops[node->op].op_class == CLASS_PRODUCT;
 }
 
 /* Null for a scalar. */

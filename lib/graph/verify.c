@@ -24,7 +24,7 @@ static const char *view_fault(const struct graph *graph, uint32_t index)
 static bool operand_fits(const struct node *node, int position, struct geometry operand,
                          const struct geometry *result)
 {
-    if (node->op == OP_BATCHED_PRODUCT || (node->op == OP_GATHER && position == 0))
+    if (node_is_product(node) || (node->op == OP_GATHER && position == 0))
         return operand.rank == result->rank;
     if (node_indexes(node) && position == 0)
         return operand.rank == node->operand_count - 2;

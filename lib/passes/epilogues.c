@@ -12,7 +12,7 @@ struct storage_state {
 static bool is_open_product(const struct compilation *compilation, const struct group *group)
 {
     const struct node *node = group_node(compilation, group);
-    return !group->dead && !group->is_fused && node->op == OP_BATCHED_PRODUCT &&
+    return !group->dead && !group->is_fused && node_is_product(node) &&
            !ot_library_takes(compilation, node);
 }
 

@@ -62,7 +62,7 @@ static bool describe(const struct compilation *compilation, const struct node *n
 {
     const struct graph *graph = &compilation->graph;
     const struct target *target = target_of(compilation, node);
-    if (!target->load_library_matmul || node->op != OP_BATCHED_PRODUCT || graph->is_deterministic ||
+    if (!target->load_library_matmul || !node_is_product(node) || graph->is_deterministic ||
         (node->dtype != OPTRACE_F32 && node->dtype != OPTRACE_F64))
         return false;
     for (int i = 0; i < PRODUCT_MATRICES; i++) {

@@ -148,7 +148,7 @@ static bool split_search(struct splitter *splitter, struct node node, struct siz
 {
     struct graph *graph = splitter->graph;
     struct node extreme = node, choice = node;
-    extreme.op = ot_ops[node.op].identity == IDENTITY_LOWEST ? OP_AMAX : OP_AMIN;
+    extreme.op = (uint16_t)ot_ops[node.op].extreme;
     uint32_t values = 0, positions = 0;
     if (!reduce_pieces(splitter, &extreme, piece, &values) ||
         !reduce_pieces(splitter, &node, piece, &positions))
