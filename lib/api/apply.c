@@ -21,7 +21,12 @@ static optrace_dtype promoted(struct tensor *const *operands, int count)
 /* Turns the operands' promoted dtype into the one that the op works in, and gives its result's. */
 static ALWAYS_INLINE bool apply_rule(enum op_rule rule, optrace_dtype *work, optrace_dtype *result)
 {
-    bool is_float = dtype_is_float(*work), is_bool = *work == OPTRACE_BOOL;
+    enum { KEEP_FLOATS = 1 << RULE_PROMOTE | 1 << RULE_NUMBER | 1 << RULE_FLOAT };
+    bool is_float = dtype_is_float(*work);
+    *result = *work;
+    if (is_float && KEEP_FLOATS >> rule & 1) /* the commonest calls */
+        return true;
+    bool is_bool = *work == OPTRACE_BOOL;
     if ((is_bool && (rule == RULE_NUMBER || rule == RULE_INTEGER)) ||
         (is_float && (rule == RULE_BITS || rule == RULE_INTEGER)))
         return ot_fail(FAIL_DTYPE, "it is not defined for %s", ot_dtype_name(*work));
