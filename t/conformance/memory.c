@@ -3,10 +3,11 @@
 #include "conformance/support.h"
 
 #include "core/arithmetic.h"
+#include "runtime/allocator.h"
 
 #include <malloc.h>
 
-enum { BLOCK = 1 << 20 };
+enum { BLOCK = 1 << 20, STEPS_PER_SYNC = 250 };
 
 static optrace_tensor block_on(optrace_stream stream, int64_t bytes)
 {
@@ -134,7 +135,7 @@ static void run_steps(optrace_tensor state, optrace_tensor constant, int steps, 
         optrace_copy(state, input);
         put(optrace_narrow(state, 0, step % LENGTH, 1), 3);
         optrace_exit(scope);
-        if (step % 250 == 249)
+        if ((step + 1) % STEPS_PER_SYNC == 0)
             optrace_device_synchronize();
     }
 }
@@ -164,8 +165,15 @@ static void test_flat(bool traced)
         grown = min_i64(grown, host_bytes() - host);
     }
     struct counts used = counts_since(before);
-    expect(holds(state, 3) && !used.held && !used.races && !used.traces && ot_lane_count == queues,
-           "%s: ever-new streams and events take no more device memory, queues or plans", mode);
+    /* After record_stream, an input's block is reused only once the device has finished its step.
+     * So there is a block for each step by which the device has ever lagged, which is up to it. */
+    int64_t in_flight =
+        STEPS_PER_SYNC * ot_block_bytes(&ot_default_runtime, LENGTH * sizeof(float));
+    expect(holds(state, 3) && used.held < in_flight && !used.races && !used.traces &&
+               ot_lane_count == queues,
+           "%s: ever-new streams and events take no more queues or plans, and memory only for the "
+           "steps in flight",
+           mode);
     if (!host_bytes())
         tap_skip("the host's allocator does not say what it holds");
     else if (!expect(grown / STEPS < SLACK_PER_STEP, "%s: nor more host memory", mode))
