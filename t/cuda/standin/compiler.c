@@ -156,7 +156,8 @@ static bool run_compiler(const char *source, const char *object, const char *log
     struct path headers = header_folder();
     const char *command[] = {"g++",
                              "-std=c++17",
-                             contracts() ? "-O2" : "-O0",
+                             contracts() ? "-O1" : "-O0",
+                             "-fexpensive-optimizations", /* the part of -O2 that contracts */
                              "-fno-strict-aliasing",
                              contracts() ? FMA_INSTRUCTIONS : "-ffp-contract=off",
                              "-w",
