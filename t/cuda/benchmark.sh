@@ -42,7 +42,42 @@ moves_128_bits() {
         }' "$1"
 }
 
+adam_over_100_tensors() {
+    echo 'optrace 1'
+    for i in $(seq 100); do
+        for name in p m v g; do echo "input $name$i: f32[$((1000 + 24 * i))]"; done
+        sed "s/#/$i/g" <<'END'
+a# = mul(m#, 0.9)
+b# = mul(g#, 0.1)
+c# = add(a#, b#)
+copy(m#, c#)
+d# = mul(v#, 0.999)
+e# = mul(g#, g#)
+f# = mul(e#, 0.001)
+h# = add(d#, f#)
+copy(v#, h#)
+i# = sqrt(v#)
+j# = add(i#, 1e-8)
+k# = div(m#, j#)
+l# = mul(k#, 0.001)
+n# = sub(p#, l#)
+copy(p#, n#)
+END
+    done
+}
+
+# A copy of the section for each tensor would take NVRTC many seconds.
+calls_its_sections() {
+    adam_over_100_tensors >adam.optrace &&
+        "$top_builddir/tools/optrace" show adam.optrace --as cuda >adam.cu &&
+        real_nvrtc --report sm_90 adam.cu >adam.ptx || return
+    calls=$(grep -c '^[[:space:]]*call' adam.ptx) roots=$(grep -c 'sqrt\.rn' adam.ptx)
+    echo "$calls calls, $roots square roots"
+    test "$calls" -ge 100 && test "$roots" -gt 0 && test "$roots" -lt 100
+}
+
 if has_real_nvrtc; then
+    check 'Adam over 100 tensors inlines no section' calls_its_sections
     for architecture in $architectures; do
         sort -u sources | while read -r source; do
             real_nvrtc --report "$architecture" "$source"
