@@ -7,8 +7,13 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-enum { SMALL = 4096, LARGE = 1 << 24, OPTIONS = 1 << 22 };
-enum { ROWS = 4096, COLUMNS = 1024, CELLS = ROWS * COLUMNS };
+/* A rehearsal on an emulated device divides the large sizes by this power of two. */
+#ifndef SIZE_DIVISOR
+#define SIZE_DIVISOR 1
+#endif
+
+enum { SMALL = 4096, LARGE = (1 << 24) / SIZE_DIVISOR, OPTIONS = (1 << 22) / SIZE_DIVISOR };
+enum { ROWS = 4096 / SIZE_DIVISOR, COLUMNS = 1024, CELLS = ROWS * COLUMNS };
 enum { TENSORS = 64, TENSOR_SIZE = 1024 };
 enum { BRANCHES = 4, CHAIN_PAIRS = 8 };
 

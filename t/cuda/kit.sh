@@ -27,7 +27,7 @@ on_bare_machine() {
 }
 unshare -rmn true 2>/dev/null || skip 'the development files are hidden' 'there are no namespaces'
 
-# Times on the stand-in mean nothing, so a missed target is no failure.
+# Times on the stand-in mean nothing, so the workloads are small, and a missed target is no failure.
 rehearses() {
     on_bare_machine "$kit/run" --time-scale 20 "$@"
     status=$?
@@ -36,7 +36,7 @@ rehearses() {
 }
 
 if test -n "${OPTRACE_TEST_ALL-}"; then
-    export CFLAGS=-O2
+    export CFLAGS='-O0 -DSIZE_DIVISOR=256'
     check 'every step passes' rehearses
     check 'the report judges the bandwidth' grep -E '(met|missed): softmax reaches' "$kit/report.txt"
     check 'and the ratios' grep -E '(met|missed): softmax / hand-fused' "$kit/report.txt"
