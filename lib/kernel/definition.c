@@ -54,11 +54,12 @@ bool ot_kernel_add_source(struct user_kernel *kernel, enum dialect_id dialect, c
     kernel->sources[dialect] = is_translated ? ot_portable_to_cuda(plain) : plain;
     kernel->includes[dialect].has_system_headers = is_cuda;
     struct text text = {0};
-    bool ok = kernel->sources[dialect] &&
-              ot_read_includes(&kernel->includes[dialect], kernel->sources[dialect]) &&
-              ot_choose_made_const(kernel, dialect) &&
-              ot_check_in_pointers(&kernel->signature, plain, !is_cuda || kernel->is_portable) &&
-              ot_user_source(kernel, &(struct source_variant){dialect, "", 0}, &text);
+    bool ok =
+        kernel->sources[dialect] &&
+        ot_read_includes(&kernel->includes[dialect], kernel->sources[dialect]) &&
+        ot_choose_made_const(kernel, dialect) &&
+        ot_check_in_pointers(&kernel->signature, plain, !is_cuda || kernel->is_portable) &&
+        ot_user_source(kernel, &(struct source_variant){.dialect = dialect, .name = ""}, &text);
     if (ok)
         hash_source(kernel, dialect, &text);
     ok = ok && !text.failed;

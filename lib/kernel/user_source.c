@@ -137,17 +137,41 @@ static const char *space_of(const struct rewriter *rewriter, uint32_t index)
     return rewriter->declarations[index].is_constant ? "constant " : "global ";
 }
 
-static void print_head(const struct rewriter *rewriter)
+static void print_parameters(const struct rewriter *rewriter)
 {
     const struct signature *signature = rewriter->signature;
-    ot_text_printf(rewriter->out, "%s(", rewriter->variant->name);
     for (uint32_t i = 0; i < signature->parameters.count; i++) {
         const char *qualifier = rewriter->is_cuda ? "__restrict__ " : "restrict ";
         if (parameter_is_tensor(&signature->parameters.items[i]))
             ot_text_printf(rewriter->out, "%schar *%sot_buffer%u, ", space_of(rewriter, i),
                            rewriter->declarations[i].is_restricted ? qualifier : "", i);
     }
-    ot_text_add(rewriter->out, "struct ot_values ot_values)");
+    ot_text_add(rewriter->out, "struct ot_values ot_values");
+}
+
+static void print_head(const struct rewriter *rewriter)
+{
+    const struct source_variant *variant = rewriter->variant;
+    ot_text_printf(rewriter->out, "%s%s(", variant->name, variant->watches_loops ? "_body" : "");
+    print_parameters(rewriter);
+    ot_text_add(rewriter->out, ")");
+}
+
+/* Only a caller gets to its check however the user's kernel returns. Mesa, the one driver that
+ * needs this, gives a called kernel its local variables. */
+static void print_loop_watcher(const struct rewriter *rewriter)
+{
+    const char *name = rewriter->variant->name;
+    struct text *out = rewriter->out;
+    ot_text_add(out, "kernel void ");
+    print_head(rewriter);
+    ot_text_printf(out, ";\nkernel void %s(", name);
+    print_parameters(rewriter);
+    ot_text_printf(out, ", " LOOP_WATCH_PARAMETER ")\n{ %s_body(", name);
+    for (uint32_t i = 0; i < rewriter->signature->parameters.count; i++)
+        if (parameter_is_tensor(&rewriter->signature->parameters.items[i]))
+            ot_text_printf(out, "ot_buffer%u, ", i);
+    ot_text_add(out, "ot_values); " LOOP_WATCH_CHECK " }\n");
 }
 
 static void print_value(const struct rewriter *rewriter, uint32_t index)
@@ -420,6 +444,8 @@ static void print_prelude(const struct rewriter *rewriter, const char *source)
     for (uint32_t i = 0; i < signature->parameters.count; i++)
         print_members(&signature->parameters.items[i], i, out);
     ot_text_add(out, " };\n");
+    if (rewriter->variant->watches_loops)
+        print_loop_watcher(rewriter);
     if (runs_exact_grid(rewriter))
         ot_text_add(out, ot_exact_grid_prelude);
     if (rewriter->is_cuda) {

@@ -14,6 +14,7 @@ struct source_variant {
     enum dialect_id dialect;
     const char *name;
     uint64_t dense; /* a bit for each parameter whose last stride is 1 */
+    bool watches_loops; /* for a target that limits_loops */
 };
 
 /* Fails if the source does not fit the signature. */

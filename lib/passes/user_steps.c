@@ -198,7 +198,8 @@ static bool add_launch(struct compilation *compilation, const struct node *node,
     struct plan_launch *launch = latest_launch(plan);
     if (target->dialect == DIALECT_CUDA)
         launch->shared_bytes = ot_shared_bytes(&kernel->signature);
-    struct source_variant variant = {.dialect = target->dialect};
+    struct source_variant variant = {.dialect = target->dialect,
+                                     .watches_loops = target->limits_loops};
     if (!lay_out_values(&kernel->signature, grid, arguments->list.items, plan, &variant.dense))
         return false;
     size_t bytes = launch->values.count + launch->buffers.count * sizeof(uint64_t);
