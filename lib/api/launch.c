@@ -1,6 +1,7 @@
 #include "api/launch.h"
 
 #include "api/call.h"
+#include "api/declaration.h"
 #include "trace/scalar_log.h"
 
 #include <inttypes.h>
@@ -205,7 +206,8 @@ bool ot_launch(struct context *context, struct user_kernel *kernel, int rank, co
             return false;
     }
     return grid_is_empty((size_t)rank, grid) ||
-           record_launch(context, kernel, rank, grid, by_parameter);
+           (keeps_declaration(kernel, rank, grid, by_parameter) &&
+            record_launch(context, kernel, rank, grid, by_parameter));
 }
 
 void ot_op_launch(struct context *context, struct user_kernel *kernel, int rank,

@@ -25,6 +25,7 @@ struct user_kernel {
 
     /* For a kernel. A source is null if the user gave none for that dialect. */
     bool has_source, is_portable;
+    atomic_bool is_verified; /* a launch has kept to the signature; only this changes later */
     char *sources[DIALECT_COUNT];
     struct includes includes[DIALECT_COUNT];
     uint64_t made_const[DIALECT_COUNT]; /* a bit for each parameter; see ot_print_const_macros */
