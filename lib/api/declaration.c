@@ -87,8 +87,8 @@ static struct kernel_model *model_of(const struct user_kernel *kernel)
 {
     struct text text = {0}, why_not = {0};
     ot_print_const_macros(kernel->made_const[DIALECT_OPENCL], 0, &text);
-    bool is_whole =
-        ot_user_source(kernel, &(struct source_variant){DIALECT_OPENCL, "ot_kernel", 0}, &text);
+    bool is_whole = ot_user_source(
+        kernel, &(struct source_variant){.dialect = DIALECT_OPENCL, .name = "ot_kernel"}, &text);
     const char *own_part = is_whole ? strstr(ot_text_string(&text), "#line") : NULL;
     struct kernel_source *source =
         own_part && !has_condition(own_part)
