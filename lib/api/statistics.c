@@ -170,7 +170,8 @@ optrace_tensor ot_op_layer_norm(optrace_tensor a, optrace_tensor weight, optrace
     /* The mean is taken off in two parts: the nearest float, and what that leaves. */
     optrace_tensor shift = optrace_sub(spread.shift, spread.error);
     optrace_tensor rest = optrace_sub(optrace_sub(spread.shift, shift), spread.error);
-    optrace_tensor centred = ot_multiply_add(row.values, scale, shift);
-    optrace_tensor normal = ot_multiply_add(centred, factor, optrace_mul(rest, factor));
+    optrace_tensor centred = optrace_add(row.values, optrace_div(shift, scale));
+    optrace_tensor normal =
+        ot_multiply_add(centred, optrace_mul(factor, scale), optrace_mul(rest, factor));
     return in_own_dtype(&row, ot_multiply_add(normal, weight, bias));
 }

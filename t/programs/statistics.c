@@ -136,7 +136,9 @@ static bool check_row(const struct rows *rows, int row)
     for (int64_t i = 0; right && i < rows->length; i++) {
         long double normal = (x[i] - middle - shift) / spread;
         double got = rows->results[LAYER_NORM][(row * rows->length) + i];
-        right = is_near(rows, got, normal, fabsl(normal) + (sqrtl(var) / spread));
+        /* A distance from the mean that the dtype cannot hold gives an infinity. */
+        bool overflows = fabsl(normal * spread) > ref_dtypes[rows->dtype].greatest && isinf(got);
+        right = overflows || is_near(rows, got, normal, fabsl(normal) + (sqrtl(var) / spread));
         if (!right)
             tap_note("%s, %s: %.17g, not %.17Lg", kinds[row].name, names[LAYER_NORM], got, normal);
     }
