@@ -29,7 +29,8 @@ static void add_kernels(struct preview *preview, const struct plan *plan)
         bool has_form = preview->target.form == KERNEL_SOURCE || !kernel->is_built_alone;
         if (has_form && shown && *shown == NO_INDEX) {
             *shown = 0;
-            ot_text_printf(preview->out, "%s\n", kernel->source);
+            ot_text_printf(preview->out, "%s%s", preview->out->bytes.count ? "\n" : "",
+                           kernel->source);
         }
     }
 }
