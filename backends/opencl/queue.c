@@ -42,6 +42,20 @@ static bool is_pending(cl_event event)
            state > CL_COMPLETE;
 }
 
+static void drop_passed_milestones(struct pace *pace)
+{
+    for (unsigned i = 0; i < MILESTONES; i++) {
+        cl_event *milestone = &pace->milestones[(pace->oldest + i) % MILESTONES];
+        if (!*milestone)
+            continue;
+        if (is_pending(*milestone))
+            return;
+        clReleaseEvent(*milestone);
+        *milestone = NULL;
+        pace->grace = 0;
+    }
+}
+
 /* A driver takes commands without end, so a host that never waits would fill its memory with them.
  * It waits for the oldest milestone before it sets a new one. A failure shows at the next blocking
  * call. */
@@ -50,6 +64,7 @@ static void keep_pace(struct backend_queue *queue)
     struct pace *pace = &queue->pace;
     if (++pace->since_newest < COMMANDS_PER_MILESTONE + pace->grace)
         return;
+    drop_passed_milestones(pace);
     cl_event *oldest = &pace->milestones[pace->oldest];
     if (*oldest) {
         struct patience patience = {0};

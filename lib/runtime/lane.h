@@ -68,6 +68,8 @@ bool ot_lane_stream_name(const struct lane *lane, uint32_t number, char name[STR
 /* Whether the device is known to have finished a tick. With `poll`, it is asked, unless another
  * thread has the lane. */
 bool ot_lane_has_finished(struct lane *lane, uint64_t tick, bool poll);
+/* For after a wait, which passes fences that polls have left. */
+void ot_lane_drop_passed_probes(struct lane *lane);
 /* Polls until it has, with no lane locked. False after an error, or if the lane has stopped moving.
  */
 bool ot_lane_await_patiently(struct lane *lane, uint64_t tick, struct patience patience);

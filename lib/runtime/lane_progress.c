@@ -4,19 +4,29 @@
 
 #include <string.h>
 
+static void drop_first_probe(struct lane *lane)
+{
+    lane->runtime->backend->fence_release(lane->probes[0].fence);
+    atomic_raise(&lane->finished, (int64_t)lane->probes[0].tick);
+    memmove(lane->probes, lane->probes + 1, --lane->probe_count * sizeof *lane->probes);
+}
+
 static void read_probes(struct lane *lane, uint64_t tick)
 {
-    const struct backend *backend = lane->runtime->backend;
     bool reached = false;
-    /* A synchronization may have passed some. */
     while (lane->probe_count &&
            (lane->probes[0].tick <= (uint64_t)lane->finished ||
             (tick > (uint64_t)lane->finished &&
-             backend->fence_poll(lane->probes[0].fence, &reached) && reached))) {
-        backend->fence_release(lane->probes[0].fence);
-        atomic_raise(&lane->finished, (int64_t)lane->probes[0].tick);
-        memmove(lane->probes, lane->probes + 1, --lane->probe_count * sizeof *lane->probes);
-    }
+             lane->runtime->backend->fence_poll(lane->probes[0].fence, &reached) && reached)))
+        drop_first_probe(lane);
+}
+
+void ot_lane_drop_passed_probes(struct lane *lane)
+{
+    if (!lane_try_lock(lane))
+        return;
+    read_probes(lane, 0);
+    lane_unlock(lane);
 }
 
 /* The gaps widen as the probes run short. */

@@ -84,7 +84,9 @@ static bool await(struct milestone milestone, bool blocks)
 
 bool ot_await_lane(struct lane *lane)
 {
-    return await(end_of_lane(lane), true);
+    bool finished = await(end_of_lane(lane), true);
+    ot_lane_drop_passed_probes(lane);
+    return finished;
 }
 
 static bool is_known_to_be_busy(struct lane *lane)
