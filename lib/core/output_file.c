@@ -5,11 +5,13 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_LINKS = 40 };
+enum { MOST_LINKS = 40, MAX_CLAIMS = 4 };
 
 struct contents {
     const void *data;
@@ -185,6 +187,63 @@ bool ot_write_file(const char *path, const void *data, size_t bytes, mode_t mode
     }
     return (!old.st_mode || faccessat(AT_FDCWD, end, W_OK, AT_EACCESS) == 0) &&
            replace(end, &contents);
+}
+
+/* An output is replaced as a whole, so the lock is on a file beside it. */
+static struct claim {
+    char lock_path[PATH_MAX], other_name[PATH_MAX];
+    pid_t process;
+} claims[MAX_CLAIMS];
+static atomic_uint claim_count;
+
+/* Where there are no locks, nobody else is known to have the output. */
+static bool is_taken(const char *path, struct claim *claim)
+{
+    char end[PATH_MAX], folder[PATH_MAX], whole[PATH_MAX];
+    struct stat status;
+    if (!follow_links(path, end, &status) || (status.st_mode && !S_ISREG(status.st_mode)) ||
+        !beside(end, ".", folder) || !realpath(folder, whole))
+        return false;
+    const char *slash = strrchr(end, '/');
+    if (snprintf(claim->lock_path, PATH_MAX, "%s/.%s.lock", whole, slash ? slash + 1 : end) >=
+        PATH_MAX)
+        return false;
+    for (int file;
+         (file = open(claim->lock_path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666)) >= 0;
+         close(file)) {
+        if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+            return !close_after(file, false);
+        /* Its last holder may just have removed it. */
+        if (fstat(file, &status) != 0 || status.st_nlink) {
+            claim->process = getpid();
+            break;
+        }
+    }
+    return false;
+}
+
+const char *ot_claim_output(const char *path)
+{
+    unsigned index = claim_count++;
+    if (index >= MAX_CLAIMS || !is_taken(path, &claims[index]))
+        return path;
+    struct claim *claim = &claims[index];
+    const char *dot = strrchr(path, '.');
+    int stem = (int)(dot && !strchr(dot, '/') ? (size_t)(dot - path) : strlen(path));
+    /* A process on another machine may have the same number. */
+    for (long number = getpid();; number++)
+        if (snprintf(claim->other_name, PATH_MAX, "%.*s.%ld%s", stem, path, number, path + stem) >=
+                PATH_MAX ||
+            (access(claim->other_name, F_OK) != 0 && !is_taken(claim->other_name, claim)))
+            return claim->other_name;
+}
+
+/* The priority puts it after the destructors that write outputs. */
+__attribute__((destructor(101))) static void remove_locks(void)
+{
+    for (const struct claim *claim = claims; claim < claims + MAX_CLAIMS; claim++)
+        if (claim->process == getpid())
+            unlink(claim->lock_path);
 }
 
 bool ot_identify_file(const char *path, struct file_identity *identity)

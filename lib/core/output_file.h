@@ -19,6 +19,10 @@ bool ot_replace_file(const char *path, const void *data, size_t bytes, mode_t mo
 /* Writes at the end of an open file. */
 bool ot_append(int file, const void *data, size_t bytes);
 
+/* Keeps other processes from an output until this one ends. Gives `path`, or, if another process
+ * has it, a name beside it, which is never freed. */
+const char *ot_claim_output(const char *path);
+
 /* Tells files apart, however their paths are spelled. */
 struct file_identity {
     dev_t device;

@@ -179,3 +179,20 @@ void ot_log(const char *format, ...)
     uselocale(outer);
     va_end(arguments);
 }
+
+static void claim_output(const char *name, const char **path)
+{
+    const char *own = *path ? ot_claim_output(*path) : NULL;
+    if (own == *path)
+        return;
+    ot_warn("another process is writing %s, '%s', so this one writes '%s'", name, *path, own);
+    *path = own;
+}
+
+void ot_claim_outputs(void)
+{
+    ot_settings();
+    claim_output("OPTRACE_RACE_LOG", &settings.race_log);
+    claim_output("OPTRACE_TIMELINE", &settings.timeline);
+    claim_output("OPTRACE_DUMP", &settings.dump);
+}

@@ -38,6 +38,8 @@ struct settings {
 /* A variable with a bad value keeps its default here; ot_check_settings then fails. */
 const struct settings *ot_settings(void);
 bool ot_check_settings(void);
+/* Called once, before any output is used. One that another process is writing gets another name. */
+void ot_claim_outputs(void);
 
 const char *ot_race_policy_name(optrace_race_policy policy);
 

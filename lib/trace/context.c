@@ -61,6 +61,7 @@ static void finish_open_trace(void)
 static void start_process(void)
 {
     ot_set_exit_prologue(finish_open_trace);
+    ot_claim_outputs();
     if (ot_settings()->timeline)
         ot_profile_start(ot_settings()->timeline);
     has_key = pthread_key_create(&thread_end, end_context) == 0;
@@ -78,8 +79,8 @@ void ot_context_start(struct context *context)
                                         .chosen_race_policy = ot_settings()->races,
                                         .never_traces = ot_settings()->eager};
     context->call = &ot_call;
-    context->dumps = ot_settings()->dump != NULL;
     pthread_once(&once, start_process);
+    context->dumps = ot_settings()->dump != NULL;
     if (has_key)
         pthread_setspecific(thread_end, context);
 }

@@ -1,10 +1,14 @@
 /* The environment variables, each in a process of its own. */
 #include "conformance/process.h"
 
+#include <glob.h>
 #include <jansson.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static int make_a_tensor(void)
 {
@@ -223,6 +227,37 @@ static void test_race_log(void)
                    "a log that cannot be written is named, and the program goes on");
 }
 
+/* The second process starts while the first is running. */
+static int race_in_two_processes(void)
+{
+    int started[2], status = -1;
+    char byte;
+    pid_t second = pipe(started) == 0 ? fork() : -1;
+    if (second == 0)
+        exit(read(started[0], &byte, 1) != 1 || race());
+    race();
+    if (second > 0 && write(started[1], "", 1) == 1)
+        waitpid(second, &status, 0);
+    return status;
+}
+
+static void test_shared_name(const char *variable)
+{
+    char path[PATH_MAX], pattern[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s.out", scratch_folder(), variable);
+    snprintf(pattern, sizeof pattern, "%s/*%s*", scratch_folder(), variable);
+    struct outcome outcome = run_process(variable, path, race_in_two_processes);
+    glob_t files = {0};
+    glob(pattern, GLOB_PERIOD, NULL, &files);
+    if (!expect_outcome(&outcome,
+                        !outcome.answer && files.gl_pathc == 2 &&
+                            strstr(outcome.printed, files.gl_pathv[0]) &&
+                            strcmp(files.gl_pathv[1], path) == 0,
+                        "two processes that are given one name each write a file"))
+        tap_note("%s: %zu files", variable, files.gl_pathc);
+    globfree(&files);
+}
+
 int main(void)
 {
     start_parent();
@@ -232,5 +267,8 @@ int main(void)
     test_policies();
     test_shake();
     test_race_log();
+    test_shared_name("OPTRACE_DUMP");
+    test_shared_name("OPTRACE_TIMELINE");
+    test_shared_name("OPTRACE_RACE_LOG");
     return tap_done();
 }
