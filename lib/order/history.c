@@ -107,7 +107,8 @@ bool ot_history_find_conflict(const struct history *history, const struct region
                                        .op = entry->op,
                                        .writes = entry->writes,
                                        .epoch = entry->epoch};
-    conflict->approximate = entry->approximate || entry->serial <= history->muted_through;
+    conflict->is_muted = entry->serial <= history->muted_through;
+    conflict->approximate = entry->approximate || conflict->is_muted;
     entry_region(entry, &conflict->region);
     return true;
 }

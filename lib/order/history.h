@@ -34,6 +34,7 @@ struct conflict {
     /* It stands for several old accesses of one site, folded to bound memory. Ordering it orders
      * them all, but the race may not be real. */
     bool approximate;
+    bool is_muted; /* see ot_history_mute */
 };
 
 /* A null pointer is an empty history. */
@@ -49,7 +50,7 @@ bool ot_history_find_conflict(const struct history *history, const struct region
 bool ot_history_add(struct history **history, const struct region *region,
                     const struct access *access, struct viewpoint now);
 
-/* Makes all the accesses so far `approximate` as conflicts. Takes null. */
+/* Makes all the accesses so far `approximate` and `is_muted` as conflicts. Takes null. */
 void ot_history_mute(struct history *history);
 
 /* Raises the clock to each lane's latest access. Takes null. False: out of memory. */

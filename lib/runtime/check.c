@@ -151,10 +151,12 @@ static enum race_outcome settle_race(void *context, struct race_query *query,
         return RACE_FAILED;
     struct race race = race_with(conflict, walk->entry, access, bindings);
     race.shared = ot_regions_shared(query->region, &conflict->region);
-    /* A conflict that may be false is waited for, but is no cause for a report. */
-    if (!conflict->approximate &&
+    /* A conflict that may be false is waited for, and never refused. */
+    race.is_doubtful = conflict->approximate;
+    race.policy = repairs ? OPTRACE_RACES_REPAIR : race.policy;
+    if (!conflict->is_muted &&
         (!list_race(walk->races, race, bindings->storages.items[access->storage].storage) ||
-         access->policy == OPTRACE_RACES_ERROR))
+         race.policy == OPTRACE_RACES_ERROR))
         return RACE_FAILED;
     if (!repairs)
         return RACE_STANDS;

@@ -80,6 +80,7 @@ static bool report(const struct lone_access *request, const struct conflict *con
              request->stream ? ot_stream_name(request->stream).string : "the host");
     race->shared = ot_regions_shared(&request->region, &conflict->region);
     race->policy = request->policy;
+    race->is_doubtful = conflict->approximate;
     struct race_list races = {0};
     return ARRAY_PUSH(races.list, *race) && ot_deliver_races(&races);
 }
@@ -96,7 +97,7 @@ static enum race_outcome wait_on_host(const struct host_check *check,
     struct stream *follower = find_follower(&conflict->access, check->followed);
     if (follower)
         return ot_await_stream(follower, true) ? RACE_ORDERED : RACE_FAILED;
-    if (request->policy != OPTRACE_RACES_OFF && !conflict->approximate &&
+    if (request->policy != OPTRACE_RACES_OFF && !conflict->is_muted &&
         !report(request, conflict, race))
         return RACE_FAILED;
     /* A race that stands may hide the streams' own work, which still comes first. */

@@ -143,6 +143,20 @@ static bool is_first_of_pair(uint64_t key)
     return is_first;
 }
 
+/* It is neither counted nor logged, since the program may be right. */
+static void warn_of_doubtful(const struct race *race)
+{
+    uint64_t key = key_of_pair(race) ^ 2; /* a sure race of the pair is still printed */
+    struct worded_race report;
+    if (!ot_caught_warnings && ot_warning_was_printed(key))
+        return;
+    write_report(race, &report);
+    ot_warn_until_seen(key,
+                       "possible %s\n  the earlier access stands for several old ones, which were "
+                       "merged; to be sure, %s",
+                       report.message, report.hint);
+}
+
 static void deliver(const struct race *race)
 {
     /* An earlier error would hide the refusal. */
@@ -178,7 +192,7 @@ static void deliver(const struct race *race)
 bool ot_deliver_races(struct race_list *races)
 {
     for (uint32_t i = 0; i < races->list.count; i++)
-        deliver(&races->list.items[i]);
+        (races->list.items[i].is_doubtful ? warn_of_doubtful : deliver)(&races->list.items[i]);
     if (races->list.items)
         ARRAY_RELEASE(races->list);
     return !ot_failed();

@@ -19,7 +19,8 @@ struct race {
     struct compact_shape shape;
     struct shared_bytes shared;
     optrace_race_policy policy;
-    bool is_on_host; /* the later access is the host's own */
+    bool is_on_host;  /* the later access is the host's own */
+    bool is_doubtful; /* the earlier access stands for several, so it may be no race */
 };
 
 struct race_list {

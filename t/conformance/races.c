@@ -1,7 +1,9 @@
 /* Races are found by exact bytes, under each policy, and their reports say what happened. */
 #include "conformance/support.h"
+#include "order/history.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { SIDE = 8 };
@@ -305,6 +307,29 @@ static void test_indices(void)
     expect_indices(optrace_narrow(vector(0), 0, 7, 2), "elements 7 to 8");
 }
 
+/* Each cell is read in a tick and an epoch of its own, so the history has to merge the old reads.
+ */
+static void test_merged_accesses(void)
+{
+    enum { READS = 2 * HISTORY_EXACT_ENTRIES + 1 };
+    optrace_tensor cells = optrace_zeros(OPTRACE_F32, SHAPE(READS)), sink = vector(0);
+    optrace_tensor first = optrace_narrow(sink, 0, 0, 1);
+    optrace_event done = optrace_new_event();
+    optrace_device_synchronize();
+    for (int i = 0; i < READS; i++) {
+        optrace_tensor cell = optrace_narrow(cells, 0, i, 1);
+        optrace_copy(first, cell);
+        optrace_record_event(done, CURRENT);
+        optrace_free(cell);
+    }
+    optrace_scope catching = optrace_enter_catch_warnings();
+    put_on(optrace_new_stream(), optrace_narrow(cells, 0, 5, 1), 1);
+    expect(optrace_warning_count() == 1 && strstr(optrace_warning(0), "possible race"),
+           "a conflict with merged accesses gets a warning");
+    optrace_exit(catching);
+    optrace_device_synchronize();
+}
+
 int main(void)
 {
     start_on_device();
@@ -319,6 +344,8 @@ int main(void)
            "refilling an input races with each replay that reads it");
     expect(races_of_pipeline(true) == 0, "the hinted wait mends that");
     test_accesses_that_vanish();
+    if (getenv("OPTRACE_TEST_ALL"))
+        test_merged_accesses();
     optrace_exit(arena);
     return tap_done();
 }
