@@ -202,6 +202,21 @@ static bool widen_by_brackets(struct search *search, struct expression *e)
     return true;
 }
 
+/* From an arm of `c ? a : b` to all of it. */
+static bool widen_by_choice(struct search *search, struct expression *e)
+{
+    if (e->is_element || !is(search, e->first - 1, "? :") || !is(search, e->last + 1, ": , ) ;"))
+        return false;
+    uint32_t before = e->first - 1;
+    for (; before && !is(search, before, "( [ { } , ;") &&
+           !(is_plain_assignment(search, before) && !is(search, before - 1, "= < > !"));
+         before--, search->steps++)
+        before = item_at(search, before).partner ? item_at(search, before).partner : before;
+    e->first = before + 1;
+    e->last = next_among(search, e->last + 1, ", ) ;") - 1;
+    return true;
+}
+
 static bool builtin_writes(const struct search *search, uint32_t name, int argument)
 {
     if (starts(search, name, "vstore"))
@@ -281,7 +296,8 @@ static uint32_t follow_use(struct search *search, uint32_t at, uint32_t to)
             continue;
         if (e.is_element && is_written(search, e))
             return at;
-    } while (widen_by_prefix(search, &e) || widen_by_brackets(search, &e));
+    } while (widen_by_prefix(search, &e) || widen_by_brackets(search, &e) ||
+             widen_by_choice(search, &e));
     if (e.is_element || !is(search, e.last + 1, ", ) ;"))
         return 0;
     if (is(search, e.first - 1, "( ,"))
