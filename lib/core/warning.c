@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Later ones are printed. */
 enum { MAX_CAUGHT = 1024 };
 
 _Thread_local struct caught_warnings *ot_caught_warnings;
@@ -41,7 +42,7 @@ static bool catch_warning(struct caught_warnings *caught, uint64_t key, const ch
         if (strcmp(caught->list.items[i].text, text) == 0)
             return true;
     if (caught->list.count == MAX_CAUGHT)
-        return !key;
+        return false;
     optrace_status status = ot_call.status;
     char *copy = ARRAY_RESERVE(caught->list, 1) ? ot_duplicate_string(text) : NULL;
     if (copy)

@@ -41,13 +41,11 @@ static void poison_results(const struct job *job)
 
 static void call_back(const struct job *job, const char *failure)
 {
-    ot_watch_thread_for_exit();
-    ot_running_host_call = (struct block_use){job->lane, job->own->tick};
+    ot_begin_host_call(job->lane, job->own->tick);
     ot_call_back(job->kernel, (optrace_invocation){.backend = job->lane->runtime->backend->name,
                                                    .arguments = job->arguments,
                                                    .failure = failure});
-    ot_running_host_call.lane = NULL;
-    ot_host_calls_done++;
+    ot_end_host_call();
 }
 
 /* Gives the op whose failure the results depend on, or null. The thread's error says why. */

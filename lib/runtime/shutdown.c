@@ -22,13 +22,19 @@ int __cxa_thread_atexit_impl(void (*handler)(void *), void *argument, void *addr
 
 /* The wait for work that is known to be held back, in case something has let it go. */
 enum { HELD_SECONDS = 1 };
+/* A host function is computing if it uses this share of a processor. It may as well be spinning,
+ * so it gets a multiple of the usual wait, and no more. */
+enum { COMPUTING_PERCENT = 5, COMPUTING_WAITS = 30 };
 /* Past this many work-items on an axis, PoCL uses another build of a kernel. */
 enum { SMALL_GRID = 65535 };
 enum { RENEWAL_NS = 2000000, MAX_RENEWALS = 5000 };
 
 atomic_bool ot_is_exiting;
-_Atomic uint64_t ot_host_calls_done;
-_Thread_local struct block_use ot_running_host_call;
+
+/* Host functions make progress that no fence shows: they return, and they use the processor. */
+static _Atomic uint64_t host_calls_done;
+static _Atomic clockid_t host_call_clocks[MOST_LANES]; /* 0 for a lane that is in none */
+static _Thread_local struct block_use running_host_call;
 
 static _Thread_local bool is_watched, is_renewing, is_exiting_here;
 static void (*_Atomic exit_prologue)(void);
@@ -43,12 +49,31 @@ static struct index_map known_launches;
 struct stopwatch {
     double start; /* 0 at first, and after any progress */
     uint64_t progress;
-    unsigned polls;
+    unsigned polls, extensions;
+    double computed; /* at the start */
 };
+
+static double seconds_on(clockid_t clock)
+{
+    struct timespec time = {0};
+    clock_gettime(clock, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static double seconds_computed(void)
+{
+    double seconds = 0;
+    for (uint32_t i = 0; i < ot_lane_count; i++) {
+        clockid_t clock = host_call_clocks[i];
+        if (clock && ot_lanes[i] != running_host_call.lane)
+            seconds += seconds_on(clock);
+    }
+    return seconds;
+}
 
 static uint64_t progress_so_far(void)
 {
-    uint64_t progress = ot_host_calls_done;
+    uint64_t progress = host_calls_done;
     for (uint32_t i = 0; i < ot_lane_count; i++)
         progress += (uint64_t)ot_lanes[i]->finished;
     return progress;
@@ -58,12 +83,19 @@ static uint64_t progress_so_far(void)
  * program could be holding it back. */
 static bool keep_waiting(struct stopwatch *watch, double seconds)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    double now = (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+    double now = seconds_on(CLOCK_MONOTONIC), computed = seconds_computed();
     uint64_t progress = progress_so_far();
-    if (watch->start == 0 || progress != watch->progress || !ot_outside_holds)
+    bool has_moved = watch->start == 0 || progress != watch->progress || !ot_outside_holds;
+    bool is_extended = now - watch->start > seconds && !has_abandoned_work &&
+                       computed - watch->computed > seconds * COMPUTING_PERCENT / 100 &&
+                       watch->extensions < COMPUTING_WAITS - 1;
+    if (has_moved || is_extended) {
         watch->start = now;
+        watch->computed = computed;
+        watch->extensions = has_moved ? 0 : watch->extensions + 1;
+        if (watch->extensions == 1)
+            ot_warn("the process waits for a host function that is still computing");
+    }
     watch->progress = progress;
     ot_back_off(watch->polls++);
     return now - watch->start <= seconds;
@@ -99,7 +131,7 @@ struct lane_end {
 static void poll_end(struct lane *lane, struct lane_end *end)
 {
     const struct backend *backend = lane->runtime->backend;
-    struct block_use caller = ot_running_host_call;
+    struct block_use caller = running_host_call;
     if (!end->fence && lane_try_lock(lane)) {
         end->fence = backend->record(lane->queue, false);
         end->tick = lane_tick(lane);
@@ -129,14 +161,14 @@ static const struct lane *await_lanes(void)
         busy = NULL;
         seconds = HELD_SECONDS;
         for (uint32_t i = 0; i < count; i++) {
-            if (ends[i].is_reached || ot_lanes[i] == ot_running_host_call.lane)
+            if (ends[i].is_reached || ot_lanes[i] == running_host_call.lane)
                 continue;
             poll_end(ot_lanes[i], &ends[i]);
             if (!ends[i].is_reached && !ends[i].follows_caller) {
                 busy = ot_lanes[i];
                 seconds = seconds_to_wait();
             } else if (!ends[i].is_reached && !busy) {
-                busy = ot_running_host_call.lane;
+                busy = running_host_call.lane;
             }
         }
     } while (busy && keep_waiting(&watch, seconds));
@@ -145,14 +177,14 @@ static const struct lane *await_lanes(void)
             ot_lanes[i]->runtime->backend->fence_release(ends[i].fence);
         ends[i] = (struct lane_end){0};
     }
-    return busy ? busy : ot_running_host_call.lane;
+    return busy ? busy : running_host_call.lane;
 }
 
 static void warn_of_held_work(const struct lane *lane)
 {
     char name[STREAM_NAME_BYTES] = "a freed stream";
     ot_lane_stream_name(lane, NO_INDEX, name);
-    if (lane == ot_running_host_call.lane)
+    if (lane == running_host_call.lane)
         ot_warn("a host function on %s has called exit, so the work that waits for it does not run",
                 name);
     else
@@ -173,7 +205,7 @@ static void finish_queued_work(void)
     if (held && !has_abandoned_work)
         warn_of_held_work(held);
     has_abandoned_work = held;
-    if (held && held != ot_running_host_call.lane)
+    if (held && held != running_host_call.lane)
         may_have_work = true;
     if (!ot_settle_finished_faults() || !ot_check_bridges())
         ot_print_error("no call waited for this failure");
@@ -188,7 +220,7 @@ static void handle_exit(void *unused)
     if (!is_exiting_here) {
         is_exiting_here = true;
         ot_caught_warnings_leave_thread();
-        if (ot_running_host_call.lane)
+        if (running_host_call.lane)
             ot_clear_error();
         if (exit_prologue)
             exit_prologue();
@@ -258,6 +290,26 @@ void ot_watch_thread_for_exit(void)
 {
     if (!is_watched)
         is_watched = __cxa_thread_atexit_impl(end_thread, NULL, &lock) == 0;
+}
+
+/* Watching the thread would take the loader's lock, which a plugin's constructor or destructor
+ * holds while it waits for this call. */
+void ot_begin_host_call(struct lane *lane, uint64_t tick)
+{
+    clockid_t clock;
+    if (!is_watched && !ot_is_exiting)
+        renew_handler();
+    is_watched = true;
+    running_host_call = (struct block_use){lane, tick};
+    if (pthread_getcpuclockid(pthread_self(), &clock) == 0)
+        host_call_clocks[lane->index] = clock;
+}
+
+void ot_end_host_call(void)
+{
+    host_call_clocks[running_host_call.lane->index] = 0;
+    running_host_call.lane = NULL;
+    host_calls_done++;
 }
 
 /* The main thread may leave the library to others, and still end the process. */

@@ -9,10 +9,10 @@
 
 /* Set once our handler has begun. From then on the device's compiler may be gone. */
 extern atomic_bool ot_is_exiting;
-/* Counts the host functions that have returned, which is progress that no fence shows. */
-extern _Atomic uint64_t ot_host_calls_done;
-/* The lane and tick of the host function that this thread is in. */
-extern _Thread_local struct block_use ot_running_host_call;
+
+/* These go around a host function, on its thread. */
+void ot_begin_host_call(struct lane *lane, uint64_t tick);
+void ot_end_host_call(void);
 
 /* For a thread that may come to call exit. */
 void ot_watch_thread_for_exit(void);

@@ -158,6 +158,20 @@ static int slow_but_moving(void)
     return 0;
 }
 
+static int compute_a_while(const optrace_invocation *call)
+{
+    (void)call;
+    for (time_t start = time(NULL); time(NULL) - start < 3;)
+        continue;
+    return fputs("computed\n", stderr) < 0;
+}
+
+static int slow_and_busy(void)
+{
+    optrace_launch(optrace_define_host_function("busy()", compute_a_while, NULL), 0, NULL, 0, NULL);
+    return 0;
+}
+
 static int with_a_child(void)
 {
     launch_on(vector(4), save);
@@ -206,6 +220,8 @@ static void test_exits(void)
                    "work that the program holds back is given up, with a warning");
     outcome = run_process("OPTRACE_EXIT_WAIT", "2", slow_but_moving);
     expect_outcome(&outcome, count_of(&outcome, "call 25"), "work that moves is not");
+    outcome = run_process("OPTRACE_EXIT_WAIT", "1", slow_and_busy);
+    expect_outcome(&outcome, count_of(&outcome, "computed"), "nor is a function that computes");
     outcome = run_process(NULL, NULL, with_a_child);
     expect_outcome(&outcome, outcome.answer == 0 && strcmp(outcome.printed, "saved 4\n") == 0,
                    "a forked child leaves its parent's work and errors alone");
@@ -290,6 +306,22 @@ static int catch_and_never_ask(void)
     return count;
 }
 
+static int catch_too_many(void)
+{
+    optrace_scope catching = optrace_enter_catch_warnings();
+    optrace_stream side = optrace_new_stream();
+    for (int i = 0; i <= 1024; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "t%d", i);
+        optrace_tensor t = vector(0);
+        optrace_set_name(t, name);
+        put_on(side, t, 1);
+    }
+    int count = optrace_warning_count();
+    optrace_exit(catching);
+    return count;
+}
+
 static void test_unseen(void)
 {
     struct outcome outcome = run_process(NULL, NULL, leave_errors);
@@ -309,6 +341,9 @@ static void test_unseen(void)
                    outcome.answer == 1 && count_of(&outcome, "race on") == 1 &&
                        count_of(&outcome, "race on 'ignored'"),
                    "so, once, is one that was caught and never asked for");
+    outcome = run_process(NULL, NULL, catch_too_many);
+    expect_outcome(&outcome, outcome.answer == 1024 && count_of(&outcome, "race on 't1024'"),
+                   "and one that a catching scope has no room for");
 }
 
 int main(void)

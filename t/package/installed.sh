@@ -58,6 +58,30 @@ mpi_consumer_works() {
     build with-mpi "$1" "mpi_consumer.c -x none $(flags_of optrace-mpi)" && ./with-mpi
 }
 
+# The loader holds its lock while a plugin's destructor waits for a host function.
+plugin_unloads() {
+    cat >plugin.c <<'END'
+#include <optrace.h>
+static int pass(const optrace_invocation *call) { return !call; }
+__attribute__((destructor)) static void finish(void)
+{
+    optrace_launch(optrace_define_host_function("pass()", pass, 0), 0, 0, 0, 0);
+    optrace_device_synchronize();
+}
+END
+    cat >unloader.c <<'END'
+#include <dlfcn.h>
+int main(void)
+{
+    void *plugin = dlopen("./plugin.so", RTLD_NOW);
+    return !plugin || dlclose(plugin);
+}
+END
+    build plugin.so "$CC -shared -fPIC" "plugin.c $(flags_of optrace)" &&
+        build unloader "$CC" 'unloader.c -ldl' && exits_with 0 timeout 120 ./unloader &&
+        test ! -s stderr
+}
+
 is_static() { ! readelf -d "$1" | grep 'NEEDED.*liboptrace'; }
 
 check_consumers() {
@@ -75,6 +99,9 @@ check_consumers() {
         check 'so it does with the archive' \
             consumer_works with-archive "$CC" consumer.c "$(static_flags_of optrace)"
         check 'it then needs no shared liboptrace' is_static with-archive
+    fi
+    if test -f "$libdir/liboptrace.so" && has_device; then
+        check "a plugin's destructor may wait for a host function" plugin_unloads
     fi
     if has_header mpi; then
         check 'a program of liboptrace-mpi builds and runs' mpi_consumer_works "$CC"
