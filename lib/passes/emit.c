@@ -121,14 +121,45 @@ static bool add_step(struct emitter *emitter, uint32_t index)
     return ARRAY_PUSH(compilation->plan->steps, step);
 }
 
+struct writers {
+    uint32_t first, end;
+};
+
+static void note_writes(const struct compilation *compilation, uint32_t first_group,
+                        struct writers *by_storage)
+{
+    const struct group *groups = compilation->groups.items;
+    uint32_t step = compilation->plan->steps.count;
+    struct group_access access;
+    for (uint32_t at = first_group; at != NO_INDEX; at = groups[at].next)
+        for (uint32_t i = 0; ot_group_access(&compilation->graph, &groups[at], i, &access); i++) {
+            struct writers *writers = &by_storage[access.storage];
+            if (access.writes)
+                *writers = (struct writers){writers->end ? writers->first : step, step + 1};
+        }
+}
+
 bool ot_emit_steps(struct compilation *compilation)
 {
     struct emitter emitter = {.compilation = compilation};
-    bool ok = true;
+    struct writers *writers = ot_alloc_zeroed(compilation->graph.storages.count, sizeof *writers);
+    bool ok = writers;
     for (uint32_t i = 0; ok && i < compilation->groups.count; i++) {
         const struct group *group = &compilation->groups.items[i];
-        ok = group->dead || group->follows || add_step(&emitter, i);
+        if (group->dead || group->follows)
+            continue;
+        note_writes(compilation, i, writers);
+        ok = add_step(&emitter, i);
     }
+    const struct flow *flow = &compilation->plan->flow;
+    for (uint32_t i = 0; ok && i < flow->views.count; i++) {
+        struct flow_view *view = &flow->views.items[i];
+        if (view->is_temporary)
+            continue;
+        view->first_writer = writers[view->storage].first;
+        view->writers_end = writers[view->storage].end;
+    }
+    ot_free(writers);
     ot_index_map_release(&emitter.kernels_by_name);
     return ok;
 }

@@ -26,7 +26,8 @@ struct flow_view {
     uint32_t storage; /* temporaries are numbered apart; NO_INDEX for one that no step reads */
     bool is_temporary;
     int64_t element_bytes;
-    struct region region; /* its offset counts from the storage's first view */
+    struct region region;               /* its offset counts from the storage's first view */
+    uint32_t first_writer, writers_end; /* the plan's steps that write its storage lie in between */
 };
 
 enum watched_kind {

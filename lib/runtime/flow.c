@@ -1,5 +1,6 @@
 #include "runtime/flow.h"
 
+#include "kernel/definition.h"
 #include "runtime/fault.h"
 #include "runtime/synchronize.h"
 #include "runtime/workspace.h"
@@ -127,24 +128,55 @@ bool ot_follow_flow(const struct plan *plan, const struct bindings *bindings)
     return ok;
 }
 
+static void add_taint(const struct flow_view *view, const struct bindings *bindings,
+                      struct taint *added)
+{
+    struct region moved;
+    const struct region *region = region_of(view, bindings, &moved);
+    taint_map_ref *map = map_of(bindings, view->storage);
+    struct taint *taint;
+    if (ot_taint_map_read(map, region, &taint) && ot_taint_join(&taint, added)) {
+        ot_taint_map_write(map, region, taint_retain(taint), NULL);
+        ot_taint_release(taint);
+    }
+}
+
 /* A run that has failed may have overwritten nothing. */
 static void restore_replaced(const struct flow *flow, const struct bindings *bindings,
                              const struct flow_run *run)
 {
     for (uint32_t i = 0; i < run->replaced_in.count; i++) {
         const struct flow_view *view = &flow->views.items[run->replaced_in.items[i]];
-        if (view->is_temporary)
-            continue;
-        struct region moved;
-        const struct region *region = region_of(view, bindings, &moved);
-        taint_map_ref *map = map_of(bindings, view->storage);
-        struct taint *taint;
-        if (ot_taint_map_read(map, region, &taint) &&
-            ot_taint_join(&taint, run->replaced.taints.items[i])) {
-            ot_taint_map_write(map, region, taint_retain(taint), NULL);
-            ot_taint_release(taint);
-        }
+        if (!view->is_temporary)
+            add_taint(view, bindings, run->replaced.taints.items[i]);
     }
+}
+
+/* A driver's call does all or nothing, but a native call may fail after it has queued some work. */
+void ot_taint_unfinished(const struct plan *plan, const struct bindings *bindings,
+                         uint32_t failed_step)
+{
+    if (failed_step == plan->steps.count)
+        return;
+    const struct plan_step *step = &plan->steps.items[failed_step];
+    bool is_native =
+        step->kind == STEP_CALL &&
+        kernel_of_callee(plan->calls.items[step->subject].callee)->host_use == HOST_USE_NONE;
+    struct taint *failure = NULL;
+    pthread_mutex_lock(&ot_taint_lock);
+    for (uint32_t i = 0; i < plan->flow.steps.count; i++) {
+        const struct flow_step *write = &plan->flow.steps.items[i];
+        const struct flow_view *view =
+            write->kind == FLOW_WRITE ? &plan->flow.views.items[write->subject] : NULL;
+        if (!view || view->first_writer >= failed_step + is_native ||
+            view->writers_end <= failed_step)
+            continue;
+        if (failure || (failure = ot_taint_new_cut_short(bindings->calls.items[step->call],
+                                                         is_native ? FAIL_CALLBACK : FAIL_DEVICE)))
+            add_taint(view, bindings, failure);
+    }
+    ot_taint_release(failure);
+    pthread_mutex_unlock(&ot_taint_lock);
 }
 
 void ot_end_flow(const struct plan *plan, const struct bindings *bindings, bool all_is_queued)

@@ -35,6 +35,9 @@ static inline bool flow_may_matter(const struct plan *plan)
 bool ot_prepare_flow(const struct plan *plan, const struct bindings *bindings);
 bool ot_follow_flow(const struct plan *plan, const struct bindings *bindings);
 void ot_end_flow(const struct plan *plan, const struct bindings *bindings, bool all_is_queued);
+/* For a run whose steps are queued up to `failed_step`. Taints what they leave half written. */
+void ot_taint_unfinished(const struct plan *plan, const struct bindings *bindings,
+                         uint32_t failed_step);
 void ot_flow_run_release(struct flow_run *run);
 
 /* Null if the call is not watched. */

@@ -1,6 +1,7 @@
 #include "runtime/replay.h"
 
 #include "plan/spans.h"
+#include "runtime/flow.h"
 
 /* Launches of one graph run one after another, so each home lane gets its own. */
 enum { GRAPHS_PER_SPAN = 8 };
@@ -126,10 +127,13 @@ static bool run_span(const struct plan *plan, const struct span *span, struct bi
     for (uint32_t i = 0; ok && i < span->other_streams.count; i++)
         ok = ot_lane_queue_after(home, lane_of(bindings, span->other_streams.items[i]), 0);
     ok = ok && home->runtime->backend->graph_launch(home->queue, instance->graph);
+    uint32_t queued = ok ? span->end_step : span->first_step;
     for (uint32_t i = 0; ok && i < span->other_streams.count; i++)
         ok = ot_lane_queue_after(lane_of(bindings, span->other_streams.items[i]), home, 0);
     for (uint32_t i = 0; ok && i < span->events.count; i++)
         ok = ot_run_record(bindings->events.items[span->events.items[i]], home);
+    if (!ok)
+        ot_taint_unfinished(plan, bindings, queued);
     return ok;
 }
 

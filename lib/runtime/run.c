@@ -176,11 +176,12 @@ bool ot_run_steps(const struct plan *plan, uint32_t first, uint32_t end, struct 
     bool shakes = ot_settings()->shake;
     for (uint32_t i = first; i < end; i++) {
         const struct plan_step *step = &plan->steps.items[i];
-        if (shakes && step->kind <= STEP_UPLOAD && !ot_shake(lane_of(bindings, step->stream)))
+        if ((shakes && step->kind <= STEP_UPLOAD && !ot_shake(lane_of(bindings, step->stream))) ||
+            (ot_profiling ? !run_profiled_step(plan, step, bindings)
+                          : !run_step(plan, step, bindings))) {
+            ot_taint_unfinished(plan, bindings, i);
             return false;
-        if (ot_profiling ? !run_profiled_step(plan, step, bindings)
-                         : !run_step(plan, step, bindings))
-            return false;
+        }
     }
     return true;
 }

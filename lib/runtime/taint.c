@@ -61,6 +61,19 @@ struct taint *ot_taint_new(struct lane *lane, uint64_t tick, struct origin origi
     return op;
 }
 
+struct taint *ot_taint_new_cut_short(struct origin origin, enum failure kind)
+{
+    struct taint *run = new_taint(1);
+    if (run) {
+        run->state = TAINT_FAILED;
+        run->failure = run;
+        run->origin = origin;
+        run->kind = kind;
+        run->was_cut_short = true;
+    }
+    return run;
+}
+
 uint64_t ot_last_taint_serial(void)
 {
     return last_serial;
@@ -218,7 +231,10 @@ void ot_describe_failure(const struct taint *failure, char text[FAILURE_TEXT_BYT
     const char *op = ot_ops[failure->origin.op].name;
     char place[PLACE_BYTES];
     ot_site_describe(failure->origin.site, place);
-    if (failure->page)
+    if (failure->was_cut_short)
+        snprintf(text, FAILURE_TEXT_BYTES,
+                 "optrace_%s at %s failed when only some of the writes had been queued", op, place);
+    else if (failure->page)
         snprintf(text, FAILURE_TEXT_BYTES,
                  "optrace_%s at %s met the index %" PRId64 " on an axis of size %" PRId64, op,
                  place, failure->bad_index, failure->axis_size);
@@ -229,7 +245,7 @@ void ot_describe_failure(const struct taint *failure, char text[FAILURE_TEXT_BYT
 
 static enum failure kind_of(const struct taint *failure)
 {
-    return failure->page ? FAIL_INDEX : FAIL_CALLBACK;
+    return failure->was_cut_short ? failure->kind : failure->page ? FAIL_INDEX : FAIL_CALLBACK;
 }
 
 static void report(const struct taint *op)

@@ -39,6 +39,8 @@ struct taint {
     uint32_t slot;
     char *cause; /* a host function's; null if there was no room for it */
     int64_t bad_index, axis_size;
+    enum failure kind;
+    bool was_cut_short; /* it stands for a run that failed while it was being queued */
     struct taint *next_unreported;
 };
 
@@ -50,6 +52,8 @@ extern pthread_mutex_t ot_taint_lock;
 
 /* The caller has the one reference, and must settle it. */
 struct taint *ot_taint_new(struct lane *lane, uint64_t tick, struct origin origin);
+/* For a run that has been queued in part, whose caller gets the error. */
+struct taint *ot_taint_new_cut_short(struct origin origin, enum failure kind);
 /* Adds `other` to `taint`. It gives no reference. False if memory has run out. */
 bool ot_taint_join(struct taint **taint, struct taint *other);
 /* `failure` is null, the op itself, or the failed op that it depends on. A failure is kept for

@@ -196,8 +196,29 @@ static void test_users_code(void)
     optrace_kernel broken =
         optrace_define_native_call("broken(i32 value, out x)", load_value, NULL);
     optrace_launch(broken, 0, NULL, 2, (optrace_tensor[]){optrace_scalar_int(-1), pair[1]});
-    expect(took_error(bad_call) && is_refused(pair[1], bad_index),
+    expect(took_error(bad_call) && is_refused(pair[1], bad_call),
            "a write that fails heals nothing");
+    optrace_free_kernel(broken);
+}
+
+static void test_run_cut_short(void)
+{
+    optrace_kernel broken =
+        optrace_define_native_call("broken(i32 value, inout x, in y, in z)", load_value, NULL);
+    optrace_tensor whole = vector(1), half = vector(1), own = vector(1), untouched = vector(1);
+    optrace_scope trace = optrace_enter_trace("cut short");
+    optrace_copy(whole, optrace_add(whole, untouched));
+    optrace_fill(half, 2);
+    optrace_launch(broken, 0, NULL, 4,
+                   (optrace_tensor[]){optrace_scalar_int(-1), own, whole, half});
+    optrace_copy(half, optrace_add(half, own));
+    optrace_copy(untouched, own);
+    optrace_exit(trace);
+    expect(took_error(bad_call) && is_refused(half, bad_call) && is_refused(own, bad_call),
+           "what a run leaves half written has no value");
+    expect(holds(whole, 2) && holds(untouched, 1), "what it has finished, or not begun, has");
+    put(half, 3);
+    expect(holds(half, 3), "overwriting gives the value back");
     optrace_free_kernel(broken);
 }
 
@@ -343,6 +364,7 @@ int main(void)
     test_one_trace();
     test_host_functions();
     test_users_code();
+    test_run_cut_short();
     test_predicate();
     test_other_device();
     test_random_views();
