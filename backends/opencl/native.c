@@ -22,10 +22,23 @@ static bool locate_event(cl_event event, struct native_home *home)
                                    (!queue || OPENCL(clFlush, queue))));
 }
 
+static unsigned forbidden_by(cl_mem_flags flags)
+{
+    static const cl_mem_flags forbidding[MEMORY_USES] = {
+        [USE_KERNEL_READ] = CL_MEM_WRITE_ONLY,
+        [USE_KERNEL_WRITE] = CL_MEM_READ_ONLY,
+        [USE_HOST_READ] = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS,
+        [USE_HOST_WRITE] = CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS};
+    unsigned uses = 0;
+    for (int use = 0; use < MEMORY_USES; use++)
+        uses |= flags & forbidding[use] ? 1U << use : 0;
+    return uses;
+}
+
 static bool locate_buffer(cl_mem buffer, struct native_object *object)
 {
     cl_mem_object_type type = 0;
-    cl_mem_flags flags = 0;
+    cl_mem_flags flags = 0, whole_flags = 0;
     cl_mem parent = NULL;
     if (!ASK(MemObject, buffer, CL_MEM_TYPE, type))
         return false;
@@ -38,9 +51,10 @@ static bool locate_buffer(cl_mem buffer, struct native_object *object)
         return false;
     object->whole = parent ? parent : buffer;
     if (!ASK(MemObject, object->whole, CL_MEM_SIZE, object->whole_bytes) ||
-        !ASK(MemObject, object->whole, CL_MEM_FLAGS, flags))
+        !ASK(MemObject, object->whole, CL_MEM_FLAGS, whole_flags) ||
+        !ASK(MemObject, buffer, CL_MEM_FLAGS, flags))
         return false;
-    object->is_read_only = flags & CL_MEM_READ_ONLY;
+    object->forbidden = forbidden_by(flags | whole_flags);
     return true;
 }
 /* NOLINTEND(bugprone-sizeof-expression) */
@@ -68,10 +82,9 @@ struct backend_fence *ot_opencl_fence_wrap(struct device *device, void *event)
     (void)device;
     /* Polling, unlike a wait, does not make the event's queue start. A user event has none. */
     cl_command_queue queue = NULL;
-    if (ot_opencl_polls &&
-        (!OPENCL(clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE, sizeof(cl_command_queue),
-                 (void *)&queue, NULL) ||
-         (queue && !OPENCL(clFlush, queue))))
+    if (ot_opencl_polls && (!OPENCL(clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE,
+                                    sizeof(cl_command_queue), (void *)&queue, NULL) ||
+                            (queue && !OPENCL(clFlush, queue))))
         return NULL;
     return OPENCL(clRetainEvent, event) ? event : NULL;
 }

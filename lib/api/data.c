@@ -165,10 +165,10 @@ static void read_row_major(struct context *context, const struct tensor *src, vo
     if (!ot_check_storage(&context->recorder, src->storage) || !ot_reach_device(context))
         return;
     struct lone_access request = ot_access_to(context, src, false);
-    if (bytes)
-        ot_read_storage(&request, host);
-    else
+    if (!bytes)
         ot_await_stream(request.stream, true);
+    else if (ot_check_memory_use(src->storage, USE_HOST_READ, "it"))
+        ot_read_storage(&request, host);
 }
 
 void ot_op_read(struct context *context, struct tensor *src, void *host, size_t bytes)

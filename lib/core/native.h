@@ -13,6 +13,10 @@ struct native_home {
     int ordinal;
 };
 
+/* What the flags of the program's buffer may forbid. A copy to or from the host is the host's use.
+ */
+enum memory_use { USE_KERNEL_READ, USE_KERNEL_WRITE, USE_HOST_READ, USE_HOST_WRITE, MEMORY_USES };
+
 struct native_object {
     enum native_kind kind;
     void *handle;
@@ -21,7 +25,7 @@ struct native_object {
     /* For memory: the whole allocation, and the part of it that the handle names. */
     void *whole;
     size_t whole_bytes, offset, bytes;
-    bool is_read_only;
+    unsigned forbidden; /* a bit for each memory_use */
 };
 
 /* Host memory that a device can copy to and from while the host goes on. */

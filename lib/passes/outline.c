@@ -1,6 +1,8 @@
 /* Sums up the graph's order and its accesses to storages that outlive it; see plan.h. */
 #include "passes/passes.h"
 
+#include "kernel/definition.h"
+
 #include "plan/instance.h"
 
 /* The access that an entry of the map stands for. */
@@ -43,6 +45,14 @@ static bool add_access(struct outliner *outliner, const struct node *node,
            ARRAY_PUSH(outliner->known, (struct known_access){view, node->segment});
 }
 
+static enum memory_use use_by(const struct node *node, bool writes)
+{
+    if (node->op == OP_WRITE || node->op == OP_SEND_ACROSS || node->op == OP_RECEIVE_ACROSS ||
+        (node->op == OP_LAUNCH && kernel_of_callee(node->callee)->host_use != HOST_USE_NONE))
+        return writes ? USE_HOST_WRITE : USE_HOST_READ;
+    return writes ? USE_KERNEL_WRITE : USE_KERNEL_READ;
+}
+
 static bool note_access(struct outliner *outliner, const struct node *node,
                         const struct graph_view *view, bool writes)
 {
@@ -60,6 +70,10 @@ static bool note_access(struct outliner *outliner, const struct node *node,
             return false;
     }
     struct outline_access *access = &plan->accesses.items[*index];
+    enum memory_use use = use_by(node, writes);
+    if (!(access->uses >> use & 1))
+        access->first_use[use] = node->call;
+    access->uses |= 1U << use;
     access->last_call = node->call;
     if (writes && access->first_write == NO_INDEX)
         access->first_write = node->call;

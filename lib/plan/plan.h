@@ -8,6 +8,7 @@
 #include "core/geometry.h"
 #include "core/grid.h"
 #include "core/index_map.h"
+#include "core/native.h"
 #include "core/place.h"
 #include "core/product.h"
 #include "core/region.h"
@@ -141,6 +142,8 @@ struct outline_access {
     uint32_t storage;
     uint32_t first_call, first_write, last_call, last_write;
     optrace_race_policy policy;
+    uint32_t uses;                   /* a bit for each memory_use */
+    uint32_t first_use[MEMORY_USES]; /* a call, for each of those */
     int64_t element_bytes;
     struct region region; /* its offset counts from the storage's first view */
 };

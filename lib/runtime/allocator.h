@@ -27,7 +27,6 @@ struct block {
 
     enum block_kind kind;
     struct host_memory host; /* its address is null unless it is a host tensor's */
-    bool is_read_only;
     atomic_bool has_several_storages;
 };
 

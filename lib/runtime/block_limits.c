@@ -80,13 +80,32 @@ static bool check_reach(const struct plan *plan, const struct bindings *bindings
     return true;
 }
 
-/* The flag binds kernels alone, so the host may still fill the buffer. */
-static bool check_write(const struct bindings *bindings, uint32_t call)
+bool ot_check_memory_use(const struct storage *storage, enum memory_use use, const char *user)
 {
-    return call == NO_INDEX || bindings->calls.items[call].op == OP_WRITE ||
-           ot_fail_with_hint(FAIL_NOT_WRITABLE, "make the buffer with CL_MEM_READ_WRITE",
-                             "%s writes a buffer that is read-only to kernels",
-                             describe_call(bindings, call).string);
+    static const char to_kernels[] = "make the buffer with CL_MEM_READ_WRITE",
+                      to_host[] = "go through another tensor, with optrace_copy";
+    static const char *const faults[MEMORY_USES] = {
+        [USE_KERNEL_READ] = "needs a kernel to read a buffer that is write-only to kernels",
+        [USE_KERNEL_WRITE] = "needs a kernel to write a buffer that is read-only to kernels",
+        [USE_HOST_READ] = "reads a buffer whose flags forbid the host to read it",
+        [USE_HOST_WRITE] = "writes a buffer whose flags forbid the host to write it"};
+    if (!(ot_forbidden_uses(storage) >> use & 1))
+        return true;
+    bool writes = use == USE_KERNEL_WRITE || use == USE_HOST_WRITE;
+    return ot_fail_with_hint(writes ? FAIL_NOT_WRITABLE : FAIL_ARGUMENT,
+                             use < USE_HOST_READ ? to_kernels : to_host, "%s %s", user,
+                             faults[use]);
+}
+
+static bool check_uses(const struct bindings *bindings, const struct outline_access *access)
+{
+    const struct storage *storage = bindings->storages.items[access->storage].storage;
+    unsigned uses = access->uses & ot_forbidden_uses(storage);
+    if (!uses)
+        return true;
+    enum memory_use use = (enum memory_use)__builtin_ctz(uses);
+    return ot_check_memory_use(storage, use,
+                               describe_call(bindings, access->first_use[use]).string);
 }
 
 static int compare_accesses(const void *left, const void *right)
@@ -128,9 +147,8 @@ bool ot_check_block_limits(const struct plan *plan, const struct bindings *bindi
         if (bound->storage->is_read_only && access->first_write != NO_INDEX)
             ok = ot_fail(FAIL_NOT_WRITABLE, "%s writes a tensor that was imported as read-only",
                          describe_call(bindings, access->first_write).string);
-        else if (block->is_read_only)
-            ok = check_write(bindings, access->first_write) &&
-                 check_write(bindings, access->last_write);
+        else
+            ok = check_uses(bindings, access);
         if (!ok || !block->has_several_storages)
             continue;
         bool writes = access->first_write != NO_INDEX;

@@ -37,6 +37,7 @@ struct alias {
     int64_t first, end; /* spans the bytes that its tensors were made of */
     ARRAY(struct memory_owner) owners;
     struct alias *prev, *next;
+    atomic_uint forbidden; /* the uses that the flags of all those tensors forbid */
 };
 
 /* The lock guards the allocations and their aliases. It is taken before any lane or storage. */
@@ -230,9 +231,7 @@ static struct allocation *allocation_for(const struct wrap_request *request)
         park(found);
         return NULL;
     }
-    struct block *block = found->root->block;
-    block->is_read_only = request->object && request->object->is_read_only;
-    if (block->is_read_only || !block->buffer)
+    if (!found->root->block->buffer)
         ot_blocks_have_limits = true;
     return found;
 }
@@ -243,7 +242,7 @@ static struct alias *add_alias(struct allocation *allocation, struct storage *st
     struct alias *alias = ot_alloc(sizeof *alias);
     if (!alias)
         return NULL;
-    *alias = (struct alias){allocation, storage, dtype, first, end, {0}, NULL, NULL};
+    *alias = (struct alias){allocation, storage, dtype, first, end, {0}, NULL, NULL, 0};
     if (allocation->aliases) {
         allocation->root->block->has_several_storages = true;
         ot_blocks_have_limits = true;
@@ -260,6 +259,16 @@ static struct runtime *device_for(const struct allocation *allocation,
     return request->object && is_foreign(allocation) ? request->runtime : allocation->root->runtime;
 }
 
+static unsigned forbidden_by(const struct wrap_request *request)
+{
+    return request->object ? request->object->forbidden : 0;
+}
+
+unsigned ot_forbidden_uses(const struct storage *storage)
+{
+    return storage->alias ? storage->alias->forbidden : 0;
+}
+
 /* Tensors share a storage where they can, since only then are they ordered within one plan. But an
  * owner is kept waiting by none that it does not overlap, nor by a root, which it may hold. */
 static struct alias *join_alias(const struct allocation *allocation,
@@ -269,8 +278,9 @@ static struct alias *join_alias(const struct allocation *allocation,
     for (int must_overlap = 1; must_overlap >= has_owner; must_overlap--) {
         struct alias *alias;
         DL_FOREACH (allocation->aliases, alias) {
-            bool suits =
-                must_overlap ? first < alias->end && alias->first < end : !alias->owners.count;
+            bool suits = must_overlap
+                             ? first < alias->end && alias->first < end
+                             : !alias->owners.count && alias->forbidden == forbidden_by(request);
             if (suits && alias->dtype == request->dtype &&
                 alias->storage->is_read_only == request->is_read_only &&
                 alias->storage->runtime == device_for(allocation, request) &&
@@ -295,6 +305,9 @@ static struct alias *new_alias(struct allocation *allocation, const struct wrap_
     struct alias *alias =
         storage ? add_alias(allocation, storage, request->dtype, first, end) : NULL;
     if (alias) {
+        alias->forbidden = forbidden_by(request);
+        if (alias->forbidden)
+            ot_blocks_have_limits = true;
         storage->root = root;
         storage->is_read_only = request->is_read_only;
         if (storage->is_read_only)
@@ -327,6 +340,7 @@ static struct alias *alias_for(struct allocation *allocation, const struct wrap_
     struct alias *alias = join_alias(allocation, request, first, end);
     if (!alias)
         return new_alias(allocation, request, first, end);
+    alias->forbidden &= forbidden_by(request);
     alias->first = min_i64(alias->first, first);
     alias->end = max_i64(alias->end, end);
     return alias;

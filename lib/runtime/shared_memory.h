@@ -27,11 +27,15 @@ struct wrap_request {
 struct storage *ot_wrap_memory(const struct wrap_request *request, int64_t *offset);
 /* Makes a storage with a block known by that block's name, so that wrapping it finds it. */
 bool ot_share_storage(struct storage *storage, optrace_dtype dtype);
+/* A bit for each memory_use. */
+unsigned ot_forbidden_uses(const struct storage *storage);
 /* For a storage with an alias, whose last reference has gone. */
 void ot_end_alias(struct storage *storage);
 
 /* In block_limits.c. Set for good once any block has a limit on its use. */
 extern atomic_bool ot_blocks_have_limits;
+/* Fails if the flags of the buffer forbid the use. `user` names the call. */
+bool ot_check_memory_use(const struct storage *storage, enum memory_use use, const char *user);
 /* Fails if the plan does with a block what that does not allow. */
 bool ot_check_block_limits(const struct plan *plan, const struct bindings *bindings);
 

@@ -117,6 +117,72 @@ static void test_sub_buffers(void)
     clReleaseCommandQueue(queue);
 }
 
+enum use { ADD, FILL, UPDATE, READ, WRITE, READ_STRIDED, WRITE_STRIDED, USES };
+
+static void use_tensor(optrace_tensor t, enum use use)
+{
+    float host[LENGTH] = {0};
+    optrace_tensor strided = optrace_select(optrace_reshape(t, SHAPE(LENGTH / 2, 2)), 1, 0);
+    if (use == ADD)
+        optrace_keep(optrace_add(t, optrace_scalar(1)));
+    else if (use == FILL)
+        optrace_fill(t, 1);
+    else if (use == UPDATE)
+        optrace_copy(t, optrace_add(t, optrace_scalar(1)));
+    else if (use == READ || use == READ_STRIDED)
+        optrace_read(use == READ ? t : strided, host, sizeof host / (use == READ ? 1 : 2));
+    else
+        optrace_write(use == WRITE ? t : strided, host, sizeof host / (use == WRITE ? 1 : 2));
+}
+
+/* Gives a bit for each use that is refused. */
+static unsigned refused_uses(cl_mem buffer, bool traced)
+{
+    unsigned refused = 0;
+    for (enum use use = 0; use < USES; use++) {
+        optrace_scope arena = optrace_enter_arena();
+        optrace_tensor t = wrap_vector(buffer, 0);
+        optrace_scope scope = traced ? optrace_enter_trace("use") : optrace_enter_arena();
+        use_tensor(t, use);
+        optrace_exit(scope);
+        if (optrace_error())
+            refused |= optrace_error()->status == OPTRACE_ERROR_ARGUMENT ? 1U << use : ~0U;
+        optrace_clear_error();
+        optrace_exit(arena);
+    }
+    return refused;
+}
+
+static void test_flags(void)
+{
+    static const struct {
+        const char *name;
+        cl_mem_flags flag;
+        unsigned refused;
+    } cases[] = {{"READ_WRITE", CL_MEM_READ_WRITE, 0},
+                 {"READ_ONLY", CL_MEM_READ_ONLY, 1 << FILL | 1 << UPDATE | 1 << WRITE_STRIDED},
+                 {"WRITE_ONLY", CL_MEM_WRITE_ONLY, 1 << ADD | 1 << UPDATE | 1 << READ_STRIDED},
+                 {"HOST_READ_ONLY", CL_MEM_HOST_READ_ONLY, 1 << WRITE},
+                 {"HOST_WRITE_ONLY", CL_MEM_HOST_WRITE_ONLY, 1 << READ},
+                 {"HOST_NO_ACCESS", CL_MEM_HOST_NO_ACCESS, 1 << READ | 1 << WRITE}};
+    float zeros[LENGTH] = {0};
+    for (int i = 0; i < LIST_LENGTH(cases); i++) {
+        cl_mem whole = driver->buffer_new(VECTOR_BYTES);
+        cl_mem buffers[] = {clCreateBuffer(context, cases[i].flag | CL_MEM_COPY_HOST_PTR,
+                                           sizeof zeros, zeros, NULL),
+                            clCreateSubBuffer(whole, cases[i].flag, CL_BUFFER_CREATE_TYPE_REGION,
+                                              &(cl_buffer_region){0, VECTOR_BYTES}, NULL)};
+        bool is_right = true;
+        for (int k = 0; k < 2 * LIST_LENGTH(buffers); k++)
+            is_right &= refused_uses(buffers[k / 2], k % 2) == cases[i].refused;
+        expect(is_right, "a buffer or sub-buffer that is %s allows what OpenCL does, and no more",
+               cases[i].name);
+        optrace_device_synchronize();
+        for (int k = 0; k < 3; k++)
+            clReleaseMemObject((cl_mem[]){buffers[0], buffers[1], whole}[k]);
+    }
+}
+
 static void test_read_only(void)
 {
     cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_ONLY, VECTOR_BYTES, NULL, NULL);
@@ -245,6 +311,7 @@ int main(void)
     test_queue_references();
     test_sub_buffers();
     test_read_only();
+    test_flags();
     test_out_of_order();
     test_context_of_two();
     optrace_opencl_wrap_queue(NULL);
