@@ -21,6 +21,12 @@ static bool fits_int(struct size size)
     return size_at_most(size, size_of(INT32_MAX));
 }
 
+/* A stride that has varied is a symbol. The plan then holds only while the answer does. */
+static bool is_unit(struct size stride)
+{
+    return size_at_most(stride, size_of(1)) && size_at_most(size_of(1), stride);
+}
+
 /* The batch axes must count as one. */
 static bool describe_batches(const struct sized_geometry *geometry, struct size *stride)
 {
@@ -42,10 +48,10 @@ static bool describe_matrix(const struct sized_geometry *geometry, struct sized_
 {
     const struct size *shape = geometry->shape + geometry->rank - 2;
     const struct size *strides = geometry->strides + geometry->rank - 2;
-    matrix->by_columns = !size_is(strides[1], 1);
+    matrix->by_columns = !is_unit(strides[1]);
     int along = matrix->by_columns ? 0 : 1, across = 1 - along;
     matrix->line_stride = strides[across];
-    return size_is(strides[along], 1) && size_at_most(shape[along], strides[across]) &&
+    return is_unit(strides[along]) && size_at_most(shape[along], strides[across]) &&
            fits_int(strides[across]) && fits_int(shape[across]) &&
            describe_batches(geometry, &matrix->batch_stride);
 }
