@@ -1,8 +1,10 @@
 /* Programs whose kernels some driver gets wrong, unless they are generated with care. */
-#include "conformance/support.h"
+#include "conformance/process.h"
 
 #include <math.h>
 #include <string.h>
+
+enum { LONG_LOOP = 1 << 21 };
 
 static void test_short_softmax(void)
 {
@@ -43,28 +45,69 @@ static bool is_refused_for_loops(void)
            took_error("device_failed");
 }
 
-/* It comes last, because the device may be of no use afterwards. */
-static void test_long_loop(void)
+static optrace_tensor long_product(void)
 {
-    enum { DEPTH = 1 << 21 };
     optrace_tensor one = optrace_ones(OPTRACE_F32, SHAPE(1, 1));
-    optrace_tensor product =
-        optrace_matmul(optrace_expand(one, SHAPE(2, DEPTH)), optrace_expand(one, SHAPE(DEPTH, 2)));
+    return optrace_matmul(optrace_expand(one, SHAPE(2, LONG_LOOP)),
+                          optrace_expand(one, SHAPE(LONG_LOOP, 2)));
+}
+
+static optrace_tensor long_count(const char *source)
+{
+    optrace_tensor total = optrace_empty(OPTRACE_F32, SHAPE(2, 2));
+    optrace_launch(optrace_define_portable_kernel("count(out f32 total, i32 n)", source), SHAPE(4),
+                   2, (optrace_tensor[]){total, optrace_scalar_int(LONG_LOOP)});
+    return total;
+}
+
+#define COUNT_SOURCE(ending)                            \
+    "kernel void count(global float *total, int n) {\n" \
+    "    float sum = 0;\n"                              \
+    "    for (int i = 0; i < n; i++) sum += 1;\n"       \
+    "    total[get_global_id(0)] = sum;\n" ending "}\n"
+
+/* A result that is refused once must not be given at the second try. */
+static int is_right_or_refused(optrace_tensor t)
+{
     float got[4] = {0};
-    if (optrace_read(product, got, sizeof got) == OPTRACE_OK) {
-        expect(got[0] == DEPTH && got[3] == DEPTH, "a very long loop runs to its end");
-        return;
-    }
-    expect(is_refused_for_loops(), "a loop that the driver ends early is an error");
-    optrace_read(product, got, sizeof got);
-    expect(is_refused_for_loops(), "and its result cannot be read afterwards either");
+    if (optrace_read(t, got, sizeof got) == OPTRACE_OK)
+        return got[0] == LONG_LOOP && got[3] == LONG_LOOP;
+    bool refused = is_refused_for_loops();
+    optrace_read(t, got, sizeof got);
+    return is_refused_for_loops() && refused;
+}
+
+static int generated_loop(void)
+{
+    return is_right_or_refused(long_product());
+}
+
+static int own_loop(void)
+{
+    return is_right_or_refused(long_count(COUNT_SOURCE("")));
+}
+
+static int own_loop_and_return(void)
+{
+    return is_right_or_refused(
+        long_count("#define DONE return\n" COUNT_SOURCE("if (sum > 9) DONE; *total = 0;")));
+}
+
+/* In a process of its own, because the device may be of no use afterwards. */
+static void test_long_loop(int (*body)(void), const char *name)
+{
+    struct outcome outcome = run_process(NULL, NULL, body);
+    tap_ok(outcome.ended_well && outcome.answer, "%s ends, or is an error for good", name);
 }
 
 int main(void)
 {
+    start_parent();
+    test_long_loop(generated_loop, "a very long loop");
+    test_long_loop(own_loop, "one in a user's kernel");
+    test_long_loop(own_loop_and_return, "one that a return follows");
     start_on_device();
     test_short_softmax();
     test_widened_ints();
-    test_long_loop();
     return tap_done();
 }
