@@ -236,7 +236,7 @@ static void matrix_setup(void)
     matrix.weight = uniform(COLUMNS, 0.5F, 1.5F);
     matrix.bias = uniform(COLUMNS, -1, 1);
     matrix.a = zeros(CELLS);
-    matrix.column = zeros(ROWS);
+    matrix.column = zeros(ROWS < 1024 ? 1024 : ROWS); /* kernels take whole blocks */
 }
 
 static void softmax_unfused(int k)
