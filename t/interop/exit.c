@@ -50,10 +50,11 @@ static void *call_exit(void *unused)
 /* The source is new each time, so that the driver is still compiling when exit comes. */
 static void launch_new_kernel(void)
 {
+    static int count;
     char source[200];
     snprintf(source, sizeof source,
              "kernel void mark(global float *y) { y[get_global_id(0)] = y[0] == %ld.%d ? 0 : 2; }",
-             (long)time(NULL), getpid());
+             (long)time(NULL) + count++, getpid());
     optrace_launch(optrace_define_portable_kernel("mark(inout f32 y)", source), SHAPE(LENGTH), 1,
                    &kept);
 }
