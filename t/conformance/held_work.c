@@ -5,6 +5,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MIB = 1 << 20 };
 
@@ -88,8 +89,12 @@ int main(void)
     waiter = optrace_define_host_function("wait_for_main()", wait_for_main, NULL);
     counter = optrace_define_host_function("count_call()", count_call, NULL);
     optrace_scope arena = optrace_enter_arena();
-    test_many_commands();
-    test_many_host_functions();
+    if (strncmp(optrace_device_name(), "cuda", strlen("cuda")) == 0) {
+        tap_skip("CUDA's driver itself blocks the caller of a stream that holds 1,000 commands");
+    } else {
+        test_many_commands();
+        test_many_host_functions();
+    }
     test_much_memory();
     optrace_exit(arena);
     return tap_done();
