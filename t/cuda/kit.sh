@@ -1,5 +1,5 @@
 #!/bin/sh
-# Rehearses the GPU kit on the stand-in: its first step, or with OPTRACE_TEST_ALL=1 all of them.
+# Rehearses the GPU kit on the stand-in: with made-up steps, or with OPTRACE_TEST_ALL=1 its own.
 # Where the system allows it, the kit runs with no network, no build tools but the compiler, and
 # none of the development files that it has copies of.
 # shellcheck source=t/cuda/common.sh
@@ -44,21 +44,31 @@ if test -n "${OPTRACE_TEST_ALL-}"; then
     exit
 fi
 
-# These stand for tests that hang, fail and skip, and for a benchmark.
+has_its_sources() {
+    cut -d ' ' -f 2- "$kit/sources" | tr ' ' '\n' | (cd "$kit/src" && xargs ls >/dev/null)
+}
+check 'it has every source that it lists' has_its_sources
+
+# The library takes most of a minute to build, and these steps do not call it.
+echo 'int nothing;' >"$kit/src/nothing.c"
+echo 'library nothing.c' >"$kit/sources"
+
+# These stand for tests that pass, hang, fail and skip, and for a benchmark.
 add_step() {
     printf '#include <stdio.h>\n#include <unistd.h>\nint main(void) { %s; return 0; }\n' "$4" >"$kit/src/$2.c"
     echo "$3 $2.c" >>"$kit/sources"
     echo "$1 $2 $3" >>"$kit/steps"
 }
+add_step 60 passes passes.test 'puts("ok 1\n1..1")'
 add_step 1 hangs hangs.test 'pause()'
 add_step 60 fails fails.test 'puts("ok 1\nnot ok 2 - the second\n1..2")'
 add_step 60 skips skips.test 'puts("1..0 # SKIP no device")'
 add_step 60 slow slow 'puts("missed: a target")'
 export CFLAGS=-O0
 check 'a step that does not pass makes it fail' \
-    exits_with 1 on_bare_machine "$kit/run" --time-scale 4 demo hangs fails skips slow
+    exits_with 1 on_bare_machine "$kit/run" --time-scale 4 passes hangs fails skips slow
 reports() { grep -E "$1" "$kit/report.txt" || ! cat "$kit/report.txt"; }
-check "the README's demo passes" reports '^passed .* demo$'
+check 'a good test passes' reports '^passed .* passes$'
 check 'a test that hangs is ended' reports '^TIMED OUT .* hangs$'
 check 'a failure is quoted' reports 'not ok 2 - the second'
 check 'a test that finds no device does not pass' reports '^FAILED .* skips$'
