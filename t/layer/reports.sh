@@ -99,12 +99,25 @@ repairs_the_host() {
         contains stderr 'repaired: the call waited'
 }
 
-guards_without_keys() {
+# without_keys STATUS ACCEPTS SCENARIO right|wrong
+without_keys() {
     echo 'int pkey_alloc(void) { return -1; }' >no_keys.c && $CC -shared -fPIC -o no_keys.so no_keys.c &&
-        export LD_PRELOAD="$scratch/no_keys.so" &&
-        exits_with 0 "$optrace" check -- "$scenario" early_use_by_thread right &&
-        exits_with 1 "$optrace" check -- "$scenario" early_use_by_thread wrong &&
-        contains stderr 'no protection keys'
+        exits_with "$1" env LD_PRELOAD="$scratch/no_keys.so" OPTRACE_LAYER_ACCEPT_UNGUARDED="$2" \
+            "$optrace" check -- "$scenario" "$3" "$4" && contains stderr 'no protection keys'
+}
+
+guards_without_keys() {
+    without_keys 0 1 early_use_by_thread right && without_keys 1 0 early_use_by_thread wrong
+}
+
+fails_without_preload() {
+    exits_with 2 "$optrace" check -- env -u OPTRACE_LAYER_ACCEPT_UNGUARDED -u LD_PRELOAD \
+        "$scenario" early_use_by_thread wrong && contains stderr 'LD_PRELOAD was lost'
+}
+
+guards_nothing_if_asked() {
+    exits_with 0 env -u OPTRACE_LAYER_ACCEPT_UNGUARDED \
+        "$optrace" check --no-page-guard -- "$scenario" early_use_by_thread wrong && ! grep LD_PRELOAD stderr
 }
 
 # stays_small NAME COUNT: the layer adds at most 16 MiB, and 4 KiB for each, to the plain peak.
@@ -154,8 +167,10 @@ check 'a context ends after a failed user event under --repair' ends_after_failu
 check 'and under --timeline' ends_after_failure --timeline t.json
 check '--repair waits for a transfer that the host would spoil' repairs_the_host
 check 'whole pages are guarded with no protection key' guards_without_keys
-check '--no-page-guard leaves an early use alone' \
-    exits_with 0 "$optrace" check --no-page-guard -- "$scenario" early_use_by_thread wrong
+check 'but a run that leaves part of a target unguarded is no success' \
+    without_keys 2 0 early_use_by_thread right
+check 'nor is one that loses the preloaded library' fails_without_preload
+check '--no-page-guard leaves an early use alone' guards_nothing_if_asked
 for program in 'wavefront 4000' 'user_events 5000' 'tiles 3000' 'transfers 5000'; do
     if $is_plain; then
         # shellcheck disable=SC2086 # two words

@@ -14,6 +14,7 @@ enum {
 };
 
 static _Atomic int64_t saved = MAX_SAVED, last_paid_at;
+static atomic_bool has_lacked;
 
 static int64_t nanoseconds_of(clockid_t clock)
 {
@@ -33,7 +34,15 @@ bool ot_has_allowance(void)
         return true;
     int64_t now = nanoseconds_of(CLOCK_PROCESS_CPUTIME_ID);
     saved = min_i64(MAX_SAVED, saved + (now - atomic_exchange(&last_paid_at, now)) / SHARE_DIVISOR);
-    return saved > 0;
+    if (saved > 0)
+        return true;
+    has_lacked = true;
+    return false;
+}
+
+bool ot_has_lacked_allowance(void)
+{
+    return has_lacked;
 }
 
 void ot_spend_allowance(int64_t nanoseconds)

@@ -10,6 +10,9 @@
 #define CHANNEL_RECORDING "OPTRACE_LAYER_RECORDING"
 #define CHANNEL_TIMELINE "OPTRACE_LAYER_TIMELINE"
 
+/* The user sets this one. */
+#define CHANNEL_ACCEPT_UNGUARDED "OPTRACE_LAYER_ACCEPT_UNGUARDED"
+
 /* A file for the layer: three words for each rule, each of which ends with a NUL. */
 #define CHANNEL_SUPPRESSIONS "suppressions"
 

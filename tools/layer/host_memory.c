@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -34,7 +35,7 @@ static struct span_node *sets[2]; /* sources and targets */
 static ARRAY(struct watch *) lanes;
 static struct shared_clock handled; /* what the host had seen when the watches were last ended */
 static size_t lockable_count;
-static bool driver_has_memory;
+static bool driver_has_memory, wants_guard;
 
 static struct region addresses_of(const struct use *use)
 {
@@ -119,8 +120,20 @@ static void drop(struct watch *watch)
     ot_free(watch);
 }
 
+/* The allowance may run out in a signal's handler, which cannot say so. */
+static void tell_if_cut_short(void)
+{
+    static bool has_told;
+    if (has_told || !ot_has_lacked_allowance())
+        return;
+    has_told = true;
+    ot_channel_tell(CHANNEL_NOTE, "watching the host's memory took too long, so it was skipped at "
+                                  "times and an early use may have been missed");
+}
+
 static void end(struct watch *watch)
 {
+    tell_if_cut_short();
     verify(watch);
     drop(watch);
 }
@@ -220,6 +233,7 @@ static void end_in_child(void)
 
 void ot_host_start(bool guards_pages)
 {
+    wants_guard = guards_pages;
     ot_guard_start(guards_pages ? on_touch : NULL);
     pthread_atfork(NULL, NULL, end_in_child);
     if (atexit(end_at_exit) != 0)
@@ -320,17 +334,30 @@ static void take_checksum(struct watch *watch)
         ot_spend_allowance(3 * (ot_thread_nanoseconds() - before));
 }
 
-static void tell_what_is_missed(void)
+/* Gives null if the target can be guarded from end to end. */
+static const char *why_unguarded(const struct watch *watch)
+{
+    if (!ot_preload)
+        return "LD_PRELOAD was lost";
+    if (!ot_guard_is_on())
+        return "the program uses ThreadSanitizer";
+    if (ot_guard_has_key() || (watch->may_be_locked && ot_region_is_whole_pages(&watch->addresses)))
+        return NULL;
+    return "this machine has no protection keys, so only whole pages are guarded";
+}
+
+static void tell_if_unguarded(const struct watch *watch)
 {
     static bool has_told;
-    if (!has_told && !ot_preload)
-        ot_channel_tell(
-            CHANNEL_NOTE,
-            "LD_PRELOAD was lost, so the host's early use of a read's target is not found");
-    else if (!has_told && ot_guard_is_on() && !ot_guard_has_key())
-        ot_channel_tell(CHANNEL_NOTE, "this machine has no protection keys, so the host's early "
-                                      "use of a read's target is found only on its whole pages");
+    const char *reason = wants_guard && !has_told ? why_unguarded(watch) : NULL;
+    if (!reason)
+        return;
     has_told = true;
+    const char *setting = getenv(CHANNEL_ACCEPT_UNGUARDED);
+    bool is_accepted = setting && strcmp(setting, "1") == 0;
+    ot_channel_tell(is_accepted ? CHANNEL_NOTE : CHANNEL_FAILURE,
+                    "the host's early use of a read's target was not fully checked: %s%s", reason,
+                    is_accepted ? "" : "; set " CHANNEL_ACCEPT_UNGUARDED "=1 to accept that");
 }
 
 static void add_watch(struct command *command, const struct use *use, bool may_guard)
@@ -351,7 +378,6 @@ static void add_watch(struct command *command, const struct use *use, bool may_g
         if (!use->writes) {
             take_checksum(watch);
         } else if (may_guard) {
-            tell_what_is_missed();
             ot_guard_add(&watch->guard, &watch->addresses, !ot_layer_callbacks);
             /* A thread whose stack is locked could not even take the signal. */
             watch->may_be_locked =
@@ -359,6 +385,7 @@ static void add_watch(struct command *command, const struct use *use, bool may_g
                 !watch->is_on_stack && ot_region_has_whole_page(&watch->addresses) &&
                 !find(true, &watch->addresses, NULL) && !find(false, &watch->addresses, NULL);
             lockable_count += watch->may_be_locked;
+            tell_if_unguarded(watch);
         }
     }
     struct watch *repeated = find_repeated(watch);

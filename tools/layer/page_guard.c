@@ -67,6 +67,12 @@ bool ot_region_has_whole_page(const struct region *region)
     return pages.start < pages.end;
 }
 
+bool ot_region_is_whole_pages(const struct region *region)
+{
+    struct range pages = whole_pages_of(region);
+    return pages.end - pages.start == (uintptr_t)region->run;
+}
+
 bool ot_is_on_own_stack(uintptr_t address)
 {
     static _Thread_local struct range stack;

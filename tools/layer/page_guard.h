@@ -37,6 +37,7 @@ void ot_guard_lock(struct guard *guard);
 void ot_guard_unlock(struct guard *guard);
 void ot_guard_remove(struct guard *guard);
 bool ot_region_has_whole_page(const struct region *region);
+bool ot_region_is_whole_pages(const struct region *region);
 /* Whether the address is in the calling thread's stack. */
 bool ot_is_on_own_stack(uintptr_t address);
 
@@ -69,6 +70,7 @@ static inline void resume_at_exit(const char *unused)
 /* In allowance.c. Watching the host may take a small share of the program's time, and some more for
  * each new call site. */
 bool ot_has_allowance(void);
+bool ot_has_lacked_allowance(void);
 void ot_spend_allowance(int64_t nanoseconds);
 /* With the layer's lock. Gives how often the site has been granted before. */
 uint32_t ot_grant_allowance(call_site site);
