@@ -33,6 +33,7 @@ struct parser {
     ARRAY(struct CXUnsavedFile) files;
     ARRAY(char *) strings;
     const char *standard;
+    struct text *included;
     bool failed;
 };
 
@@ -129,6 +130,7 @@ static void prepare(struct parser *parser, const struct source_build *build)
     for (size_t i = 0; i < COUNT_OF(fixed); i++)
         add_argument(parser, fixed[i]);
     parser->fixed_count = parser->arguments.count;
+    parser->included = build->included;
     if (build->extensions)
         add_extensions(parser, build->extensions);
     add_argument(parser, "-I" HEADER_FOLDER);
@@ -165,6 +167,25 @@ static bool describe_error(CXTranslationUnit unit, struct text *why_not)
     return has_error;
 }
 
+struct inclusions {
+    CXTranslationUnit unit;
+    struct text *text;
+};
+
+static void add_inclusion(CXFile file, CXSourceLocation *stack, unsigned depth, CXClientData data)
+{
+    (void)stack;
+    struct inclusions *inclusions = data;
+    CXSourceLocation start = ot_clang.getLocationForOffset(inclusions->unit, file, 0);
+    if (!depth || ot_clang.Location_isInSystemHeader(start))
+        return;
+    size_t bytes = 0;
+    const char *contents = ot_clang.getFileContents(inclusions->unit, file, &bytes);
+    if (contents)
+        ot_text_append(inclusions->text, contents, strnlen(contents, bytes));
+    ot_text_add(inclusions->text, "\n");
+}
+
 static CXTranslationUnit parse(struct parser *parser)
 {
     CXTranslationUnit unit = NULL;
@@ -172,6 +193,8 @@ static CXTranslationUnit parse(struct parser *parser)
     ot_clang.parseTranslationUnit2(ot_clang.index, MAIN_FILE, parser->arguments.items,
                                    (int)parser->arguments.count, parser->files.items,
                                    parser->files.count, 0, &unit);
+    if (unit && parser->included)
+        ot_clang.getInclusions(unit, add_inclusion, &(struct inclusions){unit, parser->included});
     return unit;
 }
 

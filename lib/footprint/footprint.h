@@ -21,6 +21,7 @@ struct source_build {
     const struct source_header *headers;
     uint32_t header_count;
     bool has_32_bit_addresses;
+    struct text *included; /* if not null, gets the text of the files that it includes */
 };
 
 struct launch_argument {

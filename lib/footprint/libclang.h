@@ -12,6 +12,9 @@
     X(parseTranslationUnit2)        \
     X(disposeTranslationUnit)       \
     X(getTranslationUnitCursor)     \
+    X(getInclusions)                \
+    X(getFileContents)              \
+    X(getLocationForOffset)         \
     X(getNumDiagnostics)            \
     X(getDiagnostic)                \
     X(getDiagnosticSeverity)        \

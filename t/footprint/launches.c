@@ -13,18 +13,30 @@ static const char *source =
     "#include \"item.h\"\n"
     "#define KERNEL(name) kernel void name(global int *const a, global const int *order, int n)\n"
     "typedef struct { int skipped, kept; } pair;\n"
-    "#if __OPENCL_VERSION__ >= 100 && !defined __NO_DRIVER_HAS_THIS\n"
+    "#if __OPENCL_C_VERSION__ >= 100 && !defined __NO_DRIVER_HAS_THIS\n"
     "KERNEL(affine) { a[item() + n] += 1; }\n"
     "#else\n"
     "KERNEL(affine) { a[0] = 1; }\n"
     "#endif\n"
+    "#ifdef __FAST_RELAXED_MATH__\n"
+    "KERNEL(relaxed) { a[item() + n] = 1; }\n"
+    "#else\n"
+    "KERNEL(relaxed) { a[0] = 1; }\n"
+    "#endif\n"
+    "KERNEL(included) { a[item() + n * STEP] = 1; }\n"
     "KERNEL(count) { atomic_inc(a + n); }\n"
     "KERNEL(scatter) { a[order[item() + n]] += 1; }\n"
     "KERNEL(parts) { int at = order[item() + n];\n"
     "    if (at % 2) ((global int4 *)a + at)->yw = 1;\n"
     "    else if (at % 4) ((global pair *)a)[2 * at].kept = 1;\n"
     "    else vstore2((int2)(at - at), 2 * at + 1, a); }\n";
-static const char *header = "size_t item(void) { return get_global_id(0); }\n";
+static const char *header = "size_t item(void) { return get_global_id(0); }\n"
+                            "#define VERSION __OPENCL_VERSION__\n"
+                            "#if VERSION < 100\n"
+                            "#define STEP 0\n"
+                            "#else\n"
+                            "#define STEP 1\n"
+                            "#endif\n";
 
 static cl_context context;
 static cl_device_id device;
@@ -35,7 +47,7 @@ static cl_program from_source(void)
     FILE *file = fopen("item.h", "w");
     if (!file || fputs(header, file) < 0 || fclose(file) != 0)
         exit(3);
-    clBuildProgram(program, 0, NULL, "-I .", NULL, NULL);
+    clBuildProgram(program, 0, NULL, "-I . -cl-fast-relaxed-math", NULL, NULL);
     remove("item.h");
     return program;
 }

@@ -20,6 +20,8 @@ check 'launches side by side are clean' gives 0 "$clean" 'settled affine' source
 check 'an overlap is a race on its bytes' gives 1 'race on bytes 24 to 31 ' settled source affine 0 6
 check 'also in a linked program' gives 1 'race on bytes 24 to 31 ' settled parts affine 0 6
 check 'and in one made again from its binary' gives 1 'race on bytes 24 to 31 ' settled binary affine 0 6
+check "a build option's macro is the driver's" gives 0 "$clean" 'settled relaxed' source relaxed 0 8
+check 'so is one in an included file' gives 0 "$clean" 'settled included' source included 0 8
 check 'atomics do not race with each other' gives 0 "$clean" settled source count 3 3
 
 # order[i] is i * i % 101.

@@ -43,16 +43,18 @@ static void add_name(name_list *names, const char *start, size_t length, const c
         ot_free(name);
 }
 
+/* A condition may also reach a version through a macro of the source's own. */
 static void find_names(name_list *names, const char *text, const char *options)
 {
     while ((text = strchr(text, '#'))) {
         text += 1 + strspn(text + 1, " \t");
-        if (strncmp(text, "if", 2) != 0 && strncmp(text, "elif", 4) != 0)
+        bool is_condition = strncmp(text, "if", 2) == 0 || strncmp(text, "elif", 4) == 0;
+        if (!is_condition && strncmp(text, "define", 6) != 0)
             continue;
         while (*text &&
                (*text != '\n' || text[-1] == '\\' || (text[-1] == '\r' && text[-2] == '\\'))) {
             size_t length = strspn(text, name_letters);
-            if (length && is_reserved(text))
+            if (length && (is_condition ? is_reserved(text) : strncmp(text, "__OPENCL_", 9) == 0))
                 add_name(names, text, length, options);
             text += length ? length : 1;
         }
@@ -97,13 +99,23 @@ static char *ask_driver(cl_program program, cl_device_id device, const char *sou
     return definitions;
 }
 
+/* The standard's own options define macros too, such as __FAST_RELAXED_MATH__. */
+static void add_standard_options(struct text *out, const char *options)
+{
+    static const char blanks[] = " \t\r\n";
+    for (size_t length; *(options += strspn(options, blanks)); options += length) {
+        length = strcspn(options, blanks);
+        if (strncmp(options, "-cl-", 4) == 0)
+            ot_text_printf(out, "%.*s ", (int)length, options);
+    }
+}
+
 /* They are kept for good. Null if the driver does not tell. */
 static const char *definitions_of(cl_program program, cl_device_id device, const char *options,
                                   const name_list *names)
 {
     struct text source = {0}, standard = {0};
-    const char *given = strstr(options, "-cl-std=");
-    ot_text_printf(&standard, "%.*s", given ? (int)strcspn(given, " ") : 0, given ? given : "");
+    add_standard_options(&standard, options);
     ot_text_add(&source, PROBE_START);
     for (uint32_t i = 0; i < names->count; i++)
         ot_text_printf(&source, "__kernel void NAME(m%u_, %s)(int unused) {}\n", i,
@@ -139,6 +151,31 @@ static char *extensions_of(cl_device_id device)
     return text;
 }
 
+/* Only a parse tells which files the source includes, and they may test further names. */
+static struct kernel_source *parse_with_macros(cl_program program, cl_device_id device,
+                                               struct source_build build, name_list *names,
+                                               struct text *why_not)
+{
+    const char *options = build.options ? build.options : "";
+    for (;;) {
+        uint32_t known = names->count;
+        build.definitions = known ? definitions_of(program, device, options, names) : "";
+        if (!build.definitions) {
+            ot_text_add(why_not, "it tests a macro of the driver's whose value is not known");
+            return NULL;
+        }
+        struct text included = {0};
+        build.included = &included;
+        struct kernel_source *source = ot_kernel_source_parse(&build, why_not);
+        find_names(names, ot_text_string(&included), options);
+        ot_text_release(&included);
+        if (names->count == known)
+            return source;
+        ot_kernel_source_free(source);
+        ot_text_release(why_not);
+    }
+}
+
 struct kernel_source *ot_parse_for_device(cl_program program, cl_device_id device,
                                           struct source_build build, struct text *why_not)
 {
@@ -148,20 +185,15 @@ struct kernel_source *ot_parse_for_device(cl_program program, cl_device_id devic
         find_names(&names, build.text, options);
     for (uint32_t i = 0; !ot_libclang_load() && i < build.header_count; i++)
         find_names(&names, build.headers[i].text, options);
-    build.definitions = names.count ? definitions_of(program, device, options, &names) : "";
-    while (names.count)
-        ot_free(names.items[--names.count]);
-    ARRAY_RELEASE(names);
-    if (!build.definitions) {
-        ot_text_add(why_not, "it tests a macro of the driver's whose value is not known");
-        return NULL;
-    }
     cl_uint bits = 64;
     ot_layer.next.clGetDeviceInfo(device, CL_DEVICE_ADDRESS_BITS, sizeof bits, &bits, NULL);
     build.has_32_bit_addresses = bits == 32;
     char *extensions = extensions_of(device);
     build.extensions = extensions;
-    struct kernel_source *source = ot_kernel_source_parse(&build, why_not);
+    struct kernel_source *source = parse_with_macros(program, device, build, &names, why_not);
     ot_free(extensions);
+    while (names.count)
+        ot_free(names.items[--names.count]);
+    ARRAY_RELEASE(names);
     return source;
 }
