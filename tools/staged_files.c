@@ -81,8 +81,10 @@ static bool publish(const char *folder, const char *kind, const char *path,
     if (may_be_partial || !has_item(folder, kind, 1))
         fprintf(stderr, "optrace: note: there is no whole %s, so '%s' is not written\n", kind,
                 path);
-    else
-        ok = copy_item(folder, kind, 1, path);
+    else if (!copy_item(folder, kind, 1, path))
+        ok = false;
+    else if (strcmp(kind, STAGED_TIMELINE) == 0)
+        fprintf(stderr, "optrace: the timeline is in %s\n", path);
     for (unsigned worker = 2; !may_be_partial && has_item(folder, CHANNEL_WORKER, worker); worker++)
         if (has_item(folder, kind, worker))
             ok &= publish_numbered(folder, kind, worker, path, options);

@@ -139,6 +139,9 @@ static json_t *list_failures(const char *folder, const struct census *census)
 {
     json_t *failures = read_items(folder, CHANNEL_FAILURE),
            *loaded = read_items(folder, CHANNEL_LOADED);
+    json_t *gaps = read_items(folder, CHANNEL_GAP);
+    json_array_extend(failures, gaps);
+    json_decref(gaps);
     json_t *unchecked = census->suspects ? json_copy(census->suspects) : json_object();
     for (size_t i = 0; i < json_array_size(loaded); i++)
         json_object_del(unchecked, json_string_value(json_array_get(loaded, i)));

@@ -40,4 +40,11 @@ export OPTRACE_LIBCLANG="$PWD/missing/libclang.so"
 check 'without libclang, the program is not fully checked' \
     gives 2 'not fully checked: libclang did not load' unsettled source affine 0 8
 
+records_anyway() {
+    exits_with 2 "$optrace" record -o run.optrace -- "$top_builddir/t/footprint/launches" source affine 0 8 &&
+        contains run.optrace affine
+}
+
+check 'but its recording is written' records_anyway
+
 done_testing

@@ -94,6 +94,12 @@ ends_after_failure() {
     case $? in 0 | 77) ;; *) false ;; esac
 }
 
+names_the_timeline() {
+    exits_with 0 "$optrace" check --timeline t.json -- "$scenario" wait_list right &&
+        test "$(grep 'timeline is in' stderr)" = 'optrace: the timeline is in t.json' &&
+        contains stderr 'costliest commands'
+}
+
 repairs_the_host() {
     exits_with 1 "$optrace" check --repair -- "$scenario" changed_source wrong &&
         contains stderr 'repaired: the call waited'
@@ -165,6 +171,7 @@ check 'nor is one of its processes' \
 check 'a program with no OpenCL is' exits_with 0 "$optrace" check -- true
 check 'a context ends after a failed user event under --repair' ends_after_failure --repair
 check 'and under --timeline' ends_after_failure --timeline t.json
+check "a timeline goes by the user's name for it" names_the_timeline
 check '--repair waits for a transfer that the host would spoil' repairs_the_host
 check 'whole pages are guarded with no protection key' guards_without_keys
 check 'but a run that leaves part of a target unguarded is no success' \

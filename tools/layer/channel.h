@@ -22,6 +22,7 @@
 #define CHANNEL_FINDING "finding" /* a uint64_t count, then a JSON object */
 #define CHANNEL_NOTE "note"       /* a line of text */
 #define CHANNEL_FAILURE "failure" /* likewise; some of what was asked for is missing */
+#define CHANNEL_GAP "gap"         /* likewise; a check is missing, but the files are whole */
 #define CHANNEL_SUMMARY "summary" /* of a timeline that has been written */
 
 #endif

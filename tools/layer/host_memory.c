@@ -355,7 +355,7 @@ static void tell_if_unguarded(const struct watch *watch)
     has_told = true;
     const char *setting = getenv(CHANNEL_ACCEPT_UNGUARDED);
     bool is_accepted = setting && strcmp(setting, "1") == 0;
-    ot_channel_tell(is_accepted ? CHANNEL_NOTE : CHANNEL_FAILURE,
+    ot_channel_tell(is_accepted ? CHANNEL_NOTE : CHANNEL_GAP,
                     "the host's early use of a read's target was not fully checked: %s%s", reason,
                     is_accepted ? "" : "; set " CHANNEL_ACCEPT_UNGUARDED "=1 to accept that");
 }

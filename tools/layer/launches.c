@@ -223,7 +223,7 @@ static void tell_of_first_unanalysed(const struct kernel *kernel)
         return;
     has_told = true;
     if (ot_libclang_load())
-        ot_channel_tell(CHANNEL_FAILURE, "the program's kernels were not fully checked: %s",
+        ot_channel_tell(CHANNEL_GAP, "the program's kernels were not fully checked: %s",
                         ot_libclang_load());
     else
         ot_channel_tell(CHANNEL_NOTE,

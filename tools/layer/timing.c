@@ -2,6 +2,7 @@
 #include "command.h"
 
 #include "channel.h"
+#include "timeline/marks.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -72,9 +73,11 @@ static void write_timeline(void)
     ot_layer_lock();
     char *path = ot_output_path(ot_layer.timeline);
     FILE *stream = open_memstream(&summary, &bytes);
-    if (!path || !stream || !ot_timeline_write(timeline, path, stream))
+    if (!path || !stream || !ot_timeline_write(timeline, path, NULL))
         ot_channel_tell(CHANNEL_FAILURE, "cannot write '%s': %s", ot_layer.timeline,
                         strerror(errno));
+    else
+        ot_timeline_print_summary(timeline, stream);
     if (stream && fclose(stream) == 0)
         ot_channel_send(CHANNEL_SUMMARY, summary);
     ot_layer_unlock();
