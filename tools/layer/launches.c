@@ -240,6 +240,7 @@ void ot_find_launch_bytes(const struct launch *launch, struct launch_bytes *byte
         if (bytes->analysed && is_worth_observing(launch, &bytes->analysed->footprint))
             observe(launch, bytes);
     } else {
+        bytes->analysed = NULL;
         tell_of_first_unanalysed(launch->kernel);
     }
     const char *path = setting_once("OPTRACE_FOOTPRINT_LOG", &setting);
