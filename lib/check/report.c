@@ -2,21 +2,10 @@
 
 #include "check/printable.h"
 #include "core/diagnostic.h"
+#include "core/json_text.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-static int append(const char *bytes, size_t length, void *out)
-{
-    ot_text_append(out, bytes, length);
-    return 0;
-}
-
-void ot_text_add_json(struct text *out, json_t *value)
-{
-    out->failed |= !value || json_dump_callback(value, append, out, JSON_PRESERVE_ORDER) != 0;
-    json_decref(value);
-}
 
 /* Names come from the program, so no control character of theirs reaches the terminal. */
 static const char *add_line(struct text *out, const char *line)

@@ -20,8 +20,6 @@ void ot_report_json(const struct report *report, struct text *out);
 void ot_report_sarif(const struct report *report, const json_t *failures, struct text *out);
 void ot_report_release(struct report *report);
 
-/* Appends the value, and takes its reference. A null value fails the text. */
-void ot_text_add_json(struct text *out, json_t *value);
 /* In sarif.c. Null when memory has run out. */
 json_t *ot_sarif_result(const struct finding *finding);
 /* Without the current folder, if the file lies under it. */

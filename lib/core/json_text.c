@@ -21,3 +21,15 @@ json_t *ot_json_text(const char *text)
     ot_free(valid);
     return value;
 }
+
+static int append(const char *bytes, size_t length, void *out)
+{
+    ot_text_append(out, bytes, length);
+    return 0;
+}
+
+void ot_text_add_json(struct text *out, json_t *value)
+{
+    out->failed |= !value || json_dump_callback(value, append, out, JSON_PRESERVE_ORDER) != 0;
+    json_decref(value);
+}

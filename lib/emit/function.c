@@ -1,5 +1,6 @@
 /* Prints statements, and wraps them in a function. */
 #include "emit/emitter.h"
+#include "emit/types.h"
 
 #include <inttypes.h>
 

@@ -2,12 +2,10 @@
  * argument of each launch. */
 #include "emit/kernel.h"
 
+#include "emit/types.h"
 #include "plan/instance.h"
 
 #include <string.h>
-
-/* For the fault buffer and the struct's padding. */
-enum { FIXED_BYTES = 16 };
 
 /* Below this many sections, handing them to several threads costs a CPU more than it saves. */
 enum { FEWEST_SIDE_BY_SIDE = 96 };
@@ -18,15 +16,6 @@ static int argument_bytes(const struct parameter *argument)
 {
     return argument->kind == PARAMETER_BUFFER ? 8
                                               : (int)dtype_bytes(dtype_computed(argument->dtype));
-}
-
-int ot_body_parameter_bytes(const struct body *body)
-{
-    int bytes = FIXED_BYTES + 16 * (int)body->accesses.count;
-    for (uint32_t i = 0; i < body->values.count; i++)
-        if (body->values.items[i].kind == VALUE_SCALAR)
-            bytes += (int)dtype_bytes(body->values.items[i].type);
-    return bytes;
 }
 
 static bool same_argument(const struct parameter *a, const struct parameter *b)
@@ -93,7 +82,7 @@ bool ot_kernel_add_section(struct kernel_sections *sections, const struct sectio
     uint32_t twin = find_twin(sections, sections->list.count, section->name);
     sections->distinct += twin == NO_INDEX;
     if (sections->list.count == 0)
-        sections->parameter_bytes = FIXED_BYTES;
+        sections->parameter_bytes = FIXED_PARAMETER_BYTES;
     if (twin != NO_INDEX && !has_sizes_of(sections, twin, section))
         twin = NO_INDEX;
     if (!add_border(sections, section))
@@ -120,7 +109,8 @@ uint32_t ot_list_capacity(const struct target *target, const struct section *sec
     int bytes = sizeof(int32_t);
     for (uint32_t i = 0; i < section->parameters.count; i++)
         bytes += argument_bytes(&section->parameters.items[i]);
-    return (uint32_t)min_i64((target->parameter_bytes - FIXED_BYTES) / bytes, MAX_LIST_SECTIONS);
+    return (uint32_t)min_i64((target->parameter_bytes - FIXED_PARAMETER_BYTES) / bytes,
+                             MAX_LIST_SECTIONS);
 }
 
 bool ot_kernel_pad_list(const struct target *target, struct kernel_sections *sections)

@@ -4,8 +4,6 @@
 
 #include "emit/section.h"
 
-/* At least what a body's kernel needs for arguments. Sizes can always be literals instead. */
-int ot_body_parameter_bytes(const struct body *body);
 enum { PRODUCT_PARAMETER_BYTES = 32 };
 
 /* The sections of one kernel, with their arguments merged. Empty when zeroed. */

@@ -1,5 +1,6 @@
 /* Prints the calls of routines, and includes the snippets that each needs. */
 #include "emit/emitter.h"
+#include "emit/types.h"
 
 /* A snippet has the routine's type, and unless it says otherwise the routine's lanes. */
 static const struct need {

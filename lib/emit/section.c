@@ -8,6 +8,15 @@
 
 #include <string.h>
 
+int ot_body_parameter_bytes(const struct body *body)
+{
+    int bytes = FIXED_PARAMETER_BYTES + 16 * (int)body->accesses.count;
+    for (uint32_t i = 0; i < body->values.count; i++)
+        if (body->values.items[i].kind == VALUE_SCALAR)
+            bytes += (int)dtype_bytes(body->values.items[i].type);
+    return bytes;
+}
+
 static bool tidy(struct loops *loops, const char *step)
 {
     return ot_remove_dead_instructions(loops) &&

@@ -34,9 +34,13 @@ void ot_section_release(struct section *section);
 bool ot_emit_function(const struct target *target, const struct loops *loops,
                       struct section *section);
 
-const char *ot_kernel_type_name(optrace_dtype type);
-const char *ot_parameter_type_name(const struct parameter *parameter);
 /* The prefix, and a hash of the text. */
 void ot_name_by_hash(char name[KERNEL_NAME_BYTES], char prefix, const char *text, size_t length);
+
+/* For the fault buffer and the struct's padding. */
+enum { FIXED_PARAMETER_BYTES = 16 };
+
+/* At least what a body's kernel needs for arguments. Sizes can always be literals instead. */
+int ot_body_parameter_bytes(const struct body *body);
 
 #endif
