@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-static const unsigned shapes[MOST_ENTRANTS] = {0,          LOOP_NARROW, LOOP_ROWS, LOOP_COLUMNS,
-                                               LOOP_LARGE, LOOP_CACHED};
+static const unsigned shapes[MAX_CANDIDATES] = {0,          LOOP_NARROW, LOOP_ROWS, LOOP_COLUMNS,
+                                                LOOP_LARGE, LOOP_CACHED};
 
 /* As far as any view of it reaches. */
 static int64_t bytes_of(const struct graph *graph, uint32_t storage)
@@ -24,7 +24,7 @@ static int64_t bytes_of(const struct graph *graph, uint32_t storage)
     return elements * dtype_bytes(graph->storages.items[storage].dtype);
 }
 
-/* Turns a storage's number into its buffer's. */
+/* Replaces a storage's number by its buffer's. */
 static bool find_buffer(const struct graph *graph, struct plan *plan, uint32_t *number)
 {
     struct plan_buffer wanted = {.storage = *number, .bytes = bytes_of(graph, *number)};
@@ -48,12 +48,12 @@ static void apply_patches(const struct graph *graph, struct plan_launch *launch)
     launch->patches.count = 0;
 }
 
-static bool enter(const struct graph *graph, const struct target *target,
-                  const struct section *section, struct contest *contest)
+static bool add_candidate(const struct graph *graph, const struct target *target,
+                          const struct section *section, struct tuning *tuning)
 {
-    struct plan *plan = contest->plan;
+    struct plan *plan = tuning->plan;
     uint32_t number = plan->launches.count;
-    struct plan_step step = {.kind = STEP_LAUNCH, .stream = contest->stream, .subject = number};
+    struct plan_step step = {.kind = STEP_LAUNCH, .stream = tuning->stream, .subject = number};
     if (!ARRAY_PUSH(plan->launches,
                     (struct plan_launch){.kernel = number, .indexing_call = NO_INDEX}) ||
         !ARRAY_PUSH(plan->kernels, (struct plan_kernel){0}) || !ARRAY_PUSH(plan->steps, step))
@@ -71,14 +71,14 @@ static bool enter(const struct graph *graph, const struct target *target,
     return ok;
 }
 
-/* Work whose entrants are the same, and whose size is within a factor of two, shares a name. */
-static bool name_contest(struct contest *contest, int64_t elements)
+/* Work whose candidates are the same, and whose size is within a factor of two, shares a name. */
+static bool name_tuning(struct tuning *tuning, int64_t elements)
 {
     struct text text = {0};
     ot_text_printf(&text, "%d", __builtin_clzll((uint64_t)elements));
-    for (uint32_t i = 0; i < contest->plan->kernels.count; i++)
-        ot_text_add(&text, contest->plan->kernels.items[i].name);
-    ot_name_by_hash(contest->name, 't', ot_text_string(&text), text.bytes.count);
+    for (uint32_t i = 0; i < tuning->plan->kernels.count; i++)
+        ot_text_add(&text, tuning->plan->kernels.items[i].name);
+    ot_name_by_hash(tuning->name, 't', ot_text_string(&text), text.bytes.count);
     bool ok = !text.failed;
     ot_text_release(&text);
     return ok;
@@ -96,32 +96,32 @@ static bool tune_group(const struct compilation *compilation, struct group *grou
 {
     const struct graph *graph = &compilation->graph;
     const struct node *node = group_node(compilation, group);
-    struct contest contest = {.stream = node->stream,
-                              .plan = ot_alloc_zeroed(1, sizeof(struct plan))};
+    struct tuning tuning = {.stream = node->stream,
+                            .plan = ot_alloc_zeroed(1, sizeof(struct plan))};
     struct section sections[COUNT_OF(shapes)] = {0};
-    uint32_t count = 0, winner = 0;
-    bool ok = contest.plan;
+    uint32_t count = 0, best = 0;
+    bool ok = tuning.plan;
     for (size_t i = 0; ok && i < COUNT_OF(shapes); i++) {
         struct target target = *target_of(compilation, node);
         target.shape |= shapes[i];
         ok = ot_generate_section(&target, graph, &group->body, group->product, &sections[count]);
         if (ok && is_new(sections, count)) {
-            ok = enter(graph, &target, &sections[count++], &contest);
+            ok = add_candidate(graph, &target, &sections[count++], &tuning);
         } else {
             ot_section_release(&sections[count]);
             sections[count] = (struct section){0};
         }
     }
-    ok = ok && (count == 1 || (name_contest(&contest, size_actual(group->body.elements)) &&
-                               compilation->tuner->decide(compilation->tuner, &contest, &winner)));
+    ok = ok && (count == 1 || (name_tuning(&tuning, size_actual(group->body.elements)) &&
+                               compilation->tuner->decide(compilation->tuner, &tuning, &best)));
     if (ok) {
-        struct section loser = group->section;
-        group->section = sections[winner];
-        sections[winner] = loser;
+        struct section former = group->section;
+        group->section = sections[best];
+        sections[best] = former;
     }
     while (count)
         ot_section_release(&sections[--count]);
-    ot_plan_free(contest.plan);
+    ot_plan_free(tuning.plan);
     return ok;
 }
 

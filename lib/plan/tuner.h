@@ -4,20 +4,20 @@
 
 #include "plan/plan.h"
 
-enum { MOST_ENTRANTS = 6 };
+enum { MAX_CANDIDATES = 6 };
 
 /* Several ways to do one piece of work. They can run on any data, so they get buffers of their own.
  */
-struct contest {
+struct tuning {
     char name[KERNEL_NAME_BYTES]; /* the same for work that is much the same */
     uint32_t stream;              /* whose device it is for */
     struct plan
-        *plan; /* its launches are the entrants, with no patches; the first is the default */
+        *plan; /* its launches are the candidates, with no patches; the first is the default */
 };
 
 struct tuner {
-    /* Gives the number of the launch that wins. */
-    bool (*decide)(const struct tuner *tuner, const struct contest *contest, uint32_t *winner);
+    /* Gives the number of the launch to keep. */
+    bool (*decide)(const struct tuner *tuner, const struct tuning *tuning, uint32_t *best);
 };
 
 #endif

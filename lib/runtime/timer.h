@@ -1,4 +1,4 @@
-/* The tuner of OPTRACE_TUNE=1. It times a contest's entrants on the device, and keeps the winner's
+/* The tuner of OPTRACE_TUNE=1. It times the candidates on the device, and keeps the best one's
  * number in the disk cache. */
 #ifndef OT_RUNTIME_TIMER_H
 #define OT_RUNTIME_TIMER_H
