@@ -3,8 +3,8 @@
 #include "core/arithmetic.h"
 #include "core/diagnostic.h"
 #include "core/hash_table.h"
+#include "emit/user_source.h"
 #include "footprint/footprint.h"
-#include "kernel/user_source.h"
 #include "order/region.h"
 #include "runtime/disk_cache.h"
 

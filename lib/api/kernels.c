@@ -3,6 +3,7 @@
 
 #include "api/call.h"
 #include "core/patience.h"
+#include "emit/user_kernel.h"
 #include "runtime/call.h"
 
 /* Takes the caller's reference, after a failure too. The kernel may be null. */

@@ -48,8 +48,6 @@ struct launch_constants {
     } empties[MOST_KERNEL_PARAMETERS]; /* the constants end after the last */
 };
 
-/* Checks a source against the signature, and reads the files that it includes. */
-bool ot_kernel_add_source(struct user_kernel *kernel, enum dialect_id dialect, const char *source);
 /* The caller holds the one reference. With a null signature, the caller fills that in. */
 struct user_kernel *ot_kernel_new(const char *signature);
 

@@ -3,8 +3,8 @@
 #include "core/arithmetic.h"
 #include "core/diagnostic.h"
 #include "core/hash_table.h"
-#include "kernel/cuda_source.h"
-#include "kernel/user_source.h"
+#include "emit/user_cuda.h"
+#include "emit/user_source.h"
 #include "plan/instance.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "runtime/user_program.h"
 
-#include "kernel/user_source.h"
+#include "emit/user_source.h"
 
 #include <stdio.h>
 #include <string.h>

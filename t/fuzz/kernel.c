@@ -1,8 +1,8 @@
 /* Any bytes as a kernel's signature, which is their first line, and its source. */
 #include "fuzz/target.h"
 
+#include "emit/user_source.h"
 #include "kernel/pointer_writes.h"
-#include "kernel/user_source.h"
 
 #include <string.h>
 
@@ -17,7 +17,8 @@ static size_t count_lines(const char *text)
 static void rewrite(struct user_kernel *kernel, enum dialect_id dialect, const char *source)
 {
     struct text out = {0};
-    if (ot_user_source(kernel, &(struct source_variant){dialect, "k", 1, dialect == DIALECT_OPENCL}, &out))
+    if (ot_user_source(kernel, &(struct source_variant){dialect, "k", 1, dialect == DIALECT_OPENCL},
+                       &out))
         require(count_lines(strstr(ot_text_string(&out), "\n#line 1 ") + 1) ==
                     count_lines(source) + 2,
                 "every line keeps its number");

@@ -1,6 +1,6 @@
 /* What a user's kernel needs around it in CUDA C: headers, launch bounds and shared memory. */
-#ifndef OT_KERNEL_CUDA_SOURCE_H
-#define OT_KERNEL_CUDA_SOURCE_H
+#ifndef OT_EMIT_USER_CUDA_H
+#define OT_EMIT_USER_CUDA_H
 
 #include "core/text.h"
 #include "kernel/signature.h"

@@ -1,4 +1,4 @@
-#include "kernel/user_source.h"
+#include "emit/user_source.h"
 
 #include "kernel/token.h"
 

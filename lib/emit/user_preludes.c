@@ -1,4 +1,4 @@
-#include "kernel/preludes.h"
+#include "emit/user_preludes.h"
 
 const char ot_portable_prelude[] =
     "typedef unsigned char uchar;\n"

@@ -1,6 +1,6 @@
 /* Makes a user's kernel one that launches as ours do: its buffers, then one struct of values. */
-#ifndef OT_KERNEL_USER_SOURCE_H
-#define OT_KERNEL_USER_SOURCE_H
+#ifndef OT_EMIT_USER_SOURCE_H
+#define OT_EMIT_USER_SOURCE_H
 
 #include "core/text.h"
 #include "kernel/definition.h"
@@ -13,7 +13,7 @@ enum { USER_VALUE_BYTES = 8 };
 struct source_variant {
     enum dialect_id dialect;
     const char *name;
-    uint64_t dense; /* a bit for each parameter whose last stride is 1 */
+    uint64_t dense;     /* a bit for each parameter whose last stride is 1 */
     bool watches_loops; /* for a target that limits_loops */
 };
 
@@ -28,8 +28,8 @@ bool ot_choose_made_const(struct user_kernel *kernel, enum dialect_id dialect);
  */
 void ot_print_const_macros(uint64_t made_const, uint64_t chosen, struct text *out);
 
-/* In portable.c. Changes the keywords of OpenCL C to those of CUDA C, and keeps every line in its
- * place. Null when memory has run out. */
+/* In user_portable.c. Changes the keywords of OpenCL C to those of CUDA C, and keeps every line in
+ * its place. Null when memory has run out. */
 char *ot_portable_to_cuda(const char *source);
 
 #endif

@@ -1,4 +1,4 @@
-#include "kernel/cuda_source.h"
+#include "emit/user_cuda.h"
 
 #include "core/arithmetic.h"
 #include "kernel/token.h"

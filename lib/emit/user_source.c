@@ -6,11 +6,11 @@
  *
  * So a view may start anywhere, and every line keeps its number. A kernel of ours that called the
  * user's would not do, because OpenCL leaves the local variables of a called kernel undefined. */
-#include "kernel/user_source.h"
+#include "emit/user_source.h"
 
 #include "core/diagnostic.h"
-#include "kernel/cuda_source.h"
-#include "kernel/preludes.h"
+#include "emit/user_cuda.h"
+#include "emit/user_preludes.h"
 #include "kernel/token.h"
 
 #include <inttypes.h>
