@@ -37,7 +37,7 @@ void ot_emit_use(struct emitter *emitter, struct snippet_use use);
 
 /* In expression.c. The value of an instruction, or of lane `l` of an array. */
 void ot_emit_expression(struct emitter *emitter, loop_ref at);
-/* In routines.c. A stage's array comes before its operands. */
+/* A stage's array comes before its operands. */
 void ot_emit_routine(struct emitter *emitter, loop_ref at);
 
 #endif
