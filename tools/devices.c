@@ -3,7 +3,7 @@
 
 #include "core/backend.h"
 #include "core/settings.h"
-#include "runtime/runtime.h"
+#include "device/choice.h"
 
 #include <stdio.h>
 

@@ -6,14 +6,12 @@
 #ifndef OT_RUNTIME_RUNTIME_H
 #define OT_RUNTIME_RUNTIME_H
 
-#include "core/backend.h"
 #include "core/diagnostic.h"
+#include "device/choice.h"
 #include "runtime/block_cache.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
-
-enum { MOST_DEVICES = 256, DEVICE_ID_BYTES = 32 };
 
 struct runtime {
     struct device *_Atomic device; /* null until it is opened */
@@ -35,13 +33,6 @@ extern struct runtime ot_default_runtime;
 
 extern atomic_uint ot_runtime_count;
 
-struct device_choice {
-    const struct backend *backend;
-    int ordinal, merit;
-};
-
-/* Finds the default device. The choice starts zeroed. */
-bool ot_choose_device(struct device_choice *best);
 /* Takes an id, or a back end's name for its best device. It opens nothing. Unless `must_exist`,
  * an id that names no device of this machine gives a runtime too, which fails to open. */
 struct runtime *ot_find_runtime(const char *id, bool must_exist);

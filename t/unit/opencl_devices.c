@@ -1,7 +1,8 @@
 /* Which OpenCL device is the default, which are refused, and how programs are built, on made-up
  * devices. The functions here take the place of the loader's. */
 #include "../../backends/opencl/opencl.h"
-#include "runtime/runtime.h"
+#include "core/diagnostic.h"
+#include "device/choice.h"
 #include "support/tap.h"
 
 #include <stdlib.h>
