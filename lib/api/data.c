@@ -2,6 +2,7 @@
 #include "api/call.h"
 
 #include "api/shared.h"
+#include "runtime/read.h"
 #include "runtime/shutdown.h"
 #include "runtime/synchronize.h"
 #include "trace/elementwise.h"

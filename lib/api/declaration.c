@@ -1,12 +1,12 @@
 #include "api/declaration.h"
 
+#include "cache/disk_cache.h"
 #include "core/arithmetic.h"
 #include "core/diagnostic.h"
 #include "core/hash_table.h"
 #include "emit/user_source.h"
 #include "footprint/footprint.h"
 #include "order/region.h"
-#include "runtime/disk_cache.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,8 +3,9 @@
 
 #include "api/call.h"
 #include "api/launch.h"
-#include "runtime/host_call.h"
+#include "callback/host_call.h"
 #include "runtime/host_pool.h"
+#include "runtime/read.h"
 #include "runtime/synchronize.h"
 
 #include <string.h>

@@ -2,9 +2,9 @@
 #include "api/launch.h"
 
 #include "api/call.h"
+#include "callback/native_call.h"
 #include "core/patience.h"
 #include "emit/user_kernel.h"
-#include "runtime/call.h"
 
 /* Takes the caller's reference, after a failure too. The kernel may be null. */
 static optrace_kernel kernel_handle(struct user_kernel *kernel)

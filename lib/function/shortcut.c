@@ -1,5 +1,6 @@
 #include "function/shortcut.h"
 
+#include "cache/kernel_cache.h"
 #include "core/counter.h"
 #include "trace/sym.h"
 

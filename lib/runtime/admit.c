@@ -1,7 +1,7 @@
 /* Lets a plan in: locks what it uses, finds it memory, checks it, and puts it in the order. */
+#include "runtime/drain.h"
 #include "runtime/lane_reuse.h"
 #include "runtime/shared_memory.h"
-#include "runtime/synchronize.h"
 #include "runtime/workspace.h"
 
 /* A block for which a device had no room, or for which the host must first wait. */

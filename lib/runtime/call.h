@@ -1,4 +1,4 @@
-/* Runs the steps of a plan that call the user's functions. */
+/* Binds the arguments of a step that is a call, and hands them to its kernel's `run`. */
 #ifndef OT_RUNTIME_CALL_H
 #define OT_RUNTIME_CALL_H
 
@@ -24,13 +24,5 @@ struct bound_call {
 
 bool ot_run_call(const struct plan *plan, const struct plan_step *step,
                  const struct bindings *bindings);
-
-/* As a callback sees it, but for `data` and `offset`. It points into the geometry. */
-optrace_argument ot_public_argument(const struct bound_argument *argument);
-/* Calls the kernel's callback, and fails if that does. Meanwhile public calls do nothing.
- * It fills in the invocation's count, user and reason. */
-bool ot_call_back(const struct user_kernel *kernel, optrace_invocation invocation);
-
-bool ot_run_native_call(const struct bound_call *call);
 
 #endif

@@ -1,6 +1,7 @@
 /* The race checker at the border between a plan and all that ran before it. */
 #include "check/races.h"
 #include "runtime/lane_reuse.h"
+#include "runtime/lane_wait.h"
 #include "runtime/workspace.h"
 
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "runtime/flow.h"
 
 #include "kernel/definition.h"
+#include "runtime/drain.h"
 #include "runtime/fault.h"
-#include "runtime/synchronize.h"
 #include "runtime/workspace.h"
 
 #include <stdlib.h>
@@ -200,15 +200,6 @@ void ot_end_flow(const struct plan *plan, const struct bindings *bindings, bool 
     for (uint32_t i = 0; all_is_queued && i < plan->flow.watched.count; i++)
         if (plan->flow.watched.items[i].kind == WATCHED_INDEXING)
             ot_poll_faults(lane_of(bindings, plan->flow.watched.items[i].stream));
-}
-
-void ot_flow_run_release(struct flow_run *run)
-{
-    ARRAY_RELEASE(run->watched);
-    ARRAY_RELEASE(run->values);
-    ARRAY_RELEASE(run->temporaries);
-    ARRAY_RELEASE(run->replaced.taints);
-    ARRAY_RELEASE(run->replaced_in);
 }
 
 static int compare_calls(const void *call, const void *op)

@@ -38,7 +38,6 @@ void ot_end_flow(const struct plan *plan, const struct bindings *bindings, bool 
 /* For a run whose steps are queued up to `failed_step`. Taints what they leave half written. */
 void ot_taint_unfinished(const struct plan *plan, const struct bindings *bindings,
                          uint32_t failed_step);
-void ot_flow_run_release(struct flow_run *run);
 
 /* Null if the call is not watched. */
 struct watched_run *ot_watched_call(const struct plan *plan, uint32_t call);

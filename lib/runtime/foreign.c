@@ -81,24 +81,6 @@ void *ot_share_queue(struct stream *stream)
     return lane ? share(lane, NULL) : NULL;
 }
 
-void ot_unshare_lane(struct lane *lane)
-{
-    lane_lock(lane);
-    lane->runtime->backend->queue_unshare(lane->queue);
-    lane_unlock(lane);
-    /* In one step, so that a thread which wraps the queue again finds either its stream or its
-     * lane. */
-    pthread_mutex_lock(&ot_lane_table_lock);
-    for (uint32_t i = 0; i < ot_lane_count; i++)
-        if (ot_lanes[i]->runtime == lane->runtime &&
-            ot_lanes[i]->former_queue == lane->shared_queue)
-            ot_lanes[i]->former_queue = NULL;
-    lane->former_queue = lane->shared_queue;
-    lane->shared_queue = NULL;
-    lane->stream = NULL;
-    pthread_mutex_unlock(&ot_lane_table_lock);
-}
-
 static bool try_to_retain(struct stream *stream)
 {
     return stream == &ot_main_stream || retain_unless_released(&stream->references);

@@ -14,7 +14,5 @@ struct event *ot_wrap_event(struct runtime *runtime, void *native);
 
 /* Gives the driver's queue. The program may use it until the stream is freed. */
 void *ot_share_queue(struct stream *stream);
-/* Frees the shared lane of a stream that is being freed. */
-void ot_unshare_lane(struct lane *lane);
 
 #endif

@@ -1,9 +1,7 @@
 #include "runtime/lane.h"
 
-#include "runtime/bridge.h"
-#include "runtime/lane_reuse.h"
-#include "runtime/profile.h"
-#include "runtime/workspace.h"
+#include "core/index_map.h"
+#include "runtime/stream.h"
 
 #include <string.h>
 
@@ -11,8 +9,7 @@ struct lane *ot_lanes[MOST_LANES];
 atomic_uint ot_lane_count;
 pthread_mutex_t ot_lane_table_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* Changes after any lane's `seen` has. */
-static _Atomic uint64_t seen_version = 1;
+_Atomic uint64_t ot_seen_version = 1;
 
 static void make_lock(pthread_mutex_t *lock)
 {
@@ -23,7 +20,7 @@ static void make_lock(pthread_mutex_t *lock)
     pthread_mutexattr_destroy(&attributes);
 }
 
-static struct lane *add_lane(struct runtime *runtime, int priority)
+struct lane *ot_lane_add(struct runtime *runtime, int priority)
 {
     uint32_t index = ot_lane_count;
     if (index == MOST_LANES) {
@@ -54,23 +51,8 @@ static struct lane *add_lane(struct runtime *runtime, int priority)
     ot_cache_add_pool(&runtime->device_cache, &lane->pool, runtime);
     ot_lanes[index] = lane;
     ot_lane_count++;
-    seen_version++;
+    ot_seen_version++;
     return lane;
-}
-
-struct lane *ot_lane_take(struct stream *stream, const struct vclock *awaited)
-{
-    pthread_mutex_lock(&ot_lane_table_lock);
-    struct lane *lane = stream->lane ? NULL : ot_find_free_lane(stream, awaited);
-    if (!lane && !stream->lane && !ot_failed())
-        lane = add_lane(stream->runtime, stream->priority);
-    if (lane && !stream->lane && !ot_failed()) {
-        lane->stream = stream;
-        stream->lane = lane;
-    }
-    lane = stream->lane;
-    pthread_mutex_unlock(&ot_lane_table_lock);
-    return ot_failed() ? NULL : lane;
 }
 
 bool ot_lane_stream_name(const struct lane *lane, uint32_t number, char name[STREAM_NAME_BYTES])
@@ -83,43 +65,29 @@ bool ot_lane_stream_name(const struct lane *lane, uint32_t number, char name[STR
     return found;
 }
 
-bool ot_lane_wait(struct lane *lane, struct runtime *source, struct backend_fence *fence)
-{
-    if (source == lane->runtime)
-        return source->backend->wait(lane->queue, fence);
-    return are_peers(source, lane->runtime) ? source->backend->wait_across(lane->queue, fence)
-                                            : ot_bridge_wait(lane, source, fence);
-}
-
-bool ot_lane_queue_after(struct lane *lane, struct lane *other, call_site site)
-{
-    if (ot_profiling)
-        ot_profile_wait(lane, ot_profile_end_of(other), site);
-    const struct backend *backend = other->runtime->backend;
-    struct backend_fence *fence = backend->record(other->queue, false);
-    if (!fence)
-        return false;
-    bool ok = ot_lane_wait(lane, other->runtime, fence);
-    backend->fence_release(fence);
-    return ok;
-}
-
 void ot_note_seen(const struct vclock *clock)
 {
     for (uint32_t i = 0; i < clock->ticks.count; i++) {
         atomic_raise(&ot_lanes[i]->finished, (int64_t)clock->ticks.items[i]);
         atomic_raise(&ot_lanes[i]->seen, (int64_t)clock->ticks.items[i]);
     }
-    seen_version++;
+    ot_seen_version++;
 }
 
-const struct vclock *ot_seen(void)
+void ot_unshare_lane(struct lane *lane)
 {
-    uint64_t version = seen_version;
-    if (ot_workspace.seen_version != version)
-        for (uint32_t i = ot_lane_count; i-- > 0;)
-            if (!ot_vclock_raise(&ot_workspace.seen, i, (uint64_t)ot_lanes[i]->seen))
-                return NULL;
-    ot_workspace.seen_version = version;
-    return &ot_workspace.seen;
+    lane_lock(lane);
+    lane->runtime->backend->queue_unshare(lane->queue);
+    lane_unlock(lane);
+    /* In one step, so that a thread which wraps the queue again finds either its stream or its
+     * lane. */
+    pthread_mutex_lock(&ot_lane_table_lock);
+    for (uint32_t i = 0; i < ot_lane_count; i++)
+        if (ot_lanes[i]->runtime == lane->runtime &&
+            ot_lanes[i]->former_queue == lane->shared_queue)
+            ot_lanes[i]->former_queue = NULL;
+    lane->former_queue = lane->shared_queue;
+    lane->shared_queue = NULL;
+    lane->stream = NULL;
+    pthread_mutex_unlock(&ot_lane_table_lock);
 }

@@ -59,10 +59,13 @@ extern struct lane *ot_lanes[MOST_LANES];
 extern atomic_uint ot_lane_count;
 /* Guards which stream has which lane, and the streams' names. */
 extern pthread_mutex_t ot_lane_table_lock;
+/* Changes after any lane's `seen` has. */
+extern _Atomic uint64_t ot_seen_version;
 
-/* Gives the stream's lane. Its device is open. `awaited` is what it is about to wait for, or null.
- */
-struct lane *ot_lane_take(struct stream *stream, const struct vclock *awaited);
+/* Makes a free lane. It is called with ot_lane_table_lock, and the device is open. */
+struct lane *ot_lane_add(struct runtime *runtime, int priority);
+/* Frees the shared lane of a stream that is being freed. */
+void ot_unshare_lane(struct lane *lane);
 /* The name of the stream that has the lane, if that is its number or the number is NO_INDEX. */
 bool ot_lane_stream_name(const struct lane *lane, uint32_t number, char name[STREAM_NAME_BYTES]);
 /* Whether the device is known to have finished a tick. With `poll`, it is asked, unless another
@@ -76,8 +79,6 @@ bool ot_lane_await_patiently(struct lane *lane, uint64_t tick, struct patience p
 
 /* Notes that the process has seen all this finish. */
 void ot_note_seen(const struct vclock *clock);
-/* The thread's copy of all that the process has seen finish, brought up to date; or null. */
-const struct vclock *ot_seen(void);
 
 /* A thread may lock a lane that it already has. */
 static inline void lane_lock(struct lane *lane)
@@ -97,10 +98,6 @@ static inline void lane_unlock(struct lane *lane)
 
 /* The rest is called with the lanes locked. */
 
-/* Makes the device run the lane's later work after a fence of any device. It changes no clock. */
-bool ot_lane_wait(struct lane *lane, struct runtime *source, struct backend_fence *fence);
-/* The same, after all of `other`'s work. */
-bool ot_lane_queue_after(struct lane *lane, struct lane *other, call_site site);
 /* In shake.c. Perhaps holds the lane back for a moment. */
 bool ot_shake(struct lane *lane);
 

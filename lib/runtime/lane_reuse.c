@@ -158,7 +158,9 @@ static void forget_waits(struct lane *lane)
     lane->former_queue = NULL;
 }
 
-struct lane *ot_find_free_lane(const struct stream *stream, const struct vclock *awaited)
+/* Called with ot_lane_table_lock, which it may drop for a while. Null if a new lane is the better
+ * choice. */
+static struct lane *find_free_lane(const struct stream *stream, const struct vclock *awaited)
 {
     static uint32_t since_search;
     since_search++;
@@ -181,6 +183,21 @@ struct lane *ot_find_free_lane(const struct stream *stream, const struct vclock 
         forget_waits(lane);
     lane_unlock(lane);
     return ok ? lane : NULL;
+}
+
+struct lane *ot_lane_take(struct stream *stream, const struct vclock *awaited)
+{
+    pthread_mutex_lock(&ot_lane_table_lock);
+    struct lane *lane = stream->lane ? NULL : find_free_lane(stream, awaited);
+    if (!lane && !stream->lane && !ot_failed())
+        lane = ot_lane_add(stream->runtime, stream->priority);
+    if (lane && !stream->lane && !ot_failed()) {
+        lane->stream = stream;
+        stream->lane = lane;
+    }
+    lane = stream->lane;
+    pthread_mutex_unlock(&ot_lane_table_lock);
+    return ot_failed() ? NULL : lane;
 }
 
 /* Copies a clock that comes before the wait at `wait`, whatever the plan does until then. */

@@ -11,9 +11,6 @@
 /* The lanes before this are reused only when idle, so a program with few streams pays nothing. */
 enum { FIRST_WATCHED_LANE = 64 };
 
-/* Called with ot_lane_table_lock, which it may drop for a while. `awaited` is what the stream is
- * about to wait for, or null. Null if a new lane is the better choice. */
-struct lane *ot_find_free_lane(const struct stream *stream, const struct vclock *awaited);
 /* Gives a lane to each new stream of the plan that starts with a wait. */
 bool ot_take_lanes_after_waits(const struct plan *plan, const struct bindings *bindings);
 

@@ -3,6 +3,7 @@
 #include "check/races.h"
 #include "runtime/flow.h"
 #include "runtime/synchronize.h"
+#include "runtime/workspace.h"
 
 #include <stdio.h>
 

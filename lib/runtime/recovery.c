@@ -1,7 +1,7 @@
 #include "runtime/recovery.h"
 
 #include "runtime/allocator.h"
-#include "runtime/synchronize.h"
+#include "runtime/drain.h"
 
 #include <inttypes.h>
 

@@ -2,6 +2,8 @@
 
 #include "plan/spans.h"
 #include "runtime/flow.h"
+#include "runtime/lane_wait.h"
+#include "runtime/steps.h"
 
 /* Launches of one graph run one after another, so each home lane gets its own. */
 enum { GRAPHS_PER_SPAN = 8 };

@@ -27,14 +27,17 @@ static inline struct lane *lane_of(const struct bindings *bindings, uint32_t str
     return bindings->streams.items[stream]->lane;
 }
 
+/* For a loaded plan. The kernel cache's entry starts with the kernel. */
+static inline struct backend_kernel *built_kernel(const struct plan_launch *launch)
+{
+    return *(struct backend_kernel * _Atomic *)launch->loaded;
+}
+
 static inline struct plan *plan_retain(struct plan *plan)
 {
     atomic_fetch_add_explicit(&plan->references, 1, memory_order_relaxed);
     return plan;
 }
-
-/* In kernel_cache.c. */
-void ot_plan_release(struct plan *plan);
 
 /* Checks a loaded plan for races, runs it, and reports them. It takes the locks that it needs.
  * The bound streams are distinct, and so are the events. */
@@ -46,12 +49,6 @@ bool ot_run_bound(const struct plan *plan, struct bindings *bindings);
 bool ot_begin_run(const struct plan *plan, const struct bindings *bindings,
                   struct race_list *races);
 void ot_end_run(const struct plan *plan, const struct bindings *bindings, bool all_is_queued);
-
-/* Parts of the run in progress, for replay.c. A bound launch is valid until the next one. */
-bool ot_run_steps(const struct plan *plan, uint32_t first, uint32_t end, struct bindings *bindings);
-bool ot_bind_launch(const struct plan *plan, const struct plan_step *step,
-                    const struct bindings *bindings, struct launch *bound);
-bool ot_run_record(struct event *event, struct lane *lane);
 
 /* In check.c. Compares the plan's accesses with earlier work, and queues the waits that repair
  * races. It leaves no mark of the plan itself, so a refusal loses nothing. It may also give false

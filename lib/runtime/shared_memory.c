@@ -3,8 +3,8 @@
 #include "core/arithmetic.h"
 #include "core/hash_table.h"
 #include "runtime/bridge.h"
+#include "runtime/drain.h"
 #include "runtime/flow.h"
-#include "runtime/synchronize.h"
 
 #include <search.h>
 
@@ -418,7 +418,7 @@ static void tell_owners_after_uses(struct alias *alias, struct storage *root)
         tell_owners(alias, 0);
 }
 
-void ot_end_alias(struct storage *storage)
+static void end_alias(struct storage *storage)
 {
     struct alias *alias = storage->alias;
     struct allocation *allocation = alias->allocation;
@@ -432,4 +432,15 @@ void ot_end_alias(struct storage *storage)
         remove_allocation(allocation);
     pthread_mutex_unlock(&lock);
     tell_owners_after_uses(alias, storage_root(storage));
+}
+
+void ot_shared_storage_destroy(struct storage *storage)
+{
+    ot_storage_end_uses(storage);
+    end_alias(storage);
+    if (storage->root) {
+        storage->block = NULL; /* it is the root's */
+        ot_storage_release(storage->root);
+    }
+    ot_storage_destroy(storage);
 }

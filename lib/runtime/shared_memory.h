@@ -29,8 +29,6 @@ struct storage *ot_wrap_memory(const struct wrap_request *request, int64_t *offs
 bool ot_share_storage(struct storage *storage, optrace_dtype dtype);
 /* A bit for each memory_use. */
 unsigned ot_forbidden_uses(const struct storage *storage);
-/* For a storage with an alias, whose last reference has gone. */
-void ot_end_alias(struct storage *storage);
 
 /* In block_limits.c. Set for good once any block has a limit on its use. */
 extern atomic_bool ot_blocks_have_limits;

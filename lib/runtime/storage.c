@@ -1,9 +1,8 @@
 #include "runtime/storage.h"
 
+#include "runtime/drain.h"
 #include "runtime/flow.h"
 #include "runtime/lane_reuse.h"
-#include "runtime/shared_memory.h"
-#include "runtime/synchronize.h"
 
 _Static_assert(sizeof(struct storage) <= RECYCLED_BYTES, "a storage fits in a recycled block");
 
@@ -22,6 +21,17 @@ static void note_unseen_uses(struct storage *storage)
         if (!is_noted)
             ot_drain_lane(lane);
     }
+    storage->unseen_users.count = 0;
+}
+
+inline void ot_storage_end_uses(struct storage *storage)
+{
+    if (storage->block->watched_storage == storage)
+        ot_unwatch_history(storage->block);
+    if (storage->taints)
+        ot_forget_taints(storage);
+    if (storage->unseen_users.count)
+        note_unseen_uses(storage);
 }
 
 static void give_block_back(struct storage *storage)
@@ -45,17 +55,8 @@ static void give_block_back(struct storage *storage)
 void ot_storage_destroy(struct storage *storage)
 {
     if (storage->block) {
-        if (storage->block->watched_storage == storage)
-            ot_unwatch_history(storage->block);
-        if (storage->taints)
-            ot_forget_taints(storage);
-        note_unseen_uses(storage);
-        if (storage->alias)
-            ot_end_alias(storage);
-        if (storage->root)
-            ot_storage_release(storage->root);
-        else
-            give_block_back(storage);
+        ot_storage_end_uses(storage);
+        give_block_back(storage);
     }
     if (storage->history)
         ot_history_free(storage->history);

@@ -43,8 +43,13 @@ struct storage {
     ARRAY(struct lane *) unseen_users;
 };
 
-/* For one that has no references left. */
+/* These are for one that has no references left. */
+/* Leaves all its uses noted on its block, and nothing else that refers to it. */
+void ot_storage_end_uses(struct storage *storage);
 void ot_storage_destroy(struct storage *storage);
+/* In shared_memory.c, for one that has an alias. */
+void ot_shared_storage_destroy(struct storage *storage);
+
 bool ot_storage_set_name(struct storage *storage, const char *name);
 bool ot_storage_add_unseen_user(struct storage *storage, struct stream *stream);
 
@@ -73,10 +78,12 @@ static inline void ot_storage_release(struct storage *storage)
     if ((atomic_load_explicit(&storage->references, memory_order_acquire) > 1 || storage->alias) &&
         atomic_fetch_sub(&storage->references, 1) > 1)
         return;
-    if (storage->block || storage->history || storage->name || storage->unseen_users.items)
-        ot_storage_destroy(storage);
-    else
+    if (!storage->block && !storage->history && !storage->name && !storage->unseen_users.items)
         recycler_give(storage);
+    else if (storage->alias)
+        ot_shared_storage_destroy(storage);
+    else
+        ot_storage_destroy(storage);
 }
 
 static inline struct storage *storage_retain(struct storage *storage)

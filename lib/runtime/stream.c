@@ -1,7 +1,6 @@
 #include "runtime/stream.h"
 
 #include "core/handle.h"
-#include "runtime/foreign.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -52,6 +52,10 @@ static inline struct event *event_retain(struct event *event)
     return event;
 }
 
+/* In lane_reuse.c. Gives the stream's lane. Its device is open. `awaited` is what it is about to
+ * wait for, or null. */
+struct lane *ot_lane_take(struct stream *stream, const struct vclock *awaited);
+
 static inline struct lane *stream_lane(struct stream *stream)
 {
     struct lane *lane = stream->lane;

@@ -1,6 +1,7 @@
 #include "runtime/transfer.h"
 
 #include "runtime/bridge.h"
+#include "runtime/lane_wait.h"
 #include "runtime/workspace.h"
 
 /* With more than this on its way between devices, a send waits. */

@@ -2,6 +2,15 @@
 
 _Thread_local struct workspace ot_workspace;
 
+static void release_flow(struct flow_run *run)
+{
+    ARRAY_RELEASE(run->watched);
+    ARRAY_RELEASE(run->values);
+    ARRAY_RELEASE(run->temporaries);
+    ARRAY_RELEASE(run->replaced.taints);
+    ARRAY_RELEASE(run->replaced_in);
+}
+
 void ot_workspace_leave_thread(void)
 {
     struct workspace *work = &ot_workspace;
@@ -12,7 +21,7 @@ void ot_workspace_leave_thread(void)
     ARRAY_RELEASE(work->blocks);
     ARRAY_RELEASE(work->launch_buffers);
     ARRAY_RELEASE(work->launch_values);
-    ot_flow_run_release(&work->flow);
+    release_flow(&work->flow);
     ot_vclock_release(&work->seen);
     work->seen_version = 0;
 }
@@ -109,4 +118,15 @@ void ot_unlatch_events(const struct bindings *bindings)
 {
     for (uint32_t i = 0; i < bindings->events.count; i++)
         drop_if_mine(&bindings->events.items[i]->latch);
+}
+
+const struct vclock *ot_seen(void)
+{
+    uint64_t version = ot_seen_version;
+    if (ot_workspace.seen_version != version)
+        for (uint32_t i = ot_lane_count; i-- > 0;)
+            if (!ot_vclock_raise(&ot_workspace.seen, i, (uint64_t)ot_lanes[i]->seen))
+                return NULL;
+    ot_workspace.seen_version = version;
+    return &ot_workspace.seen;
 }

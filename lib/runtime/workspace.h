@@ -23,6 +23,9 @@ extern _Thread_local struct workspace ot_workspace;
 
 void ot_workspace_leave_thread(void);
 
+/* The thread's copy of all that the process has seen finish, brought up to date; or null. */
+const struct vclock *ot_seen(void);
+
 /* Starts the list of lanes with those of the streams. */
 bool ot_list_lanes(const struct bindings *bindings);
 void ot_lock_lanes(void);

@@ -1,12 +1,12 @@
 #include "trace/families.h"
 
+#include "cache/kernel_cache.h"
+#include "cache/timer.h"
 #include "core/settings.h"
 #include "graph/symbols.h"
 #include "passes/passes.h"
 #include "plan/instance.h"
-#include "runtime/kernel_cache.h"
 #include "runtime/replay.h"
-#include "runtime/timer.h"
 
 enum { MAX_FAMILIES = 2048, MAX_BYTES = 64 << 20, MAX_RANGES = 32 };
 

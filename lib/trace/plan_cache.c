@@ -1,5 +1,6 @@
 #include "trace/plan_cache.h"
 
+#include "cache/kernel_cache.h"
 #include "core/counter.h"
 #include "core/hash_table.h"
 #include "core/settings.h"

@@ -1,8 +1,8 @@
 /* The kernel cache on a bad disk, among strangers and at its size limit. It needs no device: the
  * binaries are made up. conformance/disk_cache.c has real ones. */
+#include "cache/disk_cache.h"
 #include "conformance/process.h"
 #include "faults/disk.h"
-#include "runtime/disk_cache.h"
 #include "support/random.h"
 
 #include <fcntl.h>

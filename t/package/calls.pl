@@ -13,7 +13,7 @@ use lib "$RealBin/../../gen/lib";
 use OpTable::Files qw(slurp);
 
 # The files of these folders may still call each other in a cycle.
-my %IS_EXEMPT = map { ( "lib/$_" => 1 ) } qw(api core footprint function loops runtime size trace);
+my %IS_EXEMPT = map { ( "lib/$_" => 1 ) } qw(api core footprint function loops size trace);
 
 my $BUILD = $ENV{top_builddir} // getcwd;
 my $NM    = $ENV{NM}           // 'nm';

@@ -1,4 +1,4 @@
-#include "runtime/disk_cache.h"
+#include "cache/disk_cache.h"
 
 #include "core/diagnostic.h"
 #include "core/hash_table.h"

@@ -1,12 +1,12 @@
-#include "runtime/kernel_cache.h"
+#include "cache/kernel_cache.h"
 
+#include "cache/disk_cache.h"
+#include "cache/user_program.h"
 #include "core/counter.h"
 #include "core/hash_table.h"
 #include "core/settings.h"
-#include "runtime/disk_cache.h"
 #include "runtime/replay.h"
 #include "runtime/shutdown.h"
-#include "runtime/user_program.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -21,8 +21,8 @@ struct program {
 
 /* An entry is made when a plan first wants the kernel, before there is any code for it. */
 struct kernel {
+    struct backend_kernel *_Atomic built; /* comes first, for built_kernel */
     struct kernel_name name;
-    struct backend_kernel *_Atomic built;
     struct program *program;
     const void *builder; /* the loading that is busy with it */
     uint32_t launches;   /* of the plans that use it */
@@ -403,9 +403,4 @@ void ot_plan_release(struct plan *plan)
     }
     ot_unload_kernels(plan);
     ot_plan_free(plan);
-}
-
-struct backend_kernel *ot_backend_kernel(const struct kernel *kernel)
-{
-    return kernel->built;
 }

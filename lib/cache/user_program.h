@@ -1,6 +1,6 @@
 /* Builds a user's kernel, with the compiler as the judge of its `in` parameters. */
-#ifndef OT_RUNTIME_USER_PROGRAM_H
-#define OT_RUNTIME_USER_PROGRAM_H
+#ifndef OT_CACHE_USER_PROGRAM_H
+#define OT_CACHE_USER_PROGRAM_H
 
 #include "kernel/definition.h"
 #include "runtime/runtime.h"

@@ -1,7 +1,7 @@
 /* The tuner of OPTRACE_TUNE=1. It times the candidates on the device, and keeps the best one's
  * number in the disk cache. */
-#ifndef OT_RUNTIME_TIMER_H
-#define OT_RUNTIME_TIMER_H
+#ifndef OT_CACHE_TIMER_H
+#define OT_CACHE_TIMER_H
 
 #include "plan/tuner.h"
 #include "runtime/run.h"

@@ -1,8 +1,8 @@
 /* Compiled programs on disk, each under the name of every kernel in it. The cache is only ever a
  * shortcut: whatever goes wrong here, the caller builds from source, and no error is set.
  * Any thread may call these, with no lock. */
-#ifndef OT_RUNTIME_DISK_CACHE_H
-#define OT_RUNTIME_DISK_CACHE_H
+#ifndef OT_CACHE_DISK_CACHE_H
+#define OT_CACHE_DISK_CACHE_H
 
 #include "plan/plan.h"
 

@@ -1,7 +1,7 @@
 /* Each device's compiled kernels, found by name in memory, then on disk. No lock is held while one
  * is read or built, and a thread waits for another only if it needs the same kernel. */
-#ifndef OT_RUNTIME_KERNEL_CACHE_H
-#define OT_RUNTIME_KERNEL_CACHE_H
+#ifndef OT_CACHE_KERNEL_CACHE_H
+#define OT_CACHE_KERNEL_CACHE_H
 
 #include "runtime/run.h"
 
@@ -15,6 +15,7 @@ bool ot_load_kernels_for(struct plan *plan, const struct bindings *bindings,
  * build them, unless that is busy or has tried. It sets no error. */
 bool ot_build_ahead(struct plan *plan, struct runtime *runtime);
 void ot_unload_kernels(struct plan *plan);
-struct backend_kernel *ot_backend_kernel(const struct kernel *kernel);
+/* Takes null. */
+void ot_plan_release(struct plan *plan);
 
 #endif

@@ -1,6 +1,6 @@
 /* The calls that take host tensors: the user's host functions, and transfers. */
-#ifndef OT_RUNTIME_HOST_CALL_H
-#define OT_RUNTIME_HOST_CALL_H
+#ifndef OT_CALLBACK_HOST_CALL_H
+#define OT_CALLBACK_HOST_CALL_H
 
 #include "runtime/call.h"
 

@@ -1,5 +1,6 @@
-#include "runtime/host_call.h"
+#include "callback/host_call.h"
 
+#include "callback/callback.h"
 #include "runtime/bridge.h"
 #include "runtime/fault.h"
 #include "runtime/shutdown.h"

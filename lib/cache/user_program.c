@@ -1,4 +1,4 @@
-#include "runtime/user_program.h"
+#include "cache/user_program.h"
 
 #include "emit/user_source.h"
 

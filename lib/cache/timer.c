@@ -1,9 +1,9 @@
-#include "runtime/timer.h"
+#include "cache/timer.h"
 
+#include "cache/disk_cache.h"
+#include "cache/kernel_cache.h"
 #include "core/arithmetic.h"
 #include "core/settings.h"
-#include "runtime/disk_cache.h"
-#include "runtime/kernel_cache.h"
 
 #include <math.h>
 #include <string.h>
@@ -63,7 +63,7 @@ static bool run_batch(struct trial *trial, const struct plan_launch *candidate, 
 {
     for (uint32_t i = 0; i < candidate->buffers.count; i++)
         trial->arguments.items[i] = trial->buffers.items[candidate->buffers.items[i]];
-    struct launch launch = {.kernel = ot_backend_kernel(candidate->loaded),
+    struct launch launch = {.kernel = built_kernel(candidate),
                             .groups = candidate->groups,
                             .group_size = candidate->group_size,
                             .buffer_count = candidate->buffers.count,

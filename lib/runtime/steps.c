@@ -1,0 +1,182 @@
+#include "runtime/steps.h"
+
+#include "core/counter.h"
+#include "core/settings.h"
+#include "runtime/call.h"
+#include "runtime/fault.h"
+#include "runtime/lane_wait.h"
+#include "runtime/profile.h"
+#include "runtime/recovery.h"
+#include "runtime/workspace.h"
+
+#include <string.h>
+
+static struct backend_buffer *buffer_of(uint32_t buffer)
+{
+    return ot_workspace.blocks.items[buffer]->buffer;
+}
+
+static void patch_values(const struct plan_launch *launch, const struct bindings *bindings,
+                         uint32_t first_slot_scalar, unsigned char *values)
+{
+    if (launch->values.count)
+        memcpy(values, launch->values.items, launch->values.count);
+    for (uint32_t i = 0; i < launch->patches.count; i++) {
+        const struct value_patch *patch = &launch->patches.items[i];
+        union number value;
+        if (patch->is_offset)
+            value.whole = bindings->storages.items[patch->source].offset + patch->offset;
+        else if (patch->source >= first_slot_scalar)
+            value.whole = ot_workspace.flow.watched.items[patch->source - first_slot_scalar].slot;
+        else
+            value =
+                ot_number_convert(bindings->scalars.items[patch->source], patch->from, patch->to);
+        ot_number_store(value, dtype_computed(patch->to), values + patch->position);
+    }
+}
+
+bool ot_bind_launch(const struct plan *plan, const struct plan_step *step,
+                    const struct bindings *bindings, struct launch *bound)
+{
+    const struct plan_launch *launch = &plan->launches.items[step->subject];
+    struct workspace *work = held_in_register(&ot_workspace);
+    uint32_t count = launch->buffers.count;
+    if (!ARRAY_RESERVE(work->launch_buffers, count + 1) ||
+        !ARRAY_RESERVE(work->launch_values, launch->values.count))
+        return false;
+    for (uint32_t i = 0; i < count; i++)
+        work->launch_buffers.items[i] = buffer_of(launch->buffers.items[i]);
+    if (launch->indexing_call != NO_INDEX)
+        work->launch_buffers.items[count++] = ot_fault_buffer(lane_of(bindings, step->stream));
+    patch_values(launch, bindings, plan->flow.first_slot_scalar, work->launch_values.items);
+    counter_add(COUNTER_KERNEL_LAUNCHES, 1);
+    *bound = (struct launch){.kernel = built_kernel(launch),
+                             .groups = launch->groups,
+                             .group_size = launch->group_size,
+                             .shared_bytes = launch->shared_bytes,
+                             .y = launch->y,
+                             .z = launch->z,
+                             .buffer_count = count,
+                             .value_bytes = launch->values.count,
+                             .buffers = work->launch_buffers.items,
+                             .values = work->launch_values.items};
+    return true;
+}
+
+static bool run_product(const struct plan_product *product, const struct bindings *bindings,
+                        struct lane *lane)
+{
+    struct library_product bound = {.shape = &product->shape};
+    for (int i = 0; i < PRODUCT_MATRICES; i++) {
+        const struct product_operand *operand = &product->operands[i];
+        int64_t offset = bindings->storages.items[operand->storage].offset + operand->offset;
+        bound.buffers[i] = buffer_of(operand->buffer);
+        bound.byte_offsets[i] = (size_t)(offset * dtype_bytes(product->shape.dtype));
+    }
+    counter_add(COUNTER_KERNEL_LAUNCHES, 1);
+    return lane->runtime->backend->multiply(lane->queue, &bound);
+}
+
+static size_t copy_offset(const struct plan_step *step, const struct bindings *bindings)
+{
+    int64_t offset = bindings->storages.items[step->storage].offset + step->offset;
+    return (size_t)(offset * step->element_bytes);
+}
+
+static bool run_upload(const struct plan_step *step, struct bindings *bindings, struct lane *lane)
+{
+    void *data = bindings->uploads.items[step->subject];
+    bindings->uploads.items[step->subject] = NULL;
+    if (!data)
+        return lane->runtime->backend->upload_lent(lane->queue, buffer_of(step->buffer),
+                                                   copy_offset(step, bindings),
+                                                   bindings->lent_upload, (size_t)step->bytes);
+    return lane->runtime->backend->upload(lane->queue, buffer_of(step->buffer),
+                                          copy_offset(step, bindings), data, (size_t)step->bytes);
+}
+
+bool ot_run_record(struct event *event, struct lane *lane)
+{
+    struct backend_fence *fence = lane->runtime->backend->record(lane->queue, event->is_timed);
+    if (!fence)
+        return false;
+    if (event->fence)
+        event->runtime->backend->fence_release(event->fence);
+    event->fence = fence;
+    event->runtime = lane->runtime;
+    return true;
+}
+
+static bool run_step(const struct plan *plan, const struct plan_step *step,
+                     struct bindings *bindings)
+{
+    struct lane *lane = lane_of(bindings, step->stream);
+    switch (step->kind) {
+    case STEP_LAUNCH: {
+        struct launch launch;
+        return ot_bind_launch(plan, step, bindings, &launch) && ot_launch_with_room(lane, &launch);
+    }
+    case STEP_CALL:
+        return ot_run_call(plan, step, bindings);
+    case STEP_PRODUCT:
+        return run_product(&plan->products.items[step->subject], bindings, lane);
+    case STEP_SEND:
+        return ot_send(lane, lane_of(bindings, step->subject), buffer_of(step->buffer),
+                       copy_offset(step, bindings), (size_t)step->bytes);
+    case STEP_RECEIVE:
+        return ot_receive(lane, buffer_of(step->buffer), copy_offset(step, bindings));
+    case STEP_UPLOAD:
+        return run_upload(step, bindings, lane);
+    case STEP_RECORD:
+        return ot_run_record(bindings->events.items[step->subject], lane);
+    case STEP_WAIT_EVENT: {
+        const struct event *event = bindings->events.items[step->subject];
+        return !event->fence || ot_lane_wait(lane, event->runtime, event->fence);
+    }
+    case STEP_WAIT_STREAM:
+        break;
+    }
+    return ot_lane_queue_after(lane, lane_of(bindings, step->subject),
+                               bindings->calls.items[step->call].site);
+}
+
+static bool run_profiled_step(const struct plan *plan, const struct plan_step *step,
+                              struct bindings *bindings)
+{
+    struct lane *lane = lane_of(bindings, step->stream);
+    struct origin origin = bindings->calls.items[step->call];
+    if (step->kind == STEP_RECORD)
+        bindings->events.items[step->subject]->mark = ot_profile_end_of(lane);
+    else if (step->kind == STEP_WAIT_EVENT)
+        ot_profile_wait(lane, bindings->events.items[step->subject]->mark, origin.site);
+    if (step->kind > STEP_UPLOAD)
+        return run_step(plan, step, bindings);
+    if (!ot_profile_before(lane) || !run_step(plan, step, bindings))
+        return false;
+    if (step->kind == STEP_LAUNCH)
+        return ot_profile_after(lane,
+                                ot_op_summary_text(&plan->launches.items[step->subject].ops).string,
+                                "kernel", origin);
+    if (step->kind == STEP_SEND || step->kind == STEP_RECEIVE)
+        return ot_profile_after(lane, step->kind == STEP_SEND ? "send" : "receive", "copy", origin);
+    if (step->kind == STEP_CALL)
+        return ot_profile_after(lane, plan->calls.items[step->subject].callee->name, "call",
+                                origin);
+    return step->kind == STEP_UPLOAD ? ot_profile_after(lane, "write", "copy", origin)
+                                     : ot_profile_after(lane, "matmul", "kernel", origin);
+}
+
+bool ot_run_steps(const struct plan *plan, uint32_t first, uint32_t end, struct bindings *bindings)
+{
+    bool shakes = ot_settings()->shake;
+    for (uint32_t i = first; i < end; i++) {
+        const struct plan_step *step = &plan->steps.items[i];
+        if ((shakes && step->kind <= STEP_UPLOAD && !ot_shake(lane_of(bindings, step->stream))) ||
+            (ot_profiling ? !run_profiled_step(plan, step, bindings)
+                          : !run_step(plan, step, bindings))) {
+            ot_taint_unfinished(plan, bindings, i);
+            return false;
+        }
+    }
+    return true;
+}
