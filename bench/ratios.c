@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <string.h>
 
-enum { DEFAULT_ROUNDS = 12, MOST_ROUNDS = 100000 };
+enum { DEFAULT_ROUNDS = 12, MAX_ROUNDS = 100000 };
 
 static struct {
     int rounds;
@@ -73,9 +73,9 @@ static int read_rounds(const char *text)
 {
     char *end;
     long rounds = strtol(text, &end, 10);
-    if (!*end && rounds >= 1 && rounds <= MOST_ROUNDS)
+    if (!*end && rounds >= 1 && rounds <= MAX_ROUNDS)
         return (int)rounds;
-    fprintf(stderr, "ratios: --rounds takes 1 to %d, not '%s'\n", MOST_ROUNDS, text);
+    fprintf(stderr, "ratios: --rounds takes 1 to %d, not '%s'\n", MAX_ROUNDS, text);
     exit_with_usage(EXIT_BAD_USAGE);
 }
 

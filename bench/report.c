@@ -6,12 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_GOALS = 64, TARGET_WIDTH = 20, LONGEST_BAR = 2 * TARGET_WIDTH };
+enum { MAX_GOALS = 64, TARGET_WIDTH = 20, LONGEST_BAR = 2 * TARGET_WIDTH };
 
 static struct goal {
     char name[64];
     double worst, target;
-} goals[MOST_GOALS];
+} goals[MAX_GOALS];
 static int goal_count;
 static bool row_is_open;
 
@@ -79,7 +79,7 @@ void report_ratio(double ratio, double target, const char *goal)
     int at = 0;
     while (at < goal_count && strcmp(goals[at].name, goal) != 0)
         at++;
-    if (isnan(ratio) || at == MOST_GOALS)
+    if (isnan(ratio) || at == MAX_GOALS)
         return;
     if (at == goal_count) {
         goals[goal_count++] = (struct goal){.worst = ratio, .target = target};

@@ -6,13 +6,13 @@
 
 #include <math.h>
 
-enum { CHECKED_STEPS = 3, MOST_WORKLOADS = 16 };
+enum { CHECKED_STEPS = 3, MAX_WORKLOADS = 16 };
 enum { TRACED, COMPILED, UNFUSED, FUSED, TORCH_EAGER, TORCH_COMPILED, TORCH_BUILTIN, VARIANTS };
 
 static struct outcome {
     const struct traced_workload *workload;
     struct variant variants[VARIANTS];
-} outcomes[MOST_WORKLOADS];
+} outcomes[MAX_WORKLOADS];
 static int outcome_count;
 
 static const double tolerance = 1e-4;

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SIDE = 128, WIDTH = SIDE + 2, STEPS = 200, MOST_DEVICES = 4 };
+enum { SIDE = 128, WIDTH = SIDE + 2, STEPS = 200, MAX_DEVICES = 4 };
 enum { EXIT_MISMATCH = 1, EXIT_BAD_INPUT = 2, EXIT_LIBRARY_ERROR = 3 };
 
 static const float rate = 0.2F, tolerance = 1e-4F;
@@ -42,7 +42,7 @@ struct solver {
     struct ranks ranks;
     optrace_kernel diffuse;
     int band_count; /* of this rank */
-    struct band bands[MOST_DEVICES];
+    struct band bands[MAX_DEVICES];
 };
 
 static void set_start(plate cells)
@@ -204,7 +204,7 @@ static bool solve(struct solver *solver, char **devices)
 
 int main(int argc, char **argv)
 {
-    if (argc > MOST_DEVICES + 1 || (argc > 1 && argv[1][0] == '-')) {
+    if (argc > MAX_DEVICES + 1 || (argc > 1 && argv[1][0] == '-')) {
         bool asked = strcmp(argv[1], "--help") == 0;
         fputs("usage: [mpirun -n RANKS] heat [DEVICE]...\n"
               "Each rank uses up to four devices, such as opencl:0 (default: the best one).\n",

@@ -74,7 +74,7 @@ static bool match_array(struct program *program, const struct port *input)
     for (int axis = 0; axis < array->rank; axis++) {
         const struct argument *size = &program->arguments.items[shape->list.first + (uint32_t)axis];
         const struct symbol *symbol = symbol_in(program, size);
-        char hint[NAME_MOST_BYTES + 100] = "";
+        char hint[NAME_MAX_BYTES + 100] = "";
         if (symbol && !symbol->is_known)
             program->symbols.items[symbol - program->symbols.items] =
                 (struct symbol){symbol->name, true, array->shape[axis]};
@@ -91,7 +91,7 @@ static bool match_array(struct program *program, const struct port *input)
 static bool refuse_missing(struct program *program, uint32_t at, const char *noun, const char *name,
                            const char *option, const char *value)
 {
-    char hint[NAME_MOST_BYTES + 100];
+    char hint[NAME_MAX_BYTES + 100];
     snprintf(hint, sizeof hint, "pass --%s %s=%s", option, name, value);
     return program_fail(program, at, hint, "the %s '%s' has no value", noun, name);
 }

@@ -4,29 +4,29 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64 };
+enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64 };
 
 /* It may have more compute units than the discrete one beside it, and is slower all the same. */
 enum { MERIT_INTEGRATED_GPU = (MERIT_CPU + MERIT_GPU) / 2 };
 
-static int list_devices(cl_device_id devices[MOST_DEVICES], cl_uint *platform_count)
+static int list_devices(cl_device_id devices[MAX_DEVICES], cl_uint *platform_count)
 {
-    cl_platform_id platforms[MOST_PLATFORMS];
-    if (clGetPlatformIDs(MOST_PLATFORMS, platforms, platform_count) != CL_SUCCESS)
+    cl_platform_id platforms[MAX_PLATFORMS];
+    if (clGetPlatformIDs(MAX_PLATFORMS, platforms, platform_count) != CL_SUCCESS)
         *platform_count = 0;
     cl_uint count = 0;
-    for (cl_uint i = 0; i < *platform_count && i < MOST_PLATFORMS && count < MOST_DEVICES; i++) {
+    for (cl_uint i = 0; i < *platform_count && i < MAX_PLATFORMS && count < MAX_DEVICES; i++) {
         cl_uint found = 0;
-        if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MOST_DEVICES - count, devices + count,
+        if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MAX_DEVICES - count, devices + count,
                            &found) == CL_SUCCESS)
             count += found;
     }
-    return count < MOST_DEVICES ? (int)count : MOST_DEVICES;
+    return count < MAX_DEVICES ? (int)count : MAX_DEVICES;
 }
 
 int ot_opencl_count_devices(struct text *why_none)
 {
-    cl_device_id devices[MOST_DEVICES];
+    cl_device_id devices[MAX_DEVICES];
     cl_uint platforms;
     int count = list_devices(devices, &platforms);
     if (count == 0)
@@ -39,7 +39,7 @@ int ot_opencl_count_devices(struct text *why_none)
 
 static cl_device_id device_at(int ordinal)
 {
-    cl_device_id devices[MOST_DEVICES];
+    cl_device_id devices[MAX_DEVICES];
     cl_uint platforms;
     if (ordinal < list_devices(devices, &platforms))
         return devices[ordinal];
@@ -281,7 +281,7 @@ static cl_device_id *find_device(cl_device_id *devices, size_t count, cl_device_
 
 bool ot_opencl_identify(struct native_home *home, bool *is_ours)
 {
-    cl_device_id devices[MOST_DEVICES];
+    cl_device_id devices[MAX_DEVICES];
     cl_uint platforms;
     size_t bytes = 0;
     *is_ours = false;

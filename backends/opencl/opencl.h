@@ -54,7 +54,7 @@ bool ot_opencl_host_new(struct device *device, size_t bytes, struct host_memory 
 bool ot_opencl_host_wrap(struct device *device, size_t bytes, struct host_memory *memory);
 void ot_opencl_host_release(struct device *device, struct host_memory *memory);
 
-enum { MOST_WAITS = 32, MILESTONES = 32 };
+enum { MAX_WAITS = 32, MILESTONES = 32 };
 
 /* A ring of earlier commands of a queue; see keep_pace. */
 struct pace {
@@ -73,7 +73,7 @@ struct backend_queue {
     cl_event last; /* of the last command; null if that is not known */
     struct pace pace;
     cl_uint wait_count;
-    cl_event waits[MOST_WAITS];
+    cl_event waits[MAX_WAITS];
 };
 
 /* Comes before each command. */

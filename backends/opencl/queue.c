@@ -170,7 +170,7 @@ bool ot_opencl_wait(struct backend_queue *queue, struct backend_fence *fence)
         is_known |= queue->waits[i] == event;
     if (is_known)
         return true;
-    if ((queue->wait_count == MOST_WAITS && !enqueue_barrier(queue)) ||
+    if ((queue->wait_count == MAX_WAITS && !enqueue_barrier(queue)) ||
         !OPENCL(clRetainEvent, event))
         return false;
     queue->waits[queue->wait_count++] = event;

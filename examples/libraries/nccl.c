@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-enum { MOST_GPUS = 16, LENGTH = 1024, ROUNDS = 4 };
+enum { MAX_GPUS = 16, LENGTH = 1024, ROUNDS = 4 };
 
 struct gpu {
     int ordinal, count;
@@ -54,10 +54,10 @@ static void *run(void *argument)
 
 int main(void)
 {
-    struct gpu gpus[MOST_GPUS];
-    ncclComm_t comms[MOST_GPUS];
+    struct gpu gpus[MAX_GPUS];
+    ncclComm_t comms[MAX_GPUS];
     int count = optrace_device_count("cuda"), right = 0;
-    count = count < MOST_GPUS ? count : MOST_GPUS;
+    count = count < MAX_GPUS ? count : MAX_GPUS;
     if (count < 1) {
         fputs("no_device: there is no CUDA device\n", stderr);
         return 1;

@@ -14,7 +14,7 @@
 /* A launch that has passed is noted in the disk cache, so that later runs do not load libclang. */
 #define FINGERPRINT "declarations " PACKAGE_VERSION
 
-enum { MAX_VALUES = GRID_AXES + MOST_KERNEL_PARAMETERS * (1 + 2 * OPTRACE_MAX_RANK) };
+enum { MAX_VALUES = GRID_AXES + MAX_KERNEL_PARAMETERS * (1 + 2 * OPTRACE_MAX_RANK) };
 
 /* A launch of the source that ot_user_source gives, with each view at the start of its buffer. */
 struct trial {
@@ -24,7 +24,7 @@ struct trial {
     struct buffer {
         const struct kernel_parameter *parameter;
         struct region view;
-    } buffers[MOST_KERNEL_PARAMETERS];
+    } buffers[MAX_KERNEL_PARAMETERS];
     int64_t values[MAX_VALUES];
     bool has_warned;
 };
@@ -150,7 +150,7 @@ static void judge_touch(struct trial *trial, const struct touch *touch, bool rea
 static bool judge(struct trial *trial)
 {
     struct kernel_model *model = ot_libclang_load() ? NULL : model_of(trial->kernel);
-    struct launch_argument arguments[MOST_KERNEL_PARAMETERS + 1] = {0};
+    struct launch_argument arguments[MAX_KERNEL_PARAMETERS + 1] = {0};
     struct launch_footprint footprint = {0};
     arguments[trial->buffer_count].value = trial->values;
     arguments[trial->buffer_count].value_bytes = trial->value_count * sizeof *trial->values;

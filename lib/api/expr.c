@@ -4,7 +4,7 @@
 
 /* An id is a builder's serial number and a value's. The top bits are clear, as in no handle. */
 enum { VALUE_BITS = 20, SERIAL_BITS = HANDLE_KIND_SHIFT - VALUE_BITS };
-_Static_assert(MOST_FORMULA_ARGUMENTS + MOST_FORMULA_STEPS < 1 << VALUE_BITS,
+_Static_assert(MAX_FORMULA_ARGUMENTS + MAX_FORMULA_STEPS < 1 << VALUE_BITS,
                "a value fits in an id");
 
 struct builder {
@@ -72,9 +72,9 @@ static bool add_step(const struct expr_call *call)
     if (takes_an_input(call->op) && step.operands[0] >= expression->input_count)
         return ot_fail_with_hint(FAIL_ARGUMENT, "pass one of the callback's in[i]",
                                  "'input' is a computed value, not an input");
-    if (expression->steps.count == MOST_FORMULA_STEPS)
+    if (expression->steps.count == MAX_FORMULA_STEPS)
         return ot_fail(FAIL_LIMIT, "the formula passes the limit of %d scalar ops",
-                       MOST_FORMULA_STEPS);
+                       MAX_FORMULA_STEPS);
     return ARRAY_PUSH(expression->steps, step);
 }
 
@@ -177,7 +177,7 @@ static optrace_expr load(enum op op, call_site site, optrace_expr input, int ran
 {
     if (!check_list(op, site, rank, indices))
         return (optrace_expr){0};
-    optrace_expr operands[MOST_STEP_OPERANDS] = {input};
+    optrace_expr operands[MAX_STEP_OPERANDS] = {input};
     for (int i = 0; i < rank + more_count; i++)
         operands[1 + i] = i < rank ? indices[i] : more[i - rank];
     return make_call(
@@ -249,7 +249,7 @@ bool ot_expression_make(struct expression *expression, optrace_formula *callback
     uint64_t serial = atomic_fetch_add_explicit(&builder_count, 1, memory_order_relaxed);
     struct builder own = {expression, (serial % ((UINT64_C(1) << SERIAL_BITS) - 1) + 1)
                                           << VALUE_BITS};
-    optrace_expr in[MOST_FORMULA_ARGUMENTS], out[MOST_FORMULA_ARGUMENTS];
+    optrace_expr in[MAX_FORMULA_ARGUMENTS], out[MAX_FORMULA_ARGUMENTS];
     for (int i = 0; i < inputs; i++)
         in[i].id = own.first_id + (uint64_t)i;
     for (int i = 0; i < outputs; i++)

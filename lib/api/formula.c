@@ -132,8 +132,8 @@ static bool compute_results(struct context *context, const struct formula *formu
 static void dump_accesses(struct context *context, const struct expression *element,
                           const optrace_tensor *inputs, optrace_tensor *results)
 {
-    struct input_use uses[MOST_FORMULA_ARGUMENTS];
-    optrace_tensor reads[MOST_FORMULA_ARGUMENTS];
+    struct input_use uses[MAX_FORMULA_ARGUMENTS];
+    optrace_tensor reads[MAX_FORMULA_ARGUMENTS];
     size_t read_count = 0;
     ot_find_input_uses(element, uses);
     for (uint32_t i = 0; i < element->input_count; i++)
@@ -157,7 +157,7 @@ optrace_status ot_formula_apply(const struct formula *formula, call_site site,
 {
     enum op op = formula->combine.outputs.count ? OP_REDUCE : OP_POINTWISE;
     uint32_t count = formula->element.outputs.count, kept = 0;
-    optrace_tensor made[MOST_FORMULA_ARGUMENTS];
+    optrace_tensor made[MAX_FORMULA_ARGUMENTS];
     struct context *context = ot_call_begin(op, site);
     struct placed_parameter placed = {"in", inputs, (int)formula->element.input_count, true};
     if (!ot_failed() && ot_check_tensors(placed.count, inputs, placed.name) &&
@@ -195,9 +195,9 @@ static bool check_definition(enum op op, const struct formula_definition *defini
     bool reduces = op == OP_REDUCE;
     if (reduces ? !definition->combine : !definition->element)
         return ot_check_pointer(NULL, reduces ? "combine" : "formula");
-    if (!ot_check_formula_count(definition->inputs, MOST_FORMULA_ARGUMENTS, "inputs") ||
+    if (!ot_check_formula_count(definition->inputs, MAX_FORMULA_ARGUMENTS, "inputs") ||
         !ot_check_formula_count(definition->outputs,
-                                reduces ? MOST_REDUCED_TOGETHER : MOST_FORMULA_ARGUMENTS,
+                                reduces ? MAX_REDUCED_TOGETHER : MAX_FORMULA_ARGUMENTS,
                                 "outputs") ||
         !ot_check_pointer(results, "out") || !ot_check_tensors(definition->inputs, inputs, "in"))
         return false;
@@ -221,8 +221,7 @@ static optrace_status make_and_apply(enum op op, call_site site,
     if (formula) {
         ot_formula_apply(formula, site, inputs, results);
         ot_formula_release(formula);
-    } else if (results && definition->outputs > 0 &&
-               definition->outputs <= MOST_FORMULA_ARGUMENTS) {
+    } else if (results && definition->outputs > 0 && definition->outputs <= MAX_FORMULA_ARGUMENTS) {
         memset(results, 0, (size_t)definition->outputs * sizeof *results);
     }
     return ot_call.status;

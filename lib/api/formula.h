@@ -5,9 +5,9 @@
 
 #include "api/call.h"
 
-enum { MOST_FORMULA_ARGUMENTS = 256, MOST_FORMULA_STEPS = 1 << 16 };
+enum { MAX_FORMULA_ARGUMENTS = 256, MAX_FORMULA_STEPS = 1 << 16 };
 /* A masked load has an input, its indices, a mask and another value. */
-enum { MOST_STEP_OPERANDS = OPTRACE_MAX_RANK + 3 };
+enum { MAX_STEP_OPERANDS = OPTRACE_MAX_RANK + 3 };
 
 /* It has no padding, because formulas are compared by their bytes. */
 struct formula_step {
@@ -15,7 +15,7 @@ struct formula_step {
     call_site site;
     uint16_t op; /* a pointwise one, or an OP_EXPR_ */
     uint8_t operand_count, number_count;
-    uint32_t operands[MOST_STEP_OPERANDS];
+    uint32_t operands[MAX_STEP_OPERANDS];
     union number numbers[OPTRACE_MAX_RANK]; /* a constant, an axis, a dtype or shifts */
 };
 

@@ -50,7 +50,7 @@ static optrace_tensor with_whole_shape(const struct expansion *expansion, optrac
 
 static bool take_inputs(struct expansion *expansion, const struct expression *expression)
 {
-    struct input_use uses[MOST_FORMULA_ARGUMENTS];
+    struct input_use uses[MAX_FORMULA_ARGUMENTS];
     ot_find_input_uses(expression, uses);
     struct geometry *shape = expansion->shape;
     *shape = (struct geometry){0};

@@ -4,7 +4,7 @@
 #include "graph/combiner.h"
 
 /* A kernel holds several copies of it. */
-enum { MOST_COMBINE_STEPS = 1024 };
+enum { MAX_COMBINE_STEPS = 1024 };
 
 /* A value of the expression that is no number known on the host. */
 struct typed_value {
@@ -14,7 +14,7 @@ struct typed_value {
 
 struct typing {
     const struct expression *combine;
-    optrace_dtype dtypes[MOST_REDUCED_TOGETHER];
+    optrace_dtype dtypes[MAX_REDUCED_TOGETHER];
     optrace_tensor *numbers; /* for each value of the expression; null unless it is known */
     struct typed_value *values;
     ARRAY(struct combiner_step) steps;
@@ -121,9 +121,9 @@ static bool type_once(struct typing *typing)
 static bool type_combine(struct typing *typing)
 {
     const struct expression *combine = typing->combine;
-    if (combine->steps.count > MOST_COMBINE_STEPS)
+    if (combine->steps.count > MAX_COMBINE_STEPS)
         return ot_fail(FAIL_LIMIT, "'combine' passes the limit of %d scalar ops",
-                       MOST_COMBINE_STEPS);
+                       MAX_COMBINE_STEPS);
     uint32_t count = combine->input_count + combine->steps.count;
     typing->numbers = ot_alloc_zeroed(count, sizeof *typing->numbers);
     typing->values = ot_alloc_zeroed(count, sizeof *typing->values);
@@ -137,7 +137,7 @@ static bool type_combine(struct typing *typing)
 static bool record_reduction(struct context *context, const struct typing *typing, int axis,
                              struct geometry shape, optrace_tensor *values)
 {
-    struct tensor *operands[MOST_REDUCED_TOGETHER], *results[MOST_REDUCED_TOGETHER];
+    struct tensor *operands[MAX_REDUCED_TOGETHER], *results[MAX_REDUCED_TOGETHER];
     int count = (int)typing->combine->outputs.count;
     bool is_single = !shape.rank || shape.shape[axis] == 1;
     for (int i = 0; i < count && !ot_failed(); i++) {

@@ -114,8 +114,8 @@ int64_t optrace_format_formula(optrace_formula *formula, int inputs, int outputs
     struct expression expression = {0};
     struct writer writer = {&expression, .nests = style == OPTRACE_FORMULA_EXPRESSION};
     bool ok = (formula || ot_check_pointer(NULL, "formula")) &&
-              ot_check_formula_count(inputs, MOST_FORMULA_ARGUMENTS, "inputs") &&
-              ot_check_formula_count(outputs, MOST_FORMULA_ARGUMENTS, "outputs") &&
+              ot_check_formula_count(inputs, MAX_FORMULA_ARGUMENTS, "inputs") &&
+              ot_check_formula_count(outputs, MAX_FORMULA_ARGUMENTS, "outputs") &&
               check_style(style) && (bytes == 0 || ot_check_pointer(text, "text")) &&
               ot_expression_make(&expression, formula, config, inputs, outputs) &&
               write_expression(&writer);

@@ -11,7 +11,7 @@
 #include <string.h>
 
 /* A smaller write gains too little from a host tensor, and a larger one would pin too much. */
-enum { FEWEST_STAGED_BYTES = 256 << 10, MOST_STAGED_BYTES = 64 << 20 };
+enum { FEWEST_STAGED_BYTES = 256 << 10, MAX_STAGED_BYTES = 64 << 20 };
 
 static struct tensor *new_host_tensor(struct context *context, optrace_dtype dtype, int rank,
                                       const int64_t *shape)
@@ -50,7 +50,7 @@ unsigned char *ot_lend_host_tensor(struct context *context, const struct tensor 
     if (!follows_stream)
         access.stream = NULL;
     /* A transfer runs on the current stream of its other side's device, which may be any. */
-    struct stream *followed[MOST_DEVICES + 1];
+    struct stream *followed[MAX_DEVICES + 1];
     uint32_t count = 0;
     for (struct runtime *runtime; follows_stream && (runtime = ot_runtime_at(count));)
         followed[count++] = ot_current_stream_on(context, runtime);
@@ -191,7 +191,7 @@ bool ot_write_by_host_tensor(struct context *context, struct tensor *dst, const 
                              size_t bytes)
 {
     const struct handler *handler = context->ambient.handler;
-    if (bytes < FEWEST_STAGED_BYTES || bytes > MOST_STAGED_BYTES || handler->runs_each_call ||
+    if (bytes < FEWEST_STAGED_BYTES || bytes > MAX_STAGED_BYTES || handler->runs_each_call ||
         !handler->has_device || !ot_check_storage(&context->recorder, dst->storage))
         return ot_failed();
     if (dst->storage->runtime->device->shares_host_memory && dst->storage->state != STORAGE_PENDING)

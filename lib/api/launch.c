@@ -123,8 +123,8 @@ struct recording {
     struct request request;
     struct launch_constants constants;
     uint32_t empty_count;
-    struct tensor *operands[MOST_KERNEL_PARAMETERS], *results[MOST_KERNEL_PARAMETERS];
-    struct tensor *substitutes[MOST_KERNEL_PARAMETERS]; /* by parameter; null if it needs none */
+    struct tensor *operands[MAX_KERNEL_PARAMETERS], *results[MAX_KERNEL_PARAMETERS];
+    struct tensor *substitutes[MAX_KERNEL_PARAMETERS]; /* by parameter; null if it needs none */
 };
 
 /* An `out` is packed too, because the elements that a kernel skips keep their values. */
@@ -194,7 +194,7 @@ bool ot_launch(struct context *context, struct user_kernel *kernel, int rank, co
                struct tensor *const *arguments)
 {
     const struct signature *signature = &kernel->signature;
-    struct tensor *by_parameter[MOST_KERNEL_PARAMETERS];
+    struct tensor *by_parameter[MAX_KERNEL_PARAMETERS];
     if (!check_launch(context, kernel, rank, grid))
         return false;
     for (uint32_t i = 0; i < signature->parameters.count; i++) {
@@ -213,7 +213,7 @@ bool ot_launch(struct context *context, struct user_kernel *kernel, int rank, co
 void ot_op_launch(struct context *context, struct user_kernel *kernel, int rank,
                   const int64_t *grid, int count, const optrace_tensor *arguments)
 {
-    struct tensor *objects[MOST_KERNEL_PARAMETERS] = {NULL};
+    struct tensor *objects[MAX_KERNEL_PARAMETERS] = {NULL};
     if (count != kernel->signature.argument_count) {
         ot_fail_with_hint(FAIL_ARGUMENT, kernel_hint, "'%s' takes %d arguments, but count is %d",
                           kernel->callee.name, kernel->signature.argument_count, count);

@@ -16,7 +16,7 @@ bool ot_launch(struct context *context, struct user_kernel *kernel, int rank, co
 /* The arguments of the opaque_call that stands for a launch in a file. They point into it. */
 struct launch_accesses {
     union op_value arguments[4];
-    optrace_tensor reads[MOST_KERNEL_PARAMETERS], writes[MOST_KERNEL_PARAMETERS];
+    optrace_tensor reads[MAX_KERNEL_PARAMETERS], writes[MAX_KERNEL_PARAMETERS];
 };
 
 /* `launch` holds the arguments of a launch that has succeeded. */

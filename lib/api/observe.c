@@ -8,7 +8,7 @@
 static void dump_twin(struct context *context, const struct op_info *twin,
                       const union op_value *arguments, union op_value result)
 {
-    union op_value concrete[MOST_OP_PARAMETERS];
+    union op_value concrete[MAX_OP_PARAMETERS];
     struct sym_values shape;
     for (int i = 0; i < twin->parameter_count; i++) {
         concrete[i] = arguments[i];

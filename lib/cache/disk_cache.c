@@ -21,8 +21,8 @@
 #define SUFFIX ".kernel"
 
 /* A process measures the folder again each time that it has added this much. */
-#define STEP_BYTES (DISK_CACHE_MOST_BYTES / 16)
-#define LARGEST_ENTRY (DISK_CACHE_MOST_BYTES / 2)
+#define STEP_BYTES (DISK_CACHE_MAX_BYTES / 16)
+#define LARGEST_ENTRY (DISK_CACHE_MAX_BYTES / 2)
 
 /* The names and the binary follow. The checksum covers all that comes after it, and the device. */
 struct header {
@@ -200,7 +200,7 @@ static void make_room(int64_t bytes)
         return;
     int count = scandir(folder(), &listed, is_ours, NULL);
     if (count > 0)
-        keep_newest(directory, listed, (size_t)count, DISK_CACHE_MOST_BYTES - STEP_BYTES - bytes);
+        keep_newest(directory, listed, (size_t)count, DISK_CACHE_MAX_BYTES - STEP_BYTES - bytes);
     while (count > 0)
         free(listed[--count]);
     free((void *)listed);

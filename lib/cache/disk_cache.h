@@ -6,7 +6,7 @@
 
 #include "plan/plan.h"
 
-#define DISK_CACHE_MOST_BYTES (INT64_C(512) << 20)
+#define DISK_CACHE_MAX_BYTES (INT64_C(512) << 20)
 
 struct kernel_name {
     char string[KERNEL_NAME_BYTES];

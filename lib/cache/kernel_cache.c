@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_KERNELS = 2048, MAX_BUILDING_THREADS = 16 };
+enum { MAX_KERNELS = 2048, MAX_BUILDING_THREADS = 16 };
 
 struct program {
     struct runtime *runtime;
@@ -77,7 +77,7 @@ static void evict_unused(struct runtime *runtime)
 {
     struct kernel *kernel, *next;
     HASH_ITER (hh, runtime->kernels, kernel, next) {
-        if (HASH_COUNT(runtime->kernels) <= MOST_KERNELS)
+        if (HASH_COUNT(runtime->kernels) <= MAX_KERNELS)
             return;
         if (kernel->launches)
             continue;
@@ -332,7 +332,7 @@ bool ot_load_kernels_for(struct plan *plan, const struct bindings *bindings,
 
 bool ot_load_kernels(struct plan *plan, const struct bindings *bindings)
 {
-    bool is_loaded[MOST_DEVICES] = {false};
+    bool is_loaded[MAX_DEVICES] = {false};
     uint32_t devices = 0;
     for (uint32_t i = 0; i < bindings->streams.count; i++) {
         struct runtime *runtime = bindings->streams.items[i]->runtime;

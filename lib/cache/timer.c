@@ -9,7 +9,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { ROUNDS = 7, MOST_REPEATS = 64, UPLOAD_BYTES = 1 << 22 };
+enum { ROUNDS = 7, MAX_REPEATS = 64, UPLOAD_BYTES = 1 << 22 };
 /* As a float of any width, it is an ordinary positive number. */
 enum { FILLER = 0x3f };
 
@@ -70,7 +70,7 @@ static bool run_batch(struct trial *trial, const struct plan_launch *candidate, 
                             .value_bytes = candidate->values.count,
                             .buffers = trial->arguments.items,
                             .values = candidate->values.items};
-    int repeats = 1 + (int)fmin(batch_seconds / *least, MOST_REPEATS);
+    int repeats = 1 + (int)fmin(batch_seconds / *least, MAX_REPEATS);
     double start = seconds_now();
     for (int i = 0; i < repeats; i++)
         if (!trial->runtime->backend->launch(trial->runtime->side_queue, &launch))

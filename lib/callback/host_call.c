@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* With this many waiting to run, the launching thread waits too. */
-enum { MOST_WAITING = 1 << 14 };
+enum { MAX_WAITING = 1 << 14 };
 
 /* It outlasts its plan, so it has copies of all that it needs. */
 struct job {
@@ -129,7 +129,7 @@ bool ot_run_host_function(const struct bound_call *call)
 {
     struct lane *lane = call->lane;
     const struct backend *backend = lane->runtime->backend;
-    ot_await_backlog(&waiting, MOST_WAITING);
+    ot_await_backlog(&waiting, MAX_WAITING);
     struct job *job = new_job(call);
     struct crossing *room = job ? ot_bridge_reserve(lane) : NULL;
     struct backend_fence *start = room ? ot_bridge_record(lane) : NULL;

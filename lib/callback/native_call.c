@@ -7,7 +7,7 @@ static bool call_with_queue(void *native_queue, const void *bound)
 {
     const struct bound_call *call = bound;
     const struct backend *backend = call->lane->runtime->backend;
-    optrace_argument arguments[MOST_KERNEL_PARAMETERS];
+    optrace_argument arguments[MAX_KERNEL_PARAMETERS];
     for (int i = 0; i < call->kernel->signature.argument_count; i++) {
         const struct bound_argument *argument = &call->arguments[i];
         arguments[i] = ot_public_argument(argument);

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 
-enum { CHUNK_SLOTS = 1 << HANDLE_CHUNK_BITS, BATCH = MOST_SPARE_SLOTS / 4 };
+enum { CHUNK_SLOTS = 1 << HANDLE_CHUNK_BITS, BATCH = MAX_SPARE_SLOTS / 4 };
 
 struct handle_slot *_Atomic ot_handle_chunks[HANDLE_CHUNKS];
 

@@ -100,7 +100,7 @@ struct slot_list {
     uint32_t count;
 };
 
-enum { MOST_SPARE_SLOTS = 4096 };
+enum { MAX_SPARE_SLOTS = 4096 };
 
 extern _Thread_local struct slot_list ot_spare_slots;
 
@@ -148,7 +148,7 @@ static inline void handle_retire_to(struct slot_list *spare, struct handle_slot 
     if (id + HANDLE_GENERATION > HANDLE_WITHOUT_KIND)
         return;
     slot_list_push(spare, slot);
-    if (spare->count > MOST_SPARE_SLOTS)
+    if (spare->count > MAX_SPARE_SLOTS)
         ot_share_some_slots();
 }
 

@@ -49,7 +49,7 @@ struct indices_text ot_indices_text(const struct compact_shape *shape, struct sh
     struct indices_text text = {""};
     if (!shape->rank)
         return text;
-    int64_t first[MOST_NAMED_AXES], last[MOST_NAMED_AXES];
+    int64_t first[MAX_NAMED_AXES], last[MAX_NAMED_AXES];
     int64_t count = bytes.count / shape->element_bytes, in_box = 1;
     find_index(shape, bytes.first, first);
     find_index(shape, bytes.last, last);

@@ -6,20 +6,20 @@
 #include "core/geometry.h"
 #include "core/region.h"
 
-enum { MOST_NAMED_AXES = 4 };
+enum { MAX_NAMED_AXES = 4 };
 
 /* Every storage has one, so it is small. A shape that does not fit counts as a vector. */
 struct compact_shape {
     uint8_t element_bytes; /* 0 if nothing is known */
     uint8_t rank;
-    uint32_t sizes[MOST_NAMED_AXES - 1]; /* of the axes after the first */
+    uint32_t sizes[MAX_NAMED_AXES - 1]; /* of the axes after the first */
 };
 
 static inline void compact_shape_set(struct compact_shape *compact, optrace_dtype dtype, int rank,
                                      const int64_t *shape)
 {
     compact->element_bytes = (uint8_t)dtype_bytes(dtype);
-    rank = rank > MOST_NAMED_AXES ? 1 : rank;
+    rank = rank > MAX_NAMED_AXES ? 1 : rank;
     compact->rank = (uint8_t)rank;
     for (int axis = 1; axis < rank; axis++) {
         compact->sizes[axis - 1] = (uint32_t)shape[axis];

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 enum { MAX_OPERANDS = 3 };
-enum { MOST_OP_PARAMETERS = 12 }; /* the generator checks it */
+enum { MAX_OP_PARAMETERS = 12 }; /* the generator checks it */
 
 enum op_use { USE_NONE, USE_READ, USE_WRITE, USE_FREE };
 

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_LINKS = 40, MAX_CLAIMS = 4 };
+enum { MAX_LINKS = 40, MAX_CLAIMS = 4 };
 
 struct contents {
     const void *data;
@@ -159,7 +159,7 @@ static bool follow_links(const char *path, char end[PATH_MAX], struct stat *stat
     if ((stat(path, status) != 0 && errno != ENOENT) || !beside("", path, end))
         return false;
     for (int links = 0; lstat(end, status) == 0; links++) {
-        if (!S_ISLNK(status->st_mode) || is_in_proc(status) || links == MOST_LINKS)
+        if (!S_ISLNK(status->st_mode) || is_in_proc(status) || links == MAX_LINKS)
             return true;
         char target[PATH_MAX] = "", next[PATH_MAX];
         if (readlink(end, target, sizeof target - 1) < 0 || !beside(end, target, next))

@@ -8,9 +8,9 @@ enum { RECYCLED_BYTES = 192 };
 
 /* Recycling would hide a use after free from the sanitizer. */
 #ifdef HAS_ADDRESS_SANITIZER
-enum { MOST_RECYCLED = 0 };
+enum { MAX_RECYCLED = 0 };
 #else
-enum { MOST_RECYCLED = 4096 };
+enum { MAX_RECYCLED = 4096 };
 #endif
 
 struct spare_block {
@@ -35,7 +35,7 @@ static inline void *recycler_take_from(struct recycler *recycler)
 
 static inline void recycler_give_to(struct recycler *recycler, void *block)
 {
-    if (recycler->count >= MOST_RECYCLED) {
+    if (recycler->count >= MAX_RECYCLED) {
         ot_free(block);
         return;
     }

@@ -82,7 +82,7 @@ static bool consider(const struct backend *backend, int wanted, struct device_ch
     int count = backend->count_devices(why);
     if (count && wanted >= count)
         ot_text_printf(why, "it has %d device%s, counted from 0", count, count == 1 ? "" : "s");
-    struct device_choice choices[MOST_DEVICES];
+    struct device_choice choices[MAX_DEVICES];
     uint32_t found = 0;
     for (int ordinal = 0; ordinal < count && found < COUNT_OF(choices); ordinal++) {
         struct device_info info;

@@ -4,7 +4,7 @@
 
 #include "core/backend.h"
 
-enum { MOST_DEVICES = 256, DEVICE_ID_BYTES = 32 };
+enum { MAX_DEVICES = 256, DEVICE_ID_BYTES = 32 };
 
 struct device_choice {
     const struct backend *backend;

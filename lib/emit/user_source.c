@@ -30,8 +30,8 @@ struct rewriter {
     bool is_plain_cuda; /* it has no parameters for local memory, and checks its own bounds */
     const char *language;
     uint64_t made_const;
-    struct declaration declarations[MOST_KERNEL_PARAMETERS]; /* by parameter */
-    const char *copied;                                      /* the source up to here is in `out` */
+    struct declaration declarations[MAX_KERNEL_PARAMETERS]; /* by parameter */
+    const char *copied;                                     /* the source up to here is in `out` */
     struct text *out;
     struct text barriers; /* the functions and macros at which a whole group meets */
 };
@@ -540,7 +540,7 @@ bool ot_choose_made_const(struct user_kernel *kernel, enum dialect_id dialect)
 
 void ot_print_const_macros(uint64_t made_const, uint64_t chosen, struct text *out)
 {
-    for (unsigned i = 0; i < MOST_KERNEL_PARAMETERS; i++)
+    for (unsigned i = 0; i < MAX_KERNEL_PARAMETERS; i++)
         if (made_const >> i & 1)
             ot_text_printf(out, "#define OT_CONST%u%s\n", i, chosen >> i & 1 ? " const" : "");
 }

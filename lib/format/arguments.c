@@ -28,9 +28,9 @@ static bool is_null(struct span word)
 
 static bool check_length(struct program *program, struct span word)
 {
-    return span_length(word) <= NAME_MOST_BYTES ||
+    return span_length(word) <= NAME_MAX_BYTES ||
            program_fail(program, offset_of(program, word), "",
-                        "the name passes the limit of %d characters", NAME_MOST_BYTES);
+                        "the name passes the limit of %d characters", NAME_MAX_BYTES);
 }
 
 bool ot_define_name(struct program *program, struct span spelling, enum op_type type,
@@ -130,9 +130,9 @@ static bool read_size(struct scanner *scanner, struct argument *argument)
         return read_whole(scanner, INT64_MAX, argument);
     if (next_type(*scanner) == TYPE_VOID && ot_scan_peek(&ahead) != '(') {
         uint32_t name;
-        if (program->symbols.count == MOST_SYMBOLS)
+        if (program->symbols.count == MAX_PROGRAM_SYMBOLS)
             return program_fail(program, argument->at, "",
-                                "the program passes the limit of %d symbols", MOST_SYMBOLS);
+                                "the program passes the limit of %d symbols", MAX_PROGRAM_SYMBOLS);
         if (!ot_define_name(program, word, TYPE_INT64, &name) ||
             !ARRAY_PUSH(program->symbols, (struct symbol){.name = name}))
             return false;

@@ -3,11 +3,11 @@
 #include "api/call.h"
 
 struct call {
-    union op_value values[MOST_PARAMETERS];
+    union op_value values[MAX_PARAMETERS];
     union {
         int64_t sizes[OPTRACE_MAX_RANK];
         int axes[OPTRACE_MAX_RANK];
-    } lists[MOST_PARAMETERS];
+    } lists[MAX_PARAMETERS];
 };
 
 bool ot_interpreter_begin(struct interpreter *interpreter, struct program *program)

@@ -22,7 +22,7 @@ static bool use(struct walk *walk, uint32_t statement, uint32_t name, uint32_t a
         used->last_use = statement;
     if (used->freed_by == NO_INDEX)
         return true;
-    for (uint32_t i = program->late_uses.count, seen = 0; i-- > 0 && seen < MOST_PARAMETERS; seen++)
+    for (uint32_t i = program->late_uses.count, seen = 0; i-- > 0 && seen < MAX_PARAMETERS; seen++)
         if (program->late_uses.items[i].statement == statement &&
             program->late_uses.items[i].name == name)
             return true;

@@ -18,7 +18,7 @@ static bool is_alike(char a, char b)
  * It gives up, with more than `most`, as soon as a row is that far off. */
 static int edit_distance(const char *a, int a_length, const char *b, int b_length, int most)
 {
-    int rows[3][NAME_MOST_BYTES + 1];
+    int rows[3][NAME_MAX_BYTES + 1];
     for (int j = 0; j <= b_length; j++)
         rows[0][j] = j;
     for (int i = 1; i <= a_length; i++) {
@@ -40,7 +40,7 @@ static int edit_distance(const char *a, int a_length, const char *b, int b_lengt
 void ot_nearest_offer(struct nearest *nearest, const char *name)
 {
     size_t typed = span_length(nearest->typed), length = strlen(name);
-    if (typed > NAME_MOST_BYTES || length > NAME_MOST_BYTES)
+    if (typed > NAME_MAX_BYTES || length > NAME_MAX_BYTES)
         return;
     int most = nearest->name ? nearest->distance - 1 : least((int)typed / 2 + 1, 8);
     if (abs((int)typed - (int)length) > most)

@@ -4,13 +4,13 @@
 
 #include "format/source.h"
 
-enum { NAME_MOST_BYTES = 255 };
+enum { NAME_MAX_BYTES = 255 };
 
 struct nearest {
     struct span typed;
     const char *name; /* null until one comes near enough */
     int distance;
-    char hint[NAME_MOST_BYTES + 32];
+    char hint[NAME_MAX_BYTES + 32];
 };
 
 void ot_nearest_offer(struct nearest *nearest, const char *name);

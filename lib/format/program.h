@@ -7,7 +7,7 @@
 #include "core/index_map.h"
 #include "format/nearest.h"
 
-enum { MOST_STREAMS = 4096, MOST_SYMBOLS = 64, MOST_PARAMETERS = 16 };
+enum { MAX_STREAMS = 4096, MAX_PROGRAM_SYMBOLS = 64, MAX_PARAMETERS = 16 };
 enum { MAIN_STREAM_NAME = 0 };
 
 struct name {

@@ -20,7 +20,7 @@ static bool index_ops(struct reader *reader)
         if (!entry)
             return false;
         if ((ot_ops[op].exported || ot_ops[op].has_text_form) &&
-            ot_ops[op].parameter_count <= MOST_PARAMETERS)
+            ot_ops[op].parameter_count <= MAX_PARAMETERS)
             *entry = op;
     }
     return true;
@@ -37,8 +37,8 @@ static bool refuse_op(struct program *program, struct span word, uint32_t at)
     for (enum op op = 0; op < OP_COUNT; op++)
         if (ot_ops[op].has_text_form)
             ot_nearest_offer(&nearest, ot_ops[op].name);
-    if (span_length(word) > NAME_MOST_BYTES / 4)
-        word.end = word.start + NAME_MOST_BYTES / 4;
+    if (span_length(word) > NAME_MAX_BYTES / 4)
+        word.end = word.start + NAME_MAX_BYTES / 4;
     return program_fail(
         program, at, ot_nearest_hint(&nearest, "a statement is [name =] op(arguments) [@stream]"),
         "unknown op '%.*s'", SPAN(word));
@@ -152,9 +152,9 @@ static bool read_call(struct reader *reader, struct span word, struct statement 
         return false;
     const struct op_info *info = &ot_ops[statement->op];
     if (info->returns == TYPE_STREAM && info->result != RESULT_BORROWED &&
-        ++reader->stream_count > MOST_STREAMS)
+        ++reader->stream_count > MAX_STREAMS)
         return program_fail(reader->program, statement->at, "use the same streams again",
-                            "the program passes the limit of %d streams", MOST_STREAMS);
+                            "the program passes the limit of %d streams", MAX_STREAMS);
     return !result.start || name_result(reader, result, statement);
 }
 

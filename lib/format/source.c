@@ -47,22 +47,22 @@ struct measure {
 
 static bool measure_chunk(struct measure *measure, const char *chunk, size_t bytes)
 {
-    if ((measure->bytes += bytes) > SOURCE_MOST_BYTES)
+    if ((measure->bytes += bytes) > SOURCE_MAX_BYTES)
         return refuse_size();
     for (const char *at = chunk, *end = chunk + bytes; at < end; at++) {
         if (*at == '\n' && measure->follows_return) {
             measure->follows_return = false;
             continue;
         }
-        if (measure->ended_lines == SOURCE_MOST_LINES)
+        if (measure->ended_lines == SOURCE_MAX_LINES)
             return ot_fail_with_hint(FAIL_LIMIT, "split the program",
-                                     "the file passes the limit of %d lines", SOURCE_MOST_LINES);
+                                     "the file passes the limit of %d lines", SOURCE_MAX_LINES);
         size_t length = strcspn(at, "\r\n");
         at += length;
-        if ((measure->line_bytes += length) > LINE_MOST_BYTES)
+        if ((measure->line_bytes += length) > LINE_MAX_BYTES)
             return ot_fail_with_hint(FAIL_LIMIT, "a line holds one statement",
                                      "line %u passes the limit of %d MiB for a line",
-                                     measure->ended_lines + 1, LINE_MOST_BYTES >> 20);
+                                     measure->ended_lines + 1, LINE_MAX_BYTES >> 20);
         measure->follows_return = *at == '\r';
         if (at < end) {
             measure->ended_lines++;
@@ -76,7 +76,7 @@ static bool measure_chunk(struct measure *measure, const char *chunk, size_t byt
 static bool read_all(struct source *source, int file)
 {
     struct stat status;
-    if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > SOURCE_MOST_BYTES)
+    if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > SOURCE_MAX_BYTES)
         return refuse_size();
     struct measure measure = {0};
     char chunk[1 << 16];

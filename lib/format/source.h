@@ -5,7 +5,7 @@
 #include "check/printable.h"
 #include "core/text.h"
 
-enum { SOURCE_MOST_BYTES = 1 << 30, SOURCE_MOST_LINES = 1 << 25, LINE_MOST_BYTES = 1 << 24 };
+enum { SOURCE_MAX_BYTES = 1 << 30, SOURCE_MAX_LINES = 1 << 25, LINE_MAX_BYTES = 1 << 24 };
 
 /* Lines count from 1. They end with LF, CR LF or CR. */
 struct source {

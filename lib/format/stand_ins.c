@@ -6,12 +6,12 @@
 
 #include <inttypes.h>
 
-enum { FIRST_VALUE = 5040, LARGEST_FIRST_VALUE = 1 << 24, MOST_CLUES = 12, SPARE_CALLS = 1 << 21 };
+enum { FIRST_VALUE = 5040, LARGEST_FIRST_VALUE = 1 << 24, MAX_CLUES = 12, SPARE_CALLS = 1 << 21 };
 
 struct trial {
     uint32_t reached; /* inputs and statements that passed; NO_INDEX if all did */
     int clue_count;
-    int64_t clues[MOST_CLUES];
+    int64_t clues[MAX_CLUES];
 };
 
 struct search {
@@ -28,7 +28,7 @@ static void add_clue(struct trial *trial, int64_t clue)
     for (int i = 0; i < trial->clue_count; i++)
         if (trial->clues[i] == clue)
             return;
-    if (clue > 0 && clue <= MAX_ELEMENTS && trial->clue_count < MOST_CLUES)
+    if (clue > 0 && clue <= MAX_ELEMENTS && trial->clue_count < MAX_CLUES)
         trial->clues[trial->clue_count++] = clue;
 }
 
@@ -110,7 +110,7 @@ static bool improves(struct search *search, uint64_t set, int64_t value)
 {
     struct symbol *symbols = search->program->symbols.items;
     uint32_t count = search->program->symbols.count;
-    int64_t before[MOST_SYMBOLS];
+    int64_t before[MAX_PROGRAM_SYMBOLS];
     if (value < 1 || value > MAX_ELEMENTS || search->calls_left <= 0)
         return false;
     for (uint32_t i = 0; i < count; i++) {

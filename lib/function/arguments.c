@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { ARGUMENT_WORDS = 3 + 2 * OPTRACE_MAX_RANK, AMBIENT_WORDS = 3, MOST_COMPARED = 12 };
+enum { ARGUMENT_WORDS = 3 + 2 * OPTRACE_MAX_RANK, AMBIENT_WORDS = 3, MAX_COMPARED = 12 };
 
 static bool is_value_kind(enum handle_kind kind)
 {
@@ -57,7 +57,7 @@ static inline bool resolve(struct argument *argument, uint64_t id)
 
 static void find_firsts_by_comparing(struct argument *list, uint32_t count)
 {
-    const void *identities[MOST_COMPARED];
+    const void *identities[MAX_COMPARED];
     for (uint32_t i = 0; i < count; i++) {
         identities[i] = identity_of(&list[i]);
         uint32_t first = identities[i] ? 0 : i;
@@ -184,7 +184,7 @@ bool ot_arguments_bind(struct arguments *arguments, const struct context *contex
         list[i] =
             (struct argument){.kind = HANDLE_STREAM,
                               .stream = ot_current_stream_on(context, ot_runtime_at(i - guarded))};
-    if (count <= MOST_COMPARED)
+    if (count <= MAX_COMPARED)
         find_firsts_by_comparing(list, count);
     else
         find_firsts_by_hashing(list, count, (uint32_t *)(void *)at);

@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-enum { MOST_LISTED_BREAKS = 64 };
+enum { MAX_LISTED_BREAKS = 64 };
 
 static void refuse_in_subgraph(const struct capture *capture, const struct graph_break *found)
 {
@@ -24,7 +24,7 @@ bool ot_list_break(struct break_list *breaks, const struct graph_break *found)
     for (uint32_t i = 0; i < breaks->list.count; i++)
         if (breaks->list.items[i].site == found->site)
             return false;
-    if (breaks->list.count < MOST_LISTED_BREAKS)
+    if (breaks->list.count < MAX_LISTED_BREAKS)
         (void)ARRAY_PUSH(breaks->list, *found);
     return true;
 }

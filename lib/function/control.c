@@ -303,7 +303,7 @@ static void trace_and_run(struct context *context, struct control *control,
     optrace_value *results = given ? ot_alloc_zeroed((size_t)outputs + 1, sizeof *results) : NULL;
     if (results)
         run_control(context, control, given, results, NULL);
-    for (int i = 0; out && i < outputs && outputs <= MOST_VALUES; i++)
+    for (int i = 0; out && i < outputs && outputs <= MAX_VALUES; i++)
         out[i].tensor.id = results ? results[i].tensor.id : 0;
     if (control)
         ot_capture_step(context, &control->step, given, out);

@@ -10,8 +10,8 @@ bool ot_check_value_count(int count, const char *parameter)
 {
     if (count < 0)
         return ot_fail(FAIL_ARGUMENT, "'%s' is %d, which is negative", parameter, count);
-    return count <= MOST_VALUES || ot_fail(FAIL_LIMIT, "'%s' is %d, which passes the limit of %d",
-                                           parameter, count, MOST_VALUES);
+    return count <= MAX_VALUES || ot_fail(FAIL_LIMIT, "'%s' is %d, which passes the limit of %d",
+                                          parameter, count, MAX_VALUES);
 }
 
 bool ot_check_values(const optrace_value *values, uint32_t count)
@@ -80,7 +80,7 @@ void ot_op_set_full_graph(struct context *context, struct function *f, bool enab
 void ot_op_set_skip_body(struct context *context, struct function *f, bool enabled)
 {
     (void)context;
-    struct variant *dropped[MOST_VARIANTS];
+    struct variant *dropped[MAX_VARIANTS];
     int count = 0;
     pthread_mutex_lock(&f->lock);
     f->skips_body = enabled;
@@ -205,13 +205,12 @@ static bool try_variant(const struct function_call *call, struct variant *varian
 static void call_with_new_signature(const struct function_call *call)
 {
     struct function *function = call->function;
-    struct variant *variants[MOST_VARIANTS];
+    struct variant *variants[MAX_VARIANTS];
     pthread_mutex_lock(&function->lock);
     int count = function->variant_count;
     for (int i = 0; i < count; i++)
         variants[i] = variant_retain(function->variants[i]);
-    bool explains =
-        log_enabled(LOG_RECOMPILES) || (count == MOST_VARIANTS && !function->has_warned);
+    bool explains = log_enabled(LOG_RECOMPILES) || (count == MAX_VARIANTS && !function->has_warned);
     pthread_mutex_unlock(&function->lock);
     struct text why = {0};
     bool is_done = false;

@@ -5,7 +5,7 @@
 
 #include "function/variant.h"
 
-enum { MOST_VARIANTS = 32, MOST_VALUES = 1 << 16, FUNCTION_NAME_BYTES = 64 };
+enum { MAX_VARIANTS = 32, MAX_VALUES = 1 << 16, FUNCTION_NAME_BYTES = 64 };
 
 /* What the latest run of the body came to. */
 struct body_report {
@@ -23,8 +23,8 @@ struct function {
     uint32_t inputs, outputs;
     atomic_bool is_full_graph, skips_body;
 
-    pthread_mutex_t lock;                    /* guards the rest */
-    struct variant *variants[MOST_VARIANTS]; /* the latest used comes first */
+    pthread_mutex_t lock;                   /* guards the rest */
+    struct variant *variants[MAX_VARIANTS]; /* the latest used comes first */
     int variant_count;
     struct freedom *freedoms; /* for each input */
     bool has_warned;

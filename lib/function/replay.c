@@ -45,7 +45,7 @@ static bool make_call(const struct replayer *replayer, uint32_t index)
     const struct script_call *call = &replayer->script->calls.items[index];
     const struct op_info *info = &ot_ops[call->op];
     const uint64_t *at = script_words_of(replayer->script, call);
-    union op_value arguments[MOST_OP_PARAMETERS];
+    union op_value arguments[MAX_OP_PARAMETERS];
     optrace_value *list = replayer->lists;
     for (int i = 0; i < info->parameter_count; i++) {
         enum op_type type = info->parameters[i].type;

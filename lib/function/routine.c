@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MOST_KNOWN_CALLS = 256 };
+enum { MAX_KNOWN_CALLS = 256 };
 
 struct learner {
     struct run_listener listener;
@@ -71,7 +71,7 @@ void ot_routine_remember(struct routine *routine, const struct arguments *argume
     struct known_call *evicted = NULL, *twin;
     pthread_mutex_lock(routine->lock);
     HASH_FIND(hh, routine->table, known->signature, bytes, twin);
-    if (!twin && HASH_COUNT(routine->table) == MOST_KNOWN_CALLS)
+    if (!twin && HASH_COUNT(routine->table) == MAX_KNOWN_CALLS)
         evicted = evict(routine);
     if (!twin)
         HASH_ADD_KEYPTR(hh, routine->table, known->signature, bytes, known);

@@ -215,7 +215,7 @@ static void add_variant(const struct function_call *call, struct capture *captur
         return;
     pthread_mutex_lock(&function->lock);
     struct variant *variant =
-        function->skips_body && function->variant_count < MOST_VARIANTS
+        function->skips_body && function->variant_count < MAX_VARIANTS
             ? ot_variant_new(capture, &arguments, function->freedoms, &function->lock)
             : NULL;
     if (variant) {
@@ -247,7 +247,7 @@ void ot_trace_body(const struct function_call *call, const struct text *why)
 {
     struct function *function = call->function;
     pthread_mutex_lock(&function->lock);
-    bool is_full = function->variant_count == MOST_VARIANTS;
+    bool is_full = function->variant_count == MAX_VARIANTS;
     bool warns = is_full && !function->has_warned;
     function->has_warned |= is_full;
     loosen_inputs(call);
@@ -260,7 +260,7 @@ void ot_trace_body(const struct function_call *call, const struct text *why)
         ot_warn("the function '%s' has reached the limit of %d variants, so calls that fit none "
                 "will run its body; at %s, %s\n  pass changing numbers as scalars, and sizes "
                 "through optrace_sym",
-                function->name, MOST_VARIANTS, place, why ? ot_text_string(why) : "");
+                function->name, MAX_VARIANTS, place, why ? ot_text_string(why) : "");
     if (logs)
         ot_log("the function '%s' is traced again at %s: a guard failed: %s", function->name, place,
                ot_text_string(why));

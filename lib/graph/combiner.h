@@ -7,7 +7,7 @@
 
 #include "graph/graph.h"
 
-enum { MOST_REDUCED_TOGETHER = 8 };
+enum { MAX_REDUCED_TOGETHER = 8 };
 
 /* It has no padding, because its bytes go in the key. */
 struct combiner_step {

@@ -23,7 +23,7 @@ struct graph_storage {
 
     /* Set by the order pass. */
     uint32_t first_stream;
-    bool contested; /* some access does not come after the first one */
+    bool is_shared; /* some access does not come after the first one */
 };
 
 struct graph_view {
@@ -35,7 +35,7 @@ struct graph_view {
 #define SCALAR_OPERAND (UINT32_C(1) << 31)
 
 /* The most operands and results that one node may have together. */
-enum { MOST_NODE_ARGUMENTS = 512 };
+enum { MAX_NODE_ARGUMENTS = 512 };
 
 /* A node reads its operands and writes its results; a view that it does both to is in both lists.
  * No view is empty. The fields before `call` have no padding, because their bytes are hashed.

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-_Static_assert(MOST_NODE_ARGUMENTS < 1 << KEY_COUNT_BITS, "a node's counts fit in its entry");
+_Static_assert(MAX_NODE_ARGUMENTS < 1 << KEY_COUNT_BITS, "a node's counts fit in its entry");
 
 static inline uint32_t words_for(size_t bytes)
 {
@@ -140,7 +140,7 @@ static bool decode_node(struct graph *graph, uint32_t counts, uint32_t stream,
                         .call = graph->nodes.count,
                         .operand_count = counts & ((1 << KEY_COUNT_BITS) - 1),
                         .result_count = (uint16_t)(counts >> KEY_COUNT_BITS)};
-    uint32_t arguments[MOST_NODE_ARGUMENTS];
+    uint32_t arguments[MAX_NODE_ARGUMENTS];
     for (int i = 0; i < node.operand_count + node.result_count; i += 2) {
         arguments[i] = (uint32_t)words[2 + i / 2];
         arguments[i + 1] = (uint32_t)(words[2 + i / 2] >> 32);

@@ -45,7 +45,7 @@ struct launch_constants {
     int64_t grid[GRID_AXES];
     struct empty_argument {
         int64_t parameter, rank, shape[OPTRACE_MAX_RANK];
-    } empties[MOST_KERNEL_PARAMETERS]; /* the constants end after the last */
+    } empties[MAX_KERNEL_PARAMETERS]; /* the constants end after the last */
 };
 
 /* The caller holds the one reference. With a null signature, the caller fills that in. */

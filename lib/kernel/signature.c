@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_GROUP_SIZE = 1024, MOST_LOCAL_BYTES = 1 << 20 };
+enum { MAX_GROUP_SIZE = 1024, MAX_LOCAL_BYTES = 1 << 20 };
 
 static const char example[] =
     "a signature looks like 'scale(out f32 y[n], in f32 x[n], f32 factor) group[64] deterministic'";
@@ -128,7 +128,7 @@ static bool take_dtype(struct parser *parser, struct kernel_parameter *parameter
 static bool check_local(const struct kernel_parameter *parameter)
 {
     return (parameter->rank == 1 && parameter->sizes[0] > 0 &&
-            parameter->sizes[0] <= MOST_LOCAL_BYTES / dtype_bytes(parameter->dtype)) ||
+            parameter->sizes[0] <= MAX_LOCAL_BYTES / dtype_bytes(parameter->dtype)) ||
            ot_fail(FAIL_SIGNATURE, "the local '%s' needs one size, a number, of at most 1 MiB",
                    parameter->name.string);
 }
@@ -136,9 +136,9 @@ static bool check_local(const struct kernel_parameter *parameter)
 static bool take_parameter(struct parser *parser)
 {
     struct signature *signature = parser->signature;
-    if (signature->parameters.count == MOST_KERNEL_PARAMETERS)
+    if (signature->parameters.count == MAX_KERNEL_PARAMETERS)
         return ot_fail(FAIL_LIMIT, "the signature passes the limit of %d parameters",
-                       MOST_KERNEL_PARAMETERS);
+                       MAX_KERNEL_PARAMETERS);
     struct kernel_parameter parameter = {.role = take_role(parser)};
     if (!take_dtype(parser, &parameter) || !take_name(parser, &parameter.name) ||
         (parameter.role != ROLE_SCALAR && take(parser, "[") && !take_sizes(parser, &parameter)) ||
@@ -170,10 +170,10 @@ static bool take_group(struct parser *parser)
     int64_t items = 1;
     for (int axis = 0; axis < GRID_AXES; axis++) {
         int64_t size = axis < list.rank ? list.sizes[axis] : 1;
-        if (list.rank > GRID_AXES || size < 1 || size > MOST_GROUP_SIZE / items)
+        if (list.rank > GRID_AXES || size < 1 || size > MAX_GROUP_SIZE / items)
             return ot_fail(FAIL_SIGNATURE,
                            "a group is 1 to %d numbers, whose product is from 1 to %d", GRID_AXES,
-                           MOST_GROUP_SIZE);
+                           MAX_GROUP_SIZE);
         items *= size;
         parser->signature->group[axis] = (uint32_t)size;
     }

@@ -6,7 +6,7 @@
 #include "core/grid.h"
 #include "core/memory.h"
 
-enum { SIGNATURE_NAME_BYTES = 64, MOST_KERNEL_PARAMETERS = 64 };
+enum { SIGNATURE_NAME_BYTES = 64, MAX_KERNEL_PARAMETERS = 64 };
 
 enum parameter_role {
     ROLE_SCALAR = 0,

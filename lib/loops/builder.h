@@ -10,7 +10,7 @@
  * user's has no identity, so one more part says whether it holds any element yet. */
 struct partial {
     int count;
-    loop_ref parts[MOST_REDUCED_TOGETHER + 1];
+    loop_ref parts[MAX_REDUCED_TOGETHER + 1];
 };
 
 struct built_value {

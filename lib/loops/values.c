@@ -15,8 +15,8 @@ static loop_ref build_position(const struct builder *builder, uint32_t access)
 static loop_ref compute(struct builder *builder, const struct value *value)
 {
     struct scalar_handler *handler = &builder->guarded.base;
-    loop_ref operands[MOST_VALUE_OPERANDS] = {0};
-    struct scalar scalars[MOST_VALUE_OPERANDS] = {0};
+    loop_ref operands[MAX_VALUE_OPERANDS] = {0};
+    struct scalar scalars[MAX_VALUE_OPERANDS] = {0};
     for (int k = 0; k < value->operand_count; k++) {
         operands[k] = ot_build_value(builder, value->operands[k]);
         scalars[k] = ot_loops_scalar(builder->loops, operands[k]);

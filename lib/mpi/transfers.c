@@ -9,7 +9,7 @@
 #include <time.h>
 
 /* With more than this on its way, a send waits for earlier ones. */
-#define MOST_PARCEL_BYTES ((size_t)1 << 30)
+#define MAX_PARCEL_BYTES ((size_t)1 << 30)
 
 enum { BUSY_POLLS = 200, NAP_NANOSECONDS = 50000 };
 /* In place of a dtype, for data that depends on a failure. */
@@ -114,7 +114,7 @@ static int send_copy(const optrace_invocation *call)
 {
     struct communicator *communicator = call->user;
     const optrace_argument *src = call->arguments;
-    int code = ot_mpi_await_outbox(&communicator->outbox, MOST_PARCEL_BYTES);
+    int code = ot_mpi_await_outbox(&communicator->outbox, MAX_PARCEL_BYTES);
     size_t bytes = (size_t)src->numel * dtype_sizes[src->dtype];
     struct parcel *parcel = code == MPI_SUCCESS ? malloc(sizeof *parcel + bytes) : NULL;
     if (!parcel)

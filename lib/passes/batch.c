@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* These bound the device compiler's time on one kernel. */
-enum { MOST_SECTIONS = 256, MOST_DISTINCT_SECTIONS = 24 };
+enum { MAX_SECTIONS = 256, MAX_DISTINCT_SECTIONS = 24 };
 
 struct batch {
     uint32_t first; /* NO_INDEX: none is open */
@@ -109,7 +109,7 @@ static bool try_to_join(struct compilation *compilation, struct batch *batch, ui
     struct group *groups = compilation->groups.items, *group = &groups[index];
     const struct section *section = &group->section;
     if (batch->first == NO_INDEX || !section->is_small ||
-        batch->sections.list.count == MOST_SECTIONS ||
+        batch->sections.list.count == MAX_SECTIONS ||
         batch->segment != group_node(compilation, group)->segment)
         return false;
     const struct target *target = target_of(compilation, group_node(compilation, group));
@@ -121,7 +121,7 @@ static bool try_to_join(struct compilation *compilation, struct batch *batch, ui
     if (is_serial && !(target->loops == LOOPS_CPU && all_single))
         return false;
     if (!ot_kernel_add_section(&batch->sections, section) ||
-        batch->sections.distinct > MOST_DISTINCT_SECTIONS ||
+        batch->sections.distinct > MAX_DISTINCT_SECTIONS ||
         batch->sections.parameter_bytes > target->parameter_bytes)
         return false;
     groups[batch->first].is_serial = is_serial;

@@ -4,7 +4,7 @@
 
 #include "core/diagnostic.h"
 
-enum { MOST_CANDIDATES = 4 };
+enum { MAX_CANDIDATE_GROUPS = 4 };
 
 /* With more copies into one storage, they are a list, which may have another length next time.
  * Copies that interleave gain more from sharing a loop. */
@@ -87,7 +87,8 @@ static bool join_group(struct fuser *fuser, const struct node *node)
     /* Two readers of one large tensor save a pass over it by sharing a loop. */
     struct size elements = ot_node_elements(graph, node);
     uint32_t tried = 0, tries = 1;
-    for (uint32_t i = 0; i < fuser->reads.count && tries < MOST_CANDIDATES && !ot_failed(); i++) {
+    for (uint32_t i = 0; i < fuser->reads.count && tries < MAX_CANDIDATE_GROUPS && !ot_failed();
+         i++) {
         const struct graph_view *view = fuser->reads.items[i];
         uint32_t number = fuser->storages[view->storage].last_read;
         if (number <= earliest || number == tried ||

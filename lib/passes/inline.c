@@ -9,7 +9,7 @@
 #include "core/hash_table.h"
 
 /* Bounds on what belongs to one root, and on what is computed more than once. */
-enum { MOST_NODES = 48, MOST_LEAVES = 24 };
+enum { MAX_NODES = 48, MAX_LEAVES = 24 };
 
 /* In simple instructions for each element. So little work hides behind one load from memory. */
 enum { CHEAP_COST = 6, INDEXING_COST = 24 };
@@ -125,7 +125,7 @@ static void find_root(struct chooser *chooser, uint32_t index)
         state->evaluations <= (double)result_elements(chooser->graph, node)) {
         int leaves = root->own_leaves + node->operand_count - state->reads;
         chooser->inlined[index] =
-            !node->operand_count || (root->own_nodes < MOST_NODES && leaves <= MOST_LEAVES);
+            !node->operand_count || (root->own_nodes < MAX_NODES && leaves <= MAX_LEAVES);
         chooser->compilation->is_cut[index] = state->must_store = !chooser->inlined[index];
         if (chooser->inlined[index]) {
             root->own_nodes++;
@@ -175,7 +175,7 @@ static bool is_cheaper_again(const struct chooser *chooser, uint32_t index)
 {
     const struct node *node = &chooser->graph->nodes.items[index];
     const struct node_state *state = &chooser->states[index];
-    if (state->nodes > MOST_NODES || state->loads > MOST_LEAVES)
+    if (state->nodes > MAX_NODES || state->loads > MAX_LEAVES)
         return false;
     if (state->cost <= CHEAP_COST && state->full_loads <= 1)
         return true;

@@ -7,7 +7,7 @@
 #include "order/clock.h"
 #include "size/size.h"
 
-enum { MOST_ENDS = 4 };
+enum { MAX_ENDS = 4 };
 
 /* Offsets in a shared buffer are multiples of this. */
 enum { PACKING_ALIGNMENT = 256 };
@@ -27,10 +27,10 @@ struct lifetime {
     uint32_t line;
     struct moment start;
     const struct vclock *before_start; /* what its first stream had waited for; may be null */
-    bool is_contested;                 /* some access does not come after the start */
+    bool is_shared;                    /* some access does not come after the start */
     bool never_ends;                   /* as far as is known */
     int end_count;
-    struct moment ends[MOST_ENDS]; /* each stream's last access */
+    struct moment ends[MAX_ENDS]; /* each stream's last access */
 
     /* Set by packing: the lifetime whose index stands for its buffer, and where it lies there. */
     uint32_t buffer;
@@ -42,7 +42,7 @@ struct lifetime {
 /* For a moment at an earlier launch: whether it comes before every access. */
 static inline bool lifetime_starts_after(const struct lifetime *lifetime, struct moment moment)
 {
-    return !lifetime->is_contested &&
+    return !lifetime->is_shared &&
            (moment.stream == lifetime->start.stream ||
             (lifetime->before_start &&
              moment.tick <= vclock_get(lifetime->before_start, moment.stream)));

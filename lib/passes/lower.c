@@ -4,9 +4,9 @@
 #include "graph/combiner.h"
 
 /* Bounds the device compiler's time on one kernel. A single node may pass it. */
-enum { MOST_VALUES = 640 };
+enum { MAX_VALUES = 640 };
 /* Each pass over a row may repeat all the work of those before it. */
-enum { MOST_CHAINED_REDUCTIONS = 6 };
+enum { MAX_CHAINED_REDUCTIONS = 6 };
 
 struct attempt {
     struct lowering *lowering;
@@ -249,7 +249,7 @@ static bool reduce(struct attempt *attempt, const struct node *node, struct scal
     for (int at = 0; at < node->operand_count; at++) {
         results[at] = operand(attempt, node, at, space, &everywhere);
         if (!attempt->ok || body->failed ||
-            body->values.items[results[at].ref].level >= MOST_CHAINED_REDUCTIONS)
+            body->values.items[results[at].ref].level >= MAX_CHAINED_REDUCTIONS)
             return false;
         value.operands[value.operand_count++] = results[at].ref;
     }
@@ -282,7 +282,7 @@ static bool fits(const struct attempt *attempt, uint32_t values_before)
     const struct body *body = attempt->body;
     const struct compilation *compilation = attempt->lowering->compilation;
     const struct target *target = target_of(compilation, group_node(compilation, attempt->group));
-    return (values_before == 0 || body->values.count <= MOST_VALUES) &&
+    return (values_before == 0 || body->values.count <= MAX_VALUES) &&
            ot_body_parameter_bytes(body) <= target->parameter_bytes;
 }
 
@@ -311,7 +311,7 @@ static bool lower(struct attempt *attempt, const struct node *node)
     struct body *body = attempt->body;
     struct size elements = sized_elements(&result_view(attempt->graph, node)->geometry);
     uint32_t values_before = body->values.count;
-    struct scalar values[MOST_REDUCED_TOGETHER] = {0};
+    struct scalar values[MAX_REDUCED_TOGETHER] = {0};
     if ((node_reduces(node) && !reduce(attempt, node, values)) ||
         !(size_equal(elements, body->elements) ||
           size_equal(size_mul(elements, body->length), body->elements)))

@@ -10,7 +10,7 @@
 #include "plan/instance.h"
 
 /* With more, clocks are too large to keep, and only a stream's own order counts. */
-enum { MOST_CLOCKED_STREAMS = 64 };
+enum { MAX_CLOCKED_STREAMS = 64 };
 
 struct planner {
     struct compilation *compilation;
@@ -35,7 +35,7 @@ static bool keep_clock(struct planner *planner, uint32_t stream)
 {
     struct graph *graph = &planner->compilation->graph;
     if (planner->waited_for[stream] || graph->stream_count == 1 ||
-        graph->stream_count > MOST_CLOCKED_STREAMS)
+        graph->stream_count > MAX_CLOCKED_STREAMS)
         return true;
     struct vclock copy = planner->clocks.streams[stream];
     copy.ticks.count = (uint32_t)min_i64(copy.ticks.count, graph->stream_count);
@@ -71,12 +71,12 @@ static void extend_lifetime(const struct planner *planner, struct lifetime *life
     if (lifetime->line != planner->line)
         lifetime->line = NO_INDEX;
     lifetime->last_launch = launch;
-    lifetime->is_contested |= vclock_get(clock, lifetime->start.stream) < lifetime->start.tick;
+    lifetime->is_shared |= vclock_get(clock, lifetime->start.stream) < lifetime->start.tick;
     int at = 0;
     while (at < lifetime->end_count && lifetime->ends[at].stream != now.stream)
         at++;
-    lifetime->never_ends |= at == MOST_ENDS;
-    if (at == MOST_ENDS)
+    lifetime->never_ends |= at == MAX_ENDS;
+    if (at == MAX_ENDS)
         return;
     lifetime->ends[at] = now;
     lifetime->end_count += at == lifetime->end_count;
@@ -119,13 +119,13 @@ static bool assign(struct planner *planner, uint32_t index, uint32_t *shared)
     struct plan *plan = compilation->plan;
     struct graph_storage *storage = &compilation->graph.storages.items[index];
     struct plan_buffer own = {storage_is_temporary(storage) ? NO_INDEX : index, 0,
-                              storage->first_stream, storage->contested};
+                              storage->first_stream, storage->is_shared};
     compilation->buffer_of[index] = plan->buffers.count;
     if (!planner->lifetime_of[index])
         return ARRAY_PUSH(plan->buffers, own) && ARRAY_PUSH(planner->bytes, storage_bytes(storage));
     const struct lifetime *lifetime = &planner->lifetimes.items[planner->lifetime_of[index] - 1];
     own.stream = lifetime->start.stream;
-    own.contested = lifetime->is_contested;
+    own.is_shared = lifetime->is_shared;
     if (!shared[lifetime->buffer]) {
         shared[lifetime->buffer] = plan->buffers.count + 1;
         if (!ARRAY_PUSH(plan->buffers, own) || !ARRAY_PUSH(planner->bytes, size_of(0)))

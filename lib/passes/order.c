@@ -100,7 +100,7 @@ static bool note_access(struct walk *walk, const struct node *node, const struct
         state->first_tick = access.tick;
         storage->first_stream = node->stream;
     }
-    storage->contested |= vclock_get(now.stream, storage->first_stream) < state->first_tick;
+    storage->is_shared |= vclock_get(now.stream, storage->first_stream) < state->first_tick;
     struct region region = ot_region_of_graph_view(graph, view);
     return ot_history_add(&state->history, &region, &access, now);
 }

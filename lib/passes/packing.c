@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WINDOW = 128, MOST_IN_BIN = 2 * WINDOW, MOST_COMPARED = 4 * WINDOW, MOST_HOSTS = 64 };
-enum { MOST_ATTEMPTS = 48, NEGLIGIBLE_BYTES = 1 << 17 };
+enum { WINDOW = 128, MAX_IN_BIN = 2 * WINDOW, MAX_COMPARED = 4 * WINDOW, MAX_HOSTS = 64 };
+enum { MAX_ATTEMPTS = 48, NEGLIGIBLE_BYTES = 1 << 17 };
 
 struct bin {
     struct lifetime *lowest; /* of a list by offset */
@@ -88,10 +88,10 @@ static struct spot look_in(const struct bin *bin, uint32_t index, const struct l
 static struct spot find_spot(const struct packer *packer, const struct lifetime *lifetime)
 {
     struct spot best = {packer->bins.count, .growth = lifetime->bytes + PACKING_ALIGNMENT};
-    for (uint32_t i = packer->bins.count, compared = 0; i-- > 0 && compared < MOST_COMPARED;) {
+    for (uint32_t i = packer->bins.count, compared = 0; i-- > 0 && compared < MAX_COMPARED;) {
         const struct bin *bin = &packer->bins.items[i];
         compared++;
-        if (bin->count >= MOST_IN_BIN || bin->device != lifetime->device ||
+        if (bin->count >= MAX_IN_BIN || bin->device != lifetime->device ||
             (!bin->may_grow && (bin->bytes < lifetime->bytes ||
                                 !size_equal(packer->lifetimes[bin->name].size, lifetime->size))) ||
             !comes_after_retired(bin, lifetime))
@@ -173,7 +173,7 @@ static void pack_window(struct packer *packer, struct placement *order, uint32_t
     int64_t least = INT64_MAX;
     packer->goal = max_i64(packer->goal, packer->bytes);
     qsort(order, count, sizeof *order, by_size);
-    for (uint32_t attempts = 0; attempts < MOST_ATTEMPTS; attempts++) {
+    for (uint32_t attempts = 0; attempts < MAX_ATTEMPTS; attempts++) {
         attempt(packer, order, count);
         if (packer->bytes <= packer->goal)
             return;
@@ -247,12 +247,12 @@ static bool place_results(struct packer *packer, uint32_t count)
         ok = !packer->lifetimes[i].is_result ||
              ARRAY_PUSH(results, (struct placement){.lifetime = &packer->lifetimes[i]});
     }
-    ok = ok && ARRAY_RESERVE(packer->bins, MOST_HOSTS);
-    if (results.count > MOST_HOSTS)
+    ok = ok && ARRAY_RESERVE(packer->bins, MAX_HOSTS);
+    if (results.count > MAX_HOSTS)
         qsort(results.items, results.count, sizeof *results.items, by_size);
     for (uint32_t i = 0; ok && i < results.count; i++) {
         struct lifetime *result = results.items[i].lifetime;
-        if (i < MOST_HOSTS)
+        if (i < MAX_HOSTS)
             put(packer, result, (struct spot){i, .growth = result->bytes});
         else
             packer->bytes += result->bytes;

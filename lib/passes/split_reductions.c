@@ -5,7 +5,7 @@
 #include "core/arithmetic.h"
 #include "graph/combiner.h"
 
-enum { ALWAYS_SPLIT_LENGTH = 1 << 20, LONGEST_UNSPLIT = 1 << 24, MOST_PIECES = 1024 };
+enum { ALWAYS_SPLIT_LENGTH = 1 << 20, LONGEST_UNSPLIT = 1 << 24, MAX_PIECES = 1024 };
 
 struct splitter {
     struct graph *graph;
@@ -30,7 +30,7 @@ static struct size piece_length(const struct target *target, const struct sized_
     int64_t shortest = max_i64(64, (on_cpu ? 1 << 14 : 1 << 10) / min_i64(inner, columns_per_task));
     struct size whole = input->shape[axis];
     struct size piece =
-        size_round_up(size_max(size_of(shortest), size_ceil_div(whole, size_of(MOST_PIECES))), 64);
+        size_round_up(size_max(size_of(shortest), size_ceil_div(whole, size_of(MAX_PIECES))), 64);
     if ((length > ALWAYS_SPLIT_LENGTH || (tasks < wanted && is_long)) &&
         length >= 2 * size_hint(piece))
         return size_min(piece, size_sub(whole, size_of(1)));
@@ -42,7 +42,7 @@ static struct size piece_length(const struct target *target, const struct sized_
 static bool add_node(struct splitter *splitter, struct node node, const uint32_t *operands,
                      const uint32_t *results)
 {
-    uint32_t arguments[2 * MOST_REDUCED_TOGETHER];
+    uint32_t arguments[2 * MAX_REDUCED_TOGETHER];
     for (int i = 0; i < node.operand_count + node.result_count; i++) {
         arguments[i] = i < node.operand_count ? operands[i] : results[i - node.operand_count];
         if (arguments[i] == NO_INDEX)
@@ -73,7 +73,7 @@ static uint32_t add_runs(struct graph *graph, uint32_t of_view, int axis, struct
 static bool add_pieces(struct splitter *splitter, struct node node, const uint32_t *partials,
                        struct size start, struct size length, struct size first, struct size count)
 {
-    uint32_t pieces[MOST_REDUCED_TOGETHER] = {0}, results[MOST_REDUCED_TOGETHER] = {0};
+    uint32_t pieces[MAX_REDUCED_TOGETHER] = {0}, results[MAX_REDUCED_TOGETHER] = {0};
     for (int i = 0; i < node.operand_count; i++) {
         pieces[i] = add_runs(splitter->graph, node.operands[i], node.axis, start, length, count);
         results[i] = add_runs(splitter->graph, partials[i], node.axis, first, size_of(1), count);
@@ -174,7 +174,7 @@ static bool split(struct splitter *splitter, const struct node *node, struct siz
 {
     if (ot_ops[node->op].rule == RULE_POSITION)
         return split_search(splitter, *node, piece);
-    uint32_t partials[MOST_REDUCED_TOGETHER] = {0};
+    uint32_t partials[MAX_REDUCED_TOGETHER] = {0};
     return reduce_pieces(splitter, node, piece, partials) &&
            add_last_node(splitter, *node, partials);
 }

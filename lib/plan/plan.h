@@ -32,7 +32,7 @@ struct plan_buffer {
     uint32_t storage; /* the one that keeps it after the run; NO_INDEX for scratch memory */
     int64_t bytes;    /* 0 for an external storage */
     uint32_t stream;  /* the first to use it */
-    bool contested;   /* other streams may use it without coming after the first */
+    bool is_shared;   /* other streams may use it without coming after the first */
 };
 
 struct buffer_use {

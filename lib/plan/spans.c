@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* With fewer launches a graph saves nothing. Wider plans run step by step. */
-enum { FEWEST_LAUNCHES = 3, MOST_STREAMS = 64 };
+enum { FEWEST_LAUNCHES = 3, MAX_STREAMS = 64 };
 
 /* A clock has an entry for each stream: the latest of its work that is known to come earlier. */
 enum { NOTHING, EARLIER_WORK, FIRST_NODE };
@@ -200,7 +200,7 @@ bool ot_find_spans(const struct plan *plan, struct span_list *spans)
 {
     struct walk walk = {.plan = plan};
     count_objects(&walk);
-    if (plan->launches.count < FEWEST_LAUNCHES || walk.stream_count > MOST_STREAMS)
+    if (plan->launches.count < FEWEST_LAUNCHES || walk.stream_count > MAX_STREAMS)
         return true;
     walk.streams = ot_alloc_zeroed((size_t)2 * walk.stream_count + walk.event_count,
                                    walk.stream_count * sizeof *walk.streams);

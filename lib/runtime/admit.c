@@ -13,7 +13,7 @@ struct shortage {
 
 /* What has been done about shortages. Each device is drained once. */
 struct reclaimed {
-    uint64_t devices[MOST_DEVICES / 64];
+    uint64_t devices[MAX_DEVICES / 64];
     int64_t bytes;
 };
 
@@ -35,7 +35,7 @@ static bool take_blocks(const struct plan *plan, const struct bindings *bindings
         if (!block) {
             struct lane *lane = lane_of(bindings, buffer->stream);
             int64_t bytes = keeper ? keeper->bytes : buffer->bytes;
-            block = ot_block_take(bytes, lane, buffer->contested, &shortage->awaited);
+            block = ot_block_take(bytes, lane, buffer->is_shared, &shortage->awaited);
             if (!block) {
                 shortage->runtime = lane->runtime;
                 shortage->bytes = bytes;
@@ -61,7 +61,7 @@ static void bind_new_blocks(const struct plan *plan, const struct bindings *bind
             continue;
         }
         struct lane *lane = lane_of(bindings, buffer->stream);
-        if (!buffer->contested && blocks[i]->uses.count)
+        if (!buffer->is_shared && blocks[i]->uses.count)
             keeper->birth = (struct block_use){lane, lane_tick(lane) + 1};
         if (!keeper->history) {
             keeper->history = blocks[i]->spare_history;

@@ -19,7 +19,7 @@ struct bound_call {
     struct lane *lane;
     struct origin origin;
     struct watched_run *watched; /* or null */
-    struct bound_argument arguments[MOST_KERNEL_PARAMETERS];
+    struct bound_argument arguments[MAX_KERNEL_PARAMETERS];
 };
 
 bool ot_run_call(const struct plan *plan, const struct plan_step *step,

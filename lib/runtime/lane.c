@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-struct lane *ot_lanes[MOST_LANES];
+struct lane *ot_lanes[MAX_LANES];
 atomic_uint ot_lane_count;
 pthread_mutex_t ot_lane_table_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -23,11 +23,11 @@ static void make_lock(pthread_mutex_t *lock)
 struct lane *ot_lane_add(struct runtime *runtime, int priority)
 {
     uint32_t index = ot_lane_count;
-    if (index == MOST_LANES) {
+    if (index == MAX_LANES) {
         ot_fail_with_hint(
             FAIL_LIMIT,
             "free streams; a freed one may count until the program has synchronized with it",
-            "the limit of %d streams in use at once is reached", MOST_LANES);
+            "the limit of %d streams in use at once is reached", MAX_LANES);
         return NULL;
     }
     struct lane *lane = ot_alloc(sizeof *lane);

@@ -7,7 +7,7 @@
 #include "order/clock.h"
 #include "runtime/runtime.h"
 
-enum { MOST_LANES = 4096, STREAM_NAME_BYTES = 64, MAX_PROBES = 64 };
+enum { MAX_LANES = 4096, STREAM_NAME_BYTES = 64, MAX_PROBES = 64 };
 
 struct lane_probe {
     struct backend_fence *fence;
@@ -55,7 +55,7 @@ struct lane {
 };
 
 /* Lanes last as long as the process, so these are read without a lock. */
-extern struct lane *ot_lanes[MOST_LANES];
+extern struct lane *ot_lanes[MAX_LANES];
 extern atomic_uint ot_lane_count;
 /* Guards which stream has which lane, and the streams' names. */
 extern pthread_mutex_t ot_lane_table_lock;

@@ -115,7 +115,7 @@ static struct lane *find_fittest(const struct stream *stream, const struct vcloc
         busy = busy || !fits ? busy : lane;
     }
     /* If the program holds the old work back, it may be waiting for the new stream. */
-    if (!busy || (count < MOST_LANES && (count <= FIRST_WATCHED_LANE || ot_outside_holds)))
+    if (!busy || (count < MAX_LANES && (count <= FIRST_WATCHED_LANE || ot_outside_holds)))
         return NULL;
     next = busy->index + 1;
     return busy;
@@ -168,7 +168,7 @@ static struct lane *find_free_lane(const struct stream *stream, const struct vcl
     uint32_t period = STREAMS_PER_SEARCH + watched_count / STORAGES_PER_STREAM;
     if (ot_lane_count > FIRST_WATCHED_LANE &&
         (lane ? since_search > period * RARE_SEARCH_FACTOR
-              : since_search > period || ot_lane_count == MOST_LANES)) {
+              : since_search > period || ot_lane_count == MAX_LANES)) {
         since_search = 0;
         pthread_mutex_unlock(&ot_lane_table_lock);
         find_forgotten_work();

@@ -41,7 +41,7 @@ static struct {
     const char *path;
     pid_t process;
     struct timeline *timeline;
-    struct time_origin origins[MOST_DEVICES];
+    struct time_origin origins[MAX_DEVICES];
     double first_origin_ms;
     ARRAY(struct lane_profile) lanes;
 } profile;

@@ -13,7 +13,7 @@ struct runtime ot_default_runtime = {.main_stream = &ot_main_stream,
 
 /* The lock guards adding, choosing and opening. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct runtime *runtimes[MOST_DEVICES] = {&ot_default_runtime};
+static struct runtime *runtimes[MAX_DEVICES] = {&ot_default_runtime};
 atomic_uint ot_runtime_count = 1;
 
 struct runtime *ot_runtime_at(uint32_t number)
@@ -44,8 +44,8 @@ const char *ot_runtime_id(struct runtime *runtime)
 
 static struct runtime *add_runtime(const struct backend *backend, int ordinal, const char *id)
 {
-    if (ot_runtime_count == MOST_DEVICES) {
-        ot_fail(FAIL_LIMIT, "the limit of %d devices is reached", MOST_DEVICES);
+    if (ot_runtime_count == MAX_DEVICES) {
+        ot_fail(FAIL_LIMIT, "the limit of %d devices is reached", MAX_DEVICES);
         return NULL;
     }
     struct runtime *runtime = ot_alloc_zeroed(1, sizeof *runtime);

@@ -10,7 +10,7 @@
 
 /* Kernels want a buffer's start aligned, so wrapped host memory starts a little early. */
 enum { HOST_ALIGNMENT = 128 };
-enum { MOST_PARKED_UNPOLLED = 64 };
+enum { MAX_PARKED_UNPOLLED = 64 };
 
 /* A handle that is no address counts as one byte there. */
 struct range {
@@ -132,7 +132,7 @@ static void park(struct allocation *allocation)
     ot_forget_taints(allocation->root);
     DL_APPEND(parked, allocation);
     parked_count++;
-    while (parked && ot_block_is_idle(parked->root->block, parked_count > MOST_PARKED_UNPOLLED)) {
+    while (parked && ot_block_is_idle(parked->root->block, parked_count > MAX_PARKED_UNPOLLED)) {
         struct allocation *oldest = parked;
         unpark(oldest);
         ot_storage_release(remove_allocation(oldest));

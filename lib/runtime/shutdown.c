@@ -33,7 +33,7 @@ atomic_bool ot_is_exiting;
 
 /* Host functions make progress that no fence shows: they return, and they use the processor. */
 static _Atomic uint64_t host_calls_done;
-static _Atomic clockid_t host_call_clocks[MOST_LANES]; /* 0 for a lane that is in none */
+static _Atomic clockid_t host_call_clocks[MAX_LANES]; /* 0 for a lane that is in none */
 static _Thread_local struct block_use running_host_call;
 
 static _Thread_local bool is_watched, is_renewing, is_exiting_here;
@@ -152,7 +152,7 @@ static void poll_end(struct lane *lane, struct lane_end *end)
 /* Gives a lane that is held back, or null. */
 static const struct lane *await_lanes(void)
 {
-    static struct lane_end ends[MOST_LANES];
+    static struct lane_end ends[MAX_LANES];
     uint32_t count = ot_lane_count;
     const struct lane *busy = NULL;
     struct stopwatch watch = {0};

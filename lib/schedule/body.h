@@ -21,7 +21,7 @@ enum value_kind {
 };
 
 /* A pick takes an index for each axis, after its mask or fill. */
-enum { MOST_VALUE_OPERANDS = 1 + OPTRACE_MAX_RANK };
+enum { MAX_VALUE_OPERANDS = 1 + OPTRACE_MAX_RANK };
 
 /* Operands are earlier values. The subject of a reduction of the user's is its node. */
 struct value {
@@ -30,7 +30,7 @@ struct value {
     uint32_t code;
     uint32_t subject;
     int operand_count;
-    uint32_t operands[MOST_VALUE_OPERANDS];
+    uint32_t operands[MAX_VALUE_OPERANDS];
     union number constant;
     int level; /* the longest chain of reductions that leads to it; set when it is added */
     uint32_t next_in_bucket; /* plus 1 */

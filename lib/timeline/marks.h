@@ -6,7 +6,7 @@
 #include "core/text.h"
 #include "timeline/timeline.h"
 
-enum { MOST_MARKS = 1 << 20 };
+enum { MAX_MARKS = 1 << 20 };
 
 /* Strings are indices into the timeline's, and 0 is the empty one. */
 struct mark {

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_ROWS = 8 };
+enum { MAX_ROWS = 8 };
 
 struct row {
     const struct mark *example, *source;
@@ -55,7 +55,7 @@ static void print_and_release(const struct timeline *timeline, struct tally *tal
         qsort(tally->rows.items, tally->rows.count, sizeof *tally->rows.items, by_falling_time);
         fprintf(out, "  %s\n", title);
     }
-    for (uint32_t i = 0; i < tally->rows.count && i < MOST_ROWS; i++) {
+    for (uint32_t i = 0; i < tally->rows.count && i < MAX_ROWS; i++) {
         const struct row *row = &tally->rows.items[i];
         fprintf(out, "  %12.3f ms %8u x  ", (double)row->nanoseconds * 1e-6, row->count);
         if (row->source)

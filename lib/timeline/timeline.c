@@ -90,7 +90,7 @@ void ot_timeline_name_lane(struct timeline *timeline, uint32_t lane, const char 
 
 static timeline_mark add_mark(struct timeline *timeline, struct mark mark)
 {
-    timeline->is_cut_short |= timeline->marks.count > MOST_MARKS;
+    timeline->is_cut_short |= timeline->marks.count > MAX_MARKS;
     if (timeline->is_cut_short || mark.lane >= timeline->lanes.count)
         return 0;
     struct timeline_lane *lane = &timeline->lanes.items[mark.lane];

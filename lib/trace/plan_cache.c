@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { MOST_PLANS = 4096, MOST_BYTES = 128 << 20, PLANS_AT_HAND = 256 };
+enum { MAX_PLANS = 4096, MAX_BYTES = 128 << 20, PLANS_AT_HAND = 256 };
 enum { PLACES_AT_HAND = 2 * PLANS_AT_HAND };
 
 struct entry {
@@ -79,11 +79,10 @@ static struct entry *make_room(size_t bytes)
 {
     struct entry *evicted = NULL;
     int spared = 0;
-    while (table && by_age &&
-           (HASH_COUNT(table) > MOST_PLANS || total_bytes + bytes > MOST_BYTES)) {
+    while (table && by_age && (HASH_COUNT(table) > MAX_PLANS || total_bytes + bytes > MAX_BYTES)) {
         struct entry *oldest = by_age;
         DL_DELETE(by_age, oldest);
-        if (atomic_exchange(&oldest->was_used, false) && spared++ < MOST_PLANS) {
+        if (atomic_exchange(&oldest->was_used, false) && spared++ < MAX_PLANS) {
             DL_APPEND(by_age, oldest);
             continue;
         }

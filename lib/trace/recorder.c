@@ -5,7 +5,7 @@
 #include "trace/recording.h"
 
 /* A huge trace's buffers are not kept for the next one. */
-enum { MOST_KEPT_WORDS = 1 << 20 };
+enum { MAX_KEPT_WORDS = 1 << 20 };
 
 bool ot_recorder_add_storage(struct recorder *recorder, struct tensor *tensor,
                              struct runtime *runtime)
@@ -150,10 +150,10 @@ bool ot_recorder_add(struct recorder *recorder, const struct request *request,
                      struct stream *stream, optrace_race_policy policy, struct origin origin)
 {
     int operand_count = request->operand_count, result_count = request->result_count;
-    if (operand_count + result_count > MOST_NODE_ARGUMENTS)
+    if (operand_count + result_count > MAX_NODE_ARGUMENTS)
         return ot_fail(FAIL_LIMIT, "its %d operands and results pass the limit of %d",
-                       operand_count + result_count, MOST_NODE_ARGUMENTS);
-    uint32_t arguments[MOST_NODE_ARGUMENTS + 1];
+                       operand_count + result_count, MAX_NODE_ARGUMENTS);
+    uint32_t arguments[MAX_NODE_ARGUMENTS + 1];
     for (int i = 0; i < operand_count + result_count; i++) {
         const struct tensor *tensor =
             i < operand_count ? request->operands[i] : request->results[i - operand_count];
@@ -250,7 +250,7 @@ static void reset(struct recorder *recorder, enum storage_state new_storages)
     recorder->latest_stream = NULL;
     recorder->is_damaged = false;
     ot_index_map_clear(&recorder->indices);
-    if (recorder->key.words.capacity > MOST_KEPT_WORDS)
+    if (recorder->key.words.capacity > MAX_KEPT_WORDS)
         release_buffers(recorder);
 }
 

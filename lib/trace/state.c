@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { MOST_STATES = 1024, LONGEST_NAME = 63 };
+enum { MAX_STATES = 1024, LONGEST_NAME = 63 };
 
 enum built_in { AUTOCAST, DETERMINISTIC, INFERENCE, RACE_POLICY, BUILT_INS };
 
@@ -15,7 +15,7 @@ struct state {
 
 /* States are only added, so finding one takes no lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct state states[MOST_STATES];
+static struct state states[MAX_STATES];
 static atomic_uint state_count;
 
 static struct state built_ins[BUILT_INS] = {[AUTOCAST] = {.name = "autocast"},
@@ -39,8 +39,8 @@ static bool add_state(const struct state *state)
                 known->user == state->user) ||
                ot_fail_with_hint(FAIL_ARGUMENT, "choose another name",
                                  "the state '%s' is already defined differently", state->name);
-    if (state_count == MOST_STATES)
-        return ot_fail(FAIL_LIMIT, "the limit of %d states is reached", MOST_STATES);
+    if (state_count == MAX_STATES)
+        return ot_fail(FAIL_LIMIT, "the limit of %d states is reached", MAX_STATES);
     states[state_count] = *state;
     state_count++;
     return true;

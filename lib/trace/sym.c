@@ -10,7 +10,7 @@
 #define PAYLOAD ((UINT64_C(1) << HANDLE_KIND_SHIFT) - 1)
 #define SMALL_LIMIT (INT64_C(1) << (HANDLE_KIND_SHIFT - 1))
 
-enum { MOST_LARGE = 1 << 20 };
+enum { MAX_LARGE = 1 << 20 };
 
 /* The few constants that do not fit in an id, such as INT64_MAX for the end of a slice. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -33,7 +33,7 @@ static optrace_sym large_constant(int64_t value)
 {
     pthread_mutex_lock(&lock);
     uint32_t *index =
-        large.count < MOST_LARGE ? index_map_at(&large_by_value, (uint64_t)value) : NULL;
+        large.count < MAX_LARGE ? index_map_at(&large_by_value, (uint64_t)value) : NULL;
     if (index && *index == NO_INDEX && ARRAY_PUSH(large, value))
         *index = large.count - 1;
     uint32_t found = index ? *index : NO_INDEX;

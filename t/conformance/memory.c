@@ -184,7 +184,7 @@ static void test_flat(bool traced)
 static void test_peak_of_a_step(void)
 {
     static const int64_t widths[] = {64, 1024, 128, 256, 512, 512, 256, 16};
-    enum { ROWS = 512, LAYERS = LIST_LENGTH(widths) - 1, MOST_LIVE = 4 * ROWS * (1024 + 128) };
+    enum { ROWS = 512, LAYERS = LIST_LENGTH(widths) - 1, MAX_LIVE = 4 * ROWS * (1024 + 128) };
     optrace_scope arena = optrace_enter_arena();
     optrace_stream streams[] = {CURRENT, optrace_new_stream()};
     optrace_tensor t = optrace_full(OPTRACE_F32, SHAPE(ROWS, widths[0]), 1), weights[LAYERS];
@@ -200,7 +200,7 @@ static void test_peak_of_a_step(void)
     }
     optrace_keep(t);
     optrace_exit(trace);
-    double taken = (double)(optrace_counter("held_bytes") - before) / MOST_LIVE;
+    double taken = (double)(optrace_counter("held_bytes") - before) / MAX_LIVE;
     expect(taken <= 1.1 && holds(optrace_select(t, 0, 0), 1 << LAYERS) &&
                holds(optrace_select(t, 0, ROWS - 1), 1 << LAYERS),
            "a step on two streams takes %.2f times the most that is live in it", taken);

@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-enum { MOST_GUESSES = 4000 };
+enum { MAX_GUESSES = 4000 };
 
 enum mode { IN_TRACE, IN_FAKE, EAGER, AFTER_ERROR };
 static const char *const mode_names[] = {"in a trace", "in a fake scope", "eagerly",
@@ -14,7 +14,7 @@ static const char *const mode_names[] = {"in a trace", "in a fake scope", "eager
 
 /* A sample's number for each parameter. */
 struct choice {
-    int of[MOST_OP_PARAMETERS];
+    int of[MAX_OP_PARAMETERS];
 };
 
 struct reply {
@@ -24,7 +24,7 @@ struct reply {
     bool has_hint;
 };
 
-static struct samples samples[MOST_OP_PARAMETERS];
+static struct samples samples[MAX_OP_PARAMETERS];
 static int64_t call_count;
 
 static void set_an_error(void)
@@ -44,7 +44,7 @@ struct attempt {
 static void make_call(struct attempt *attempt)
 {
     const struct public_call *op = attempt->op;
-    const struct sample *chosen[MOST_OP_PARAMETERS];
+    const struct sample *chosen[MAX_OP_PARAMETERS];
     for (int i = 0; i < op->parameter_count; i++) {
         make_samples(op->name, &op->parameters[i], &samples[i]);
         chosen[i] = &samples[i].items[attempt->choice.of[i]];
@@ -133,7 +133,7 @@ static bool find_good_choice(const struct public_call *op, struct choice *choice
 {
     struct reply reply;
     for (int guesses = 0; (reply = try_call(op, *choice, IN_TRACE)).status; guesses++) {
-        if (guesses == MOST_GUESSES || !next_good_choice(op, choice)) {
+        if (guesses == MAX_GUESSES || !next_good_choice(op, choice)) {
             tap_note("it takes no mixture of good samples; the last gave %s", reply.message);
             return false;
         }

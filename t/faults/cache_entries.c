@@ -165,7 +165,7 @@ static const char *old_entry(int number)
 static bool trims_the_oldest(void)
 {
     enum { COUNT = 20 };
-    const int64_t each = DISK_CACHE_MOST_BYTES / 8;
+    const int64_t each = DISK_CACHE_MAX_BYTES / 8;
     bool ok = mkdir("cache", 0700) == 0 && make_file("cache/notes.txt", each, 1) &&
               make_file("cache/.optrace-part-1-1", each, 1);
     for (int i = 0; i < COUNT; i++)

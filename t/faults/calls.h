@@ -16,7 +16,7 @@ struct public_call {
     enum op_type returns;
     bool runs_after_errors;
     int parameter_count;
-    struct parameter parameters[MOST_OP_PARAMETERS];
+    struct parameter parameters[MAX_OP_PARAMETERS];
 };
 
 /* A null name ends it. */

@@ -45,11 +45,11 @@ bool is_for_this_back_end(const char *op)
 
 static DLTensor *add_dlpack(bool is_versioned, enum verdict verdict, const char *name)
 {
-    static DLManagedTensor plain[MOST_SAMPLES];
-    static struct DLManagedTensorVersioned versioned[MOST_SAMPLES];
+    static DLManagedTensor plain[MAX_ARGUMENT_SAMPLES];
+    static struct DLManagedTensorVersioned versioned[MAX_ARGUMENT_SAMPLES];
     static int64_t shape[] = {4, 4};
     static int count;
-    int at = count++ % MOST_SAMPLES;
+    int at = count++ % MAX_ARGUMENT_SAMPLES;
     versioned[at].version.major = 1;
     plain[at].dl_tensor = versioned[at].dl_tensor = (DLTensor){
         .data = host, .device = {kDLCPU, 0}, .ndim = 2, .dtype = {kDLFloat, 32, 1}, .shape = shape};

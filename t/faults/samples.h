@@ -32,11 +32,11 @@ struct sample {
     union slot slots[2];
 };
 
-enum { MOST_SAMPLES = 32 };
+enum { MAX_ARGUMENT_SAMPLES = 32 };
 
 struct samples {
     int count;
-    struct sample items[MOST_SAMPLES];
+    struct sample items[MAX_ARGUMENT_SAMPLES];
 };
 
 struct parameter {

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_ROUNDS = 4 };
+enum { MAX_ROUNDS = 4 };
 
 enum verdict { WRONG, SURVIVED, MET_NO_FAULT };
 
@@ -92,7 +92,7 @@ static void test_scene(const struct scene *scene)
     /* A stream may keep a fence or two from one round, but a leak comes again in each. */
     int counts[DRIVER + 1] = {0};
     bool leaks = true;
-    for (int round = 0; passed && leaks && round < MOST_ROUNDS; round++) {
+    for (int round = 0; passed && leaks && round < MAX_ROUNDS; round++) {
         struct holdings before = holdings_at_rest();
         for (enum fault_source source = HOST_MEMORY; source <= DRIVER; source++)
             passed = sweep(scene, (struct fault){.source = source, .stays = true}, true, &count) &&

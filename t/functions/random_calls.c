@@ -13,7 +13,7 @@ enum {
     CALLS = 120,
     SIGNATURES = 6,
     STEPS = 4,
-    MOST_RESULT = 128
+    MAX_RESULT = 128
 };
 enum { A, B, FACTOR, COUNT, SIDE, INPUTS };
 enum step {
@@ -104,7 +104,7 @@ static struct call random_call(uint64_t *seed)
 
 struct observed {
     int64_t rows, versions[POOL];
-    float result[MOST_RESULT], pool[POOL][POOL_ELEMENTS];
+    float result[MAX_RESULT], pool[POOL][POOL_ELEMENTS];
 };
 
 /* With a null function it runs the body itself. */
@@ -166,7 +166,7 @@ static struct world make_world(uint64_t seed)
 static bool agree(const struct observed *a, const struct observed *b)
 {
     bool is_same = a->rows == b->rows && memcmp(a->versions, b->versions, sizeof a->versions) == 0;
-    for (int i = 0; i < MOST_RESULT; i++)
+    for (int i = 0; i < MAX_RESULT; i++)
         is_same &= a->result[i] == b->result[i];
     for (int i = 0; i < POOL * POOL_ELEMENTS; i++)
         is_same &= a->pool[i / POOL_ELEMENTS][i % POOL_ELEMENTS] ==

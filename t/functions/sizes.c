@@ -4,9 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-enum { WIDTH = 10, MOST_ROWS = 200 };
+enum { WIDTH = 10, MAX_ROWS = 200 };
 
-static float data[MOST_ROWS + 8][WIDTH];
+static float data[MAX_ROWS + 8][WIDTH];
 static int runs;
 
 static optrace_tensor rows_of_data(int64_t rows)
@@ -28,7 +28,7 @@ static void scale_rows(const optrace_value *in, optrace_value *out, const void *
 
 static bool is_scaled(optrace_tensor y, int rows)
 {
-    float got[MOST_ROWS];
+    float got[MAX_ROWS];
     bool is_right = optrace_rank(y) == 1 && optrace_size(y, 0) == rows &&
                     optrace_read(y, got, (size_t)rows * sizeof *got) == OPTRACE_OK;
     for (int row = 0; is_right && row < rows; row++) {
@@ -45,8 +45,8 @@ static void test_batch_sizes_in_function(void)
     optrace_function f = compile_skipping("rows", scale_rows, 1, 1);
     struct counts before = counts_now();
     bool is_right = true;
-    for (int call = 0; call < TIERS * (MOST_ROWS + 1); call++) {
-        int rows = call % (MOST_ROWS + 1);
+    for (int call = 0; call < TIERS * (MAX_ROWS + 1); call++) {
+        int rows = call % (MAX_ROWS + 1);
         optrace_scope arena = optrace_enter_arena();
         optrace_value y;
         optrace_call(f, VALUES(TENSOR(rows_of_data(rows))), &y, NULL, 0);
@@ -68,7 +68,7 @@ static void test_batch_sizes_in_scope(void)
 {
     struct counts before = counts_now();
     bool is_right = true;
-    for (int rows = 1; rows <= MOST_ROWS; rows++) {
+    for (int rows = 1; rows <= MAX_ROWS; rows++) {
         optrace_scope arena = optrace_enter_arena();
         optrace_value x = TENSOR(rows_of_data(rows)), y;
         optrace_scope trace = optrace_enter_trace("rows");
@@ -80,7 +80,7 @@ static void test_batch_sizes_in_scope(void)
     }
     struct counts used = counts_since(before);
     tap_note("%d traces, %d kernels", (int)used.traces, (int)used.built);
-    expect(is_right && used.traces <= 3 && used.traces + used.hits == MOST_ROWS && used.built <= 6,
+    expect(is_right && used.traces <= 3 && used.traces + used.hits == MAX_ROWS && used.built <= 6,
            "200 batch sizes in a trace scope cost at most 3 traces");
 }
 
@@ -106,11 +106,11 @@ static bool is_window(optrace_tensor y, int start)
 static void test_offsets(void)
 {
     optrace_function f = compile_skipping("window", window, 2, 1);
-    optrace_value x = TENSOR(rows_of_data(MOST_ROWS + 8)), y;
+    optrace_value x = TENSOR(rows_of_data(MAX_ROWS + 8)), y;
     struct counts before = counts_now();
     bool is_right = true;
     runs = 0;
-    for (int start = 0; start < MOST_ROWS; start++) {
+    for (int start = 0; start < MAX_ROWS; start++) {
         optrace_call(f, VALUES(x, SIZE(start)), &y, NULL, 0);
         is_right &= is_window(y.tensor, start);
     }
@@ -119,7 +119,7 @@ static void test_offsets(void)
            "200 offsets in a function cost at most 3 traces");
     optrace_free_function(f);
     before = counts_now();
-    for (int start = 0; start < MOST_ROWS; start++) {
+    for (int start = 0; start < MAX_ROWS; start++) {
         optrace_scope trace = optrace_enter_trace("window");
         window(VALUES(x, SIZE(start)), &y, NULL);
         y.tensor = optrace_keep(optrace_add(y.tensor, optrace_scalar(0)));

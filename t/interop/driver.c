@@ -5,11 +5,11 @@
 #include <string.h>
 #include <time.h>
 
-enum { DELAY_NS = 20000000, MOST_DELAYS = 16 };
+enum { DELAY_NS = 20000000, MAX_DELAYS = 16 };
 
 const struct driver *driver;
 
-static pthread_t delays[MOST_DELAYS];
+static pthread_t delays[MAX_DELAYS];
 static int delay_count;
 
 void start_with_driver(void)
@@ -51,7 +51,7 @@ static void *let_go_later(void *gate)
 
 void delay_queue(void *queue)
 {
-    if (delay_count == MOST_DELAYS)
+    if (delay_count == MAX_DELAYS)
         end_delays();
     if (pthread_create(&delays[delay_count++], NULL, let_go_later, driver->hold(queue)) != 0)
         abort();

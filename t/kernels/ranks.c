@@ -88,7 +88,7 @@ static void test_ring(void)
 /* The sender makes no MPI call until the receiver has said, through a file, that it has it all. */
 static void test_progress(void)
 {
-    enum { ELEMENTS = 1 << 22, MOST_NAPS = 6000 };
+    enum { ELEMENTS = 1 << 22, MAX_NAPS = 6000 };
     static const char receipt[] = "received";
     optrace_tensor t = optrace_empty(OPTRACE_F32, SHAPE(ELEMENTS));
     optrace_tensor end = optrace_narrow(t, 0, ELEMENTS - LENGTH, LENGTH);
@@ -97,7 +97,7 @@ static void test_progress(void)
     if (rank == 0) {
         optrace_mpi_send(all, t, 1);
         optrace_device_synchronize();
-        for (int naps = 0; !(ok = remove(receipt) == 0) && naps < MOST_NAPS; naps++)
+        for (int naps = 0; !(ok = remove(receipt) == 0) && naps < MAX_NAPS; naps++)
             nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
     } else if (rank == 1) {
         optrace_mpi_receive(all, t, 0);

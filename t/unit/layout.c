@@ -4,7 +4,7 @@
 #include "support/random.h"
 #include "support/tap.h"
 
-enum { TRIALS = 20000, MOST_RANK = 4 };
+enum { TRIALS = 20000, MAX_RANK = 4 };
 
 static uint64_t seed = 1;
 
@@ -44,8 +44,8 @@ static int64_t layout_elements(const struct layout *layout)
 
 static struct geometry random_shape(int64_t elements)
 {
-    int rank = (int)random_between(&seed, 1, MOST_RANK);
-    int64_t shape[MOST_RANK] = {1, 1, 1, 1};
+    int rank = (int)random_between(&seed, 1, MAX_RANK);
+    int64_t shape[MAX_RANK] = {1, 1, 1, 1};
     for (int64_t factor = 2; elements > 1; factor++)
         for (; elements % factor == 0; elements /= factor)
             shape[random_between(&seed, 0, rank - 1)] *= factor;

@@ -14,11 +14,11 @@
 #define VECTOR_OF(descr, size) "{'descr': " descr ", 'fortran_order': False, 'shape': (" size ",)}"
 #define BYTES_SHAPED(shape) "{'descr': '|u1', 'fortran_order': False, 'shape': " shape "}"
 
-enum { MOST_BYTES = 1 << 19 };
+enum { MAX_BYTES = 1 << 19 };
 
 static char path[4096];
 static struct {
-    uint8_t bytes[MOST_BYTES];
+    uint8_t bytes[MAX_BYTES];
     size_t count;
 } file;
 

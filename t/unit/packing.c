@@ -7,17 +7,17 @@
 
 #include <math.h>
 
-enum { STREAMS = 3, MOST_LAUNCHES = 3000, SEEDS = 200 };
+enum { STREAMS = 3, MAX_LAUNCHES = 3000, SEEDS = 200 };
 
 enum shape { CHAIN, TRAINING, SCATTERED };
 
 struct world {
     uint32_t count;
-    struct lifetime lifetimes[MOST_LAUNCHES];
+    struct lifetime lifetimes[MAX_LAUNCHES];
     /* Launch i starts lifetime i. A stream's ticks are the numbers of its launches, plus 1. */
-    uint64_t known[MOST_LAUNCHES][STREAMS];
-    struct vclock clocks[MOST_LAUNCHES];
-    uint32_t stream_of[MOST_LAUNCHES], line_of[MOST_LAUNCHES];
+    uint64_t known[MAX_LAUNCHES][STREAMS];
+    struct vclock clocks[MAX_LAUNCHES];
+    uint32_t stream_of[MAX_LAUNCHES], line_of[MAX_LAUNCHES];
 };
 
 static struct world world;
@@ -75,7 +75,7 @@ static void make_world(uint64_t seed, enum shape shape, uint32_t count, int stre
             .line = world.line_of[i] == world.line_of[last] ? world.line_of[i] : NO_INDEX,
             .start = start,
             .before_start = &world.clocks[i],
-            .is_contested = last > i && !is_before(i, last),
+            .is_shared = last > i && !is_before(i, last),
             .end_count = start.stream == end.stream ? 1 : 2,
             .ends = {end, start}};
     }
@@ -113,7 +113,7 @@ static bool is_safe(void)
 /* The bytes of all buffers, over the most that is live at one launch. */
 static double overhead(void)
 {
-    static int64_t sizes[MOST_LAUNCHES], live[MOST_LAUNCHES];
+    static int64_t sizes[MAX_LAUNCHES], live[MAX_LAUNCHES];
     for (uint32_t i = 0; i < world.count; i++)
         sizes[i] = live[i] = 0;
     for (uint32_t i = 0; i < world.count; i++) {
@@ -157,8 +157,8 @@ static void test_shape(enum shape shape, const char *name)
 {
     test_overhead(shape, name, false);
     test_overhead(shape, name, true);
-    bool safe = packs_safely(1, shape, MOST_LAUNCHES, 1, true);
-    tap_ok(safe && overhead() <= 1.1, "%s of %d launches take %.3f times", name, MOST_LAUNCHES,
+    bool safe = packs_safely(1, shape, MAX_LAUNCHES, 1, true);
+    tap_ok(safe && overhead() <= 1.1, "%s of %d launches take %.3f times", name, MAX_LAUNCHES,
            overhead());
     for (uint64_t seed = 0; seed < SEEDS; seed++)
         safe &= packs_safely(seed, shape, 10 + 2 * (uint32_t)seed, 2 + (int)(seed % 2), true);

@@ -307,7 +307,7 @@ static void test_epilogue(enum dialect_id dialect)
 static void test_varying_size(step_function *step, const char *name, int axis,
                               enum dialect_id dialect)
 {
-    enum { SIZES = 200, MOST_KERNELS = 16 };
+    enum { SIZES = 200, MAX_KERNELS = 16 };
     struct index_map names = {0};
     uint32_t count = 0;
     for (int64_t i = 0; i < SIZES; i++) {
@@ -322,7 +322,7 @@ static void test_varying_size(step_function *step, const char *name, int axis,
         ot_plan_free(plan);
     }
     ot_index_map_release(&names);
-    expect(count && count <= MOST_KERNELS, "%s: %d sizes of axis %d take %u kernels", name, SIZES,
+    expect(count && count <= MAX_KERNELS, "%s: %d sizes of axis %d take %u kernels", name, SIZES,
            axis, count);
 }
 

@@ -3,7 +3,7 @@
 
 #include "channel.h"
 
-enum { MOST_PROPERTIES = 64 };
+enum { MAX_PROPERTIES = 64 };
 
 static void let_go(void *queue)
 {
@@ -59,12 +59,12 @@ static cl_command_queue CL_API_CALL create_queue_with_properties(cl_context cont
                                                                  const cl_queue_properties *list,
                                                                  cl_int *status)
 {
-    cl_queue_properties profiled[MOST_PROPERTIES + 3] = {CL_QUEUE_PROPERTIES}, asked = 0;
+    cl_queue_properties profiled[MAX_PROPERTIES + 3] = {CL_QUEUE_PROPERTIES}, asked = 0;
     size_t count = 2;
     for (const cl_queue_properties *at = list; at && *at; at += 2) {
         if (*at == CL_QUEUE_PROPERTIES) {
             asked = at[1];
-        } else if (count <= MOST_PROPERTIES) {
+        } else if (count <= MAX_PROPERTIES) {
             profiled[count++] = at[0];
             profiled[count++] = at[1];
         }

@@ -41,8 +41,8 @@ my %OPTIONAL_FOR = (
     host      => [qw(frees result when_failed)],
     function  => [qw(frees when_failed)],
 );
-my $MOST_OPERANDS   = 3;
-my $MOST_PARAMETERS = 12;
+my $MAX_OPERANDS   = 3;
+my $MAX_PARAMETERS = 12;
 
 sub choices  { my ($key) = @_; return @{ $CHOICES{$key} }, $key eq 'kind' ? @KIND_CLASSES : (); }
 sub variants { my ($key) = @_; return $key, "${key}_int", "${key}_bool"; }
@@ -80,7 +80,7 @@ sub parse_arguments {
         $taken{$_}++ and fault( $stanza, 'args', "two parameters are named '$_'" )
           for parameter_names( $args[-1] );
     }
-    fault( $stanza, 'args', "an op takes at most $MOST_PARAMETERS arguments" ) if @args > $MOST_PARAMETERS;
+    fault( $stanza, 'args', "an op takes at most $MAX_PARAMETERS arguments" ) if @args > $MAX_PARAMETERS;
     return \@args;
 }
 
@@ -106,8 +106,8 @@ sub formula_operands {
         $types eq 'tensor int' or fault( $stanza, 'args', 'a reduction takes a tensor and an int' );
         return qw(a b);
     }
-    fault( $stanza, 'args', "a pointwise op takes 1 to $MOST_OPERANDS tensors and nothing else" )
-      if $types !~ /\A(?:tensor\s?){1,$MOST_OPERANDS}\z/x;
+    fault( $stanza, 'args', "a pointwise op takes 1 to $MAX_OPERANDS tensors and nothing else" )
+      if $types !~ /\A(?:tensor\s?){1,$MAX_OPERANDS}\z/x;
     fault( $stanza, 'rule', "the rule '$op->{rule}' is for reductions" )
       if $op->{rule} =~ /\A(?:accumulate|position)\z/x;
     return map { $_->{name} } @{ $op->{args} };

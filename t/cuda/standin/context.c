@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { DEEPEST_STACK = 16, MOST_CONTEXTS = 64, EXIT_REFUSED = 99 };
+enum { DEEPEST_STACK = 16, MAX_CONTEXTS = 64, EXIT_REFUSED = 99 };
 
 struct standin standin;
 
@@ -15,8 +15,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool is_initialised;
 static uint64_t random_state;
 static struct object *objects;
-static struct CUctx_st contexts[MOST_CONTEXTS]; /* the primary ones come first */
-static int context_count = MOST_DEVICES;
+static struct CUctx_st contexts[MAX_CONTEXTS]; /* the primary ones come first */
+static int context_count = MAX_DEVICES;
 static _Thread_local CUcontext stack[DEEPEST_STACK];
 static _Thread_local int stack_depth;
 
@@ -145,7 +145,7 @@ CUresult cuInit(unsigned Flags)
     if (!is_initialised) {
         random_state = standin_setting("STANDIN_CUDA_SEED", 1);
         standin.device_count =
-            (int)(standin_setting("STANDIN_CUDA_DEVICES", 1) % (MOST_DEVICES + 1));
+            (int)(standin_setting("STANDIN_CUDA_DEVICES", 1) % (MAX_DEVICES + 1));
         standin.architecture = (int)standin_setting("STANDIN_CUDA_ARCH", 90);
         standin.memory_bytes = standin_setting("STANDIN_CUDA_MEMORY", 4096) << 20;
         standin.stream_depth = standin_setting("STANDIN_CUDA_DEPTH", 0);
@@ -296,7 +296,7 @@ CUresult cuCtxCreate(CUcontext *pctx, unsigned flags, CUdevice dev)
 #endif
     ENTER_WITH_DEVICE(dev);
     REQUIRE(!flags, INVALID_VALUE, "no flag is modelled");
-    if (context_count == MOST_CONTEXTS)
+    if (context_count == MAX_CONTEXTS)
         return CUDA_ERROR_OUT_OF_MEMORY;
     *pctx = &contexts[context_count++];
     **pctx = (struct CUctx_st){.references = 1, .device = dev};

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_THREADS = 1024, MOST_PARAMETER_BYTES = 4096, SLOT = 16 };
+enum { MAX_THREADS = 1024, MAX_PARAMETER_BYTES = 4096, SLOT = 16 };
 
 struct CUmod_st {
     struct object object;
@@ -125,8 +125,8 @@ CUresult standin_call_new(const CUDA_KERNEL_NODE_PARAMS *parameters, struct call
     struct standin_extent threads = {parameters->blockDimX, parameters->blockDimY,
                                      parameters->blockDimZ};
     REQUIRE(fits(blocks, INT32_MAX, UINT16_MAX, UINT16_MAX) &&
-                fits(threads, MOST_THREADS, MOST_THREADS, 64) &&
-                threads.x * threads.y * threads.z <= MOST_THREADS,
+                fits(threads, MAX_THREADS, MAX_THREADS, 64) &&
+                threads.x * threads.y * threads.z <= MAX_THREADS,
             INVALID_VALUE, "the grid or the block is empty or too large");
     REQUIRE(!parameters->sharedMemBytes ||
                 (int64_t)parameters->sharedMemBytes <= function->max_dynamic_bytes,
@@ -138,7 +138,7 @@ CUresult standin_call_new(const CUDA_KERNEL_NODE_PARAMS *parameters, struct call
         bytes += slot_bytes(&kernel->parameters[i]);
         parameter_bytes += kernel->parameters[i].bytes;
     }
-    REQUIRE(parameter_bytes <= MOST_PARAMETER_BYTES, INVALID_VALUE, "the arguments pass 4 KiB");
+    REQUIRE(parameter_bytes <= MAX_PARAMETER_BYTES, INVALID_VALUE, "the arguments pass 4 KiB");
     *call = standin_alloc(bytes);
     **call = (struct call){function, blocks, threads, parameters->sharedMemBytes, bytes, NULL};
     unsigned char *slot = (*call)->arguments;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ALIGNMENT = 256, GUARD_BYTES = 256, GUARD = 0xa5, MOST_POISONED = 16 << 20 };
+enum { ALIGNMENT = 256, GUARD_BYTES = 256, GUARD = 0xa5, MAX_POISONED = 16 << 20 };
 
 struct allocation {
     unsigned char *start;
@@ -21,11 +21,11 @@ struct allocation {
 
 struct CUmemPoolHandle_st {
     struct object object;
-    bool is_open_to[MOST_DEVICES];
+    bool is_open_to[MAX_DEVICES];
 };
 
 static void *allocations; /* a tree of those that have not been freed */
-static size_t used_bytes[MOST_DEVICES];
+static size_t used_bytes[MAX_DEVICES];
 
 static int compare_ranges(const void *left, const void *right)
 {
@@ -58,7 +58,7 @@ static struct allocation *allocate(size_t bytes, bool is_pinned)
                                       .is_usable = is_pinned,
                                       .references = 1};
     memset(memory, GUARD, GUARD_BYTES);
-    memset(allocation->start, 0xff, bytes < MOST_POISONED ? bytes : MOST_POISONED);
+    memset(allocation->start, 0xff, bytes < MAX_POISONED ? bytes : MAX_POISONED);
     memset(allocation->start + bytes, GUARD, GUARD_BYTES);
     if (!tsearch(allocation, &allocations, compare_ranges))
         abort();

@@ -42,7 +42,7 @@ extern struct standin {
     int64_t tallies[TALLIES];
 } standin;
 
-enum { MOST_DEVICES = 8, MAX_SHARED_BYTES = 48 << 10 };
+enum { MAX_DEVICES = 8, MAX_SHARED_BYTES = 48 << 10 };
 
 struct CUctx_st {
     int references;

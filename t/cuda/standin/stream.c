@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { MOST_PENDING = 4096, MOST_STREAMS = 8192, MAX_HARDWARE_QUEUES = 32 };
+enum { MAX_PENDING = 4096, MAX_STREAMS = 8192, MAX_HARDWARE_QUEUES = 32 };
 
 struct CUevent_st {
     struct object object;
@@ -16,7 +16,7 @@ struct CUevent_st {
     double milliseconds;
 };
 
-static CUstream streams[MOST_STREAMS];
+static CUstream streams[MAX_STREAMS];
 static uint32_t stream_count;
 static bool has_signalling_thread;
 
@@ -72,7 +72,7 @@ static struct point append(CUstream stream, struct command *command)
     stream->last = command;
     struct point end = {stream, ++stream->queued};
     perhaps_advance_any(8);
-    while (stream->queued - stream->finished > MOST_PENDING && advance(stream, true))
+    while (stream->queued - stream->finished > MAX_PENDING && advance(stream, true))
         continue;
     return end;
 }
@@ -165,12 +165,12 @@ static CUstream new_stream(void)
     uint32_t place = 0;
     while (place < stream_count && (streams[place]->object.kind != DEAD || streams[place]->first))
         place++;
-    if (place == MOST_STREAMS)
+    if (place == MAX_STREAMS)
         return NULL;
     stream_count += place == stream_count;
     streams[place] = standin_new(STREAM, sizeof **streams);
-    static struct point last_waits[MOST_DEVICES][MAX_HARDWARE_QUEUES];
-    static uint64_t made[MOST_DEVICES];
+    static struct point last_waits[MAX_DEVICES][MAX_HARDWARE_QUEUES];
+    static uint64_t made[MAX_DEVICES];
     CUdevice device = standin_context()->device;
     if (standin.hardware_queues)
         streams[place]->last_wait =

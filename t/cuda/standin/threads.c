@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-enum { WARP = 32, MOST_THREADS = 1024, STACK_BYTES = 256 << 10, GUARD_BYTES = 64 << 10 };
+enum { WARP = 32, MAX_THREADS = 1024, STACK_BYTES = 256 << 10, GUARD_BYTES = 64 << 10 };
 
 /* swapcontext makes a system call each time. The builtins make none. */
 #if defined __x86_64__ && !defined __SANITIZE_ADDRESS__ && !defined __SANITIZE_THREAD__
@@ -27,7 +27,7 @@ static struct thread {
     unsigned shuffles;
     struct fiber *fiber;
     unsigned long offered[2]; /* a lane may be one shuffle ahead of those that read from it */
-} threads[MOST_THREADS];
+} threads[MAX_THREADS];
 
 static struct fiber scheduler, *spare;
 static const struct standin_kernel *running;
