@@ -72,7 +72,8 @@ static bool measure_chunk(struct measure *measure, const char *chunk, size_t byt
     return true;
 }
 
-/* Once memory has run out the rest is only measured, since more memory mends no passed limit. */
+/* Once memory has run out the rest is only measured, since more memory would not undo a passed
+ * limit. */
 static bool read_all(struct source *source, int file)
 {
     struct stat status;

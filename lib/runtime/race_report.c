@@ -181,8 +181,8 @@ static void deliver(const struct race *race)
     } else if (warns) {
         ot_warn_until_seen(key, "%s\n  %s%s", report.message,
                            race->policy == OPTRACE_RACES_REPAIR
-                               ? "a wait was added; to mend the program, "
-                               : "to mend it, ",
+                               ? "a wait was added; to fix the program, "
+                               : "to fix it, ",
                            report.hint);
     }
     if (refuses)

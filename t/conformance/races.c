@@ -217,11 +217,11 @@ static bool follows_policy(optrace_race_policy policy, int form)
 
 static void test_policies(void)
 {
-    static const char *const names[] = {[OPTRACE_RACES_REPAIR] =
-                                            "repair reports each race, repeats too, and mends it",
-                                        [OPTRACE_RACES_ERROR] = "error refuses the later call",
-                                        [OPTRACE_RACES_WARN] = "warn reports and goes on",
-                                        [OPTRACE_RACES_OFF] = "off reports nothing"};
+    static const char *const names[] = {
+        [OPTRACE_RACES_REPAIR] = "repair reports each race, repeats too, and adds its wait",
+        [OPTRACE_RACES_ERROR] = "error refuses the later call",
+        [OPTRACE_RACES_WARN] = "warn reports and goes on",
+        [OPTRACE_RACES_OFF] = "off reports nothing"};
     for (int policy = 0; policy < LIST_LENGTH(names); policy++) {
         bool follows = true;
         for (int run = 0; follows && run < 2 * FORMS; run++) {
@@ -342,7 +342,7 @@ int main(void)
     test_the_later_call_decides();
     expect(races_of_pipeline(false) == 4,
            "refilling an input races with each replay that reads it");
-    expect(races_of_pipeline(true) == 0, "the hinted wait mends that");
+    expect(races_of_pipeline(true) == 0, "the hinted wait fixes that");
     test_accesses_that_vanish();
     if (getenv("OPTRACE_TEST_ALL"))
         test_merged_accesses();

@@ -166,7 +166,7 @@ static void test_policies(void)
     outcome = run_process("OPTRACE_RACES", "error", race);
     tap_ok(strcmp(outcome.kind, "race") == 0 && outcome.counts.races == 1 &&
                strstr(outcome.message, "optrace_wait_stream(main, stream 1)"),
-           "error stops at the first race, and gives the call that mends it");
+           "error stops at the first race, and gives the call that fixes it");
 }
 
 /* A delay is likely, not certain, to show a race, so this goes on until one has. */

@@ -210,7 +210,8 @@ static void test_freed_streams(void)
     struct counts before = counts_now();
     put(x, 2);
     let_go(gate);
-    expect(counts_since(before).races == 1 && holds(x, 2), "a race with a freed stream is mended");
+    expect(counts_since(before).races == 1 && holds(x, 2),
+           "a race with a freed stream is repaired");
     optrace_exit(scope);
 }
 

@@ -70,7 +70,7 @@ gives( 'run p.optrace --in x=flat.npy',            2, 'flat.npy holds f32[6]' );
 gives( 'run p.optrace --in x=x.npy --size n=4',    2, "has made 'n' 4" );
 gives( 'run int.optrace --in x=x.npy',             2, 'the dtypes must be equal' );
 {
-    local $ENV{OPTRACE_RACES} = 'mend';
+    local $ENV{OPTRACE_RACES} = 'ignore_all';
     gives( 'check p.optrace', 2, 'OPTRACE_RACES' );
 }
 {

@@ -46,11 +46,11 @@ finds( 'a half is not the whole', 'b = empty(f32, [4]); h = slice(b, 0, 0, 4, 2)
 finds( 'nor is it in a huge buffer', 'b = empty(u8, [1000000000000]); h = narrow(b, 0, 0, 9); fill(h, 1); neg(h); neg(b)', 'uninitialized_read 9' );
 
 finds( 'a freed stream still races', 'free_stream(s); y = neg(x) @s; neg(y)', 'use_after_free 6 5, race 7 6' );
-like( optrace(qw(fix p.optrace))->{out}, qr/record_event[(]fix1,[ ]s[)]/x, '... and is mended on that stream' );
+like( optrace(qw(fix p.optrace))->{out}, qr/record_event[(]fix1,[ ]s[)]/x, '... and is repaired on that stream' );
 
 my $HALVES = 'a = narrow(x, 0, 0, n); b = narrow(x, 0, 4, 4); fill(a, 1) @s; fill(b, 2)';
 finds( 'a range with an unknown symbol', $HALVES, 'possible_race 8 7' );
-like( optrace(qw(fix p.optrace))->{out}, qr/wait_event/x, '... is mended by fix' );
+like( optrace(qw(fix p.optrace))->{out}, qr/wait_event/x, '... is repaired by fix' );
 finds( '... is exact with a size', $HALVES, q{},        qw(--size n=4) );
 finds( '... and may then race',    $HALVES, 'race 8 7', qw(--size n=5) );
 finds( 'a possible race hides no real one', "$HALVES; c = neg(x) \@s", 'possible_race 8 7, race 9 8' );
@@ -70,5 +70,5 @@ my %SYMBOLIC = (
 );
 finds( $_, @{ $SYMBOLIC{$_} } ) for sort keys %SYMBOLIC;
 like( findings("optrace 1\ninput x: f32[n, 3]\ninput y: f32[n, 4]\nz = add(x, y)\n")->{err},
-    qr/:4:[ ]error:.*note:[ ]this[ ]is[ ]with[ ]n[ ]=/sx, 'a mistake under any value names the stand-in' );
+    qr/:4:[ ]error:.*note:[ ]this[ ]is[ ]with[ ]n[ ]=/sx, 'a mistake under any value names the placeholder' );
 done_testing();

@@ -41,7 +41,7 @@ sub check_fault {
         push @{ $edges{ $race->{line} } }, $race->{other_line};
     }
     return 'the earliest race is missed'     if %{$races} && !$edges{ min keys %{$races} };
-    return 'mending the findings leaves one' if has_race( $lines, \%edges );
+    return 'repairing the findings leaves one' if has_race( $lines, \%edges );
     my @unwritten = sort { $a <=> $b } values %{ $model->{unwritten} // {} };
     return "lines @unwritten read unwritten memory" if "@unwritten" ne "@{[ lines_of( $result, 'uninitialized_read' ) ]}";
     my $lean = without( $lines, lines_of( $result, 'redundant_wait' ) );
@@ -60,7 +60,7 @@ sub added_fault {
             $protects{$event} = $kept;
             next;
         }
-        return "$event mends no race"           if !$races->{ $kept + 1 }{ $protects{$event} };
+        return "$event repairs no race"          if !$races->{ $kept + 1 }{ $protects{$event} };
         return "the wait for $event is needless" if !has_race( without( $fixed, $at + 1 ) );
     }
     return $kept == @{$lines} ? () : 'it drops a line';

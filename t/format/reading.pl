@@ -39,7 +39,7 @@ for my $way ( sort keys %TYPED ) {
     my ($text) = map { $TYPED{$way}->() } $CLEAN;
     is( shown($text), $CLEAN, "a file with $way reads as a clean one" );
     my $fixed = optrace(qw(fix p.optrace))->{out};
-    is( findings($fixed)->{status}, 0, '... fix mends it' );
+    is( findings($fixed)->{status}, 0, '... fix repairs it' );
     is( $fixed =~ s/[^\r\n]*fix1[^\r\n]*(?:\r\n|\r|\n)//gxr, $text, '... and keeps every byte' );
 }
 unlike( optrace( 'fix', spew( 'p.optrace', $CLEAN =~ s/\n/\r\n/gxr ) )->{out}, qr/[^\r]\n/x, 'added lines end as the others do' );

@@ -27,12 +27,12 @@ static void check_fix(const struct survey *survey, bool prunes)
     struct program fixed;
     struct survey resurvey;
     struct findings findings = {0};
-    require(ot_fix_program(survey, prunes, &text), "a program can be mended");
-    require(ot_program_from_string(&fixed, "mended", ot_text_string(&text)) &&
+    require(ot_fix_program(survey, prunes, &text), "a program can be fixed");
+    require(ot_program_from_string(&fixed, "fixed", ot_text_string(&text)) &&
                 ot_survey_program(&resurvey, &fixed) && ot_check_program(&resurvey, &findings),
-            "a mended program can be checked");
+            "a fixed program can be checked");
     for (uint32_t i = 0; i < findings.list.count; i++)
-        require(findings.list.items[i].kind != FINDING_RACE, "a mended program has no race");
+        require(findings.list.items[i].kind != FINDING_RACE, "a fixed program has no race");
     ARRAY_RELEASE(findings.list);
     ot_survey_release(&resurvey);
     ot_program_release(&fixed);

@@ -85,7 +85,7 @@ static void test_races(void)
     expect(holds(x, 1) && had_races(1), "refilling under an upload is a race, and is repaired");
     expect(strstr(last_report, "'staging': host_data on the host") &&
                strstr(last_report, "optrace_stream_synchronize(main)"),
-           "the report names the host, and the call that mends it");
+           "the report names the host, and the call that fixes it");
     delay(CURRENT);
     optrace_copy(staging, x);
     expect(host_holds(staging, 1) && had_races(1), "so is reading a download early");

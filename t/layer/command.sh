@@ -156,8 +156,8 @@ check 'each process keeps its findings and its recording' keeps_each_process
 check 'a run that records nothing leaves the old files' keeps_old_files
 check "a second process's recording replaces no input" spares_a_numbered_input
 check '--repair gives the read its data' repairs
-check '--repair mends every race of a random program' repairs_every_race
-check '--repair says what it could not mend' admits_no_repair
+check '--repair repairs every race of a random program' repairs_every_race
+check '--repair says what it could not repair' admits_no_repair
 check 'a suppression matches the calls in either order' suppressed 0 '0 errors, 0 warnings, 1 supp' \
     '\0357\0273\0277# known\r\n\r\n *\t*Fill*  clEnqueueReadBuffer # why\r\n'
 check 'both patterns must match' suppressed 1 'known.txt:1: note: this suppression matched nothing' \

@@ -206,7 +206,7 @@ sub take {
     return;
 }
 
-# Edges are { later line => [earlier lines] }, ordered as if mended.
+# Edges are { later line => [earlier lines] }, ordered as if repaired.
 sub of {
     my ( $class, $lines, $edges ) = @_;
     my $self = $class->new;
