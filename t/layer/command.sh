@@ -109,7 +109,7 @@ suppressed() {
 # shellcheck disable=SC2016 # for Perl
 writes_a_timeline() {
     exits_with 0 "$optrace" check --timeline t.json -- "$scenario" fill_then_kernel right &&
-        contains stderr strict && contains t.json '"strict"' &&
+        contains stderr opaque && contains t.json '"opaque"' &&
         exits_with 0 "$optrace" check --timeline t.json -- "$scenario" third_queue right &&
         "$PERL" -MJSON::PP -0777 -ne '
             my @events = @{ decode_json($_)->{traceEvents} };
