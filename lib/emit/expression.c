@@ -142,13 +142,6 @@ static void choose_function(struct emitter *emitter, const struct operation *is)
         /* A CPU driver's own are slower; a GPU's use its hardware. */
         is_ours = is->type == OPTRACE_F32 && emitter->target->is_cpu;
         break;
-    case PRIMITIVE_SIN:
-    case PRIMITIVE_COS:
-    case PRIMITIVE_TAN:
-        use.file = "angle";
-        use.type = "float";
-        is_ours = takes_short_cuts = is->type == OPTRACE_F32 && use.lanes > 1;
-        break;
     case PRIMITIVE_REM:
         is_ours = is->type == OPTRACE_F64 && use.lanes > 1;
         break;
@@ -169,6 +162,19 @@ static void choose_function(struct emitter *emitter, const struct operation *is)
         ot_snippet_name(&use, &emitter->code);
     else
         ot_text_add(&emitter->code, use.name);
+}
+
+/* A lone angle is put in a vector too, because a driver's scalar functions round differently. */
+static void emit_angle_function(struct emitter *emitter, loop_ref at)
+{
+    const struct operation *is = operation_at(emitter->loops, at);
+    struct snippet_use use = {.name = ot_primitives[is->code].name,
+                              .file = "angle",
+                              .type = "float",
+                              .lanes = is->lanes > 1 ? is->lanes : 4};
+    ot_emit_helper(emitter, "all_lanes", NULL, use.lanes);
+    ot_emit_use(emitter, use);
+    ot_emit(emitter, at, is->lanes > 1 ? "$H($0)" : "$H((float4)$0).s0");
 }
 
 static void emit_binary(struct emitter *emitter, loop_ref at, const char *left, const char *symbol,
@@ -243,6 +249,10 @@ static void emit_apply(struct emitter *emitter, loop_ref at)
         ot_emit_helper(emitter, "all_lanes", NULL, is->lanes);
         ot_emit_helper(emitter, "wrap", NULL, is->lanes);
         ot_emit(emitter, at, "$H($0, @1)");
+    } else if ((is->code == PRIMITIVE_SIN || is->code == PRIMITIVE_COS ||
+                is->code == PRIMITIVE_TAN) &&
+               is->type == OPTRACE_F32 && emitter->target->loops == LOOPS_CPU) {
+        emit_angle_function(emitter, at);
     } else if (!symbol || (is->code == PRIMITIVE_REM && is_float)) {
         choose_function(emitter, is);
         ot_emit(emitter, at, arguments[is->operand_count - 1]);
