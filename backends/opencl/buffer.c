@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { PAGE_BYTES = 4096, MIN_MAPPED_BYTES = 128 << 10, HUGE_PAGE_BYTES = 2 << 20 };
+enum { PAGE_BYTES = 4096, MIN_MAPPED_BYTES = 32 << 10, HUGE_PAGE_BYTES = 2 << 20 };
 
 _Atomic uint64_t ot_opencl_buffer_epoch;
 

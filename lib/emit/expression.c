@@ -17,17 +17,43 @@ void ot_emit_helper(struct emitter *emitter, const char *name, const char *type,
     ot_emit_use(emitter, (struct snippet_use){.name = name, .type = type, .lanes = lanes});
 }
 
+/* Names and signs are most of a kernel's text, and planning would wait for their formatting. */
+static inline void put(struct text *code, char character)
+{
+    if (code->bytes.count + 1 >= code->bytes.capacity) {
+        ot_text_append(code, &character, 1);
+        return;
+    }
+    code->bytes.items[code->bytes.count++] = character;
+    code->bytes.items[code->bytes.count] = '\0';
+}
+
+static void put_number(struct text *code, uint32_t number)
+{
+    if (number >= 10)
+        put_number(code, number / 10);
+    put(code, (char)('0' + number % 10));
+}
+
+static void emit_name(struct emitter *emitter, loop_ref at)
+{
+    put(&emitter->code, operation_at(emitter->loops, at)->op == LOOP_FOR ? 'i' : 't');
+    put_number(&emitter->code, emitter->names[at] - 1);
+}
+
 void ot_emit_operand(struct emitter *emitter, loop_ref at)
 {
     const struct operation *is = operation_at(emitter->loops, at);
     bool is_word = is->op >= LOOP_CONSTANT && is->op <= LOOP_THREAD;
     if (emitter->names[at]) {
-        ot_emit(emitter, at, "$R");
-        return;
+        emit_name(emitter, at);
+    } else if (is_word) {
+        ot_emit_expression(emitter, at);
+    } else {
+        put(&emitter->code, '(');
+        ot_emit_expression(emitter, at);
+        put(&emitter->code, ')');
     }
-    ot_text_append(&emitter->code, "(", !is_word);
-    ot_emit_expression(emitter, at);
-    ot_text_append(&emitter->code, ")", !is_word);
 }
 
 static void emit_with_lanes(struct emitter *emitter, loop_ref at, int lanes)
@@ -46,9 +72,8 @@ void ot_emit(struct emitter *emitter, loop_ref at, const char *pattern)
     const struct operation *is = operation_at(emitter->loops, at);
     struct text *code = &emitter->code;
     for (;; pattern += 2) {
-        size_t plain = strcspn(pattern, "$@");
-        ot_text_append(code, pattern, plain);
-        pattern += plain;
+        while (*pattern && *pattern != '$' && *pattern != '@')
+            put(code, *pattern++);
         if (!*pattern)
             return;
         char what = pattern[1];
@@ -57,13 +82,13 @@ void ot_emit(struct emitter *emitter, loop_ref at, const char *pattern)
         else if (what <= '9')
             emit_with_lanes(emitter, is->operands[what - '0'], is->lanes);
         else if (what == 'R')
-            ot_text_printf(code, is->op == LOOP_FOR ? "i%u" : "t%u", emitter->names[at] - 1);
+            emit_name(emitter, at);
         else if (what == 'H')
             ot_snippet_name(&emitter->helper, code);
         else if (what == 'T' || what == 'E')
             ot_text_add(code, ot_kernel_type_name(is->type));
         if (what == 'L' || ((what == 'T' || what == 'N') && is_vector(emitter, is->lanes)))
-            ot_text_printf(code, "%d", is->lanes);
+            put_number(code, is->lanes);
     }
 }
 
@@ -181,7 +206,9 @@ static void emit_binary(struct emitter *emitter, loop_ref at, const char *left, 
                         const char *right)
 {
     ot_emit(emitter, at, left);
-    ot_text_printf(&emitter->code, " %s ", symbol);
+    put(&emitter->code, ' ');
+    ot_emit(emitter, at, symbol);
+    put(&emitter->code, ' ');
     ot_emit(emitter, at, right);
 }
 

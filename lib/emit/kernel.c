@@ -206,15 +206,20 @@ static bool inlines_sections(const struct target *target, const struct kernel_se
     return target->loops == LOOPS_GPU && sections->list.count == 1;
 }
 
+static void declare_shared_memory(const struct kernel_sections *sections, struct text *calls)
+{
+    uint32_t bytes = 0;
+    for (uint32_t i = 0; i < sections->list.count; i++)
+        bytes = (uint32_t)max_i64(bytes, sections->list.items[i]->shared_bytes);
+    if (bytes)
+        ot_text_printf(calls, "    SHARED long scratch[%u];\n", (bytes + 7) / 8);
+}
+
 static void print_calls(const struct kernel_sections *sections, bool is_serial, bool inlines,
                         struct text *calls)
 {
-    uint32_t shared_bytes = 0, end = 0, count = sections->list.count;
-    for (uint32_t i = 0; i < count; i++)
-        if (sections->list.items[i]->shared_bytes > shared_bytes)
-            shared_bytes = sections->list.items[i]->shared_bytes;
-    if (shared_bytes)
-        ot_text_printf(calls, "    SHARED long scratch[%u];\n", (shared_bytes + 7) / 8);
+    uint32_t end = 0, count = sections->list.count;
+    declare_shared_memory(sections, calls);
     const uint32_t *argument = sections->argument_of.items;
     for (uint32_t i = 0; i < count; i++) {
         const struct section *section = sections->list.items[i];

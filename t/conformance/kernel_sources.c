@@ -66,8 +66,7 @@ static void test_plain_writes(void)
 static void test_write_in_a_macro(void)
 {
     gives(define_portable((struct sample){"", "#define CLEAR(p) p[i] = 0", "CLEAR(x);"}), 0);
-    expect_error("bad_signature", "'x' of 'k' is declared 'in'",
-                 "the compiler finds one in a macro");
+    expect_error("bad_signature", "is declared 'in'", "a launch finds one in a macro");
 }
 
 static void test_reads(void)

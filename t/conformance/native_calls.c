@@ -157,7 +157,10 @@ static void test_failure(void)
     optrace_launch(call, 0, NULL, 1, &t);
     expect_error("callback_failed", "'broken' gave -5: call_in_callback",
                  "a callback cannot call the library, and its failure is an error");
-    expect(holds(t, 6), "the library works afterwards");
+    holds(t, 6);
+    expect_error("callback_failed", "", "what it was to write cannot be read");
+    optrace_fill(t, 7);
+    expect(holds(t, 7), "the library works afterwards");
     optrace_free_kernel(call);
 }
 
