@@ -207,13 +207,13 @@ static void fanout_body(const optrace_value *in)
 const struct traced_workload *traced_find(const char *name)
 {
     static const struct traced_workload workloads[] = {
-        {"adam_small", adam_setup, adam_body, adam_numbers, 1.5, true},
+        {"adam_small", adam_setup, adam_body, adam_numbers, 1.2, true},
         {"adam_large", adam_setup, adam_body, adam_numbers, 1.05, false},
-        {"blackscholes", blackscholes_setup, blackscholes_body, NULL, 1.5, false},
-        {"softmax", matrix_setup, softmax_body, NULL, 1.25, false},
-        {"layernorm", matrix_setup, layernorm_body, NULL, 1.25, false},
-        {"multi_tensor", multi_tensor_setup, multi_tensor_body, NULL, 1.5, true},
-        {"fanout", fanout_setup, fanout_body, NULL, 1.5, true},
+        {"blackscholes", blackscholes_setup, blackscholes_body, NULL, 1.1, false},
+        {"softmax", matrix_setup, softmax_body, NULL, 1.1, false},
+        {"layernorm", matrix_setup, layernorm_body, NULL, 1.1, false},
+        {"multi_tensor", multi_tensor_setup, multi_tensor_body, NULL, 1.2, true},
+        {"fanout", fanout_setup, fanout_body, NULL, 1.2, true},
     };
     for (size_t i = 0; i < COUNT(workloads); i++)
         if (strcmp(workloads[i].name, name) == 0)

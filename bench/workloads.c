@@ -124,5 +124,5 @@ void report_workloads(double target)
     if (isnan(product) || raw_workloads[outcome_count].name)
         return;
     report_row("geometric mean, traced | | | | | | |");
-    report_ratio(pow(product, 1.0 / outcome_count), 0.45, "their geometric mean / torch.compile");
+    report_ratio(pow(product, 1.0 / outcome_count), 0.4, "their geometric mean / torch.compile");
 }
