@@ -56,7 +56,8 @@ struct search {
     struct family *family;
     struct plan_request *request;
     int64_t symbols[MAX_SYMBOLS];
-    ARRAY(int64_t) values; /* of the range that was evaluated last */
+    ARRAY(int64_t) values;       /* of the range that was evaluated last */
+    const struct range *holding; /* that range, if it holds */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -105,8 +106,11 @@ static void drop_oldest_range(struct family *family)
 static bool holds(struct search *search, const struct range *range)
 {
     const struct size_table *sizes = range->plan->sizes;
-    return ARRAY_RESERVE(search->values, sizes->expressions.count) &&
-           ot_size_table_evaluate(sizes, search->symbols, search->values.items);
+    bool does = search->holding == range ||
+                (ARRAY_RESERVE(search->values, sizes->expressions.count) &&
+                 ot_size_table_evaluate(sizes, search->symbols, search->values.items));
+    search->holding = does ? range : NULL;
+    return does;
 }
 
 static struct range *find_range(struct search *search, enum range_kind kind)
@@ -355,6 +359,7 @@ struct plan *ot_plan_in_family(struct plan_request *request)
     if (!search.family)
         return NULL;
     search.request = request;
+    search.holding = NULL;
     memset(&search.values, 0, sizeof search.values);
     pthread_mutex_lock(&search.family->lock);
     struct plan *plan = plan_in_symbols(&search);
