@@ -128,6 +128,13 @@ static bool unrolls(const struct chooser *chooser, int axis)
            extent_of(chooser, axis) * chooser->nest->cost <= MAX_UNROLLED_COST;
 }
 
+/* The routines that split and join rows need two elements. An axis that is the quotient of two
+ * extents may have only one at some sizes. */
+static bool is_short_row(struct size length)
+{
+    return size_low(length) >= 2 && size_high(length) <= MAX_SHORT_ROW;
+}
+
 static struct candidate best_along(struct chooser *chooser, int axis)
 {
     const struct nest *nest = chooser->nest;
@@ -136,7 +143,7 @@ static struct candidate best_along(struct chooser *chooser, int axis)
     for (int other = 0; other < nest->rank && !has_shape(chooser, LOOP_ROWS); other++) {
         struct candidate way = {axis, best.lanes, STAGE_SHORT_ROWS, other, 0};
         /* Where short rows are only read, a tile lets each store go on in a long run. */
-        if (size_high(nest->sizes[other]) > MAX_SHORT_ROW ||
+        if (!is_short_row(nest->sizes[other]) ||
             !choose_whether(chooser, nest->reduced || stages_a_store(nest, &way)))
             way.staging = STAGE_TILE;
         /* Compilers shuffle badly between the halves of a vector that takes two registers. */

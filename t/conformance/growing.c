@@ -155,6 +155,35 @@ static void test_split_reductions(void)
     optrace_exit(arena);
 }
 
+/* The count of pairs in a row is no extent of any tensor, so a plan's range may let it reach 1. */
+static void test_rows_of_pairs(void)
+{
+    enum { ROWS = 200001, MOST_PAIRS = 7 };
+    static const int64_t counts[] = {MOST_PAIRS, 3, 1, 2};
+    static float values[ROWS * MOST_PAIRS * 2], got[ROWS * MOST_PAIRS * 2];
+    for (int i = 0; i < LIST_LENGTH(values); i++)
+        values[i] = (float)i;
+    bool is_right = true;
+    for (int i = 0; i < LIST_LENGTH(counts); i++) {
+        int64_t width = 2 * counts[i], pairs = ROWS * counts[i];
+        size_t bytes = 2 * (size_t)pairs * sizeof *values;
+        optrace_scope arena = optrace_enter_arena();
+        optrace_tensor x = optrace_empty(OPTRACE_F32, SHAPE(ROWS, width));
+        optrace_tensor bias = optrace_empty(OPTRACE_F32, SHAPE(width));
+        optrace_write(x, values, bytes);
+        optrace_write(bias, values, bytes / ROWS);
+        optrace_scope trace = optrace_enter_trace("pairs");
+        optrace_tensor sums = optrace_reshape(optrace_add(x, bias), SHAPE(pairs, 2));
+        optrace_tensor halves = optrace_keep(optrace_contiguous(optrace_transpose(sums, 0, 1)));
+        optrace_exit(trace);
+        is_right &= optrace_read(halves, got, bytes) == OPTRACE_OK;
+        for (int64_t at = 0; at < 2 * pairs; at++)
+            is_right &= got[at % 2 * pairs + at / 2] == values[at] + values[at % width];
+        optrace_exit(arena);
+    }
+    expect(is_right, "rows that shrink to one pair are taken apart");
+}
+
 /* The parts' lengths are `length` and the `spread` - 1 after it, in turn. */
 static void test_cat_of_list(bool is_traced, int length, int spread)
 {
@@ -195,6 +224,7 @@ int main(void)
         test_cache(form, joining_step);
     }
     test_split_reductions();
+    test_rows_of_pairs();
     test_cat_of_list(false, WIDTH, 1);
     test_cat_of_list(true, WIDTH + 2, 7);
     return tap_done();
