@@ -200,9 +200,13 @@ static void print_border(const struct kernel_sections *sections, uint32_t index,
                    argument == NO_INDEX ? number : argument);
 }
 
-/* A kernel may call one section a hundred times, and inlining them all would compile slowly. */
+/* A kernel may call one section a hundred times, and inlining them all would compile slowly. But
+   PoCL gives wrong results where a function that is kept apart has a barrier. */
 static bool inlines_sections(const struct target *target, const struct kernel_sections *sections)
 {
+    for (uint32_t i = 0; target->dialect != DIALECT_CUDA && i < sections->list.count; i++)
+        if (sections->list.items[i]->shared_bytes)
+            return true;
     return target->loops == LOOPS_GPU && sections->list.count == 1;
 }
 
