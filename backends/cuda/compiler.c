@@ -62,15 +62,28 @@ static const char cmath[] =
          " ::signbit; }\n";
 
 /* The empty ones have nothing for a device that NVRTC does not declare itself. */
-#define HEADERS(X)                                                                              \
-    X("stdint.h", stdint_h)                                                                     \
-    X("cstdint", "#include <stdint.h>\n")                                                       \
-    X("limits.h", limits_h)                                                                     \
-    X("climits", "#include <limits.h>\n")                                                       \
-    X("float.h", float_h)                                                                       \
-    X("cfloat", "#include <float.h>\n") X("math.h", math_h) X("cmath", cmath) X("assert.h", "") \
-        X("cassert", "") X("stdbool.h", "") X("stddef.h", "") X("cstddef", "") X("stdio.h", "") \
-            X("cstdio", "") X("stdlib.h", "") X("cstdlib", "") X("string.h", "") X("cstring", "")
+/* clang-format off */
+#define HEADERS(X) \
+    X("stdint.h", stdint_h) \
+    X("cstdint", "#include <stdint.h>\n") \
+    X("limits.h", limits_h) \
+    X("climits", "#include <limits.h>\n") \
+    X("float.h", float_h) \
+    X("cfloat", "#include <float.h>\n") \
+    X("math.h", math_h) \
+    X("cmath", cmath) \
+    X("assert.h", "") \
+    X("cassert", "") \
+    X("stdbool.h", "") \
+    X("stddef.h", "") \
+    X("cstddef", "") \
+    X("stdio.h", "") \
+    X("cstdio", "") \
+    X("stdlib.h", "") \
+    X("cstdlib", "") \
+    X("string.h", "") \
+    X("cstring", "")
+/* clang-format on */
 #define NAME_OF(name, text) name,
 #define TEXT_OF(name, text) text,
 

@@ -126,6 +126,7 @@ static bool meet_peer(struct cuda_device *device, struct cuda_device *peer)
 bool ot_cuda_copy_across(struct backend_queue *queue, const struct peer_copy *copy)
 {
     struct cuda_device *device = queue->device, *source = cuda_device(copy->source);
+    /* NOLINTNEXTLINE(readability-suspicious-call-argument): each meets the other */
     return meet_peer(device, source) && meet_peer(source, device) && ot_cuda_begin_command(queue) &&
            CUDA(cuMemcpyPeerAsync, copy->to->address + copy->to_offset, device->context,
                 copy->from->address + copy->from_offset, source->context, copy->bytes,

@@ -7,6 +7,7 @@
 #include "emit/user_source.h"
 #include "footprint/footprint.h"
 #include "order/region.h"
+#include "runtime/shutdown.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -194,8 +195,12 @@ bool ot_verify_declaration(struct user_kernel *kernel, int rank, const int64_t *
         struct kernel_name name = name_of(trial);
         struct cached_program passed;
         void *entry = ot_disk_cache_load(FINGERPRINT, name.string, &passed);
-        if (!entry && judge(trial) && !trial->has_warned && !ot_failed())
-            ot_disk_cache_save(FINGERPRINT, &(struct cached_program){&name, 1, "", 0});
+        /* libclang is a compiler too: exit tears it down. */
+        if (!entry && ot_begin_build()) {
+            if (judge(trial) && !trial->has_warned && !ot_failed())
+                ot_disk_cache_save(FINGERPRINT, &(struct cached_program){&name, 1, "", 0});
+            ot_end_build();
+        }
         ot_free(entry);
         if (!ot_failed())
             atomic_store_explicit(&kernel->is_verified, true, memory_order_relaxed);

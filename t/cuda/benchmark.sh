@@ -26,9 +26,12 @@ spills_nothing() {
     test "$(wc -l <spills)" -gt 30 && ! grep -v ' 0 bytes stack frame, 0 bytes spill stores' spills
 }
 
-# The baseline's empty kernel loads nothing, and its reductions store one float.
+# The baseline's empty kernel loads nothing, and its reductions store one float. A kernel that calls
+# its sections is judged by them.
 moves_128_bits() {
     awk '/\.entry/ { name = $3; kernels[name] = 1 }
+        /^\.func/ { name = $2; if (name ~ /33s[0-9a-f]+E/) kernels[name] = 1 }
+        /^[[:space:]]*_Z.*33s[0-9a-f]+E[[:alnum:]_]*, *$/ { delete kernels[name] }
         /ld\.global.*\.v4\.[bfu]32/ { loads[name] = 1 }
         /st\.global.*\.v4\.[bfu]32/ { stores[name] = 1 }
         END {

@@ -6,7 +6,14 @@
 . "${top_srcdir:?}/t/cuda/common.sh"
 use_standin
 
-check 'the stand-in refuses misuse' passes t/cuda/strictness.test
+# passes_with VARIABLE=VALUE PROGRAM
+passes_with() {
+    export "${1?}"
+    passes "$2"
+}
+
+# An optimized kernel would crash on its misaligned store.
+check 'the stand-in refuses misuse' passes_with STANDIN_CUDA_FMA=0 t/cuda/strictness.test
 rm -f sources
 
 check t/cuda/user_kernels.test passes t/cuda/user_kernels.test
@@ -28,12 +35,6 @@ for program in t/cuda/backend.test t/cuda/gates.test t/faults/bad_input.test t/f
     check "$program" passes "$program"
 done
 
-# passes_with VARIABLE=VALUE PROGRAM
-passes_with() {
-    export "${1?}"
-    passes "$2"
-}
-
 for seed in 2 3 4; do
     for program in cuda/backend conformance/order conformance/schedules conformance/memory; do
         check "t/$program.test, schedule $seed" passes_with STANDIN_CUDA_SEED=$seed "t/$program.test"
@@ -54,10 +55,10 @@ fails_without() {
 check 'a test fails if waits do nothing' fails_without waits t/conformance/order.test
 check 'a test fails if barriers do nothing' fails_without barriers t/programs/reductions.test
 
-# compiles ARCHITECTURE REMAINDER
+# compiles ARCHITECTURE REMAINDER: but for users' kernels that include files, which are gone by now.
 compiles() {
     # shellcheck disable=SC2046 # a word for each file, whose name is a hash
-    set -- "$1" $(sed 's|.*/||' sources | sort -u |
+    set -- "$1" $(sort -u sources | xargs grep -L '^ *# *include' | sed 's|.*/||' |
         awk -v all="${OPTRACE_TEST_ALL-}" -v remainder="$2" 'all || NR % 4 == remainder')
     test $# -gt 20 && cd "$(dirname "$(head -n 1 sources)")" && real_nvrtc "$@"
 }
