@@ -12,12 +12,12 @@
 
 /* The C++ ABI's handlers, which C has no header for. Unlike those of atexit, they can be taken
  * back.
- * NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+ * NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
  */
 int __cxa_atexit(void (*handler)(void *), void *argument, void *group);
 void __cxa_finalize(void *group);
 int __cxa_thread_atexit_impl(void (*handler)(void *), void *argument, void *address_in_library);
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+/* NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
  */
 
 /* The wait for work that is known to be held back, in case something has let it go. */

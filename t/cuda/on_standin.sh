@@ -1,7 +1,8 @@
 #!/bin/sh
 # The conformance suite and the random programs pass through the CUDA back end on the stand-in, and
 # the real NVRTC compiles their kernels: every fourth for each architecture, or with
-# OPTRACE_TEST_ALL=1 all of them. That also adds every test of compiled functions.
+# OPTRACE_TEST_ALL=1 all of them. That also adds every test of compiled functions, and three
+# programs that build many kernels.
 # shellcheck source=t/cuda/common.sh
 . "${top_srcdir:?}/t/cuda/common.sh"
 use_standin
@@ -32,7 +33,10 @@ functions='t/functions/calls.test t/functions/control.test'
 test -z "${OPTRACE_TEST_ALL-}" || functions=$(programs_in functions)
 for program in t/cuda/backend.test t/cuda/gates.test t/faults/bad_input.test t/faults/fork.test \
     t/faults/sweep.test $functions $(programs_in conformance interop programs); do
-    check "$program" passes "$program"
+    case ${OPTRACE_TEST_ALL:+all}:${program##*/} in
+    :growing.test | :short_rows.test | :statistics.test) ;;
+    *) check "$program" passes "$program" ;;
+    esac
 done
 
 for seed in 2 3 4; do

@@ -21,7 +21,7 @@
 #define SHIM STANDIN_FOLDER "/shim.hpp"
 
 /* NVIDIA's header names this struct. */
-struct _nvrtcProgram { /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+struct _nvrtcProgram { /* NOLINT(bugprone-reserved-identifier) */
     char *source, *image, *log;
     bool is_ptx;
 };
