@@ -10,7 +10,6 @@
 /* After its parameters, the function takes the fault buffer and shared memory if it needs them,
  * and then its group's number. */
 struct section {
-    char name[KERNEL_NAME_BYTES]; /* holds a hash of the source */
     char *source; /* the function's parameters and body, or the target's other form */
     struct snippet_list helpers;
     ARRAY(struct parameter) parameters;
@@ -19,7 +18,8 @@ struct section {
     uint64_t order_of_sums; /* see the plan's; 0 if it reduces nothing */
     uint32_t shared_bytes;
     bool may_fault;
-    bool is_small; /* a launch of its own would cost a large share of its time */
+    bool is_small;                /* a launch of its own would cost a large share of its time */
+    char name[KERNEL_NAME_BYTES]; /* holds a hash of the source */
 };
 
 /* Schedules a body, builds and rewrites its loops, and prints them. Unless `product` is null, the

@@ -13,7 +13,7 @@ static void describe_handle(const struct script *script, uint64_t word, struct t
         ot_text_add(out, "null");
     else if (!word_is_slot(word))
         ot_text_printf(out, "%" PRId64, ot_sym_concrete((optrace_sym){word}));
-    else if (word <= script->inputs)
+    else if (script && word <= script->inputs)
         ot_text_printf(out, "in[%" PRIu64 "]", word - 1);
     else
         ot_text_printf(out, "v%" PRIu64, word - 1 - script->inputs);

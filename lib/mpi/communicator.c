@@ -98,8 +98,9 @@ static uint64_t create(MPI_Comm comm)
     if (!check_comm(comm, op) || !mpi_ok(MPI_Comm_dup(comm, &duplicate), op))
         return 0;
     struct communicator *communicator = calloc(1, sizeof *communicator);
-    if (communicator ? !mpi_ok(ot_mpi_open_outbox(&communicator->outbox), op)
-                     : !ot_mpi_fail("out_of_host_memory", op, "the host has no room for it")) {
+    if (!communicator)
+        ot_mpi_fail("out_of_host_memory", op, "the host has no room for it");
+    if (!communicator || !mpi_ok(ot_mpi_open_outbox(&communicator->outbox), op)) {
         free(communicator);
         MPI_Comm_free(&duplicate);
         return 0;

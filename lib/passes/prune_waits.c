@@ -72,7 +72,7 @@ static bool prune_implied_waits(struct graph *graph)
     if (ok && out.lane_count <= UINT16_MAX &&
         (uint64_t)(out.lane_count + 1) * actions.count < MAX_SAVED_TICKS)
         ok = ot_find_needless_waits(&actions, &(struct repairs){0}, &needless);
-    for (uint32_t i = 0; ok && i < needless.list.count; i++)
+    for (uint32_t i = 0; ok && actions.items && i < needless.list.count; i++)
         graph->nodes.items[actions.items[needless.list.items[i]].region].dead = true;
     ARRAY_RELEASE(needless.list);
     ARRAY_RELEASE(out.actions);

@@ -322,7 +322,7 @@ static struct block_use make_room(struct block_cache *cache, int64_t bytes)
 /* A program that has gone over to smaller work may never ask for a new block again. */
 static __attribute__((noinline)) void release_stale(struct block_cache *cache)
 {
-    int64_t now = cache->now += REVIEW_PERIOD, held = cache->held;
+    int64_t now = atomic_fetch_add(&cache->now, REVIEW_PERIOD) + REVIEW_PERIOD, held = cache->held;
     if (held <= ALLOWANCE || !latch_try(&cache->latch))
         return;
     struct block *evicted = NULL, *block;

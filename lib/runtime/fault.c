@@ -101,6 +101,7 @@ bool ot_reserve_fault_slots(struct lane *lane, uint32_t count)
     pthread_mutex_lock(&ot_taint_lock);
     if (!is_new)
         DL_DELETE(lane->fault_pages, page);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a head has a prev */
     DL_APPEND(lane->fault_pages, page);
     pthread_mutex_unlock(&ot_taint_lock);
     return true;

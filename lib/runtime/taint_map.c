@@ -231,7 +231,8 @@ static bool cut_out(struct region *region, const struct region *written)
 
 static struct taint_map *add_map(taint_map_ref *ref)
 {
-    struct taint_map *map = *ref = spare_maps ? spare_maps : ot_alloc_zeroed(1, sizeof *map);
+    struct taint_map *map = spare_maps ? spare_maps : ot_alloc_zeroed(1, sizeof *map);
+    *ref = map;
     if (spare_maps) {
         spare_maps = map->next;
         spare_count--;

@@ -4,6 +4,7 @@
 
 static bool values_equal(const struct value *a, const struct value *b)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a bucket holds only pushed values */
     return a->operands[0] == b->operands[0] && a->kind == b->kind && a->type == b->type &&
            a->code == b->code && a->subject == b->subject &&
            a->constant.whole == b->constant.whole &&
@@ -33,6 +34,7 @@ struct scalar ot_body_add(struct body *body, const struct value *value)
     for (uint32_t known = *bucket; known; known = body->values.items[known - 1].next_in_bucket)
         if (values_equal(&body->values.items[known - 1], value))
             return ot_body_scalar(body, known - 1);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an array with room has items */
     if (ARRAY_PUSH(body->values, *value)) {
         body->values.items[index].level = level_of(body, value);
         body->values.items[index].next_in_bucket = *bucket;

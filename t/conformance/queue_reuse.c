@@ -63,7 +63,7 @@ static void test_random_tasks(uint64_t seed)
     static optrace_event ends[TASKS];
     uint64_t random = seed;
     optrace_scope arena = optrace_enter_arena();
-    optrace_tensor t = optrace_empty(OPTRACE_F32, SHAPE(CELLS * CELLS));
+    optrace_tensor t = optrace_empty(OPTRACE_F32, SHAPE((int64_t)CELLS * CELLS));
     int writers[CELLS * CELLS], wrong = 0, races = 0;
     for (int i = 0; i < CELLS * CELLS; i++)
         writers[i] = -1;

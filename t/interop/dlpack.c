@@ -264,7 +264,8 @@ static void test_versioned_on_device(void)
     struct DLManagedTensorVersioned *given = optrace_to_dlpack_versioned(x, OPTRACE_ACCESS_WRITE);
     if (expect(lent && given && lent->version.major == 1 && given->flags == 0 &&
                    lent->flags == DLPACK_FLAG_BITMASK_READ_ONLY,
-               "a versioned export has the flag of its access")) {
+               "a versioned export has the flag of its access") &&
+        lent) {
         struct DLManagedTensorVersioned passed_on = *lent;
         passed_on.deleter = NULL;
         optrace_tensor borrowed = optrace_from_dlpack_versioned(&passed_on);

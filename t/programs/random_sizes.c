@@ -40,7 +40,8 @@ static int64_t length_of(const struct maker *maker, int t, int axis)
 
 static int matrix(struct maker *maker, int64_t rows, int64_t columns)
 {
-    return emit_input(maker->program, OPTRACE_F32, SHAPE(rows, columns), (struct data){DATA_SMALL});
+    return emit_input(maker->program, OPTRACE_F32, SHAPE(rows, columns),
+                      (struct data){DATA_SMALL, 0});
 }
 
 static int recent(struct maker *maker)
