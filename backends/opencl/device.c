@@ -185,8 +185,8 @@ static bool describe_target(struct opencl_device *device)
         .dialect = DIALECT_OPENCL,
         .loops = loop_style_for(type, lanes, group_size),
         .is_cpu = is_cpu(type),
-        .builds_alone =
-            strstr(ot_text_string(&version), "PoCL") || strstr(ot_text_string(&version), "pocl"),
+        .builds_alone = strcasestr(ot_text_string(&version), "pocl") ||
+                        strstr(ot_text_string(&version), "Oclgrind"),
         .has_f64 = strstr(ot_text_string(&extensions), "cl_khr_fp64"),
         .compute_units = units ? (int)units : 1,
         .vector_lanes = lanes >= 16  ? 16

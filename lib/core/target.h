@@ -44,7 +44,7 @@ struct target {
      * generated kernel takes LOOP_WATCH_PARAMETER last, and ends with LOOP_WATCH_CHECK. */
     bool limits_loops;
     /* PoCL compiles one kernel at a time, and starts no launch meanwhile. So another thread can
-     * neither speed a build up nor hide it. */
+     * neither speed a build up nor hide it. Oclgrind crashes if two builds overlap. */
     bool builds_alone;
     int compute_units;
     int vector_lanes; /* floats in a CPU's vector */
