@@ -13,7 +13,7 @@ static void describe_handle(const struct script *script, uint64_t word, struct t
         ot_text_add(out, "null");
     else if (!word_is_slot(word))
         ot_text_printf(out, "%" PRId64, ot_sym_concrete((optrace_sym){word}));
-    else if (script && word <= script->inputs)
+    else if (word <= script->inputs)
         ot_text_printf(out, "in[%" PRIu64 "]", word - 1);
     else
         ot_text_printf(out, "v%" PRIu64, word - 1 - script->inputs);
@@ -66,7 +66,7 @@ union op_value ot_script_answer(const struct script *script, uint32_t index)
 
 void ot_describe_answer(enum op op, union op_value answer, struct text *out)
 {
-    describe_value(NULL, ot_ops[op].returns, answer, out);
+    describe_value(&(struct script){0}, ot_ops[op].returns, answer, out);
 }
 
 static bool words_equal(const uint64_t *a, uint32_t a_count, const uint64_t *b, uint32_t b_count)
