@@ -71,7 +71,7 @@ static optrace_tensor random_chain(uint64_t state, const optrace_tensor *inputs)
         enum ref_pointwise op = (enum ref_pointwise)(random_bits(&state) % REF_POINTWISE_OPS);
         if (!takes_floats(op) || random_bits(&state) % 2)
             op = usual[random_bits(&state) % COUNT(usual)];
-        optrace_tensor operands[3] = {values[count - 1 - (random_bits(&state) % INPUTS)]};
+        optrace_tensor operands[3] = {values[count - 1 - (int)(random_bits(&state) % INPUTS)]};
         for (int k = 1; k < COUNT(operands); k++)
             operands[k] = random_bits(&state) % 4 ? values[random_bits(&state) % (uint64_t)count]
                                                   : optrace_scalar(0.3 * count);

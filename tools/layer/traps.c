@@ -304,8 +304,10 @@ void ot_traps_install(void)
         return;
     signal_return = (uintptr_t)action.sa_restorer;
     libc = module_of((const void *)signal_return); /* NOLINT(performance-no-int-to-ptr) */
-    exact_readers[0] = function_at((uintptr_t)memmove);
-    exact_readers[1] = function_at((uintptr_t)memcmp);
+    /* A sanitizer has functions of these names, which call the C library's. */
+    void *library = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
+    exact_readers[0] = function_at((uintptr_t)dlsym(library, "memmove"));
+    exact_readers[1] = function_at((uintptr_t)dlsym(library, "memcmp"));
 }
 #else
 static struct caller interrupted(const ucontext_t *context)
