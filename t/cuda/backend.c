@@ -252,6 +252,8 @@ static void test_modules(void)
     launch.kernel = program ? backend->kernel_new(program, "idle") : NULL;
     for (int i = 0; launch.kernel && i < ROUNDS; i++)
         backend->launch(queue, &launch);
+    if (launch.kernel)
+        backend->kernel_release(launch.kernel);
     for (int i = 0; program && i < 5 * ROUNDS; i++) {
         backend->program_release(program);
         program = backend->build(ot_default_runtime.device, source);
