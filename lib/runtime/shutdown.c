@@ -230,6 +230,30 @@ static void handle_exit(void *unused)
         finish_queued_work();
 }
 
+static _Thread_local bool holds_lock_for_fork;
+
+/* A child that is forked during a renewal would inherit the C library's lock on the handlers, and
+ * hang in exit. The wait has a limit because, before glibc 2.36, a renewal can wait for the fork.
+ */
+static void pause_renewals(void)
+{
+    struct timespec limit = {0};
+    clock_gettime(CLOCK_REALTIME, &limit);
+    limit.tv_sec += HELD_SECONDS;
+    holds_lock_for_fork = !ot_is_forked && pthread_mutex_timedlock(&lock, &limit) == 0;
+}
+
+static void resume_renewals(void)
+{
+    if (holds_lock_for_fork)
+        pthread_mutex_unlock(&lock);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(pause_renewals, resume_renewals, resume_renewals);
+}
+
 /* Taking the old one back runs it. One more is set for good, for an exit that comes just then. */
 static void renew_handler(void)
 {

@@ -177,11 +177,17 @@ static int with_a_child(void)
 {
     launch_on(vector(4), save);
     optrace_sum(vector(0), 3);
-    pid_t child = fork();
-    if (child == 0)
-        exit(0);
-    int status = -1;
-    waitpid(child, &status, 0);
+    int status = 0;
+    /* The exit handler is being renewed meanwhile, which must not leave a child stuck. */
+    for (int i = 0; i < (getenv("ASAN_OPTIONS") ? 1 : 100) && status == 0; i++) {
+        pid_t child = fork();
+        if (child == 0) {
+            alarm(20);
+            exit(0);
+        }
+        status = -1;
+        waitpid(child, &status, 0);
+    }
     optrace_clear_error();
     return status;
 }
