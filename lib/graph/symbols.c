@@ -9,14 +9,15 @@
 
 enum role { ROLE_STRUCTURE, ROLE_ANCHOR, ROLE_OFFSET, ROLE_STRIDE, ROLE_EXTENT };
 
-/* An extent of 1 broadcasts and a stride of 0 repeats, so those belong to the structure. */
+/* An extent of 1 broadcasts, a stride of 0 repeats, and one of 1 is where vectors lie. So those
+ * belong to the structure. */
 static inline enum role role_in(const uint64_t *entry, uint32_t at, bool is_launch)
 {
     enum key_tag tag = key_tag_of(*entry);
     if (at == 0)
         return tag == TAG_EXTERNAL ? ROLE_ANCHOR : ROLE_STRUCTURE;
     if (tag == TAG_VIEW && at % 2)
-        return at == 1 ? ROLE_OFFSET : entry[at] ? ROLE_STRIDE : ROLE_STRUCTURE;
+        return at == 1 ? ROLE_OFFSET : entry[at] > 1 ? ROLE_STRIDE : ROLE_STRUCTURE;
     bool is_extent = tag == TAG_VIEW || tag == TAG_FRESH ||
                      (tag == TAG_CONSTANTS && is_launch && at <= GRID_AXES);
     return is_extent && entry[at] > 1 ? ROLE_EXTENT : ROLE_STRUCTURE;
