@@ -12,7 +12,7 @@
 static void require_start(const char *program, int error)
 {
     if (error) {
-        fprintf(stderr, "ratios: cannot run %s: %s\n", program, strerror(error));
+        fprintf(stderr, "bench: cannot run %s: %s\n", program, strerror(error));
         exit(EXIT_BAD_USAGE);
     }
 }

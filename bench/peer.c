@@ -15,7 +15,7 @@ static const char *ask(const char *request)
     kill(peer.id, SIGCONT);
     if (fprintf(peer.input, "%s\n", request) < 0 || fflush(peer.input) ||
         !fgets(answer, sizeof answer, peer.output)) {
-        fprintf(stderr, "ratios: PyTorch's side ended, and did not answer '%s'\n", request);
+        fprintf(stderr, "bench: PyTorch's side ended, and did not answer '%s'\n", request);
         exit(EXIT_DEVICE_FAILED);
     }
     kill(peer.id, SIGSTOP);

@@ -391,3 +391,8 @@ const struct raw_workload raw_workloads[] = {
 
 const struct raw_floors raw_floors = {floor_setup, floor_launch, floor_roundtrip, floor_copy,
                                       floor_add};
+
+struct variant by_hand(step_function *step)
+{
+    return (struct variant){.step = step, .finish = raw_finish, .launch_count = raw_launches};
+}

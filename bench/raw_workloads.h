@@ -3,6 +3,7 @@
 #define BENCH_RAW_WORKLOADS_H
 
 #include "raw_device.h"
+#include "timing.h"
 
 struct raw_workload {
     const char *name;
@@ -18,6 +19,8 @@ extern const struct raw_floors {
     void (*setup)(void);
     step_function *launch, *roundtrip, *copy, *add;
 } raw_floors;
+
+struct variant by_hand(step_function *step);
 
 /* Tensors count in the order in which the setup made them. Results are those that a step sets. */
 struct values raw_tensor(size_t index);

@@ -15,7 +15,7 @@ static struct goal {
 static int goal_count;
 static bool row_is_open;
 
-static void end_row(void)
+void report_end_row(void)
 {
     if (row_is_open)
         putchar('\n');
@@ -24,7 +24,7 @@ static void end_row(void)
 
 void report_table(const char *title, const char *columns)
 {
-    end_row();
+    report_end_row();
     printf("\n### %s\n\n| %s |\n|---|", title, columns);
     for (const char *bar = strchr(columns, '|'); bar; bar = strchr(bar + 1, '|'))
         fputs("--:|", stdout);
@@ -40,7 +40,7 @@ static __attribute__((format(printf, 1, 0))) void print_cell(const char *format,
 
 void report_row(const char *format, ...)
 {
-    end_row();
+    report_end_row();
     row_is_open = true;
     putchar('|');
     va_list arguments;
@@ -90,7 +90,7 @@ void report_ratio(double ratio, double target, const char *goal)
 
 void report_finish(void)
 {
-    end_row();
+    report_end_row();
     if (!goal_count)
         return;
     printf("\n### Against the targets\n\n```text\n%-39s %6s %6s %*s\n", "the worst ratio of", "is",

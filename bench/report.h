@@ -12,6 +12,7 @@ void report_number(double value);
 /* It is bold if it is above its target. The chart has the worst ratio of each goal. */
 void report_ratio(double ratio, double target, const char *goal);
 
+void report_end_row(void);
 /* Ends the last table, and draws the chart. */
 void report_finish(void);
 /* Prints "met: " or "missed: " for each goal with that in its name. The GPU kit reads these. */

@@ -1,22 +1,9 @@
 #include "timing.h"
 
-#include "raw_device.h"
-#include "traced.h"
-
 #include <math.h>
 #include <time.h>
 
 static const double least_batch_seconds = 0.02;
-
-struct variant by_hand(step_function *step)
-{
-    return (struct variant){.step = step, .finish = raw_finish, .launch_count = raw_launches};
-}
-
-struct variant through_library(step_function *step)
-{
-    return (struct variant){.step = step, .finish = traced_finish, .launch_count = traced_launches};
-}
 
 double seconds_now(void)
 {
@@ -32,8 +19,12 @@ double run_batch(const struct variant *variant, int steps)
     double start = seconds_now();
     for (int k = 0; k < steps; k++)
         variant->step(k);
-    variant->finish();
-    return seconds_now() - start;
+    if (variant->finish)
+        variant->finish();
+    double seconds = seconds_now() - start;
+    if (variant->settle)
+        variant->settle();
+    return seconds;
 }
 
 static int steps_for_a_batch(const struct variant *variant)

@@ -11,6 +11,7 @@
 struct variant {
     step_function *step;
     void (*finish)(void);
+    void (*settle)(void); /* after a batch, and not timed */
     int64_t (*launch_count)(void);
     /* Or else another process runs it, and this gives the seconds. */
     double (*run_elsewhere)(const char *name, int steps);
@@ -20,8 +21,6 @@ struct variant {
     double microseconds, launches; /* per step */
 };
 
-struct variant by_hand(step_function *step);
-struct variant through_library(step_function *step);
 double seconds_now(void);
 /* Gives the seconds. */
 double run_batch(const struct variant *variant, int steps);

@@ -172,7 +172,15 @@ def training(folder: str) -> Variants:
     return {"eager": lambda _: epoch(plain), "builtin": lambda _: epoch(fused)}
 
 
+def embedding_gradient(words: str, width: str, count: str) -> Variants:
+    tokens = torch.randint(int(words), (int(count),))
+    rows = uniform(-1, 1, int(count), int(width))
+    backward = torch.ops.aten.embedding_dense_backward
+    return {"builtin": lambda _: backward(rows, tokens, int(words), -1, False)}
+
+
 WORKLOADS: dict[str, Callable[..., Variants]] = {
+    "embedding_gradient": embedding_gradient,
     "adam_small": lambda: adam(4096),
     "adam_large": lambda: adam(1 << 24),
     "blackscholes": lambda: fixed(

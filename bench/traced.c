@@ -278,6 +278,11 @@ int64_t traced_launches(void)
     return optrace_counter("kernel_launches");
 }
 
+struct variant through_library(step_function *step)
+{
+    return (struct variant){.step = step, .finish = traced_finish, .launch_count = traced_launches};
+}
+
 struct values traced_result(size_t index)
 {
     exit_on_error();

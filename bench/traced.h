@@ -2,7 +2,7 @@
 #ifndef BENCH_TRACED_H
 #define BENCH_TRACED_H
 
-#include "workload.h"
+#include "timing.h"
 
 #include <optrace.h>
 
@@ -29,6 +29,7 @@ void traced_step(int k);
 void compiled_step(int k);
 void traced_finish(void);
 int64_t traced_launches(void);
+struct variant through_library(step_function *step);
 /* Results count as the hand-written ones do. */
 struct values traced_result(size_t index);
 void traced_end(void);
