@@ -7,6 +7,8 @@
 #include "plan/plan.h"
 #include "schedule/schedule.h"
 
+struct algorithm_loops;
+
 /* After its parameters, the function takes the fault buffer and shared memory if it needs them,
  * and then its group's number. */
 struct section {
@@ -28,6 +30,10 @@ struct section {
 bool ot_generate_section(const struct target *target, const struct graph *graph,
                          const struct body *body, const struct node *product,
                          struct section *section);
+/* The same for a node of a class with an algorithm of its own. It has a body for each argument. */
+bool ot_generate_node_section(const struct target *target, const struct graph *graph,
+                              const struct node *node, const struct argument_body *arguments,
+                              const struct algorithm_loops *algorithm, struct section *section);
 void ot_section_release(struct section *section);
 
 /* Sets the section's source and helpers, and what else the text shows that it needs. */
@@ -42,5 +48,6 @@ enum { FIXED_PARAMETER_BYTES = 16 };
 
 /* At least what a body's kernel needs for arguments. Sizes can always be literals instead. */
 int ot_body_parameter_bytes(const struct body *body);
+int ot_node_parameter_bytes(const struct node *node, const struct argument_body *arguments);
 
 #endif

@@ -53,6 +53,16 @@ bool ot_graph_set_arguments(struct graph *graph, struct node *node, const void *
     return node->operands;
 }
 
+struct size ot_largest_argument(const struct graph *graph, const struct node *node)
+{
+    struct size largest = size_of(0);
+    for (struct node_access access = {0}; node_next_access(graph, node, &access);) {
+        struct size elements = sized_elements(&access.view->geometry);
+        largest = size_hint(elements) > size_hint(largest) ? elements : largest;
+    }
+    return largest;
+}
+
 uint64_t ot_view_hash(const struct graph_view *view)
 {
     const struct sized_geometry *geometry = &view->geometry;

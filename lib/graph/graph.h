@@ -199,6 +199,9 @@ void *ot_graph_keep(struct graph *graph, const void *data, size_t bytes);
 /* Gives a node lists of its own. `arguments` holds its operands, then its results. */
 bool ot_graph_set_arguments(struct graph *graph, struct node *node, const void *arguments);
 
+/* In elements, going by the hints. */
+struct size ot_largest_argument(const struct graph *graph, const struct node *node);
+
 uint64_t ot_view_hash(const struct graph_view *view);
 bool ot_views_equal(const struct graph_view *a, const struct graph_view *b);
 

@@ -24,6 +24,9 @@ static const char *view_fault(const struct graph *graph, uint32_t index)
 static bool operand_fits(const struct node *node, int position, struct geometry operand,
                          const struct geometry *result)
 {
+    if (!node_is_elementwise(node) && !node_reduces(node) && !node_is_product(node) &&
+        ot_ops[node->op].op_class != CLASS_NONE)
+        return true; /* Its class has rules of its own. */
     if (node_is_product(node) || (node->op == OP_GATHER && position == 0))
         return operand.rank == result->rank;
     if (node_indexes(node) && position == 0)

@@ -73,7 +73,14 @@ static bool is_hoisted(const struct loops *loops, const struct operation *operat
 {
     return ot_loop_ops[operation->op].placement <= HOISTED_EFFECT &&
            (operation->op != LOOP_LOAD ||
-            operation_at(loops, operation->operands[0])->space == SPACE_GLOBAL);
+            (operation_at(loops, operation->operands[0])->space == SPACE_GLOBAL &&
+             operation->code != LOAD_PINNED));
+}
+
+/* An `if` may be all that keeps its address in range. */
+static bool touches_memory(const struct operation *operation)
+{
+    return operation->op >= LOOP_LOAD && operation->op <= LOOP_FAULT;
 }
 
 static loop_ref outermost_block(const struct loops *loops, const struct operation *operation)
@@ -83,7 +90,7 @@ static loop_ref outermost_block(const struct loops *loops, const struct operatio
     for (uint32_t k = 0; k < operation->operand_count; k++)
         depth = (int)max_i64(depth, all[operation->operands[k]].depth);
     loop_ref block = loops->block;
-    while (all[block].depth > depth)
+    while (all[block].depth > depth && !(all[block].is.op == LOOP_IF && touches_memory(operation)))
         block = all[block].block;
     return block;
 }

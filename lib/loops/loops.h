@@ -89,6 +89,9 @@ enum loop_kind {
     FOR_VECTORS /* rolled, and yet to be split */
 };
 
+/* The code of a load of memory that the kernel also writes. It stays where it is added. */
+enum { LOAD_PINNED = 1 };
+
 enum space { SPACE_NONE, SPACE_GLOBAL, SPACE_SHARED, SPACE_PRIVATE };
 
 enum { MAX_LOOP_OPERANDS = 12 };

@@ -64,9 +64,36 @@ static bool node_access(const struct graph *graph, const struct node *node, uint
     return true;
 }
 
+static struct group_access body_access(const struct graph *graph, const struct body_access *access,
+                                       bool writes)
+{
+    struct layout room;
+    int64_t element_bytes = dtype_bytes(graph->storages.items[access->storage].dtype);
+    return (struct group_access){access->storage, writes,
+                                 region_of(lattice_of_access(access, &room), element_bytes)};
+}
+
+static bool argument_access(const struct graph *graph, const struct group *group, uint32_t index,
+                            struct group_access *access)
+{
+    const struct node *node = &graph->nodes.items[group->node];
+    for (int at = 0; at < node->operand_count + node->result_count; at++) {
+        const struct body *body = &group->arguments[at].body;
+        for (uint32_t i = 0; i < body->accesses.count; i++) {
+            if (!body->accesses.items[i].is_loaded || index-- > 0)
+                continue;
+            *access = body_access(graph, &body->accesses.items[i], at >= node->operand_count);
+            return true;
+        }
+    }
+    return false;
+}
+
 bool ot_group_access(const struct graph *graph, const struct group *group, uint32_t index,
                      struct group_access *access)
 {
+    if (group->arguments)
+        return argument_access(graph, group, index, access);
     if (!group->is_fused)
         return node_access(graph, &graph->nodes.items[group->node], index, access);
     if (group->product && index < group->product->operand_count)
@@ -82,9 +109,6 @@ bool ot_group_access(const struct graph *graph, const struct group *group, uint3
         return false;
     if (writes)
         found = &body->accesses.items[body->stores.items[index].access];
-    struct layout room;
-    int64_t element_bytes = dtype_bytes(graph->storages.items[found->storage].dtype);
-    *access = (struct group_access){found->storage, writes,
-                                    region_of(lattice_of_access(found, &room), element_bytes)};
+    *access = body_access(graph, found, writes);
     return true;
 }

@@ -4,6 +4,7 @@
 #include "passes/passes.h"
 
 #include "core/diagnostic.h"
+#include "passes/algorithms.h"
 
 #include <string.h>
 
@@ -26,8 +27,12 @@ struct storage_state {
 static bool generate(const struct compilation *compilation, const struct graph *graph,
                      struct group *group)
 {
-    return ot_generate_section(target_of(compilation, group_node(compilation, group)), graph,
-                               &group->body, group->product, &group->section);
+    const struct node *node = group_node(compilation, group);
+    const struct target *target = target_of(compilation, node);
+    if (group->arguments)
+        return ot_generate_node_section(target, graph, node, group->arguments,
+                                        &ot_algorithm_of(node)->loops, &group->section);
+    return ot_generate_section(target, graph, &group->body, group->product, &group->section);
 }
 
 /* Its code is to suit every part of the list, whatever its size and place. */
@@ -49,7 +54,7 @@ bool ot_generate_sections(struct compilation *compilation)
 {
     for (uint32_t i = 0; i < compilation->groups.count; i++) {
         struct group *group = &compilation->groups.items[i];
-        if (!group->dead && group->is_fused &&
+        if (!group->dead && (group->is_fused || group->arguments) &&
             !(group->is_piece ? generate_piece(compilation, group)
                               : generate(compilation, &compilation->graph, group)))
             return false;

@@ -15,6 +15,7 @@ static const struct {
     {"flow", ot_summarise_flow, false},
     /* Before fusion, since each record and wait that stays is a border for it. */
     {"prune waits", ot_prune_waits, true},
+    {"split algorithms", ot_split_algorithms, true},
     {"split reductions", ot_split_reductions, true},
     {"inline", ot_choose_inlining, false},
     {"fuse", ot_fuse, false},
@@ -30,10 +31,8 @@ static const struct {
 
 static void release(struct compilation *compilation)
 {
-    for (uint32_t i = 0; i < compilation->groups.count; i++) {
-        ot_body_release(&compilation->groups.items[i].body);
-        ot_section_release(&compilation->groups.items[i].section);
-    }
+    for (uint32_t i = 0; i < compilation->groups.count; i++)
+        ot_group_release(&compilation->graph, &compilation->groups.items[i]);
     ARRAY_RELEASE(compilation->groups);
     ot_free(compilation->uses);
     ot_free(compilation->inlined);

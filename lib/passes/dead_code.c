@@ -62,6 +62,11 @@ bool ot_drop_dead_stores(struct compilation *compilation)
             group->dead = group->body.stores.count == 0;
         } else if (node_computes(node)) {
             group->dead = !keep_if_needed(&compilation->graph, node, needed);
+            struct group_access access;
+            for (uint32_t k = 0; group->arguments && !group->dead &&
+                                 ot_group_access(&compilation->graph, group, k, &access);
+                 k++)
+                needed[access.storage] |= !access.writes;
         }
     }
     ot_free(needed);

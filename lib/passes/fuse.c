@@ -3,6 +3,7 @@
 #include "passes/lower.h"
 
 #include "core/diagnostic.h"
+#include "passes/algorithms.h"
 
 enum { MAX_CANDIDATE_GROUPS = 4 };
 
@@ -114,10 +115,12 @@ static bool start_group(struct fuser *fuser, uint32_t index, bool is_fused)
     } else {
         ot_summarise_op(&group.ops, node->op);
     }
-    if ((!is_fused || ot_lower_into(&fuser->lowering, &group, node)) &&
-        ARRAY_PUSH(compilation->groups, group))
+    bool ok = is_fused
+                  ? ot_lower_into(&fuser->lowering, &group, node)
+                  : !ot_algorithm_of(node) || ot_lower_arguments(&fuser->lowering, &group, node);
+    if (ok && ARRAY_PUSH(compilation->groups, group))
         return placed(fuser, node, compilation->groups.count);
-    ot_body_release(&group.body);
+    ot_group_release(&compilation->graph, &group);
     return false;
 }
 
@@ -142,11 +145,10 @@ static bool place(struct fuser *fuser, uint32_t index)
     fuser->walk++;
     if (!list_reads(fuser, node))
         return false;
-    if (!node_is_elementwise(node) && !node_reduces(node))
-        return start_group(fuser, index, false);
-    if (is_piece(fuser, node) && start_group(fuser, index, true))
+    bool fuses = node_is_elementwise(node) || node_reduces(node);
+    if (fuses && is_piece(fuser, node) && start_group(fuser, index, true))
         return compilation->groups.items[compilation->groups.count - 1].is_piece = true;
-    if (join_group(fuser, node) || (!ot_failed() && start_group(fuser, index, true)))
+    if ((fuses && join_group(fuser, node)) || (!ot_failed() && start_group(fuser, index, fuses)))
         return true;
     /* Some inlined operand does not suit this node's loops, or reads what it writes. Storing the
      * operand here is as right as inlining it here was. */

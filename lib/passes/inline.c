@@ -7,6 +7,7 @@
 #include "passes/passes.h"
 
 #include "core/hash_table.h"
+#include "passes/algorithms.h"
 
 /* Bounds on what belongs to one root, and on what is computed more than once. */
 enum { MAX_NODES = 48, MAX_LEAVES = 24 };
@@ -38,17 +39,17 @@ struct node_state {
     uint32_t last_evaluation;           /* the latest node at which it would run */
 };
 
-struct chooser {
+struct inliner {
     const struct compilation *compilation;
     const struct graph *graph;
     struct node_state *states;
     bool *inlined;
 };
 
-static struct node_state *producer_of(const struct chooser *chooser, const struct graph_view *view)
+static struct node_state *producer_of(const struct inliner *inliner, const struct graph_view *view)
 {
-    const struct storage_use *use = view ? &chooser->compilation->uses[view->storage] : NULL;
-    return use && use->is_value ? &chooser->states[use->writer] : NULL;
+    const struct storage_use *use = view ? &inliner->compilation->uses[view->storage] : NULL;
+    return use && use->is_value ? &inliner->states[use->writer] : NULL;
 }
 
 static int64_t typical_elements(const struct sized_geometry *geometry)
@@ -61,15 +62,15 @@ static int64_t result_elements(const struct graph *graph, const struct node *nod
     return typical_elements(&result_view(graph, node)->geometry);
 }
 
-static bool may_inline(const struct chooser *chooser, uint32_t index)
+static bool may_inline(const struct inliner *inliner, uint32_t index)
 {
-    const struct node *node = &chooser->graph->nodes.items[index];
-    if (!node_is_elementwise(node) || chooser->states[index].must_store)
+    const struct node *node = &inliner->graph->nodes.items[index];
+    if (!node_is_elementwise(node) || inliner->states[index].must_store)
         return false;
-    uint32_t storage = result_view(chooser->graph, node)->storage;
-    const struct storage_use *use = &chooser->compilation->uses[storage];
+    uint32_t storage = result_view(inliner->graph, node)->storage;
+    const struct storage_use *use = &inliner->compilation->uses[storage];
     return use->is_value && use->segment != NO_INDEX &&
-           !chooser->graph->storages.items[storage].escapes;
+           !inliner->graph->storages.items[storage].escapes;
 }
 
 /* Repeats along the last axes are free: that work leaves the innermost loop. */
@@ -81,14 +82,33 @@ static double evaluations_of(struct sized_geometry operand)
     return (double)typical_elements(&operand);
 }
 
-static void note_read(struct chooser *chooser, uint32_t reader, int position)
+static void note_site(struct node_state *producer, uint64_t site, uint32_t root, double evaluations)
 {
-    const struct graph *graph = chooser->graph;
+    if (producer->reads++ && producer->site == site)
+        return;
+    producer->has_many_sites = producer->reads > 1;
+    producer->loops += producer->reads == 1 || producer->root != root;
+    producer->evaluations += evaluations;
+    producer->site = site;
+    producer->root = root;
+}
+
+static void note_read(struct inliner *inliner, uint32_t reader, int position)
+{
+    const struct graph *graph = inliner->graph;
     const struct node *node = &graph->nodes.items[reader];
     const struct graph_view *view = operand_view(graph, node, position);
-    struct node_state *producer = producer_of(chooser, view), *state = &chooser->states[reader];
+    struct node_state *producer = producer_of(inliner, view), *state = &inliner->states[reader];
     if (!producer)
         return;
+    const struct algorithm *algorithm = ot_algorithm_of(node);
+    if (algorithm) {
+        double reads = algorithm->reads ? algorithm->reads(graph, node, position) : 1;
+        producer->must_store |= reads == 0;
+        note_site(producer, (uint64_t)(position + 1) << 32 | reader, reader,
+                  reads * (double)typical_elements(&view->geometry));
+        return;
+    }
     if ((!node_is_elementwise(node) && !node_reduces(node)) ||
         (node_indexes(node) && position == 0)) {
         producer->must_store = true;
@@ -99,7 +119,7 @@ static void note_read(struct chooser *chooser, uint32_t reader, int position)
     double evaluations = (double)elements;
     bool broadcasts = !node_reduces(node) && elements != result_elements(graph, node);
     if (broadcasts ||
-        node->operands[position] != graph->nodes.items[producer - chooser->states].results[0]) {
+        node->operands[position] != graph->nodes.items[producer - inliner->states].results[0]) {
         struct graph_view seen = *view;
         const struct sized_geometry *space = &result_view(graph, node)->geometry;
         if (broadcasts)
@@ -107,27 +127,21 @@ static void note_read(struct chooser *chooser, uint32_t reader, int position)
         site = XXH3_64bits_withSeed(&site, sizeof site, ot_view_hash(&seen));
         evaluations = evaluations_of(seen.geometry);
     }
-    if (producer->reads++ && producer->site == site)
-        return;
-    producer->has_many_sites = producer->reads > 1;
-    producer->loops += producer->reads == 1 || producer->root != state->root;
-    producer->evaluations += evaluations;
-    producer->site = site;
-    producer->root = state->root;
+    note_site(producer, site, state->root, evaluations);
 }
 
 /* Its readers have been placed. */
-static void find_root(struct chooser *chooser, uint32_t index)
+static void find_root(struct inliner *inliner, uint32_t index)
 {
-    const struct node *node = &chooser->graph->nodes.items[index];
-    struct node_state *state = &chooser->states[index], *root = &chooser->states[state->root];
-    if (may_inline(chooser, index) && state->reads && !state->has_many_sites &&
-        state->evaluations <= (double)result_elements(chooser->graph, node)) {
+    const struct node *node = &inliner->graph->nodes.items[index];
+    struct node_state *state = &inliner->states[index], *root = &inliner->states[state->root];
+    if (may_inline(inliner, index) && state->reads && !state->has_many_sites &&
+        state->evaluations <= (double)result_elements(inliner->graph, node)) {
         int leaves = root->own_leaves + node->operand_count - state->reads;
-        chooser->inlined[index] =
+        inliner->inlined[index] =
             !node->operand_count || (root->own_nodes < MAX_NODES && leaves <= MAX_LEAVES);
-        chooser->compilation->is_cut[index] = state->must_store = !chooser->inlined[index];
-        if (chooser->inlined[index]) {
+        inliner->compilation->is_cut[index] = state->must_store = !inliner->inlined[index];
+        if (inliner->inlined[index]) {
             root->own_nodes++;
             root->own_leaves = leaves;
             return;
@@ -138,24 +152,24 @@ static void find_root(struct chooser *chooser, uint32_t index)
     state->own_leaves = node->operand_count;
 }
 
-static void add_to_root(struct chooser *chooser, uint32_t index)
+static void add_to_root(struct inliner *inliner, uint32_t index)
 {
-    const struct graph *graph = chooser->graph;
+    const struct graph *graph = inliner->graph;
     const struct node *node = &graph->nodes.items[index];
-    uint32_t root_index = chooser->states[index].root;
-    struct node_state *root = &chooser->states[root_index];
+    uint32_t root_index = inliner->states[index].root;
+    struct node_state *root = &inliner->states[root_index];
     int64_t elements = result_elements(graph, &graph->nodes.items[root_index]);
     root->nodes++;
     root->cost +=
         node_indexes(node) ? INDEXING_COST : ot_formula_cost(node->op, dtype_computed(node->dtype));
     for (int position = 0; position < node->operand_count; position++) {
         const struct graph_view *view = operand_view(graph, node, position);
-        const struct node_state *producer = producer_of(chooser, view);
+        const struct node_state *producer = producer_of(inliner, view);
         if (!view || (producer && producer->root == root_index))
             continue;
         bool is_full =
             typical_elements(&view->geometry) == elements && !ot_sized_repeats(&view->geometry);
-        if (producer && chooser->inlined[producer - chooser->states]) {
+        if (producer && inliner->inlined[producer - inliner->states]) {
             root->nodes += producer->nodes;
             root->loads += producer->loads;
             root->cost += producer->cost;
@@ -171,17 +185,17 @@ static void add_to_root(struct chooser *chooser, uint32_t index)
 /* Either way it is computed once, and each reader gets it somehow; these are the costs beyond that.
  * A second loop fetches again all that the value is made from. A stored value is written once and
  * read by each later loop, and if only one loop reads it, that cannot be the loop that makes it. */
-static bool is_cheaper_again(const struct chooser *chooser, uint32_t index)
+static bool is_cheaper_again(const struct inliner *inliner, uint32_t index)
 {
-    const struct node *node = &chooser->graph->nodes.items[index];
-    const struct node_state *state = &chooser->states[index];
+    const struct node *node = &inliner->graph->nodes.items[index];
+    const struct node_state *state = &inliner->states[index];
     if (state->nodes > MAX_NODES || state->loads > MAX_LEAVES)
         return false;
     if (state->cost <= CHEAP_COST && state->full_loads <= 1)
         return true;
     const struct memory_costs *costs =
-        target_of(chooser->compilation, node)->is_cpu ? &cpu_costs : &gpu_costs;
-    int64_t elements = result_elements(chooser->graph, node);
+        target_of(inliner->compilation, node)->is_cpu ? &cpu_costs : &gpu_costs;
+    int64_t elements = result_elements(inliner->graph, node);
     double pass =
         elements * dtype_bytes(node->dtype) > costs->cache_bytes ? costs->uncached : costs->cached;
     double repeats = state->evaluations / (double)elements - 1;
@@ -193,9 +207,9 @@ static bool is_cheaper_again(const struct chooser *chooser, uint32_t index)
 }
 
 /* Inlining moves a node's reads down to its readers, and they must not pass a write. */
-static bool respect_writes(struct chooser *chooser)
+static bool respect_writes(struct inliner *inliner)
 {
-    const struct graph *graph = chooser->graph;
+    const struct graph *graph = inliner->graph;
     uint32_t *next_write = ot_alloc_zeroed(graph->storages.count, sizeof *next_write);
     if (!next_write)
         return false;
@@ -203,16 +217,16 @@ static bool respect_writes(struct chooser *chooser)
         const struct node *node = &graph->nodes.items[index];
         if (!node_computes(node))
             continue;
-        uint32_t runs_at = chooser->states[index].last_evaluation;
+        uint32_t runs_at = inliner->states[index].last_evaluation;
         for (int position = 0; position < node->operand_count; position++) {
             const struct graph_view *view = operand_view(graph, node, position);
             if (view && next_write[view->storage] && next_write[view->storage] < runs_at)
-                chooser->inlined[index] = false;
+                inliner->inlined[index] = false;
         }
-        if (!chooser->inlined[index])
+        if (!inliner->inlined[index])
             runs_at = index;
         for (int position = 0; position < node->operand_count; position++) {
-            struct node_state *producer = producer_of(chooser, operand_view(graph, node, position));
+            struct node_state *producer = producer_of(inliner, operand_view(graph, node, position));
             if (producer && producer->last_evaluation < runs_at)
                 producer->last_evaluation = runs_at;
         }
@@ -230,25 +244,25 @@ bool ot_choose_inlining(struct compilation *compilation)
     compilation->uses = ot_graph_storage_uses(graph);
     compilation->inlined = ot_alloc_zeroed(graph->nodes.count, sizeof(bool));
     compilation->is_cut = ot_alloc_zeroed(graph->nodes.count, sizeof(bool));
-    struct chooser chooser = {compilation, graph,
-                              ot_alloc_zeroed(graph->nodes.count, sizeof *chooser.states),
+    struct inliner inliner = {compilation, graph,
+                              ot_alloc_zeroed(graph->nodes.count, sizeof *inliner.states),
                               compilation->inlined};
-    bool ok = compilation->uses && chooser.states && chooser.inlined && compilation->is_cut;
+    bool ok = compilation->uses && inliner.states && inliner.inlined && compilation->is_cut;
     for (uint32_t i = graph->nodes.count; ok && i-- > 0;) {
         if (!node_computes(&nodes[i]))
             continue;
-        find_root(&chooser, i);
+        find_root(&inliner, i);
         for (int position = 0; position < nodes[i].operand_count; position++)
-            note_read(&chooser, i, position);
+            note_read(&inliner, i, position);
     }
     for (uint32_t i = 0; ok && i < graph->nodes.count; i++) {
-        if (!node_computes(&nodes[i]) || !may_inline(&chooser, chooser.states[i].root))
+        if (!node_computes(&nodes[i]) || !may_inline(&inliner, inliner.states[i].root))
             continue;
-        add_to_root(&chooser, i);
-        if (chooser.states[i].root == i)
-            chooser.inlined[i] = is_cheaper_again(&chooser, i);
+        add_to_root(&inliner, i);
+        if (inliner.states[i].root == i)
+            inliner.inlined[i] = is_cheaper_again(&inliner, i);
     }
-    ok = ok && respect_writes(&chooser);
-    ot_free(chooser.states);
+    ok = ok && respect_writes(&inliner);
+    ot_free(inliner.states);
     return ok;
 }

@@ -2,6 +2,7 @@
 
 #include "core/arithmetic.h"
 #include "graph/combiner.h"
+#include "passes/algorithms.h"
 
 /* Bounds the device compiler's time on one kernel. A single node may pass it. */
 enum { MAX_VALUES = 640 };
@@ -27,6 +28,8 @@ const struct node *ot_inlined_producer(const struct lowering *lowering,
 
 struct size ot_node_elements(const struct graph *graph, const struct node *node)
 {
+    if (ot_algorithm_of(node))
+        return ot_largest_argument(graph, node);
     const struct graph_view *view =
         node_reduces(node) ? operand_view(graph, node, 0) : result_view(graph, node);
     return sized_elements(&view->geometry);
@@ -344,4 +347,68 @@ bool ot_lower_into(struct lowering *lowering, struct group *group, const struct 
     before.body = *body;
     *group = before;
     return false;
+}
+
+/* The algorithm may take the view's axes apart, so the layouts must allow a cut between each two.
+ */
+static bool lower_argument(struct lowering *lowering, struct group *group, const struct node *node,
+                           int at)
+{
+    const struct graph *graph = &lowering->compilation->graph;
+    bool is_result = at >= node->operand_count;
+    const struct graph_view *view = is_result
+                                        ? nth_result_view(graph, node, at - node->operand_count)
+                                        : operand_view(graph, node, at);
+    struct sized_geometry space = view ? view->geometry : (struct sized_geometry){0};
+    struct argument_body *argument = &group->arguments[at];
+    struct attempt attempt = {lowering, graph, group, &argument->body, true};
+    ot_body_init(&argument->body, sized_elements(&space));
+    group->cuts = ot_cuts_of_shape(space.rank, space.shape);
+    lowering->shared.count = 0;
+    struct layout everywhere = ot_layout_identity(argument->body.elements);
+    argument->value = view ? read_view(&attempt, view, &space, &everywhere).ref
+                           : operand(&attempt, node, at, &space, &everywhere).ref;
+    return attempt.ok && !argument->body.failed;
+}
+
+/* An algorithm reads and writes in an order of its own. */
+static bool inlines_a_read_of(const struct lowering *lowering, const struct group *group,
+                              const struct node *node, uint32_t storage)
+{
+    const struct graph *graph = &lowering->compilation->graph;
+    for (int at = 0; at < node->operand_count; at++) {
+        const struct body *body = &group->arguments[at].body;
+        for (uint32_t i = 0; i < body->accesses.count; i++)
+            if (body->accesses.items[i].storage == storage &&
+                ot_inlined_producer(lowering, operand_view(graph, node, at)))
+                return true;
+    }
+    return false;
+}
+
+bool ot_lower_arguments(struct lowering *lowering, struct group *group, const struct node *node)
+{
+    const struct compilation *compilation = lowering->compilation;
+    int count = node->operand_count + node->result_count;
+    group->arguments = ot_alloc_zeroed((size_t)count, sizeof *group->arguments);
+    bool ok = group->arguments;
+    for (int at = 0; ok && at < count; at++)
+        ok = lower_argument(lowering, group, node, at);
+    for (int at = 0; ok && at < node->result_count; at++)
+        ok = !inlines_a_read_of(lowering, group, node,
+                                nth_result_view(&compilation->graph, node, at)->storage);
+    if (node_checks_indices(node))
+        group->indexing_call = node->call;
+    return ok && ot_node_parameter_bytes(node, group->arguments) <=
+                     target_of(compilation, node)->parameter_bytes;
+}
+
+void ot_group_release(const struct graph *graph, struct group *group)
+{
+    const struct node *node = &graph->nodes.items[group->node];
+    for (int at = 0; group->arguments && at < node->operand_count + node->result_count; at++)
+        ot_body_release(&group->arguments[at].body);
+    ot_free(group->arguments);
+    ot_body_release(&group->body);
+    ot_section_release(&group->section);
 }

@@ -26,5 +26,8 @@ struct size ot_node_elements(const struct graph *graph, const struct node *node)
 /* False, with the group unchanged, if the node cannot run in it: the loops differ, an access would
  * conflict, or the kernel would grow too large. If memory runs out, the body is marked failed. */
 bool ot_lower_into(struct lowering *lowering, struct group *group, const struct node *node);
+/* Gives the group of a node with an algorithm a body for each argument. False if an inlined node
+ * does not suit that. */
+bool ot_lower_arguments(struct lowering *lowering, struct group *group, const struct node *node);
 
 #endif

@@ -14,7 +14,8 @@ struct group {
     uint32_t node; /* the first one */
     bool is_fused;
     struct body body;
-    const struct node *product; /* whose tiles the body runs on, or null */
+    const struct node *product;      /* whose tiles the body runs on, or null */
+    struct argument_body *arguments; /* of a node with an algorithm of its own, or null */
     struct cuts cuts;
     struct op_summary ops;
     uint32_t indexing_call; /* of a gather in it, or NO_INDEX */
@@ -55,8 +56,8 @@ struct plan *ot_compile_graph(struct graph *graph, const struct target *target,
 typedef bool compiler_pass(struct compilation *compilation);
 
 compiler_pass ot_order_streams, ot_outline_order, ot_share_subexpressions, ot_remove_dead_code,
-    ot_summarise_flow, ot_prune_waits, ot_split_reductions, ot_choose_inlining, ot_fuse,
-    ot_drop_dead_stores, ot_fuse_epilogues, ot_generate_sections, ot_tune_sections,
+    ot_summarise_flow, ot_prune_waits, ot_split_algorithms, ot_split_reductions, ot_choose_inlining,
+    ot_fuse, ot_drop_dead_stores, ot_fuse_epilogues, ot_generate_sections, ot_tune_sections,
     ot_batch_launches, ot_plan_memory, ot_emit_steps, ot_verify_plan;
 
 /* At the actual sizes. Where these give false, they narrow the plan's range to where that holds. */
@@ -69,6 +70,7 @@ struct region ot_region_of_graph_view(const struct graph *graph, const struct gr
 bool ot_library_takes(const struct compilation *compilation, const struct node *node);
 bool ot_emit_library_product(struct compilation *compilation, const struct node *node);
 
+void ot_group_release(const struct graph *graph, struct group *group);
 /* For `index` from 0 until it gives false: each read and write of a group. */
 bool ot_group_access(const struct graph *graph, const struct group *group, uint32_t index,
                      struct group_access *access);

@@ -4,13 +4,9 @@
 
 #include "core/arithmetic.h"
 #include "graph/combiner.h"
+#include "passes/rewriter.h"
 
 enum { ALWAYS_SPLIT_LENGTH = 1 << 20, LONGEST_UNSPLIT = 1 << 24, MAX_PIECES = 1024 };
-
-struct splitter {
-    struct graph *graph;
-    ARRAY(struct node) nodes;
-};
 
 /* The length of a piece, or 0 to leave the node as it is. Where the length varies, a piece is
  * shorter than that at every size, so that neither the whole pieces nor the rest are ever empty. */
@@ -38,20 +34,6 @@ static struct size piece_length(const struct target *target, const struct sized_
     return size_of(0);
 }
 
-/* It passes a failure on, for any of the operands and results may be NO_INDEX. */
-static bool add_node(struct splitter *splitter, struct node node, const uint32_t *operands,
-                     const uint32_t *results)
-{
-    uint32_t arguments[2 * MAX_REDUCED_TOGETHER];
-    for (int i = 0; i < node.operand_count + node.result_count; i++) {
-        arguments[i] = i < node.operand_count ? operands[i] : results[i - node.operand_count];
-        if (arguments[i] == NO_INDEX)
-            return false;
-    }
-    return ot_graph_set_arguments(splitter->graph, &node, arguments) &&
-           ARRAY_PUSH(splitter->nodes, node);
-}
-
 /* Gives a view of `count` runs of `length` that begin at `start`, with a new axis for the runs. */
 static uint32_t add_runs(struct graph *graph, uint32_t of_view, int axis, struct size start,
                          struct size length, struct size count)
@@ -70,16 +52,16 @@ static uint32_t add_runs(struct graph *graph, uint32_t of_view, int axis, struct
 }
 
 /* Reduces `count` pieces that begin at `start` into the partial results from `first` on. */
-static bool add_pieces(struct splitter *splitter, struct node node, const uint32_t *partials,
+static bool add_pieces(struct rewriter *rewriter, struct node node, const uint32_t *partials,
                        struct size start, struct size length, struct size first, struct size count)
 {
     uint32_t pieces[MAX_REDUCED_TOGETHER] = {0}, results[MAX_REDUCED_TOGETHER] = {0};
     for (int i = 0; i < node.operand_count; i++) {
-        pieces[i] = add_runs(splitter->graph, node.operands[i], node.axis, start, length, count);
-        results[i] = add_runs(splitter->graph, partials[i], node.axis, first, size_of(1), count);
+        pieces[i] = add_runs(rewriter->graph, node.operands[i], node.axis, start, length, count);
+        results[i] = add_runs(rewriter->graph, partials[i], node.axis, first, size_of(1), count);
     }
     node.axis++;
-    return add_node(splitter, node, pieces, results);
+    return ot_rewrite_add(rewriter, node, pieces, results);
 }
 
 static optrace_dtype partial_dtype(const struct graph *graph, const struct node *node, int result)
@@ -90,10 +72,10 @@ static optrace_dtype partial_dtype(const struct graph *graph, const struct node 
 }
 
 /* Gives a view of the pieces' results for each result of the node. */
-static bool reduce_pieces(struct splitter *splitter, const struct node *whole, struct size piece,
+static bool reduce_pieces(struct rewriter *rewriter, const struct node *whole, struct size piece,
                           uint32_t *partials)
 {
-    struct graph *graph = splitter->graph;
+    struct graph *graph = rewriter->graph;
     struct sized_geometry shape = operand_view(graph, whole, 0)->geometry;
     struct size length = shape.shape[whole->axis];
     struct size count = size_floor_div(size_sub(length, size_of(!size_is_constant(length))), piece);
@@ -105,84 +87,84 @@ static bool reduce_pieces(struct splitter *splitter, const struct node *whole, s
         if (partials[i] == NO_INDEX)
             return false;
     }
-    return add_pieces(splitter, *whole, partials, size_of(0), piece, size_of(0), count) &&
-           (size_is(rest, 0) || add_pieces(splitter, *whole, partials, size_mul(count, piece), rest,
+    return add_pieces(rewriter, *whole, partials, size_of(0), piece, size_of(0), count) &&
+           (size_is(rest, 0) || add_pieces(rewriter, *whole, partials, size_mul(count, piece), rest,
                                            count, size_of(1)));
 }
 
-static bool add_last_node(struct splitter *splitter, struct node node, const uint32_t *partials)
+static bool add_last_node(struct rewriter *rewriter, struct node node, const uint32_t *partials)
 {
     node.dtype = (uint8_t)dtype_computed(node.dtype);
-    return add_node(splitter, node, partials, node.results);
+    return ot_rewrite_add(rewriter, node, partials, node.results);
 }
 
 /* Adds an i64 op with a new result, and gives that. It passes a failure on as NO_INDEX. */
-static uint32_t add_i64_node(struct splitter *splitter, struct node node, enum op op,
+static uint32_t add_i64_node(struct rewriter *rewriter, struct node node, enum op op,
                              struct sized_geometry shape, uint32_t a, uint32_t b)
 {
     node.op = (uint16_t)op;
     node.dtype = OPTRACE_I64;
     node.operand_count = op == OP_IOTA ? 0 : 2;
     uint32_t result =
-        ot_graph_add_temporary(splitter->graph, op == OP_EQ ? OPTRACE_BOOL : OPTRACE_I64,
+        ot_graph_add_temporary(rewriter->graph, op == OP_EQ ? OPTRACE_BOOL : OPTRACE_I64,
                                shape.rank, shape.shape, node.stream);
-    return add_node(splitter, node, (uint32_t[]){a, b}, &result) ? result : NO_INDEX;
+    return ot_rewrite_add(rewriter, node, (uint32_t[]){a, b}, &result) ? result : NO_INDEX;
 }
 
 /* Gives 0, step, 2 step ... along the node's axis of `shape`. */
-static uint32_t add_ramp(struct splitter *splitter, const struct node *node,
+static uint32_t add_ramp(struct rewriter *rewriter, const struct node *node,
                          struct sized_geometry shape, struct size step)
 {
     struct sized_geometry line = {.rank = 1, .shape = {size_mul(shape.shape[node->axis], step)}};
-    uint32_t all = add_i64_node(splitter, *node, OP_IOTA, line, 0, 0);
+    uint32_t all = add_i64_node(rewriter, *node, OP_IOTA, line, 0, 0);
     if (all == NO_INDEX)
         return NO_INDEX;
     for (int axis = 0; axis < shape.rank; axis++)
         shape.strides[axis] = axis == node->axis ? step : size_of(0);
-    return ot_graph_add_view(splitter->graph, splitter->graph->views.items[all].storage, &shape);
+    return ot_graph_add_view(rewriter->graph, rewriter->graph->views.items[all].storage, &shape);
 }
 
 /* The best piece is found among the pieces' best values. Its position is then picked out by a sum
  * in which every other piece counts as 0. */
-static bool split_search(struct splitter *splitter, struct node node, struct size piece)
+static bool split_search(struct rewriter *rewriter, struct node node, struct size piece)
 {
-    struct graph *graph = splitter->graph;
+    struct graph *graph = rewriter->graph;
     struct node extreme = node, choice = node;
     extreme.op = (uint16_t)ot_ops[node.op].extreme;
     uint32_t values = 0, positions = 0;
-    if (!reduce_pieces(splitter, &extreme, piece, &values) ||
-        !reduce_pieces(splitter, &node, piece, &positions))
+    if (!reduce_pieces(rewriter, &extreme, piece, &values) ||
+        !reduce_pieces(rewriter, &node, piece, &positions))
         return false;
     struct sized_geometry result = result_view(graph, &node)->geometry;
     uint32_t best =
         ot_graph_add_temporary(graph, OPTRACE_I64, result.rank, result.shape, node.stream);
     choice.results = &best;
-    if (!add_last_node(splitter, choice, &values))
+    if (!add_last_node(rewriter, choice, &values))
         return false;
     struct sized_geometry shape = graph->views.items[positions].geometry;
-    positions = add_i64_node(splitter, node, OP_ADD, shape, positions,
-                             add_ramp(splitter, &node, shape, piece));
-    uint32_t is_best = add_i64_node(splitter, node, OP_EQ, shape, best,
-                                    add_ramp(splitter, &node, shape, size_of(1)));
-    uint32_t picked = add_i64_node(splitter, node, OP_MUL, shape, positions, is_best);
+    positions = add_i64_node(rewriter, node, OP_ADD, shape, positions,
+                             add_ramp(rewriter, &node, shape, piece));
+    uint32_t is_best = add_i64_node(rewriter, node, OP_EQ, shape, best,
+                                    add_ramp(rewriter, &node, shape, size_of(1)));
+    uint32_t picked = add_i64_node(rewriter, node, OP_MUL, shape, positions, is_best);
     node.op = OP_SUM;
     node.dtype = OPTRACE_I64;
-    return add_last_node(splitter, node, &picked);
+    return add_last_node(rewriter, node, &picked);
 }
 
-static bool split(struct splitter *splitter, const struct node *node, struct size piece)
+static bool split(struct rewriter *rewriter, const struct node *node, struct size piece)
 {
     if (ot_ops[node->op].rule == RULE_POSITION)
-        return split_search(splitter, *node, piece);
+        return split_search(rewriter, *node, piece);
     uint32_t partials[MAX_REDUCED_TOGETHER] = {0};
-    return reduce_pieces(splitter, node, piece, partials) &&
-           add_last_node(splitter, *node, partials);
+    return reduce_pieces(rewriter, node, piece, partials) &&
+           add_last_node(rewriter, *node, partials);
 }
 
 bool ot_split_reductions(struct compilation *compilation)
 {
     struct graph *graph = &compilation->graph;
-    struct splitter splitter = {.graph = graph};
+    struct rewriter rewriter = {.graph = graph};
     bool ok = true;
     for (uint32_t i = 0; ok && i < graph->nodes.count; i++) {
         const struct node *node = &graph->nodes.items[i];
@@ -194,10 +176,10 @@ bool ot_split_reductions(struct compilation *compilation)
             if (input->rank < OPTRACE_MAX_RANK)
                 piece = piece_length(target_of(compilation, node), input, node->axis);
         }
-        ok = !size_is(piece, 0) ? split(&splitter, node, piece) : ARRAY_PUSH(splitter.nodes, *node);
+        ok = !size_is(piece, 0) ? split(&rewriter, node, piece) : ARRAY_PUSH(rewriter.nodes, *node);
     }
     if (ok)
-        ARRAY_MOVE(graph->nodes, splitter.nodes);
-    ARRAY_RELEASE(splitter.nodes);
+        ARRAY_MOVE(graph->nodes, rewriter.nodes);
+    ARRAY_RELEASE(rewriter.nodes);
     return ok;
 }

@@ -63,6 +63,12 @@ struct body {
     bool failed;                     /* memory ran out */
 };
 
+/* An element of an operand or a result, as a value over the positions of its view. */
+struct argument_body {
+    struct body body;
+    uint32_t value;
+};
+
 void ot_body_init(struct body *body, struct size elements);
 struct scalar ot_body_add(struct body *body, const struct value *value);
 struct scalar ot_body_scalar(const struct body *body, uint32_t value);

@@ -1,5 +1,8 @@
 #include "schedule/chooser.h"
 
+#include "core/hash_table.h"
+#include "core/settings.h"
+
 /* With more work than groups, each group loops. */
 enum { GPU_MAX_GROUPS = 1 << 15 };
 
@@ -10,6 +13,18 @@ int ot_choose_power(struct chooser *chooser, int best, int low, int high)
     chooser->random = chooser->random * UINT64_C(6364136223846793005) | 1;
     unsigned choices = (unsigned)__builtin_ctz((unsigned)(high / low)) + 1;
     return low << (chooser->random >> 40) % choices;
+}
+
+struct chooser ot_start_choosing(const struct nest *nest, struct schedule *schedule)
+{
+    struct chooser chooser = {.nest = nest, .schedule = schedule, .shape = nest->target->shape};
+    if (ot_settings()->draws_schedules) {
+        uint64_t work[] = {(uint64_t)size_hint(nest->elements), (uint64_t)nest->cost};
+        chooser.random = XXH3_64bits_withSeed(work, sizeof work, ot_settings()->schedule_seed) | 1;
+        for (unsigned shape = LOOP_NARROW; shape <= LOOP_CACHED; shape *= 2)
+            chooser.shape |= ot_choose_power(&chooser, 1, 1, 4) == 4 ? shape : 0;
+    }
+    return chooser;
 }
 
 struct scheduled_loop *ot_place_loop(struct chooser *chooser, int axis, int64_t tile)
@@ -62,6 +77,20 @@ void ot_share_gpu_tasks(struct chooser *chooser, int teams)
     struct size rounds = size_ceil_div(chooser->schedule->tasks, size_of(teams * groups));
     chooser->schedule->group_size = GPU_GROUP_SIZE;
     chooser->schedule->tasks_per_group = size_mul(rounds, size_of(teams));
+}
+
+void ot_share_tasks(struct chooser *chooser, struct size tasks, int team, double cost)
+{
+    struct schedule *schedule = chooser->schedule;
+    bool on_cpu = chooser->nest->target->loops == LOOPS_CPU;
+    schedule->tasks = tasks;
+    schedule->loops[0].threads = on_cpu ? 1 : team;
+    if (on_cpu) {
+        ot_share_cpu_tasks(chooser, cost);
+    } else {
+        ot_share_gpu_tasks(chooser, GPU_GROUP_SIZE / team);
+        schedule->is_small = size_hint(chooser->nest->elements) <= GPU_SMALL_ELEMENTS;
+    }
 }
 
 bool ot_has_whole_vectors(const struct chooser *chooser)

@@ -14,6 +14,11 @@ struct chooser {
 
 /* In vector instructions: the work that makes it worth waking another CPU thread. */
 enum { CPU_SHARE_COST = 48000 };
+/* Up to so many, a GPU's launch costs more than its work. */
+enum { GPU_SMALL_ELEMENTS = 1 << 16 };
+
+/* Follows the target's shape, and OPTRACE_SCHEDULES. */
+struct chooser ot_start_choosing(const struct nest *nest, struct schedule *schedule);
 
 static inline bool has_shape(const struct chooser *chooser, enum loop_shape shape)
 {
@@ -41,6 +46,9 @@ struct size ot_count_tasks(const struct chooser *chooser);
 /* These set the tasks of each group. `cost` is that of all tasks, in vector instructions. */
 void ot_share_cpu_tasks(struct chooser *chooser, double cost);
 void ot_share_gpu_tasks(struct chooser *chooser, int teams);
+/* For a class with an algorithm of its own. A GPU runs each task on a team of so many threads, a
+ * power of two, and a CPU goes by the cost. */
+void ot_share_tasks(struct chooser *chooser, struct size tasks, int team, double cost);
 /* Whether a kernel may leave out the code for a last, partial vector. */
 bool ot_has_whole_vectors(const struct chooser *chooser);
 

@@ -3,7 +3,7 @@
  * goes through a tile in shared memory, and a reduction gives each row a team of threads. */
 #include "schedule/chooser.h"
 
-enum { WIDE_LANES = 4, WARP = 32, TILE = 32, MAX_TILES = 3, SMALL_ELEMENTS = 1 << 16 };
+enum { WIDE_LANES = 4, WARP = 32, TILE = 32, MAX_TILES = 3 };
 
 /* Half the range leaves room to step past the end. */
 static bool fits_32_bits(const struct nest *nest)
@@ -118,6 +118,6 @@ void ot_choose_gpu_schedule(struct chooser *chooser)
     else
         place_elementwise(chooser);
     schedule->tasks = ot_count_tasks(chooser);
-    schedule->is_small = size_hint(nest->elements) <= SMALL_ELEMENTS;
+    schedule->is_small = size_hint(nest->elements) <= GPU_SMALL_ELEMENTS;
     ot_share_gpu_tasks(chooser, GPU_GROUP_SIZE / team_size(nest, schedule));
 }

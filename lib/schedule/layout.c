@@ -130,6 +130,19 @@ struct cuts ot_cuts_of_space(struct size elements)
     return (struct cuts){.count = 2, .at = {size_of(1), elements}};
 }
 
+struct cuts ot_cuts_of_shape(int rank, const struct size *shape)
+{
+    struct cuts cuts = ot_cuts_of_space(size_of(1));
+    int count = 1;
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        if (size_is(shape[axis], 1))
+            continue;
+        cuts.at[count] = size_mul(cuts.at[count - 1], shape[axis]);
+        cuts.count = ++count;
+    }
+    return cuts;
+}
+
 static bool add_cut(struct cuts *cuts, struct size cut)
 {
     struct size quotient;

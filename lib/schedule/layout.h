@@ -39,6 +39,8 @@ bool ot_layouts_equal(const struct layout *a, const struct layout *b);
 struct size ot_layout_stride_at(const struct layout *layout, struct size cut);
 
 struct cuts ot_cuts_of_space(struct size elements);
+/* With a cut between each two axes that are not 1. */
+struct cuts ot_cuts_of_shape(int rank, const struct size *shape);
 /* False if one nest of loops cannot serve both the cuts and the layout. */
 bool ot_cuts_add(struct cuts *cuts, const struct layout *layout);
 

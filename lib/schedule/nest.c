@@ -26,10 +26,9 @@ static void describe_access(struct nest *nest, uint32_t index, const struct cuts
     }
 }
 
-static void find_axes(struct nest *nest, const struct node *product)
+static void find_axes(struct nest *nest, const struct node *product, struct cuts cuts)
 {
     const struct body *body = nest->body;
-    struct cuts cuts = ot_cuts_of_space(body->elements);
     struct layout along = ot_layout_along(body->elements, body->length, body->inner);
     ot_cuts_add(&cuts, &along);
     if (product) {
@@ -123,15 +122,15 @@ static void describe_value(struct nest *nest, uint32_t index)
     nest->cost += info->axes ? cost : 0;
 }
 
-bool ot_nest_init(struct nest *nest, const struct target *target, const struct graph *graph,
-                  const struct body *body, const struct node *product)
+static bool describe(struct nest *nest, const struct target *target, const struct graph *graph,
+                     const struct body *body, const struct node *product, struct cuts cuts)
 {
     *nest = (struct nest){.target = target, .graph = graph, .body = body, .has_product = product};
     nest->values = ot_alloc_zeroed(body->values.count, sizeof *nest->values);
     nest->accesses = ot_alloc_zeroed(body->accesses.count, sizeof *nest->accesses);
     if (!nest->values || !nest->accesses)
         return false;
-    find_axes(nest, product);
+    find_axes(nest, product, cuts);
     if (product)
         describe_product(nest, product);
     for (uint32_t i = 0; i < body->values.count; i++) {
@@ -148,6 +147,18 @@ bool ot_nest_init(struct nest *nest, const struct target *target, const struct g
             nest->passes = (int)max_i64(nest->passes, nest_value(nest, store.value)->level + 1);
     }
     return true;
+}
+
+bool ot_nest_init(struct nest *nest, const struct target *target, const struct graph *graph,
+                  const struct body *body, const struct node *product)
+{
+    return describe(nest, target, graph, body, product, ot_cuts_of_space(body->elements));
+}
+
+bool ot_nest_init_cut(struct nest *nest, const struct target *target, const struct graph *graph,
+                      const struct body *body, const struct cuts *cuts)
+{
+    return describe(nest, target, graph, body, NULL, *cuts);
 }
 
 void ot_nest_release(struct nest *nest)

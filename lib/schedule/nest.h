@@ -56,6 +56,9 @@ struct nest {
 /* `product` may be null. The nest must be released even after a failure. */
 bool ot_nest_init(struct nest *nest, const struct target *target, const struct graph *graph,
                   const struct body *body, const struct node *product);
+/* The same with no product, and with at least these cuts, which the body's layouts must allow. */
+bool ot_nest_init_cut(struct nest *nest, const struct target *target, const struct graph *graph,
+                      const struct body *body, const struct cuts *cuts);
 void ot_nest_release(struct nest *nest);
 
 static inline const struct value *nest_value(const struct nest *nest, uint32_t value)

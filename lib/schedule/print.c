@@ -50,11 +50,16 @@ static void print_product(const struct product_schedule *product, struct text *o
                                            : "");
 }
 
-void ot_schedule_print(const struct nest *nest, const struct schedule *schedule, struct text *out)
+void ot_print_tasks(const struct schedule *schedule, struct text *out)
 {
     ot_text_printf(out, "  tasks: %" PRId64 ", with %" PRId64 " in a group of %d; %d-bit indices\n",
                    size_hint(schedule->tasks), size_hint(schedule->tasks_per_group),
                    schedule->group_size, schedule->has_narrow_indices ? 32 : 64);
+}
+
+void ot_schedule_print(const struct nest *nest, const struct schedule *schedule, struct text *out)
+{
+    ot_print_tasks(schedule, out);
     if (nest->has_product)
         print_product(&schedule->product, out);
     for (int level = 0; level < nest->rank && !nest->has_product; level++)

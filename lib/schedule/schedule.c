@@ -1,8 +1,5 @@
 #include "schedule/chooser.h"
 
-#include "core/hash_table.h"
-#include "core/settings.h"
-
 enum { FEWEST_CHAINED_TERMS = 32, LATENCY_HIDING_COST = 8, ACCUMULATING_REGISTERS = 8 };
 
 /* Whether rounding errors would pile up in a long run of it. */
@@ -67,13 +64,7 @@ bool ot_choose_schedule(const struct nest *nest, struct schedule *schedule)
     schedule->values = ot_alloc_zeroed(nest->body->values.count, sizeof *schedule->values);
     if (!schedule->accesses || !schedule->values)
         return false;
-    struct chooser chooser = {.nest = nest, .schedule = schedule, .shape = target->shape};
-    if (ot_settings()->draws_schedules) {
-        uint64_t work[] = {(uint64_t)size_hint(nest->elements), (uint64_t)nest->cost};
-        chooser.random = XXH3_64bits_withSeed(work, sizeof work, ot_settings()->schedule_seed) | 1;
-        for (unsigned shape = LOOP_NARROW; shape <= LOOP_CACHED; shape *= 2)
-            chooser.shape |= ot_choose_power(&chooser, 1, 1, 4) == 4 ? shape : 0;
-    }
+    struct chooser chooser = ot_start_choosing(nest, schedule);
     if (nest->has_product)
         ot_choose_product_schedule(&chooser);
     else if (target->loops == LOOPS_GPU)

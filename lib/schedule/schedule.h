@@ -83,6 +83,7 @@ bool ot_choose_schedule(const struct nest *nest, struct schedule *schedule);
 void ot_schedule_release(struct schedule *schedule);
 /* A hash of all that decides in which order terms are added, or 0 if none are. */
 uint64_t ot_order_of_sums(const struct nest *nest, const struct schedule *schedule);
+void ot_print_tasks(const struct schedule *schedule, struct text *out);
 void ot_schedule_print(const struct nest *nest, const struct schedule *schedule, struct text *out);
 
 static inline struct size tiles_of(const struct nest *nest, const struct scheduled_loop *loop)

@@ -1,0 +1,42 @@
+#include "passes/algorithms.h"
+
+#include "passes/passes.h"
+
+static const struct algorithm algorithms[] = {
+    [CLASS_NONE] = {0},
+};
+
+const struct algorithm *ot_algorithm_of(const struct node *node)
+{
+    enum op_class op_class = ot_ops[node->op].op_class;
+    return op_class < COUNT_OF(algorithms) && algorithms[op_class].loops.build
+               ? &algorithms[op_class]
+               : NULL;
+}
+
+static bool is_split(const struct node *node)
+{
+    return !node->dead && ot_algorithm_of(node) && ot_algorithm_of(node)->split;
+}
+
+bool ot_split_algorithms(struct compilation *compilation)
+{
+    struct graph *graph = &compilation->graph;
+    struct rewriter rewriter = {.graph = graph};
+    uint32_t first = 0;
+    while (first < graph->nodes.count && !is_split(&graph->nodes.items[first]))
+        first++;
+    if (first == graph->nodes.count)
+        return true;
+    bool ok = true;
+    for (uint32_t i = 0; ok && i < graph->nodes.count; i++) {
+        const struct node *node = &graph->nodes.items[i];
+        rewriter.target = target_of(compilation, node);
+        ok = is_split(node) ? ot_algorithm_of(node)->split(&rewriter, node)
+                            : ARRAY_PUSH(rewriter.nodes, *node);
+    }
+    if (ok)
+        ARRAY_MOVE(graph->nodes, rewriter.nodes);
+    ARRAY_RELEASE(rewriter.nodes);
+    return ok;
+}
