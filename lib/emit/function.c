@@ -19,7 +19,8 @@ static void emit_array(struct emitter *emitter, loop_ref at)
 {
     const struct operation *is = operation_at(emitter->loops, at);
     if (is->space == SPACE_SHARED) {
-        int64_t end = 8 * (int64_t)is->code + is->constant.whole * dtype_bytes(is->type);
+        int64_t bytes = dtype_bytes(is->type == OPTRACE_BOOL ? OPTRACE_I32 : is->type);
+        int64_t end = 8 * (int64_t)is->code + is->constant.whole * bytes;
         emitter->section->shared_bytes = (uint32_t)max_i64(emitter->section->shared_bytes, end);
         ot_emit(emitter, at, "LOCAL $E *$R = (LOCAL $E *)");
         ot_text_printf(&emitter->code, "(scratch + %u)", is->code);
