@@ -77,3 +77,12 @@ struct tensor *ot_converted(struct context *context, struct tensor *a, optrace_d
     struct request request = {.op = OP_COPY, .dtype = dtype, .operand_count = 1, .operands = &a};
     return ot_compute(context, &request, dtype, shape->rank, shape->shape);
 }
+
+optrace_tensor ot_autocast(optrace_tensor a)
+{
+    const struct ambient *ambient = &current_context()->ambient;
+    optrace_dtype dtype = tensor_of(a)->dtype;
+    bool rounds = ambient->autocasts && dtype != ambient->autocast_dtype &&
+                  dtype_computed(dtype) == OPTRACE_F32;
+    return rounds ? optrace_cast(a, ambient->autocast_dtype) : a;
+}

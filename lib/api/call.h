@@ -70,6 +70,8 @@ optrace_tensor ot_apply_reduction(struct context *context, enum op op, struct te
 /* Gives a new tensor that the request has computed. */
 struct tensor *ot_compute(struct context *context, struct request *request, optrace_dtype dtype,
                           int rank, const int64_t *shape);
+/* For a composite op: a product's operand, rounded if autocast is on. */
+optrace_tensor ot_autocast(optrace_tensor a);
 /* In devices.c. The shapes have been checked. */
 void ot_copy_across(struct context *context, struct tensor *dst, struct tensor *src);
 /* Gives a row-major copy, broadcast to a shape. */

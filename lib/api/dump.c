@@ -81,8 +81,14 @@ static bool add_handle(const struct context *context, enum op_type type, uint64_
     return true;
 }
 
-static bool add_argument(const struct context *context, enum op_type type, union op_value value)
+static bool add_argument(const struct context *context, const struct op_parameter *parameter,
+                         union op_value value)
 {
+    enum op_type type = parameter->type;
+    if (type == TYPE_TENSOR && parameter->optional && !value.handle) {
+        ot_text_add(&dump.lines, "null");
+        return true;
+    }
     if (type_is_handle(type))
         return add_handle(context, type, value.handle);
     if (!type_is_tensor_list(type)) {
@@ -139,7 +145,7 @@ static bool add_call(const struct context *context, enum op op, const union op_v
     for (int i = 0; i < info->parameter_count && !type_is_host_data(info->parameters[i].type);
          i++) {
         ot_text_add(&dump.lines, i ? ", " : "");
-        if (!add_argument(context, info->parameters[i].type, arguments[i]))
+        if (!add_argument(context, &info->parameters[i], arguments[i]))
             return false;
     }
     ot_text_add(&dump.lines, ")");
@@ -159,7 +165,8 @@ static bool add_call_in_mode(const struct context *context, enum op op,
         (ot_ops[op].kind != KIND_REDUCTION && ot_ops[op].kind != KIND_COMPOSITE))
         return add_call(context, op, arguments, result);
     uint64_t scope = ++dump.name_count;
-    ot_text_printf(&dump.lines, "scope%" PRIu64 " = enter_autocast(1)\n", scope);
+    ot_text_printf(&dump.lines, "scope%" PRIu64 " = enter_autocast_to(%s)\n", scope,
+                   ot_dtype_name(context->ambient.autocast_dtype));
     bool is_added = add_call(context, op, arguments, result);
     ot_text_printf(&dump.lines, "exit(scope%" PRIu64 ")\n", scope);
     return is_added;

@@ -164,3 +164,54 @@ optrace_tensor ot_op_randint(optrace_dtype dtype, int rank, const int64_t *shape
     optrace_tensor above_low = optrace_fmod(bits, optrace_scalar_int(span));
     return optrace_cast(optrace_add(above_low, optrace_scalar_int(low)), dtype);
 }
+
+/* The arguments with which a factory makes a tensor like this one. */
+#define LIKE(a) \
+    tensor_nominal_dtype(tensor_of(a)), tensor_of(a)->geometry.rank, tensor_of(a)->geometry.shape
+
+optrace_tensor ot_op_empty_like(optrace_tensor a)
+{
+    return optrace_empty(LIKE(a));
+}
+
+optrace_tensor ot_op_full_like(optrace_tensor a, double value)
+{
+    return ot_op_full(LIKE(a), value);
+}
+
+optrace_tensor ot_op_zeros_like(optrace_tensor a)
+{
+    return ot_op_zeros(LIKE(a));
+}
+
+optrace_tensor ot_op_ones_like(optrace_tensor a)
+{
+    return ot_op_ones(LIKE(a));
+}
+
+optrace_tensor ot_op_rand_like(optrace_tensor a, optrace_tensor seed)
+{
+    return ot_op_rand(LIKE(a), seed);
+}
+
+optrace_tensor ot_op_randn_like(optrace_tensor a, optrace_tensor seed)
+{
+    return ot_op_randn(LIKE(a), seed);
+}
+
+/* The Gumbel-max method: each position waits an exponential time, divided by its weight, and the
+ * first wins. An unlikely one needs a very short time, so those take all the bits of the draw. */
+optrace_tensor ot_op_categorical(optrace_tensor logits, int axis, optrace_tensor seed)
+{
+    const struct tensor *tensor = tensor_of(logits);
+    optrace_dtype dtype = dtype_computed(tensor_nominal_dtype(tensor));
+    if (!dtype_is_float(dtype))
+        ot_fail(FAIL_DTYPE, "it needs floats, not %s", ot_dtype_name(dtype));
+    optrace_tensor bits = draw(tensor->geometry.rank, tensor->geometry.shape, seed);
+    optrace_tensor odd = optrace_bitwise_or(
+        optrace_bitwise_and(bits, optrace_scalar_int(INT64_MAX)), optrace_scalar_int(1));
+    optrace_tensor fraction = optrace_mul(optrace_cast(odd, dtype), optrace_scalar(0x1p-63));
+    fraction = optrace_minimum(fraction, optrace_scalar(1 - ldexp(1, -dtype_digits(dtype))));
+    optrace_tensor time = optrace_neg(optrace_log1p(optrace_neg(fraction)));
+    return optrace_argmax(optrace_sub(optrace_cast(logits, dtype), optrace_log(time)), axis);
+}

@@ -76,16 +76,10 @@ static bool check_operands(const struct tensor *a, const struct tensor *b, struc
     return ot_check_shape(result->rank, result->shape);
 }
 
-static optrace_tensor autocast(optrace_tensor a)
-{
-    bool rounds = current_context()->ambient.autocasts && tensor_of(a)->dtype == OPTRACE_F32;
-    return rounds ? optrace_cast(a, OPTRACE_F16) : a;
-}
-
 optrace_tensor ot_op_matmul(optrace_tensor a, optrace_tensor b)
 {
-    a = autocast(a);
-    b = autocast(b);
+    a = ot_autocast(a);
+    b = ot_autocast(b);
     if (ot_failed())
         return (optrace_tensor){0};
     const struct tensor *left = tensor_of(a), *right = tensor_of(b);

@@ -10,12 +10,28 @@ optrace_scope ot_op_enter_null(struct context *context)
     return handle_of_scope(ot_scope_enter(context, false));
 }
 
-optrace_scope ot_op_enter_autocast(struct context *context, bool enabled)
+static optrace_scope enter_autocast(struct context *context, optrace_dtype dtype)
 {
     struct scope *scope = ot_scope_enter(context, false);
-    if (scope)
-        context->ambient.autocasts = enabled;
+    if (scope) {
+        context->ambient.autocasts = dtype != OPTRACE_F32;
+        context->ambient.autocast_dtype = dtype;
+    }
     return handle_of_scope(scope);
+}
+
+optrace_scope ot_op_enter_autocast(struct context *context, bool enabled)
+{
+    return enter_autocast(context, enabled ? OPTRACE_F16 : OPTRACE_F32);
+}
+
+optrace_scope ot_op_enter_autocast_to(struct context *context, optrace_dtype dtype)
+{
+    if (dtype_computed(dtype) == OPTRACE_F32)
+        return enter_autocast(context, dtype);
+    ot_fail_with_hint(FAIL_DTYPE, "pass f16 or bf16, or f32 to turn it off",
+                      "it cannot autocast to %s", ot_dtype_name(dtype));
+    return (optrace_scope){0};
 }
 
 /* A race that stands makes a result depend on the schedule. */

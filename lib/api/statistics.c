@@ -175,3 +175,16 @@ optrace_tensor ot_op_layer_norm(optrace_tensor a, optrace_tensor weight, optrace
         ot_multiply_add(centred, optrace_mul(factor, scale), optrace_mul(rest, factor));
     return in_own_dtype(&row, ot_multiply_add(normal, weight, bias));
 }
+
+optrace_tensor ot_op_rms_norm(optrace_tensor a, optrace_tensor weight, double epsilon)
+{
+    struct row row = row_of(a, -1);
+    optrace_tensor scale = scale_of(&row, -1, fabs(epsilon) < scaling_of(&row)->tiny);
+    optrace_tensor scaled = optrace_mul(row.values, scale);
+    optrace_tensor margin = optrace_mul(optrace_mul(scale, optrace_scalar(epsilon)), scale);
+    optrace_tensor squares = optrace_sum(optrace_square(scaled), -1);
+    optrace_tensor factor =
+        optrace_rsqrt(ot_multiply_add(squares, optrace_scalar(1 / (double)row.length), margin));
+    optrace_tensor normal = optrace_mul(row.values, optrace_mul(factor, scale));
+    return in_own_dtype(&row, weight.id ? optrace_mul(normal, weight) : normal);
+}

@@ -138,7 +138,8 @@ static uint64_t *sign_ambient(const struct context *context, const struct script
     *at++ = (uintptr_t)ambient->handler;
     *at++ = ambient->chosen_race_policy | (uint64_t)ambient->autocasts << 8 |
             (uint64_t)ambient->is_deterministic << 9 | (uint64_t)ambient->is_inference << 10 |
-            (uint64_t)may_add_branches(context, script) << 12 | (uint64_t)ambient->label << 32;
+            (uint64_t)may_add_branches(context, script) << 12 |
+            (uint64_t)ambient->autocast_dtype << 24 | (uint64_t)ambient->label << 32;
     for (const struct scope *scope = NULL;
          script->asks_state && (scope = outer_state_scope(context, scope));) {
         *at++ = (uintptr_t)scope->subject;

@@ -22,6 +22,7 @@ struct ambient {
     struct stream *stream;                               /* holds a reference */
     optrace_race_policy race_policy, chosen_race_policy; /* they differ under deterministic */
     uint32_t label;                                      /* see core/annotation.h */
+    optrace_dtype autocast_dtype;                        /* f32 unless it autocasts */
     bool autocasts, is_deterministic, is_inference;
     bool is_full_graph, never_traces;
     /* The places in the stack of the innermost scopes of some kinds, plus 1. */

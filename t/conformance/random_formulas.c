@@ -285,8 +285,8 @@ static void combine(const optrace_expr *in, optrace_expr *out, const void *confi
 /* The tensor has a random dtype, and may be transposed or have gaps. */
 static optrace_tensor tensor_of(uint64_t *seed, const struct array *array)
 {
-    static const optrace_dtype dtypes[] = {OPTRACE_F32, OPTRACE_F32, OPTRACE_F64,
-                                           OPTRACE_F16, OPTRACE_I32, OPTRACE_U8};
+    static const optrace_dtype dtypes[] = {OPTRACE_F32, OPTRACE_F32, OPTRACE_F64,  OPTRACE_F16,
+                                           OPTRACE_I32, OPTRACE_U8,  OPTRACE_BF16, OPTRACE_I8};
     const int64_t *shape = array->shape;
     optrace_dtype dtype = runnable_dtype(dtypes[random_between(seed, 0, LIST_LENGTH(dtypes) - 1)]);
     size_t count = (size_t)elements_of(shape);

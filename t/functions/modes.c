@@ -19,6 +19,13 @@ static void test_autocast(void)
                optrace_dtype_of(optrace_matmul(product, single)) == OPTRACE_F16 &&
                optrace_dtype_of(optrace_matmul(wide, wide)) == OPTRACE_F64,
            "autocast changes the dtypes of products and reductions only");
+    optrace_scope bfloat = optrace_enter_autocast_to(OPTRACE_BF16);
+    expect(optrace_dtype_of(optrace_matmul(product, single)) == OPTRACE_BF16 &&
+               optrace_dtype_of(optrace_sum(optrace_matmul(single, single), 0)) == OPTRACE_F32,
+           "it can round to bf16");
+    optrace_exit(bfloat);
+    optrace_enter_autocast_to(OPTRACE_I8);
+    expect_error("bad_dtype", "i8", "but not to an integer");
     optrace_scope off = optrace_enter_autocast(false);
     expect(optrace_dtype_of(optrace_matmul(single, single)) == OPTRACE_F32, "it can be turned off");
     optrace_exit(off);

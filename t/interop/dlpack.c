@@ -129,7 +129,7 @@ static void test_host_import(void)
     optrace_from_dlpack(&product.managed);
     expect_error("bad_argument", "too large", "and a huge one");
     given->strides = NULL;
-    given->dtype = (DLDataType){kDLBfloat, 16, 1};
+    given->dtype = (DLDataType){kDLUInt, 16, 1};
     optrace_from_dlpack(&product.managed);
     expect_error("bad_dtype", "16 bits", "and a dtype that we lack");
     given->dtype = (DLDataType){kDLFloat, 32, 1};
@@ -178,9 +178,9 @@ static void test_dtypes(void)
     static const struct {
         optrace_dtype dtype;
         int code, bits;
-    } types[] = {{OPTRACE_F32, 2, 32}, {OPTRACE_F64, 2, 64}, {OPTRACE_F16, 2, 16},
-                 {OPTRACE_I32, 0, 32}, {OPTRACE_I64, 0, 64}, {OPTRACE_U8, 1, 8},
-                 {OPTRACE_BOOL, 6, 8}};
+    } types[] = {{OPTRACE_F32, 2, 32}, {OPTRACE_F64, 2, 64},  {OPTRACE_F16, 2, 16},
+                 {OPTRACE_I32, 0, 32}, {OPTRACE_I64, 0, 64},  {OPTRACE_U8, 1, 8},
+                 {OPTRACE_BOOL, 6, 8}, {OPTRACE_BF16, 4, 16}, {OPTRACE_I8, 0, 8}};
     bool right = true;
     optrace_scope arena = optrace_enter_arena();
     for (int i = 0; right && i < LIST_LENGTH(types); i++) {

@@ -13,7 +13,7 @@ import numpy as np
 
 READ, WRITE = 1, 2
 CPU = (1, 0)
-DTYPES = ["float32", "float64", "float16", "int32", "int64", "uint8", "bool"]
+DTYPES = ["float32", "float64", "float16", "int32", "int64", "uint8", "int8", "bool"]
 PLAIN, VERSIONED = b"dltensor", b"dltensor_versioned"
 # A capsule keeps the address of its name.
 USED = {PLAIN: b"used_dltensor", VERSIONED: b"used_dltensor_versioned"}

@@ -54,6 +54,14 @@ static void test_collectives(void)
     expect_everywhere(holds(optrace_cast(half, OPTRACE_F32), sum_of_ranks()),
                       "f16 too, and no elements");
 
+    optrace_tensor bfloat = optrace_cast(t, OPTRACE_BF16);
+    optrace_tensor bytes = optrace_cast(optrace_neg(t), OPTRACE_I8);
+    optrace_mpi_all_reduce(all, bfloat, MPI_SUM);
+    optrace_mpi_all_reduce(all, bytes, MPI_MIN);
+    expect_everywhere(holds(optrace_cast(bfloat, OPTRACE_F32), sum_of_ranks()) &&
+                          holds(optrace_cast(bytes, OPTRACE_F32), 1 - (float)ranks),
+                      "bf16 too, and i8 with its sign");
+
     optrace_mpi_broadcast(all, t, ranks - 1);
     expect_everywhere(holds(t, (float)ranks - 1), "broadcast copies the root's");
 

@@ -69,7 +69,8 @@ refuses 'a second op of one name' '' 3 "'cube_plus' is already defined at good.o
 refuses 'a bad version' 's/9[.]9/soon/' 9 'expected a version'
 refuses 'an argument with no type' 's/tensor b/b/' 4 "expected 'type name', not 'b'"
 refuses 'an unknown argument type' 's/tensor b/matrix b/' 4 "unknown type 'matrix'"
-refuses 'an optional tensor' 's/tensor b/tensor? b/' 4 'a tensor cannot be optional'
+refuses 'an optional number' 's/tensor b/int? b/' 4 'cannot be optional'
+refuses 'an optional operand' 's/tensor b/tensor? b/' 4 'tensors and nothing else'
 refuses 'two arguments of one name' 's/tensor b/tensor a/' 4 "two parameters are named 'a'"
 refuses 'an unknown result type' '5s/tensor/matrix/' 5 "unknown type 'matrix'"
 refuses 'a result that is no tensor' '5s/tensor/int/' 5 'a pointwise op returns a tensor'
@@ -111,12 +112,12 @@ int main(void)
     const char *safetensors[] = DTYPE_SAFETENSORS_NAMES, *npy[][3] = DTYPE_NPY_NAMES;
     const int dlpack[] = DTYPE_DLPACK_CODES;
     const struct op_info *op = &ot_ops[OP_SUM_OF_SQUARES];
-    return !(dtype_bytes(OPTRACE_BF16) == 2 && dtype_computed(OPTRACE_BF16) == OPTRACE_F32 &&
-             dtype_promote(OPTRACE_BF16, OPTRACE_F16) == OPTRACE_F32 &&
+    return !(dtype_bytes(OPTRACE_F8) == 1 && dtype_computed(OPTRACE_F8) == OPTRACE_F32 &&
+             dtype_promote(OPTRACE_F8, OPTRACE_F16) == OPTRACE_F16 &&
              dtype_promote(OPTRACE_U8, OPTRACE_I8) == OPTRACE_I16 &&
-             dtype_lowest(OPTRACE_I8) == -128 && dtype_highest(OPTRACE_I8) == 127 &&
-             !strcmp(safetensors[OPTRACE_BF16], "BF16") && dlpack[OPTRACE_BF16] == 4 &&
-             !strcmp(npy[OPTRACE_I8][0], "i1") && !npy[OPTRACE_BF16][0] &&
+             dtype_lowest(OPTRACE_I16) == -32768 && dtype_highest(OPTRACE_I16) == 32767 &&
+             !strcmp(safetensors[OPTRACE_F8], "F8_E5M2") && dlpack[OPTRACE_F8] == 2 &&
+             !strcmp(npy[OPTRACE_I16][0], "i2") && !npy[OPTRACE_F8][0] &&
              op->op_class == CLASS_REDUCTION && op->adds && op->has_element &&
              ot_ops[op->element].op_class == CLASS_POINTWISE);
 }
@@ -127,8 +128,8 @@ describes_rows() {
 }
 
 check 'the tables take new dtypes and reductions' generate_with_rows ''
-check 'a row yields a constant' contains out/optrace.h 'OPTRACE_BF16 = '
-check "it yields the kernels' conversions" contains out/snippets.c 'ot_bf16_encode'
+check 'a row yields a constant' contains out/optrace.h 'OPTRACE_F8 = '
+check "it yields the kernels' conversions" contains out/snippets.c 'ot_f8_encode'
 check 'sizes, limits, promotions and names follow from the rows' describes_rows
 
 # row_is_refused SED-SCRIPT MESSAGE
@@ -137,6 +138,6 @@ row_is_refused() {
 }
 
 check 'it refuses a narrow float with no decoding' row_is_refused '/^decode/d' "the key 'decode' is missing"
-check 'it refuses an odd size' row_is_refused '/^bytes/s/2/3/' 'expected 1, 2, 4 or 8'
+check 'it refuses an odd size' row_is_refused '/^bytes/s/1/3/' 'expected 1, 2, 4 or 8'
 check 'it refuses a second dtype of one name' row_is_refused 's/i16/i32/' "'i32' is already defined"
 done_testing

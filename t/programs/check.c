@@ -225,6 +225,13 @@ void test_program(struct program *program, const char *subject, const char *deta
     free_program(program);
 }
 
+bool takes_case(optrace_dtype dtype, int number)
+{
+    if (dtype == OPTRACE_BOOL || ref_dtypes[dtype].bytes > 2 || getenv("OPTRACE_TEST_ALL"))
+        return true;
+    return number % 2 == (dtype == OPTRACE_BF16 || dtype == OPTRACE_I8);
+}
+
 void keep_no_kernels(void)
 {
     setenv("OPTRACE_CACHE_DIR", "off", 1);

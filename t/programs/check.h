@@ -23,6 +23,10 @@ bool check_program(const struct program *program, unsigned runs, struct tally *t
  * reference left more than a tenth of the elements without tight bounds. */
 void test_program(struct program *program, const char *subject, const char *detail);
 
+/* Whether to run a numbered case in a dtype. To save time, f16 and bf16 take the cases in turn, and
+ * so do u8 and i8, unless OPTRACE_TEST_ALL is set. */
+bool takes_case(optrace_dtype dtype, int number);
+
 /* Turns the disk cache off, before the first call. To save a kernel, PoCL compiles it again. */
 void keep_no_kernels(void);
 

@@ -15,7 +15,8 @@ static struct ref_value special(optrace_dtype dtype, int64_t which)
 {
     static const double extremes[][3] = {[OPTRACE_F32] = {FLT_MAX, FLT_MIN, FLT_TRUE_MIN},
                                          [OPTRACE_F64] = {DBL_MAX, DBL_MIN, DBL_TRUE_MIN},
-                                         [OPTRACE_F16] = {65504, 0x1p-14, 0x1p-24}};
+                                         [OPTRACE_F16] = {65504, 0x1p-14, 0x1p-24},
+                                         [OPTRACE_BF16] = {0x1.fep127, 0x1p-126, 0x1p-133}};
     static const int64_t wholes[SPECIAL_VALUES] = {INT64_MIN,
                                                    INT64_MAX,
                                                    INT32_MIN,

@@ -15,7 +15,7 @@ static void test_ops(optrace_dtype dtype)
     int a = special_input(p, dtype, SPECIAL_PAIRS, 1);
     int b = special_input(p, dtype, SPECIAL_PAIRS, SPECIAL_VALUES);
     for (int op = 0; op < REF_POINTWISE_OPS; op++)
-        if (ref_pointwise_ops[op].operands < 3)
+        if (ref_pointwise_ops[op].operands < 3 && takes_case(dtype, op))
             emit_keep(p, emit_pointwise(p, (enum ref_pointwise)op, a, b, 0));
     for (int to = 0; to < REF_DTYPES; to++)
         emit_keep(p, emit_cast(p, a, (optrace_dtype)to));

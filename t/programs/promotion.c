@@ -88,6 +88,8 @@ static void test_mixed_values(optrace_dtype dtype)
     int a = emit_input(p, dtype, shape, (struct data){DATA_SPECIAL, 1});
     for (int kind = 0; kind < KINDS; kind++) {
         struct ref_tensor like = describe(kind);
+        if (!like.is_scalar && !takes_case(like.dtype, kind / REF_DTYPES + (int)dtype))
+            continue;
         /* It wraps as a u8, and rounds as an f16. */
         struct data awkward = {DATA_GIVEN, 2049.1};
         int b = 0;

@@ -1,4 +1,4 @@
-/* rand, randn and randint have the right range and moments, and depend on seed and position alone.
+/* The random ops have the right range and moments, and depend on seed and position alone.
  * Seeds are fixed, and each limit is five standard errors. */
 #include <float.h>
 #include <math.h>
@@ -125,6 +125,46 @@ static void test_seeds(void)
     tap_ok(are_equal(&first, &second), "a replay with a new seed gives what an eager call gives");
 }
 
+static void test_likes(void)
+{
+    optrace_tensor model = optrace_empty(OPTRACE_F16, 1, shape), seed = optrace_scalar_int(2);
+    fetch(&first, optrace_rand_like(model, seed));
+    fetch(&second, uniform(OPTRACE_F16, 2));
+    bool right = are_equal(&first, &second);
+    fetch(&first, optrace_randn_like(model, seed));
+    fetch(&second, optrace_randn(OPTRACE_F16, 1, shape, seed));
+    right = right && are_equal(&first, &second);
+    optrace_tensor constants[] = {optrace_zeros_like(model), optrace_ones_like(model),
+                                  optrace_full_like(model, 2)};
+    for (int i = 0; i < COUNT(constants); i++) {
+        fetch(&first, constants[i]);
+        right = right && lies_in(&first, i, i + 1e-6);
+    }
+    optrace_tensor empty = optrace_empty_like(model);
+    tap_ok(right && optrace_dtype_of(empty) == OPTRACE_F16 && optrace_numel(empty) == DRAWS,
+           "the _like factories take their dtype and shape from a tensor");
+}
+
+static void test_categorical(void)
+{
+    static const float logits[] = {100, -INFINITY, 102, 96, 100.5F, 60};
+    optrace_tensor row = optrace_empty(OPTRACE_F32, 1, (int64_t[]){COUNT(logits)});
+    optrace_write(row, logits, sizeof logits);
+    optrace_tensor rows = optrace_expand(row, 2, (int64_t[]){DRAWS, COUNT(logits)});
+    fetch(&first, optrace_categorical(rows, -1, optrace_scalar_int(4)));
+    double total = 0;
+    for (int i = 0; i < COUNT(logits); i++)
+        total += exp((double)logits[i]);
+    bool right = true;
+    for (int i = 0; i < COUNT(logits); i++) {
+        double hits = 0, wanted = DRAWS * exp((double)logits[i]) / total;
+        for (int draw = 0; draw < DRAWS; draw++)
+            hits += first.values[draw] == i;
+        right = right && fabs(hits - wanted) <= 5 * sqrt(wanted);
+    }
+    tap_ok(right, "categorical draws each position as often as softmax says");
+}
+
 /* Threefry-2x32-20. The low half of each argument and of the result is its first word. */
 static uint64_t threefry(uint64_t key, uint64_t counter)
 {
@@ -169,11 +209,13 @@ int main(void)
     test_floats(OPTRACE_F32);
     test_floats(runnable_dtype(OPTRACE_F64));
     test_floats(OPTRACE_F16);
-    test_integers(OPTRACE_I32, -3, 4, 7);
+    test_integers(OPTRACE_I8, -3, 4, 7);
     test_integers(OPTRACE_U8, 0, 256, 256);
     test_integers(OPTRACE_I64, -(INT64_C(1) << 40), INT64_C(1) << 41, 3);
     test_integers(OPTRACE_I64, 0, INT64_C(3) << 61, 3);
     test_seeds();
+    test_likes();
+    test_categorical();
     test_generator();
     optrace_exit(arena);
     if (!tap_ok(optrace_error() == NULL, "no call failed"))

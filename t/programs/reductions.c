@@ -35,10 +35,12 @@ static void test_dtype(optrace_dtype dtype)
 {
     struct program *p = new_traced_program();
     int t = spiked_rows(p, dtype, SHAPE(101, 37), 1);
-    reduce_every_way(p, t, -1);
+    for (int op = 0; op < REF_REDUCTIONS; op++)
+        if (takes_case(dtype, op))
+            emit_keep(p, emit_reduce(p, (enum ref_reduction)op, t, -1, op == REF_var));
     if (ref_dtypes[dtype].is_float)
         normalise(p, t);
-    test_program(p, "every reduction along rows of", ref_dtypes[dtype].name);
+    test_program(p, "reductions along rows of", ref_dtypes[dtype].name);
 }
 
 static void test_shape(optrace_dtype dtype, struct ref_shape shape, int axis, const char *name)

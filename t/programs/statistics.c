@@ -9,9 +9,9 @@
 #include "support/random.h"
 #include "support/tap.h"
 
-enum statistic { MEAN, VAR, STD, LOGSUMEXP, LAYER_NORM, STATISTICS };
+enum statistic { MEAN, VAR, STD, LOGSUMEXP, LAYER_NORM, RMS_NORM, STATISTICS };
 
-static const char *const names[] = {"mean", "var", "std", "logsumexp", "layer_norm"};
+static const char *const names[] = {"mean", "var", "std", "logsumexp", "layer_norm", "rms_norm"};
 static const double epsilon = 1e-5;
 
 /* Values lie evenly within `width` of `centre`, but for the first. Each is a share of the dtype's
@@ -86,8 +86,12 @@ static void compute(struct rows *rows, bool by_columns)
     upload(x, rows->values);
     optrace_scope trace = optrace_enter_trace("statistics");
     optrace_tensor results[] = {
-        optrace_mean(x, 1), optrace_var(x, 1, 1), optrace_std(x, 1, 1), optrace_logsumexp(x, 1),
-        optrace_layer_norm(x, optrace_scalar(1), optrace_scalar(0), epsilon)};
+        optrace_mean(x, 1),
+        optrace_var(x, 1, 1),
+        optrace_std(x, 1, 1),
+        optrace_logsumexp(x, 1),
+        optrace_layer_norm(x, optrace_scalar(1), optrace_scalar(0), epsilon),
+        optrace_rms_norm(x, optrace_scalar(-2), epsilon)};
     for (int k = 0; k < STATISTICS; k++)
         optrace_keep(results[k]);
     optrace_exit(trace);
@@ -145,6 +149,23 @@ static bool check_row(const struct rows *rows, int row)
     return right;
 }
 
+static bool check_rms_norm(const struct rows *rows, int row)
+{
+    const double *x = rows->values + (row * rows->length);
+    long double squares = 0;
+    for (int64_t i = 0; i < rows->length; i++)
+        squares += (long double)x[i] * x[i] / (long double)rows->length;
+    for (int64_t i = 0; i < rows->length; i++) {
+        long double wanted = -2.0L * x[i] / sqrtl(squares + epsilon);
+        double got = rows->results[RMS_NORM][(row * rows->length) + i];
+        if (!is_near(rows, got, wanted, fabsl(wanted))) {
+            tap_note("%s, %s: %.17g, not %.17Lg", kinds[row].name, names[RMS_NORM], got, wanted);
+            return false;
+        }
+    }
+    return true;
+}
+
 static void test_rows(optrace_dtype dtype, int64_t length, bool by_columns)
 {
     struct rows rows = {.dtype = dtype, .length = length};
@@ -155,7 +176,7 @@ static void test_rows(optrace_dtype dtype, int64_t length, bool by_columns)
     compute(&rows, by_columns);
     bool right = !optrace_error();
     for (int row = 0; row < COUNT(kinds); row++)
-        right &= check_row(&rows, row);
+        right &= check_row(&rows, row) && check_rms_norm(&rows, row);
     tap_ok(right, "%s %s of %d", ref_dtypes[dtype].name, by_columns ? "columns" : "rows",
            (int)length);
     for (int k = 0; k < STATISTICS; k++)

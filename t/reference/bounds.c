@@ -17,6 +17,7 @@ static double inner_error(enum ref_pointwise op, const struct ref_dtype *type, c
             return 0;
         return 1 + (4 * type->epsilon * fabs(result));
     case REF_gelu:
+    case REF_gelu_tanh:
         return 10 * type->epsilon * fabs(x[0]);
     case REF_sigmoid:
         return type->least_normal;
@@ -34,7 +35,7 @@ static struct ref_value unrounded_product(double a, double b, optrace_dtype dtyp
     if (dtype == OPTRACE_F64 && isfinite(product) && product != 0 && fma(a, b, -product) != 0)
         result = ref_range(nextafter(product, -INFINITY), nextafter(product, INFINITY));
     struct ref_value rounded = ref_round(result, dtype);
-    return dtype == OPTRACE_F16 ? rounded : ref_either(result, rounded);
+    return dtype != ref_computed(dtype) ? rounded : ref_either(result, rounded);
 }
 
 static struct ref_value at_point(enum ref_pointwise op, optrace_dtype dtype, const double *x)

@@ -9,7 +9,7 @@ static void add_products(struct ref_tensor *result, const struct ref_tensor *a,
 {
     int last = a->shape.rank - 1;
     int64_t depth = a->shape.sizes[last];
-    optrace_dtype dtype = a->dtype == OPTRACE_F16 ? OPTRACE_F32 : a->dtype;
+    optrace_dtype dtype = ref_computed(a->dtype);
     struct ref_value *terms = ref_allocate(depth, sizeof *terms);
     int64_t count = ref_count(result->shape);
     for (int64_t i = 0; i < count; i++) {

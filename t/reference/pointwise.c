@@ -34,6 +34,10 @@ optrace_dtype ref_common_dtype(int count, const struct ref_tensor *operands)
     for (int i = 1; i < count; i++)
         if (strength(&operands[i]) > strength(best))
             best = &operands[i];
+    /* Neither of f16 and bf16, or of u8 and i8, holds the other. */
+    for (int i = 0; i < count; i++)
+        if (strength(&operands[i]) == strength(best) && operands[i].dtype != best->dtype)
+            return ref_dtypes[best->dtype].is_float ? OPTRACE_F32 : OPTRACE_I32;
     return best->is_scalar && best->dtype == OPTRACE_F64 ? OPTRACE_F32 : best->dtype;
 }
 

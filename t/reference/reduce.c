@@ -230,8 +230,7 @@ static optrace_dtype element_dtype(enum ref_reduction op, optrace_dtype dtype)
 static struct row new_row(int64_t length, optrace_dtype dtype)
 {
     struct ref_value *values = ref_allocate(2 * length, sizeof *values);
-    return (struct row){values, values + length, length,
-                        dtype == OPTRACE_F16 ? OPTRACE_F32 : dtype};
+    return (struct row){values, values + length, length, ref_computed(dtype)};
 }
 
 static void load_row(const struct row *row, const struct ref_tensor *rows, int64_t number)

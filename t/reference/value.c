@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 const struct ref_dtype ref_dtypes[REF_DTYPES] = {
     [OPTRACE_F32] = {"f32", 4, 32, true, FLT_EPSILON, FLT_MIN, FLT_MAX},
@@ -13,6 +14,8 @@ const struct ref_dtype ref_dtypes[REF_DTYPES] = {
     [OPTRACE_I64] = {"i64", 8, 64, false, 0, 0, 0},
     [OPTRACE_U8] = {"u8", 1, 8, false, 0, 0, 0},
     [OPTRACE_BOOL] = {"bool", 1, 1, false, 0, 0, 0},
+    [OPTRACE_BF16] = {"bf16", 2, 16, true, FLT_EPSILON, FLT_MIN, FLT_MAX},
+    [OPTRACE_I8] = {"i8", 1, 8, false, 0, 0, 0},
 };
 
 struct ref_value ref_real(double real)
@@ -31,6 +34,8 @@ struct ref_value ref_whole(int64_t whole, optrace_dtype dtype)
         whole = (int32_t)(uint32_t)whole;
     else if (dtype == OPTRACE_U8)
         whole = (uint8_t)whole;
+    else if (dtype == OPTRACE_I8)
+        whole = ((uint8_t)whole ^ 128) - 128;
     else if (dtype == OPTRACE_BOOL)
         whole = whole != 0;
     return (struct ref_value){.whole = whole};
@@ -87,18 +92,19 @@ struct ref_value ref_widen(struct ref_value value, double error)
     return value;
 }
 
-static double round_to_half(double real)
+static double round_to_half(double real, optrace_dtype dtype)
 {
     if (!isfinite(real) || real == 0)
         return real;
-    double step = ldexp(1, (ilogb(real) < -14 ? -14 : ilogb(real)) - 10);
+    int least = dtype == OPTRACE_F16 ? -14 : -126, fraction_bits = dtype == OPTRACE_F16 ? 10 : 7;
+    double step = ldexp(1, (ilogb(real) < least ? least : ilogb(real)) - fraction_bits);
     double rounded = nearbyint(real / step) * step;
-    return fabs(rounded) > 65504 ? copysign(INFINITY, real) : rounded;
+    return fabs(rounded) >= ldexp(4, -least) ? copysign(INFINITY, real) : rounded;
 }
 
-static struct ref_value as_half(struct ref_value value)
+static struct ref_value as_half(struct ref_value value, optrace_dtype dtype)
 {
-    return ref_range(round_to_half(value.low), round_to_half(value.high));
+    return ref_range(round_to_half(value.low, dtype), round_to_half(value.high, dtype));
 }
 
 static double round_to_single(double real)
@@ -113,7 +119,7 @@ struct ref_value ref_round(struct ref_value value, optrace_dtype dtype)
     if (value.unknown || dtype == OPTRACE_F64)
         return value;
     value = ref_range(round_to_single(value.low), round_to_single(value.high));
-    return dtype == OPTRACE_F16 ? as_half(value) : value;
+    return dtype == OPTRACE_F32 ? value : as_half(value, dtype);
 }
 
 static int64_t saturate(double real, optrace_dtype dtype)
@@ -145,8 +151,8 @@ struct ref_value ref_convert(struct ref_value value, optrace_dtype from, optrace
         return ref_dtypes[from].is_float ? float_to_whole(value, to) : ref_whole(value.whole, to);
     if (!ref_dtypes[from].is_float)
         value = ref_real(to == OPTRACE_F64 ? (double)value.whole : (float)value.whole);
-    if (to == OPTRACE_F16) /* An f64 may be rounded twice, by way of f32. */
-        return ref_either(as_half(value), as_half(ref_round(value, OPTRACE_F32)));
+    if (to != ref_computed(to)) /* An f64 may be rounded twice, by way of f32. */
+        return ref_either(as_half(value, to), ref_round(value, to));
     return from == to ? value : ref_round(value, to);
 }
 
@@ -154,7 +160,7 @@ struct ref_value ref_promote(struct ref_value value, optrace_dtype from, optrace
 {
     if (from == to)
         return value;
-    if (to != OPTRACE_F16)
+    if (to == ref_computed(to))
         return ref_convert(value, from, to);
     return ref_either(ref_convert(value, from, OPTRACE_F32), ref_convert(value, from, to));
 }
@@ -178,6 +184,20 @@ static uint16_t encode_half(double real)
     return (uint16_t)(sign | (((exponent + 14) << 10) + (int)ldexp(fabs(real), 10 - exponent)));
 }
 
+static double decode_bfloat(uint16_t bits)
+{
+    float single;
+    memcpy(&single, &(uint32_t){(uint32_t)bits << 16}, sizeof single);
+    return single;
+}
+
+static uint16_t encode_bfloat(double real)
+{
+    uint32_t bits;
+    memcpy(&bits, &(float){(float)real}, sizeof bits);
+    return (uint16_t)(bits >> 16);
+}
+
 struct ref_value ref_load(const void *host, int64_t index, optrace_dtype dtype)
 {
     switch (dtype) {
@@ -187,6 +207,8 @@ struct ref_value ref_load(const void *host, int64_t index, optrace_dtype dtype)
         return ref_real(((const double *)host)[index]);
     case OPTRACE_F16:
         return ref_real(decode_half(((const uint16_t *)host)[index]));
+    case OPTRACE_BF16:
+        return ref_real(decode_bfloat(((const uint16_t *)host)[index]));
     case OPTRACE_I32:
         return ref_whole(((const int32_t *)host)[index], dtype);
     case OPTRACE_I64:
@@ -210,6 +232,9 @@ void ref_store(void *host, int64_t index, optrace_dtype dtype, struct ref_value 
     case OPTRACE_F16:
         ((uint16_t *)host)[index] = encode_half(value.low);
         break;
+    case OPTRACE_BF16:
+        ((uint16_t *)host)[index] = encode_bfloat(value.low);
+        break;
     case OPTRACE_I32:
         ((int32_t *)host)[index] = (int32_t)value.whole;
         break;
@@ -217,6 +242,7 @@ void ref_store(void *host, int64_t index, optrace_dtype dtype, struct ref_value 
         ((int64_t *)host)[index] = value.whole;
         break;
     case OPTRACE_U8:
+    case OPTRACE_I8:
         ((uint8_t *)host)[index] = (uint8_t)value.whole;
         break;
     default:

@@ -8,18 +8,23 @@
 
 #include <optrace.h>
 
-enum { REF_DTYPES = OPTRACE_BOOL + 1 };
+enum { REF_DTYPES = OPTRACE_I8 + 1 };
 
 struct ref_dtype {
     const char *name;
     size_t bytes;
     int bits;
     bool is_float;
-    /* Of the type that the arithmetic is done in, which for f16 is f32. */
+    /* Of the type that the arithmetic is done in, which for f16 and bf16 is f32. */
     double epsilon, least_normal, greatest;
 };
 
 extern const struct ref_dtype ref_dtypes[REF_DTYPES];
+
+static inline optrace_dtype ref_computed(optrace_dtype dtype)
+{
+    return dtype == OPTRACE_F16 || dtype == OPTRACE_BF16 ? OPTRACE_F32 : dtype;
+}
 
 struct ref_value {
     union {
@@ -44,12 +49,12 @@ bool ref_contains(struct ref_value value, double real);
 double ref_magnitude(struct ref_value value);
 struct ref_value ref_either(struct ref_value a, struct ref_value b);
 struct ref_value ref_widen(struct ref_value value, double error);
-/* Rounds as arithmetic does: to f16 by way of f32. */
+/* Rounds as arithmetic does: to f16 or bf16 by way of f32. */
 struct ref_value ref_round(struct ref_value value, optrace_dtype dtype);
 
 /* Converts as a cast or a copy does, which always rounds. */
 struct ref_value ref_convert(struct ref_value value, optrace_dtype from, optrace_dtype to);
-/* Converts an op's operand, which need not be rounded to f16. */
+/* Converts an op's operand, which need not be rounded to f16 or bf16. */
 struct ref_value ref_promote(struct ref_value value, optrace_dtype from, optrace_dtype to);
 
 struct ref_value ref_load(const void *host, int64_t index, optrace_dtype dtype);

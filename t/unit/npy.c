@@ -85,8 +85,8 @@ static uint64_t element_of(const struct npy_array *array, int element)
 }
 
 static const char *const codes[DTYPE_COUNT] = {
-    [OPTRACE_F32] = "f4", [OPTRACE_F64] = "f8", [OPTRACE_F16] = "f2", [OPTRACE_I32] = "i4",
-    [OPTRACE_I64] = "i8", [OPTRACE_U8] = "u1",  [OPTRACE_BOOL] = "b1"};
+    [OPTRACE_F32] = "f4", [OPTRACE_F64] = "f8", [OPTRACE_F16] = "f2",  [OPTRACE_I32] = "i4",
+    [OPTRACE_I64] = "i8", [OPTRACE_U8] = "u1",  [OPTRACE_BOOL] = "b1", [OPTRACE_I8] = "i1"};
 
 static bool reads_cube(optrace_dtype dtype, int version, bool big_endian, bool fortran)
 {
@@ -111,6 +111,8 @@ static bool reads_cube(optrace_dtype dtype, int version, bool big_endian, bool f
 static void test_layouts(void)
 {
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+        if (!codes[dtype])
+            continue;
         bool right = true;
         for (int variant = 0; right && variant < 12; variant++)
             right = reads_cube((optrace_dtype)dtype, variant / 4 + 1, variant & 1, variant & 2);
@@ -275,6 +277,8 @@ static void test_writing(void)
     bool right = true;
     for (int i = 0; i < DTYPE_COUNT; i++) {
         optrace_dtype dtype = (optrace_dtype)i;
+        if (!codes[dtype])
+            continue;
         size_t width = (size_t)codes[dtype][1] - '0';
         right &= writes((struct npy_array){dtype, 0, .bytes = width}, "()") &&
                  writes((struct npy_array){dtype, 1, {5}, .bytes = 5 * width}, "(5,)") &&
@@ -282,6 +286,9 @@ static void test_writing(void)
                  writes((struct npy_array){dtype, 2, {0, 12345}, .bytes = 0}, "(0, 12345)");
     }
     check(right, "every dtype is written as version 1.0, with its data on a 64-byte boundary");
+    struct npy_array bfloat = {OPTRACE_BF16, .data = &(uint16_t){0}, .bytes = 2};
+    tap_ok(!ot_npy_write(path, &bfloat), "but bf16, which NumPy lacks, is refused");
+    ot_clear_error();
 }
 
 int main(void)

@@ -35,6 +35,7 @@ my %OPTIONAL_FOR = (
     reduction => [ qw(class extreme), variants('element'), variants('combine') ],
     view      => ['class'],
     primitive => [qw(class bad_index writes any_device order result)],
+    composite => [qw(shape_only result)],
     formula   => ['class'],
     stream    => [qw(order frees result when_failed)],
     scope     => [qw(order when_failed)],
@@ -89,7 +90,7 @@ sub check_signature {
     $op->{op}    =~ /\A[a-z][a-z0-9_]*\z/x or fault( $stanza, 'op',    "'$op->{op}' is no lower-case C name" );
     $op->{since} =~ /\A\d+[.]\d+\z/x       or fault( $stanza, 'since', 'expected a version such as 0.1' );
     result_type( $op->{returns} ) or fault( $stanza, 'returns', "unknown type '$op->{returns}'" );
-    for my $key ( grep { $op->{$_} } qw(writes any_device frees) ) {
+    for my $key ( grep { $op->{$_} } qw(writes any_device frees shape_only) ) {
         next if grep { $_->{name} eq $op->{$key} && argument_type( $_->{type} )->{handle} } @{ $op->{args} };
         next if $key eq 'any_device' && grep { $_->{name} eq $op->{$key} && $_->{type} eq 'tensors' } @{ $op->{args} };
         fault( $stanza, $key, "no handle argument is named '$op->{$key}'" );
@@ -101,7 +102,7 @@ sub check_signature {
 
 sub formula_operands {
     my ( $stanza, $op ) = @_;
-    my $types = join q{ }, map { $_->{type} } @{ $op->{args} };
+    my $types = join q{ }, map { $_->{type} . ( $_->{optional} ? q{?} : q{} ) } @{ $op->{args} };
     if ( $op->{kind} eq 'reduction' ) {
         $types eq 'tensor int' or fault( $stanza, 'args', 'a reduction takes a tensor and an int' );
         return qw(a b);

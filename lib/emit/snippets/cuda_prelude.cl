@@ -25,6 +25,7 @@ static_assert(sizeof(long) == 8, "long must have 64 bits");
 #define UNROLLED _Pragma("unroll")
 #define as_float(value) __uint_as_float(value)
 #define as_uint(value) __float_as_uint(value)
+#define convert_uchar(value) ((uchar)(value))
 #define convert_ushort(value) ((ushort)(value))
 #define convert_uint(value) ((uint)(value))
 #define convert_long(value) ((long)(value))

@@ -18,6 +18,7 @@ sub enum {
 
 sub use_of {
     my ( $op, $arg ) = @_;
+    return 'USE_NONE'  if $arg->{name} eq ( $op->{shape_only} // q{} );
     return 'USE_WRITE' if $arg->{name} eq ( $op->{writes} // q{} );
     return $arg->{type} eq 'views_in' ? 'USE_READ' : 'USE_WRITE' if $arg->{type} =~ /\Aviews_/x;
     return 'USE_FREE'  if $arg->{name} eq ( $op->{frees}  // q{} );

@@ -23,9 +23,11 @@ sub check_of {
     my ( $name, $type ) = ( $arg->{name}, argument_type( $arg->{type} ) );
     return () if $op->{frees};
     if ( $type->{handle} ) {
-        my $get = $arg->{optional} ? qq{ot_stream_or_current(context, $name, "$name")}
+        my $is_stream = $arg->{type} eq 'stream';
+        my $get = $arg->{optional} && $is_stream ? qq{ot_stream_or_current(context, $name, "$name")}
           : qq{ot_handle_get($name.id, HANDLE_\U$type->{handle}\E, "$name")};
-        return resolves( $op, $arg ) ? "(${name}_object = $get)" : $get;
+        $get = "(${name}_object = $get)" if resolves( $op, $arg );
+        return $arg->{optional} && !$is_stream ? "(!$name.id || $get)" : $get;
     }
     return $type->{check} && !$arg->{optional} ? $type->{check} =~ s/NAME/$name/gxr : ();
 }
