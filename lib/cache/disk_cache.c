@@ -16,6 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #define SUFFIX ".kernel"
@@ -93,6 +94,34 @@ static struct path entry_path(const char *fingerprint, const char *kernel)
     snprintf(path.string, sizeof path.string, "%s/%016" PRIx64 "-%.*s" SUFFIX, folder(),
              device_hash(fingerprint), KERNEL_NAME_BYTES, kernel);
     return path;
+}
+
+/* Each kernel has a byte of one file. The wait is bounded, since the holder may be stopped. */
+int ot_disk_cache_lock(const char *fingerprint, const char *kernel)
+{
+    enum { NAP_NANOSECONDS = 10000000, MAX_NAPS = 6000 };
+    if (!folder())
+        return -1;
+    struct path path;
+    snprintf(path.string, sizeof path.string, "%s/.optrace-builds.lock", folder());
+    int file = open(path.string, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
+    uint64_t hash = XXH3_64bits_withSeed(kernel, strlen(kernel), device_hash(fingerprint));
+    struct flock byte = {.l_type = F_WRLCK, .l_start = (off_t)(hash % INT32_MAX), .l_len = 1};
+    for (int naps = 0; file >= 0 && naps < MAX_NAPS; naps++) {
+        if (fcntl(file, F_OFD_SETLK, &byte) == 0 || errno != EAGAIN)
+            break;
+        nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+    }
+    return file;
+}
+
+/* Closing is not enough, since a child that was forked meanwhile has the file open too. */
+void ot_disk_cache_unlock(int lock)
+{
+    if (lock < 0)
+        return;
+    fcntl(lock, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
+    close(lock);
 }
 
 static uint64_t checksum(const char *fingerprint, const struct header *entry, size_t bytes)

@@ -25,4 +25,9 @@ void *ot_disk_cache_load(const char *fingerprint, const char *kernel,
 void ot_disk_cache_save(const char *fingerprint, const struct cached_program *program);
 bool ot_disk_cache_is_usable(void);
 
+/* Waits while another process builds a program that starts with this kernel. The result is for
+ * ot_disk_cache_unlock. */
+int ot_disk_cache_lock(const char *fingerprint, const char *kernel);
+void ot_disk_cache_unlock(int lock);
+
 #endif

@@ -145,8 +145,8 @@ static void save(const struct program *program, const struct kernel_names *names
     ot_free(binary);
 }
 
-static bool build(struct runtime *runtime, const struct kernel_names *names,
-                  const struct text *source, const struct user_kernel *user)
+static bool build_from_source(struct runtime *runtime, const struct kernel_names *names,
+                              const struct text *source, const struct user_kernel *user)
 {
     struct program *program = source->failed ? NULL : new_program(runtime);
     if (!program)
@@ -164,6 +164,33 @@ static bool build(struct runtime *runtime, const struct kernel_names *names,
     for (uint32_t i = 0; ok && i < names->list.count; i++)
         ok = publish(program, &names->list.items[i]);
     release_program(program);
+    return ok;
+}
+
+static bool are_built(struct runtime *runtime, const struct kernel_names *names)
+{
+    bool all = true;
+    pthread_mutex_lock(&lock);
+    for (uint32_t i = 0; all && i < names->list.count; i++) {
+        struct kernel *kernel;
+        HASH_FIND_STR(runtime->kernels, names->list.items[i].string, kernel);
+        all = kernel && kernel->built;
+    }
+    pthread_mutex_unlock(&lock);
+    return all;
+}
+
+/* Of the processes that want one program at once, as MPI ranks do, one builds it and the rest load
+ * it. Besides the time, that keeps one from taking PoCL's binary, which is a copy of a folder that
+ * they share, while another's launch writes there. */
+static bool build(struct runtime *runtime, const struct kernel_names *names,
+                  const struct text *source, const struct user_kernel *user)
+{
+    const char *first = names->list.items[0].string;
+    int disk_lock = ot_disk_cache_lock(runtime->device->info.fingerprint, first);
+    bool ok = load_from_disk(runtime, first) &&
+              (are_built(runtime, names) || build_from_source(runtime, names, source, user));
+    ot_disk_cache_unlock(disk_lock);
     return ok;
 }
 

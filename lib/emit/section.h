@@ -16,9 +16,9 @@ struct section {
     struct snippet_list helpers;
     ARRAY(struct parameter) parameters;
     struct size groups;
-    bool groups_vary;       /* with its sizes, even while it is small */
     uint64_t order_of_sums; /* see the plan's; 0 if it reduces nothing */
     uint32_t shared_bytes;
+    bool groups_vary; /* with its sizes, even while it is small */
     bool may_fault;
     bool is_small;                /* a launch of its own would cost a large share of its time */
     char name[KERNEL_NAME_BYTES]; /* holds a hash of the source */

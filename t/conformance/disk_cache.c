@@ -28,15 +28,17 @@ static int compute(void)
     return right;
 }
 
+/* Gives the number of kernels that they build in all, or 0 if one is wrong. */
 static int compute_in_eight_processes(void)
 {
+    enum { WRONG = 100 };
     for (int i = 0; i < 8; i++)
         if (fork() == 0)
-            exit(!compute());
-    int right = 0;
+            exit(compute() ? (int)counts_now().built : WRONG);
+    int built = 0;
     for (int status; wait(&status) > 0;)
-        right += status == 0;
-    return right == 8;
+        built += WIFEXITED(status) ? WEXITSTATUS(status) : WRONG;
+    return built < WRONG ? built : 0;
 }
 
 static void expect_builds(int64_t kernels, const char *name)
@@ -145,7 +147,7 @@ int main(void)
 
     snprintf(folder, sizeof folder, "%s/shared", scratch_folder());
     struct outcome outcome = run_process("OPTRACE_CACHE_DIR", folder, compute_in_eight_processes);
-    expect_outcome(&outcome, outcome.answer, "eight processes fill one folder at once");
+    expect_outcome(&outcome, outcome.answer == 2, "of eight processes at once, one builds each kernel");
     expect_builds(0, "and what they leave is whole");
 
     outcome = run_process("OPTRACE_CACHE_DIR", "/dev/null/kernels", compute);
