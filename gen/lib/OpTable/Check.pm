@@ -9,7 +9,7 @@ use OpTable::Reader qw(fault);
 use OpTable::Types  qw(argument_type result_type parameter_names);
 
 my %CHOICES = (
-    class    => [qw(pointwise reduction gather product view)],
+    class    => [qw(pointwise reduction gather product view scan scatter sort search segment attention)],
     kind     => [qw(primitive composite stream scope host size function formula)],
     rule     => [qw(promote number power float compare select logical bits integer accumulate position)],
     identity => [qw(zero one lowest highest)],
