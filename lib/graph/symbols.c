@@ -11,9 +11,8 @@ enum role { ROLE_STRUCTURE, ROLE_ANCHOR, ROLE_OFFSET, ROLE_STRIDE, ROLE_EXTENT }
 
 /* An extent of 1 broadcasts, a stride of 0 repeats, and one of 1 is where vectors lie. So those
  * belong to the structure. */
-static inline enum role role_in(const uint64_t *entry, uint32_t at, bool is_launch)
+static inline enum role role_in(const uint64_t *entry, enum key_tag tag, uint32_t at, bool is_launch)
 {
-    enum key_tag tag = key_tag_of(*entry);
     if (at == 0)
         return tag == TAG_EXTERNAL ? ROLE_ANCHOR : ROLE_STRUCTURE;
     if (tag == TAG_VIEW && at % 2)
@@ -28,24 +27,43 @@ static inline uint64_t structure_of(uint64_t word, enum role role)
     return role == ROLE_STRUCTURE ? word : role == ROLE_ANCHOR ? (uint32_t)word : ~(uint64_t)role;
 }
 
-/* Gives the structure's hash, and the words' roles unless those are null. */
+struct survey {
+    uint64_t hash;
+    uint8_t *roles;
+};
+
+/* Gives the next entry. */
+static ALWAYS_INLINE const uint64_t *survey_entry(struct survey *survey, const uint64_t *entry,
+                                                  enum key_tag tag, bool is_launch)
+{
+    uint32_t length = key_entry_length(*entry);
+    for (uint32_t at = 0; at < length; at++) {
+        enum role role = role_in(entry, tag, at, is_launch);
+        survey->hash = (survey->hash << 7 | survey->hash >> 57) * 5 + structure_of(entry[at], role);
+        if (survey->roles)
+            *survey->roles++ = (uint8_t)role;
+    }
+    return entry + length;
+}
+
+/* Gives the structure's hash, and the words' roles unless those are null. A new size costs one
+ * survey, so the commonest entries have loops of their own, in which the tag is a constant. */
 static ALWAYS_INLINE uint64_t survey(const struct graph_key *key, uint8_t *roles)
 {
-    uint64_t hash = 0;
+    struct survey survey = {.roles = roles};
     bool is_launch = false;
     for (const uint64_t *entry = key->words.items, *end = entry + key->words.count; entry < end;) {
-        uint32_t length = key_entry_length(*entry);
-        if (key_tag_of(*entry) == TAG_NODE)
+        enum key_tag tag = key_tag_of(*entry);
+        if (tag == TAG_NODE) {
             is_launch = entry[1] & KEY_OPAQUE_BIT;
-        for (uint32_t at = 0; at < length; at++) {
-            enum role role = role_in(entry, at, is_launch);
-            hash = (hash << 7 | hash >> 57) * 5 + structure_of(entry[at], role);
-            if (roles)
-                *roles++ = (uint8_t)role;
+            entry = survey_entry(&survey, entry, TAG_NODE, false);
+        } else if (tag == TAG_FRESH) {
+            entry = survey_entry(&survey, entry, TAG_FRESH, false);
+        } else {
+            entry = survey_entry(&survey, entry, tag, is_launch);
         }
-        entry += length;
     }
-    return hash;
+    return survey.hash;
 }
 
 uint64_t ot_structure_hash(const struct graph_key *key)

@@ -34,6 +34,7 @@ struct range {
     enum range_kind kind;
     bool is_loaded;
     int64_t work; /* that the general plan has done in its place */
+    size_t bytes;
     struct range *next;
 };
 
@@ -141,6 +142,7 @@ static struct range *add_range(struct search *search, enum range_kind kind, int6
         ot_free(range);
         return NULL;
     }
+    range->bytes = ot_plan_bytes(range->plan);
     family->work = 0;
     LL_APPEND(family->ranges, range);
     return range;
@@ -294,7 +296,7 @@ static size_t bytes_of(const struct family *family)
     size_t bytes = sizeof *family + symbols->varying.capacity * sizeof *symbols->varying.items +
                    symbols->word_count * (1 + sizeof(uint64_t) * (size_t)symbols->sample_count);
     for (const struct range *range = family->ranges; range; range = range->next)
-        bytes += ot_plan_bytes(range->plan);
+        bytes += range->bytes;
     return bytes;
 }
 

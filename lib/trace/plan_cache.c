@@ -36,10 +36,12 @@ static pthread_cond_t compiled = PTHREAD_COND_INITIALIZER;
 static struct entry *table;
 static struct entry *by_age; /* the compiled ones; the next to come up for eviction is first */
 static size_t total_bytes;
+static atomic_uint evictions;
 
 /* The first half is found by the key's hash, and the second by the place of the first call. Each
  * holds a reference. */
 static _Thread_local struct entry **at_hand;
+static _Thread_local unsigned evictions_seen;
 
 static void release_entry(struct entry *entry)
 {
@@ -59,6 +61,14 @@ static void put_down(bool evicted_only)
     }
 }
 
+static void put_down_evicted(void)
+{
+    unsigned now = evictions;
+    if (now != evictions_seen)
+        put_down(true);
+    evictions_seen = now;
+}
+
 void ot_plan_cache_leave_thread(void)
 {
     put_down(false);
@@ -72,6 +82,7 @@ static void evict(struct entry *entry)
     HASH_DEL(table, entry);
     total_bytes -= entry->bytes;
     entry->is_evicted = true;
+    evictions++;
 }
 
 /* Gives the evicted entries, which are to be released without the lock. */
@@ -159,11 +170,10 @@ static bool fill_entry(struct entry *entry, const struct lookup *lookup)
 
 static struct entry *add_empty_entry(const struct lookup *lookup)
 {
-    struct entry *entry = ot_alloc_zeroed(1, sizeof *entry + lookup->key_bytes);
+    struct entry *entry = ot_alloc(sizeof *entry + lookup->key_bytes);
     if (!entry)
         return NULL;
-    entry->references = 1;
-    entry->key_bytes = lookup->key_bytes;
+    *entry = (struct entry){.references = 1, .key_bytes = lookup->key_bytes};
     memcpy(entry->words, lookup->key->words.items, lookup->key_bytes);
     HASH_ADD_KEYPTR_BYHASHVALUE(hh, table, entry->words, lookup->key_bytes, lookup->hash, entry);
     if (entry->hh.tbl)
@@ -197,7 +207,7 @@ static struct entry *find_or_compile(const struct lookup *lookup)
     if (is_hit || !entry)
         return entry;
     if (fill_entry(entry, lookup)) {
-        put_down(true);
+        put_down_evicted();
         return entry;
     }
     ot_free(entry);
