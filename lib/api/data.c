@@ -59,7 +59,7 @@ static bool check_writable(const struct tensor *dst)
         return ot_check_not_read_only(dst);
     return tensor_is_empty(dst) || !ot_geometry_repeats(&dst->geometry) ||
            ot_fail(FAIL_NOT_WRITABLE,
-                   "'dst' is an expanded view, in which several elements share memory");
+                   "'dst' is an expanded or unfolded view, in which several elements share memory");
 }
 
 static void take_copy(struct context *context, struct tensor *dst, struct tensor *src)

@@ -129,7 +129,7 @@ static bool read_device(const DLTensor *given, struct memory_name *memory)
     }
 }
 
-/* As in every view of ours, an axis repeats one element or steps past all that lies within it. */
+/* An axis repeats one element or steps past all that lies within it. */
 static bool check_strides(const struct geometry *geometry)
 {
     static const char hint[] = "make the tensor contiguous first";
@@ -142,16 +142,9 @@ static bool check_strides(const struct geometry *geometry)
                                      axis, stride);
         reach += steps * stride;
     }
-    for (int axis = 0; axis < geometry->rank; axis++) {
-        int64_t stride = geometry->strides[axis], inner = 0;
-        for (int other = 0; other < geometry->rank; other++)
-            if (other != axis && geometry->strides[other] <= stride)
-                inner += (geometry->shape[other] - 1) * geometry->strides[other];
-        if (stride && inner >= stride)
-            return ot_fail_with_hint(FAIL_ARGUMENT, hint,
-                                     "the steps of axis %d overlap those of another", axis);
-    }
-    return true;
+    int axis = ot_geometry_overlapping_axis(geometry, false);
+    return axis < 0 || ot_fail_with_hint(FAIL_ARGUMENT, hint,
+                                         "the steps of axis %d overlap those of another", axis);
 }
 
 static bool read_geometry(const DLTensor *given, struct geometry *geometry)

@@ -264,7 +264,8 @@ static bool list_views(struct view_list *list, int count, const optrace_tensor *
         if (tensor_is_empty(view))
             continue;
         if (are_written && (!view->storage || ot_geometry_repeats(&view->geometry)))
-            return ot_fail(FAIL_NOT_WRITABLE, "write %d is a scalar or an expanded view", i + 1);
+            return ot_fail(FAIL_NOT_WRITABLE,
+                           "write %d is a scalar, or an expanded or unfolded view", i + 1);
         if (!ARRAY_PUSH(list->views, view))
             return false;
     }

@@ -86,7 +86,7 @@ optrace_tensor ot_op_slice(struct context *context, struct tensor *a, int axis, 
     if (!ot_check_real_axis(&axis, a->geometry.rank))
         return NO_TENSOR;
     if (step <= 0) {
-        ot_fail_with_hint(FAIL_RANGE, "to reverse an axis, use optrace_index_select",
+        ot_fail_with_hint(FAIL_RANGE, "to reverse an axis, use optrace_flip",
                           "the step, %" PRId64 ", is not positive", step);
         return NO_TENSOR;
     }
@@ -224,5 +224,51 @@ optrace_tensor ot_op_unsqueeze(struct context *context, struct tensor *a, int ax
     if (!ot_check_list(geometry.rank + 1, a, "a") || !ot_check_axis(&axis, geometry.rank + 1))
         return NO_TENSOR;
     ot_geometry_insert_axis(&geometry, axis);
+    return view_of(context, a, &geometry);
+}
+
+optrace_tensor ot_op_unfold(struct context *context, struct tensor *a, int axis, int64_t size,
+                            int64_t step)
+{
+    struct geometry geometry = a->geometry;
+    int rank = geometry.rank;
+    if (!ot_check_list(rank + 1, a, "a") || !ot_check_axis(&axis, rank))
+        return NO_TENSOR;
+    int64_t length = rank ? geometry.shape[axis] : 1;
+    if (size < 0 || size > length || step < 1) {
+        ot_fail_with_hint(
+            FAIL_RANGE, "the size must be from 0 to the axis's length, and the step positive",
+            "windows of %" PRId64 " with a step of %" PRId64 " do not fit axis %d of the shape %s",
+            size, step, axis, SHAPE_OF(a->geometry));
+        return NO_TENSOR;
+    }
+    if (rank)
+        geometry = part_of(a, axis, 0, (length - size) / step + 1, step);
+    geometry.shape[rank] = size;
+    geometry.strides[rank] = rank ? a->geometry.strides[axis] : 1;
+    return ot_check_shape(++geometry.rank, geometry.shape) ? view_of(context, a, &geometry)
+                                                           : NO_TENSOR;
+}
+
+optrace_tensor ot_op_diagonal(struct context *context, struct tensor *a, int64_t offset, int axis0,
+                              int axis1)
+{
+    struct geometry geometry = a->geometry;
+    if (!ot_check_real_axis(&axis0, geometry.rank) || !ot_check_real_axis(&axis1, geometry.rank))
+        return NO_TENSOR;
+    if (axis0 == axis1) {
+        ot_fail_with_hint(FAIL_AXIS, "name each axis once", "axis %d is given twice", axis0);
+        return NO_TENSOR;
+    }
+    int64_t rows = geometry.shape[axis0], columns = geometry.shape[axis1];
+    offset = min_i64(max_i64(offset, -rows), columns);
+    int64_t row = max_i64(-offset, 0), column = max_i64(offset, 0);
+    int64_t length = min_i64(rows - row, columns - column);
+    int64_t down = geometry.strides[axis0], right = geometry.strides[axis1];
+    geometry.offset += length ? row * down + column * right : 0;
+    drop_axis(&geometry, (int)max_i64(axis0, axis1));
+    drop_axis(&geometry, (int)min_i64(axis0, axis1));
+    geometry.shape[geometry.rank] = length;
+    geometry.strides[geometry.rank++] = length > 1 ? down + right : 1;
     return view_of(context, a, &geometry);
 }

@@ -55,13 +55,27 @@ static inline int64_t ot_geometry_row_major(struct geometry *geometry, int rank,
     return is_empty ? 0 : stride;
 }
 
-/* Whether an axis repeats one element, as expand makes it. */
+/* The first axis whose steps do not clear all that the axes with smaller strides span, or -1. It
+ * leaves out axes that repeat one element, as expand makes them, unless `counts_repeats`. */
+static inline int ot_geometry_overlapping_axis(const struct geometry *geometry, bool counts_repeats)
+{
+    for (int axis = 0; axis < geometry->rank; axis++) {
+        int64_t stride = geometry->strides[axis], inner = 0;
+        if (geometry->shape[axis] < 2 || (!stride && !counts_repeats))
+            continue;
+        for (int other = 0; other < geometry->rank; other++)
+            if (other != axis && geometry->strides[other] <= stride && geometry->shape[other])
+                inner += (geometry->shape[other] - 1) * geometry->strides[other];
+        if (inner >= stride)
+            return axis;
+    }
+    return -1;
+}
+
+/* Whether several elements may share memory, as those of expand and unfold do. */
 static inline bool ot_geometry_repeats(const struct geometry *geometry)
 {
-    for (int axis = 0; axis < geometry->rank; axis++)
-        if (geometry->strides[axis] == 0 && geometry->shape[axis] > 1)
-            return true;
-    return false;
+    return ot_geometry_overlapping_axis(geometry, true) >= 0;
 }
 
 static inline bool ot_shapes_equal(const struct geometry *a, const struct geometry *b)

@@ -171,6 +171,13 @@ bool ot_doubts_follow(struct doubts *doubts, const struct statement *statement,
     int axis = range_axis(program, statement, from->rank);
     if (axis >= 0)
         return follow_range(doubts, statement, axis, from, to);
+    /* As the offset of a diagonal, such a number may pick any part of the base. */
+    if (ot_ops[statement->op].parameter_count > 1 &&
+        is_unknown(program, &arguments_of(program, statement)[1])) {
+        struct geometry bound = before.slack ? bound_of(doubts, &before, from) : *from;
+        doubt->is_frozen = true;
+        return set_slack(doubts, doubt, &bound);
+    }
     if (only_moves_axes(from, to))
         return true;
     doubt->is_skewed |= reshape_skews(from, before.open_axes, to, doubt->open_axes);

@@ -1,4 +1,5 @@
 #include "programs/call.h"
+#include "programs/shape_ops.h"
 
 #include <stdlib.h>
 
@@ -81,6 +82,8 @@ static optrace_tensor call(const struct call_state *state, int number, const opt
                             fill_value(program, number, state->round, s->dtype));
     case DO_arange:
         return optrace_arange(s->dtype, s->reals[0], s->reals[1], s->reals[2]);
+    case DO_shape:
+        return call_shape_op(s, in[0], fill_value(program, number, state->round, first->dtype));
     case DO_pointwise:
         return call_pointwise((enum ref_pointwise)s->op, in);
     case DO_reduce:

@@ -1,6 +1,7 @@
 /* A step appends a few statements. Draws are never arguments of one call, whose order C leaves
  * open, so a seed means the same program under every compiler. */
 #include "programs/generator.h"
+#include "programs/shape_ops.h"
 
 static enum ref_pointwise pick_pointwise(struct generator *g)
 {
@@ -71,6 +72,17 @@ static void step_view(struct generator *g)
     do
         t = random_view(g, t);
     while (chance(g, 40));
+}
+
+/* These fuse with each other, and with what they read. */
+static void step_shape(struct generator *g)
+{
+    int t = pick_tensor(g);
+    do {
+        t = chance(g, 35) ? compute(g, t, -1) : t;
+        t = chance(g, 25) ? random_view(g, t) : t;
+        t = random_shape_op(g, t);
+    } while (chance(g, 50));
 }
 
 static void step_cast(struct generator *g)
@@ -294,11 +306,13 @@ static void take_step(struct generator *g)
     } steps[] = {{step_pointwise, 13}, {step_view, 11},      {step_cast, 4},   {step_two_views, 9},
                  {step_reduce, 16},    {step_layer_norm, 1}, {step_matmul, 5}, {step_index, 4},
                  {step_join, 3},       {step_overwrite, 16}, {step_stale, 11}, {step_read, 2},
-                 {step_free, 5}};
-    int percent = pick(g, 0, 99);
-    for (int i = 0; i < COUNT(steps) && percent >= 0; i++) {
-        percent -= steps[i].weight;
-        if (percent < 0)
+                 {step_free, 5},       {step_shape, 12}};
+    int total = 0;
+    for (int i = 0; i < COUNT(steps); i++)
+        total += steps[i].weight;
+    for (int i = 0, drawn = pick(g, 0, total - 1); i < COUNT(steps) && drawn >= 0; i++) {
+        drawn -= steps[i].weight;
+        if (drawn < 0)
             steps[i].step(g);
     }
 }

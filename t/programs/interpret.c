@@ -1,5 +1,6 @@
 /* Runs a statement in the reference interpreter. */
 #include "programs/program.h"
+#include "reference/shape.h"
 
 static struct ref_tensor write_data(const struct program *program, int number, int round,
                                     struct ref_tensor t)
@@ -39,6 +40,9 @@ static struct ref_tensor evaluate(const struct program *program, int number, int
         return full(s, fill_value(program, number, round, s->dtype));
     case DO_arange:
         return ref_arange(s->dtype, s->reals[0], s->reals[1], s->reals[2]);
+    case DO_shape:
+        return ref_shape_op((enum ref_shape_op)s->op, in[0], s->integers, s->shape,
+                            fill_value(program, number, round, in[0].dtype));
     case DO_pointwise:
         return ref_pointwise((enum ref_pointwise)s->op, in);
     case DO_reduce:

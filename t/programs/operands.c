@@ -1,5 +1,6 @@
 /* The generator's choices of shapes, tensors and views. */
 #include "programs/generator.h"
+#include "programs/shape_ops.h"
 #include "support/random.h"
 
 int pick(struct generator *g, int64_t low, int64_t high)
@@ -160,7 +161,7 @@ int random_view(struct generator *g, int t)
         return random_expand(g, t);
     int axis = pick_axis(g, shape.rank);
     int other = pick_axis(g, shape.rank);
-    switch (pick(g, 0, 11)) {
+    switch (pick(g, 0, 12)) {
     case 0:
     case 1:
         return EMIT1(g->program, transpose, t, axis, other);
@@ -176,6 +177,8 @@ int random_view(struct generator *g, int t)
         return random_expand(g, t);
     case 7:
         return EMIT1(g->program, squeeze, t, axis);
+    case 8:
+        return random_windows(g, t);
     default:
         return random_part(g, t, axis, shape.sizes[ref_axis(axis, shape.rank)]);
     }

@@ -1,4 +1,5 @@
 #include "programs/program.h"
+#include "reference/shape.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -111,6 +112,8 @@ static const char *statement_name(const struct statement *statement)
         return ref_pointwise_ops[statement->op].name;
     if (statement->kind == DO_reduce)
         return ref_reduction_names[statement->op];
+    if (statement->kind == DO_shape)
+        return ref_shape_op_names[statement->op];
     return kinds[statement->kind].name;
 }
 

@@ -72,11 +72,17 @@ struct ref_value *ref_at(const struct ref_tensor *t, int64_t position)
     return &t->storage[offset + (position * t->strides[0])];
 }
 
+/* Windows that interleave count too, even if they share no element. */
 bool ref_repeats_elements(const struct ref_tensor *t)
 {
-    for (int axis = 0; axis < t->shape.rank; axis++)
-        if (t->shape.sizes[axis] > 1 && t->strides[axis] == 0)
+    for (int axis = 0; axis < t->shape.rank; axis++) {
+        int64_t span = 0;
+        for (int other = 0; other < t->shape.rank; other++)
+            if (other != axis && t->strides[other] <= t->strides[axis] && t->shape.sizes[other])
+                span += (t->shape.sizes[other] - 1) * t->strides[other];
+        if (t->shape.sizes[axis] > 1 && t->strides[axis] <= span)
             return true;
+    }
     return false;
 }
 
