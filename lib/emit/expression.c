@@ -354,6 +354,7 @@ static const struct need {
     {"store_past_cache", ROUTINE_JOIN_ROWS, 8}, {"store_past_cache", ROUTINE_DRAIN, 16},
     {"transpose4", ROUTINE_PACK_PANELS, 1},     {"transpose_into", ROUTINE_PACK_PANELS, 1},
     {"load_masked", ROUTINE_PACK_PANELS, 0},    {"load_lanes", ROUTINE_PACK_PANELS, 0},
+    {"transpose4", ROUTINE_TRANSPOSE_PANEL, 1},
 };
 
 void ot_emit_routine(struct emitter *emitter, loop_ref at)

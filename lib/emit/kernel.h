@@ -4,8 +4,6 @@
 
 #include "emit/section.h"
 
-enum { PRODUCT_PARAMETER_BYTES = 32 };
-
 /* The sections of one kernel, with their arguments merged. Empty when zeroed. */
 struct kernel_sections {
     ARRAY(const struct section *) list;

@@ -70,8 +70,7 @@ bool ot_generate_section(const struct target *target, const struct graph *graph,
     struct schedule schedule = {0};
     struct loops loops = {0};
     struct text described = {0};
-    int spare_bytes = target->parameter_bytes - ot_body_parameter_bytes(body) -
-                      (product ? PRODUCT_PARAMETER_BYTES : 0);
+    int spare_bytes = target->parameter_bytes - ot_body_parameter_bytes(body);
     bool ok = ot_nest_init(&nest, target, graph, body, product) &&
               ot_choose_schedule(&nest, &schedule) &&
               ot_build_loops(&nest, &schedule, spare_bytes, &loops);

@@ -118,7 +118,7 @@ bool ot_build_loops(const struct nest *nest, const struct schedule *schedule, in
         ot_declare_parameters(&builder);
         ot_declare_staging(&builder);
         loop_ref task = ot_open_tasks(&builder);
-        if (nest->has_product)
+        if (schedule->product.form)
             ot_build_product(&builder, task);
         else
             ok = build_task(&builder, task);

@@ -47,8 +47,7 @@ struct builder {
     int unrolled_steps; /* for the vector loop that is opened next */
     loop_ref member;    /* this thread's number in its team */
     loop_ref task_exists, is_last_task;
-    loop_ref terms;   /* the steps that the pass has taken */
-    loop_ref product; /* where the body finds it for this position, or 0 */
+    loop_ref terms; /* the steps that the pass has taken */
 };
 
 /* The loops must be released even after a failure. */

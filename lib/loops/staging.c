@@ -65,8 +65,6 @@ loop_ref ot_load_access(struct builder *builder, uint32_t access)
     const struct schedule *schedule = builder->schedule;
     const struct built_access *built = &builder->accesses[access];
     int lanes = lanes_along(builder, builder->nest->accesses[access].axes);
-    if (builder->product && access == builder->nest->product.access)
-        return ot_load_whole(builder, builder->product, lanes);
     if (schedule->accesses[access].load == STAGE_TILE)
         return ot_load_whole(builder, in_tile(builder, built->staged), lanes);
     if (schedule->accesses[access].load == STAGE_SHORT_ROWS)

@@ -96,9 +96,6 @@ bool ot_group_access(const struct graph *graph, const struct group *group, uint3
         return argument_access(graph, group, index, access);
     if (!group->is_fused)
         return node_access(graph, &graph->nodes.items[group->node], index, access);
-    if (group->product && index < group->product->operand_count)
-        return node_access(graph, group->product, index, access);
-    index -= group->product ? group->product->operand_count : 0;
     const struct body *body = &group->body;
     const struct body_access *found = NULL;
     for (uint32_t i = 0; !found && i < body->accesses.count; i++)

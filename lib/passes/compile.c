@@ -15,12 +15,12 @@ static const struct {
     {"flow", ot_summarise_flow, false},
     /* Before fusion, since each record and wait that stays is a border for it. */
     {"prune waits", ot_prune_waits, true},
+    {"join halves", ot_join_halves, true},
     {"split algorithms", ot_split_algorithms, true},
     {"split reductions", ot_split_reductions, true},
     {"inline", ot_choose_inlining, false},
     {"fuse", ot_fuse, false},
     {"dead stores", ot_drop_dead_stores, false},
-    {"epilogues", ot_fuse_epilogues, false},
     {"generate", ot_generate_sections, false},
     {"tune", ot_tune_sections, false},
     {"batch", ot_batch_launches, false},
@@ -48,10 +48,8 @@ static void count_varying_work(const struct graph *graph, struct plan *plan)
         if (node->dead || node->is_opaque || !node->result_count)
             continue;
         struct size elements = ot_node_elements(graph, node);
-        if (node->op == OP_BATCHED_PRODUCT) {
-            const struct sized_geometry *a = &operand_view(graph, node, 0)->geometry;
-            elements = size_mul(elements, size_ceil_div(a->shape[a->rank - 1], size_of(16)));
-        }
+        if (node_is_product(node))
+            elements = size_ceil_div(elements, size_of(16));
         if (size_is_constant(elements))
             continue;
         plan->work = size_add(plan->work, elements);

@@ -71,6 +71,60 @@ static bool try_group(struct fuser *fuser, const struct node *node, uint32_t num
            ot_lower_into(&fuser->lowering, group, node) && placed(fuser, node, number);
 }
 
+/* Whether no later group reads what this one stores, or writes anything that it touches. */
+static bool can_run_last(const struct fuser *fuser, uint32_t number)
+{
+    const struct compilation *compilation = fuser->compilation;
+    struct group_access access;
+    for (uint32_t i = 0;
+         ot_group_access(&compilation->graph, &compilation->groups.items[number - 1], i, &access);
+         i++) {
+        const struct storage_state *storage = &fuser->storages[access.storage];
+        if (storage->last_write > number || (access.writes && storage->last_read > number))
+            return false;
+    }
+    return true;
+}
+
+/* It leaves an empty group behind. */
+static bool move_to_end(struct fuser *fuser, uint32_t number)
+{
+    struct compilation *compilation = fuser->compilation;
+    struct group moved = compilation->groups.items[number - 1];
+    if (!ARRAY_PUSH(compilation->groups, moved))
+        return false;
+    compilation->groups.items[number - 1] = (struct group){
+        .node = moved.node, .is_fused = true, .indexing_call = NO_INDEX, .next = NO_INDEX};
+    struct group_access access;
+    for (uint32_t i = 0; ot_group_access(&compilation->graph, &moved, i, &access); i++) {
+        struct storage_state *storage = &fuser->storages[access.storage];
+        *(access.writes ? &storage->last_write : &storage->last_read) = compilation->groups.count;
+    }
+    return true;
+}
+
+/* A product takes a node that reads it even through a permuted view, and waits for whatever else
+ * that node needs. */
+static bool join_product(struct fuser *fuser, const struct node *node, uint32_t earliest)
+{
+    struct compilation *compilation = fuser->compilation;
+    struct size elements = ot_node_elements(&compilation->graph, node);
+    bool joined = false;
+    for (uint32_t i = 0; !joined && i < fuser->reads.count && !ot_failed(); i++) {
+        const struct graph_view *view = fuser->reads.items[i];
+        uint32_t number = fuser->storages[view->storage].last_write;
+        if (!number || !compilation->groups.items[number - 1].has_product ||
+            !size_equal(sized_elements(&view->geometry), elements) ||
+            (number < earliest && !can_run_last(fuser, number)))
+            continue;
+        fuser->lowering.order = &view->geometry;
+        joined =
+            try_group(fuser, node, number) && (number == earliest || move_to_end(fuser, number));
+        fuser->lowering.order = NULL;
+    }
+    return joined;
+}
+
 static bool join_group(struct fuser *fuser, const struct node *node)
 {
     const struct graph *graph = &fuser->compilation->graph;
@@ -78,7 +132,7 @@ static bool join_group(struct fuser *fuser, const struct node *node)
     uint32_t earliest = later_of(result->last_write, result->last_read);
     for (uint32_t i = 0; i < fuser->reads.count; i++)
         earliest = later_of(earliest, fuser->storages[fuser->reads.items[i]->storage].last_write);
-    if (earliest && try_group(fuser, node, earliest))
+    if (earliest && (try_group(fuser, node, earliest) || join_product(fuser, node, earliest)))
         return true;
     /* The branches of one long expression need share no data, but belong in one loop. */
     uint32_t latest = fuser->compilation->groups.count;
@@ -148,7 +202,8 @@ static bool place(struct fuser *fuser, uint32_t index)
     bool fuses = node_is_elementwise(node) || node_reduces(node);
     if (fuses && is_piece(fuser, node) && start_group(fuser, index, true))
         return compilation->groups.items[compilation->groups.count - 1].is_piece = true;
-    if ((fuses && join_group(fuser, node)) || (!ot_failed() && start_group(fuser, index, fuses)))
+    bool has_body = fuses || (node_is_product(node) && !ot_library_takes(compilation, node));
+    if ((fuses && join_group(fuser, node)) || (!ot_failed() && start_group(fuser, index, has_body)))
         return true;
     /* Some inlined operand does not suit this node's loops, or reads what it writes. Storing the
      * operand here is as right as inlining it here was. */

@@ -8,6 +8,7 @@
 
 #include "core/hash_table.h"
 #include "passes/algorithms.h"
+#include "passes/products.h"
 
 /* Bounds on what belongs to one root, and on what is computed more than once. */
 enum { MAX_NODES = 48, MAX_LEAVES = 24 };
@@ -30,6 +31,8 @@ struct node_state {
     int reads, loops;
     uint64_t site;
     bool has_many_sites, must_store;
+    bool is_factor;     /* a product reads it */
+    bool is_staged;     /* as its large operand, or in making that */
     double evaluations; /* elements that the sites ask for */
     uint32_t root;
 
@@ -101,6 +104,16 @@ static void note_read(struct inliner *inliner, uint32_t reader, int position)
     struct node_state *producer = producer_of(inliner, view), *state = &inliner->states[reader];
     if (!producer)
         return;
+    if (node_is_product(node)) {
+        struct operand_reading reading =
+            ot_reading_of_operand(inliner->compilation, node, position);
+        producer->must_store |= reading.must_store;
+        producer->is_factor = true;
+        producer->is_staged |= reading.is_staged;
+        note_site(producer, (uint64_t)(position + 1) << 32 | reader, reader, reading.evaluations);
+        return;
+    }
+    producer->is_staged |= state->is_staged;
     const struct algorithm *algorithm = ot_algorithm_of(node);
     if (algorithm) {
         double reads = algorithm->reads ? algorithm->reads(graph, node, position) : 1;
@@ -191,7 +204,9 @@ static bool is_cheaper_again(const struct inliner *inliner, uint32_t index)
     const struct node_state *state = &inliner->states[index];
     if (state->nodes > MAX_NODES || state->loads > MAX_LEAVES)
         return false;
-    if (state->cost <= CHEAP_COST && state->full_loads <= 1)
+    if (state->is_staged && ot_expands(inliner->compilation, result_view(inliner->graph, node)))
+        return true;
+    if (state->cost <= CHEAP_COST && state->full_loads <= 1 && !state->is_factor)
         return true;
     const struct memory_costs *costs =
         target_of(inliner->compilation, node)->is_cpu ? &cpu_costs : &gpu_costs;

@@ -1,7 +1,8 @@
 /* Finds the matrix products that the device's own library takes. */
-#include "passes/passes.h"
+#include "passes/products.h"
 
 #include "plan/instance.h"
+#include "schedule/product.h"
 
 /* Below this many multiplications a library gains nothing, and our kernel can join a graph. */
 enum { FEWEST_TERMS = 1 << 15 };
@@ -74,6 +75,8 @@ static bool describe(const struct compilation *compilation, const struct node *n
     for (int i = 0; i < PRODUCT_MATRICES; i++) {
         const struct graph_view *view = view_of(graph, node, i);
         if (graph->storages.items[view->storage].dtype != node->dtype ||
+            (i != PRODUCT_C &&
+             (ot_side_of_operand(graph, node, i) <= FEW_ROWS || ot_expands(compilation, view))) ||
             !describe_matrix(&view->geometry, &shape->matrices[i]))
             return false;
     }

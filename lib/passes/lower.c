@@ -3,6 +3,7 @@
 #include "core/arithmetic.h"
 #include "graph/combiner.h"
 #include "passes/algorithms.h"
+#include "passes/products.h"
 
 /* Bounds the device compiler's time on one kernel. A single node may pass it. */
 enum { MAX_VALUES = 640 };
@@ -32,7 +33,8 @@ struct size ot_node_elements(const struct graph *graph, const struct node *node)
         return ot_largest_argument(graph, node);
     const struct graph_view *view =
         node_reduces(node) ? operand_view(graph, node, 0) : result_view(graph, node);
-    return sized_elements(&view->geometry);
+    struct size elements = sized_elements(&view->geometry);
+    return node_is_product(node) ? size_mul(elements, depth_of_product(graph, node)) : elements;
 }
 
 static struct scalar give_up(struct attempt *attempt)
@@ -112,20 +114,27 @@ static struct scalar evaluate_once(struct attempt *attempt, const struct node *n
                : give_up(attempt);
 }
 
+/* The layout maps the body's positions to offsets in the view's storage. */
+static struct scalar read_at(struct attempt *attempt, const struct graph_view *view,
+                             const struct layout *layout)
+{
+    const struct node *producer = ot_inlined_producer(attempt->lowering, view);
+    if (!producer)
+        return load(attempt, &(struct body_access){.storage = view->storage, .layout = *layout},
+                    (struct value){0});
+    /* It is rounded as if it had been stored, so that fusion changes no bit. */
+    struct scalar value = evaluate_once(attempt, producer, layout);
+    return attempt->body->handler.cast(&attempt->body->handler, value,
+                                       attempt->graph->storages.items[view->storage].dtype);
+}
+
 static struct scalar read_view(struct attempt *attempt, const struct graph_view *view,
                                const struct sized_geometry *space, const struct layout *where)
 {
     struct sized_geometry geometry = ot_sized_expand(&view->geometry, space);
-    struct body_access access = {.storage = view->storage};
-    if (!attempt->ok || !locate(&access.layout, where, &geometry))
-        return give_up(attempt);
-    const struct node *producer = ot_inlined_producer(attempt->lowering, view);
-    if (!producer)
-        return load(attempt, &access, (struct value){0});
-    /* It is rounded as if it had been stored, so that fusion changes no bit. */
-    struct scalar value = evaluate_once(attempt, producer, &access.layout);
-    return attempt->body->handler.cast(&attempt->body->handler, value,
-                                       attempt->graph->storages.items[view->storage].dtype);
+    struct layout layout;
+    return attempt->ok && locate(&layout, where, &geometry) ? read_at(attempt, view, &layout)
+                                                            : give_up(attempt);
 }
 
 static optrace_dtype operand_dtype(const struct graph *graph, const struct node *node, int at)
@@ -280,6 +289,59 @@ static bool reduce(struct attempt *attempt, const struct node *node, struct scal
     return attempt->ok;
 }
 
+/* A product is a sum over its last axis: batches x rows x columns x depth. */
+static bool multiply(struct attempt *attempt, const struct node *node, struct scalar *result)
+{
+    struct body *body = attempt->body;
+    const struct sized_geometry *shape = &result_view(attempt->graph, node)->geometry;
+    int rank = shape->rank;
+    /* It is named before what makes its operands. */
+    ot_summarise_op(&attempt->group->ops, node->op);
+    struct size counts[OPTRACE_MAX_RANK + 1], strides[OPTRACE_MAX_RANK + 1];
+    counts[rank] = body->length = depth_of_product(attempt->graph, node);
+    struct layout along = ot_layout_along(body->elements, body->length, body->inner);
+    attempt->ok = ot_cuts_add(&attempt->group->cuts, &along);
+    struct scalar factors[2];
+    for (int at = 0; at < 2; at++) {
+        const struct graph_view *view = operand_view(attempt->graph, node, at);
+        for (int axis = 0; axis < rank; axis++) {
+            counts[axis] = shape->shape[axis];
+            strides[axis] = view->geometry.strides[axis];
+        }
+        strides[rank] = strides[rank - 1 - at];
+        strides[rank - 1 - at] = size_of(0);
+        struct layout layout = ot_layout_of_lattice(
+            (struct lattice){view->geometry.offset, rank + 1, counts, strides});
+        factors[at] = read_at(attempt, view, &layout);
+    }
+    if (!attempt->ok || body->failed)
+        return false;
+    *result = body->handler.apply(&body->handler, PRIMITIVE_MUL, factors);
+    if (!size_is(body->length, 1))
+        *result = ot_body_add(body, &(struct value){.kind = VALUE_REDUCE,
+                                                    .type = result->type,
+                                                    .code = OP_SUM,
+                                                    .operand_count = 1,
+                                                    .operands = {result->ref}});
+    attempt->group->has_product = true;
+    return true;
+}
+
+/* Maps positions in the order of the view's memory to those of its shape. */
+static struct sized_geometry in_order_of_memory(const struct sized_geometry *view)
+{
+    struct sized_geometry dense = ot_sized_row_major(view->rank, view->shape), sorted = dense;
+    for (int axis = 0; axis < view->rank; axis++) {
+        int64_t stride = size_hint(view->strides[axis]);
+        int place = 0;
+        for (int other = 0; other < view->rank; other++)
+            place += size_hint(view->strides[other]) > stride - (other < axis);
+        sorted.shape[place] = dense.shape[axis];
+        sorted.strides[place] = dense.strides[axis];
+    }
+    return sorted;
+}
+
 static bool fits(const struct attempt *attempt, uint32_t values_before)
 {
     const struct body *body = attempt->body;
@@ -315,7 +377,12 @@ static bool lower(struct attempt *attempt, const struct node *node)
     struct size elements = sized_elements(&result_view(attempt->graph, node)->geometry);
     uint32_t values_before = body->values.count;
     struct scalar values[MAX_REDUCED_TOGETHER] = {0};
-    if ((node_reduces(node) && !reduce(attempt, node, values)) ||
+    /* Only what is done once for each sum can follow a product. */
+    if (attempt->group->has_product &&
+        (node_reduces(node) || !size_equal(size_mul(elements, body->length), body->elements)))
+        return false;
+    if ((node_is_product(node) && !multiply(attempt, node, values)) ||
+        (node_reduces(node) && !reduce(attempt, node, values)) ||
         !(size_equal(elements, body->elements) ||
           size_equal(size_mul(elements, body->length), body->elements)))
         return false;
@@ -323,7 +390,13 @@ static bool lower(struct attempt *attempt, const struct node *node)
     struct layout where = size_equal(elements, body->elements)
                               ? ot_layout_identity(elements)
                               : ot_layout_across(body->elements, body->length, body->inner);
-    if (!node_reduces(node))
+    if (attempt->lowering->order) {
+        struct layout plain = where;
+        struct sized_geometry order = in_order_of_memory(attempt->lowering->order);
+        if (!locate(&where, &plain, &order))
+            return false;
+    }
+    if (node_is_elementwise(node))
         values[0] = evaluate(attempt, node, &where);
     for (int i = 0; i < node->result_count; i++) {
         const struct graph_view *result = nth_result_view(attempt->graph, node, i);

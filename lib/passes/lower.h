@@ -13,6 +13,9 @@ struct shared_value {
 
 struct lowering {
     struct compilation *compilation;
+    /* Unless null, a view with as many elements as the node, whose positions it takes in the order
+     * in which that lies in memory. */
+    const struct sized_geometry *order;
     ARRAY(struct shared_value) shared; /* of the node being lowered; the caller releases it */
 };
 

@@ -13,8 +13,8 @@
 struct group {
     uint32_t node; /* the first one */
     bool is_fused;
+    bool has_product; /* its first node is a matrix product, and the others its epilogue */
     struct body body;
-    const struct node *product;      /* whose tiles the body runs on, or null */
     struct argument_body *arguments; /* of a node with an algorithm of its own, or null */
     struct cuts cuts;
     struct op_summary ops;
@@ -57,7 +57,7 @@ typedef bool compiler_pass(struct compilation *compilation);
 
 compiler_pass ot_order_streams, ot_outline_order, ot_share_subexpressions, ot_remove_dead_code,
     ot_summarise_flow, ot_prune_waits, ot_split_algorithms, ot_split_reductions, ot_choose_inlining,
-    ot_fuse, ot_drop_dead_stores, ot_fuse_epilogues, ot_generate_sections, ot_tune_sections,
+    ot_fuse, ot_drop_dead_stores, ot_join_halves, ot_generate_sections, ot_tune_sections,
     ot_batch_launches, ot_plan_memory, ot_emit_steps, ot_verify_plan;
 
 /* At the actual sizes. Where these give false, they narrow the plan's range to where that holds. */
@@ -66,7 +66,7 @@ bool ot_accesses_overlap(const struct body_access *a, const struct body_access *
 /* At the actual sizes too, as is the region of a group's access. */
 struct region ot_region_of_graph_view(const struct graph *graph, const struct graph_view *view);
 
-/* Whether the node is a product for the target's library. */
+/* Whether the node is a product for the target's library. It needs the compilation's uses. */
 bool ot_library_takes(const struct compilation *compilation, const struct node *node);
 bool ot_emit_library_product(struct compilation *compilation, const struct node *node);
 

@@ -4,6 +4,7 @@
 
 #include "core/arithmetic.h"
 #include "graph/combiner.h"
+#include "passes/products.h"
 #include "passes/rewriter.h"
 
 enum { ALWAYS_SPLIT_LENGTH = 1 << 20, LONGEST_UNSPLIT = 1 << 24, MAX_PIECES = 1024 };
@@ -71,15 +72,21 @@ static optrace_dtype partial_dtype(const struct graph *graph, const struct node 
     return ot_ops[node->op].rule == RULE_POSITION ? OPTRACE_I64 : dtype_computed(node->dtype);
 }
 
+/* Gives the whole pieces, and what they leave. */
+static struct size count_pieces(struct size length, struct size piece, struct size *rest)
+{
+    struct size count = size_floor_div(size_sub(length, size_of(!size_is_constant(length))), piece);
+    *rest = size_sub(length, size_mul(count, piece));
+    return count;
+}
+
 /* Gives a view of the pieces' results for each result of the node. */
 static bool reduce_pieces(struct rewriter *rewriter, const struct node *whole, struct size piece,
                           uint32_t *partials)
 {
     struct graph *graph = rewriter->graph;
     struct sized_geometry shape = operand_view(graph, whole, 0)->geometry;
-    struct size length = shape.shape[whole->axis];
-    struct size count = size_floor_div(size_sub(length, size_of(!size_is_constant(length))), piece);
-    struct size rest = size_sub(length, size_mul(count, piece));
+    struct size rest, count = count_pieces(shape.shape[whole->axis], piece, &rest);
     shape.shape[whole->axis] = size_add(count, size_of(!size_is(rest, 0)));
     for (int i = 0; i < whole->result_count; i++) {
         partials[i] = ot_graph_add_temporary(graph, partial_dtype(graph, whole, i), shape.rank,
@@ -152,8 +159,71 @@ static bool split_search(struct rewriter *rewriter, struct node node, struct siz
     return add_last_node(rewriter, node, &picked);
 }
 
+/* A product with one row or column is split as the sum along its large operand would be. */
+static struct size piece_of_product(const struct target *target, const struct graph *graph,
+                                    const struct node *node)
+{
+    struct sized_geometry result = result_view(graph, node)->geometry;
+    int last = result.rank - 1, large = size_is(result.shape[last - 1], 1);
+    if (result.rank == OPTRACE_MAX_RANK || !(large || size_is(result.shape[last], 1)))
+        return size_of(0);
+    const struct sized_geometry *operand = &operand_view(graph, node, large)->geometry;
+    int depth = size_is(operand->strides[last - large], 1) ? last : last - 1;
+    result.shape[depth] = operand->shape[last - large];
+    result.shape[depth == last ? last - 1 : last] = operand->shape[last - !large];
+    return piece_length(target, &result, depth);
+}
+
+/* Multiplies `count` pieces of the depth as so many batches, the last of the batch axes. */
+static bool add_batches(struct rewriter *rewriter, const struct node *node, uint32_t partial,
+                        struct size start, struct size length, struct size first, struct size count)
+{
+    struct graph *graph = rewriter->graph;
+    int rows = result_view(graph, node)->geometry.rank - 2;
+    uint32_t pieces[] = {add_runs(graph, node->operands[0], rows + 1, start, length, count),
+                         add_runs(graph, node->operands[1], rows, start, length, count)};
+    if (partial == NO_INDEX || pieces[0] == NO_INDEX)
+        return false;
+    struct sized_geometry *a = &graph->views.items[pieces[0]].geometry, unswapped = *a;
+    for (int i = 0; i < 2; i++) {
+        a->shape[rows + i] = unswapped.shape[rows + !i];
+        a->strides[rows + i] = unswapped.strides[rows + !i];
+    }
+    struct graph_view part = graph->views.items[partial];
+    part.geometry.offset = size_mul(first, part.geometry.strides[rows]);
+    part.geometry.shape[rows] = count;
+    uint32_t result = ot_graph_add_view(graph, part.storage, &part.geometry);
+    return ot_rewrite_add(rewriter, *node, pieces, &result);
+}
+
+static bool split_product(struct rewriter *rewriter, const struct node *node, struct size piece)
+{
+    struct graph *graph = rewriter->graph;
+    int axis = result_view(graph, node)->geometry.rank - 2;
+    struct size rest, count = count_pieces(depth_of_product(graph, node), piece, &rest);
+    uint32_t total = add_runs(graph, node->results[0], axis, size_of(0),
+                              result_view(graph, node)->geometry.shape[axis], size_of(1));
+    if (total == NO_INDEX)
+        return false;
+    struct sized_geometry shape = graph->views.items[total].geometry;
+    shape.shape[axis] = size_add(count, size_of(!size_is(rest, 0)));
+    uint32_t partial =
+        ot_rewrite_temporary(rewriter, node, dtype_computed(node->dtype), shape.rank, shape.shape);
+    struct node sum = *node;
+    sum.op = OP_SUM;
+    sum.axis = (uint8_t)axis;
+    sum.operand_count = 1;
+    sum.results = &total;
+    return add_batches(rewriter, node, partial, size_of(0), piece, size_of(0), count) &&
+           (size_is(rest, 0) || add_batches(rewriter, node, partial, size_mul(count, piece), rest,
+                                            count, size_of(1))) &&
+           add_last_node(rewriter, sum, &partial);
+}
+
 static bool split(struct rewriter *rewriter, const struct node *node, struct size piece)
 {
+    if (node_is_product(node))
+        return split_product(rewriter, node, piece);
     if (ot_ops[node->op].rule == RULE_POSITION)
         return split_search(rewriter, *node, piece);
     uint32_t partials[MAX_REDUCED_TOGETHER] = {0};
@@ -175,6 +245,8 @@ bool ot_split_reductions(struct compilation *compilation)
             const struct sized_geometry *input = &operand_view(graph, node, 0)->geometry;
             if (input->rank < OPTRACE_MAX_RANK)
                 piece = piece_length(target_of(compilation, node), input, node->axis);
+        } else if (node_is_product(node)) {
+            piece = piece_of_product(target_of(compilation, node), graph, node);
         }
         ok = !size_is(piece, 0) ? split(&rewriter, node, piece) : ARRAY_PUSH(rewriter.nodes, *node);
     }

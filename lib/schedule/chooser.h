@@ -57,7 +57,8 @@ void ot_choose_cpu_stores(struct chooser *chooser);
 void ot_choose_cpu_memory(struct chooser *chooser);
 bool ot_choose_cached_values(struct chooser *chooser);
 void ot_choose_gpu_schedule(struct chooser *chooser);
-void ot_choose_product_schedule(struct chooser *chooser);
+/* False if the product is better run as any other sum. */
+bool ot_choose_product_schedule(struct chooser *chooser);
 
 /* Of a thread's stack, for one kind of private array. */
 enum { MAX_PRIVATE_BYTES = 1 << 19 };

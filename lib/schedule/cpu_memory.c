@@ -39,7 +39,7 @@ static bool wants_buffer(const struct chooser *chooser, uint32_t index)
     const struct schedule *schedule = chooser->schedule;
     const struct scheduled_loop *row = &schedule->loops[nest->rank - 1];
     int64_t longest = nest->reduced ? MAX_BUFFERED_ROW : SHORTEST_ALIGNED_ROW - 1;
-    if (nest->has_product || row->axis || schedule->vector_axis || !size_is(row->tile, 0) ||
+    if (schedule->product.form || row->axis || schedule->vector_axis || !size_is(row->tile, 0) ||
         nest->reduced > 1 || size_high(nest->sizes[0]) > longest ||
         (schedule->lanes == 16 && is_aligned(chooser, index)))
         return false;

@@ -18,12 +18,17 @@ static bool add_slower_axis(struct layout *layout, struct size size, struct size
     return true;
 }
 
+struct layout ot_layout_of_lattice(struct lattice lattice)
+{
+    struct layout layout = {.offset = lattice.offset};
+    for (int axis = lattice.rank - 1; axis >= 0; axis--)
+        add_slower_axis(&layout, lattice.counts[axis], lattice.strides[axis]);
+    return layout;
+}
+
 struct layout ot_layout_of(const struct sized_geometry *geometry)
 {
-    struct layout layout = {.offset = geometry->offset};
-    for (int axis = geometry->rank - 1; axis >= 0; axis--)
-        add_slower_axis(&layout, geometry->shape[axis], geometry->strides[axis]);
-    return layout;
+    return ot_layout_of_lattice(lattice_of(geometry));
 }
 
 struct layout ot_layout_identity(struct size elements)

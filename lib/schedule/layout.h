@@ -23,6 +23,7 @@ struct cuts {
     struct size at[LAYOUT_MAX_RANK + 1];
 };
 
+struct layout ot_layout_of_lattice(struct lattice lattice);
 struct layout ot_layout_of(const struct sized_geometry *geometry);
 struct layout ot_layout_identity(struct size elements);
 /* For a space of outer x length x inner positions: the position along `length`, and the position

@@ -26,17 +26,11 @@ static void describe_access(struct nest *nest, uint32_t index, const struct cuts
     }
 }
 
-static void find_axes(struct nest *nest, const struct node *product, struct cuts cuts)
+static void find_axes(struct nest *nest, struct cuts cuts)
 {
     const struct body *body = nest->body;
     struct layout along = ot_layout_along(body->elements, body->length, body->inner);
     ot_cuts_add(&cuts, &along);
-    if (product) {
-        const struct sized_geometry *result = &result_view(nest->graph, product)->geometry;
-        struct layout rows =
-            ot_layout_along(body->elements, result->shape[result->rank - 1], size_of(1));
-        ot_cuts_add(&cuts, &rows);
-    }
     for (uint32_t i = 0; i < body->accesses.count; i++)
         ot_cuts_add(&cuts, &body->accesses.items[i].layout);
     nest->rank = cuts.count - 1;
@@ -49,35 +43,6 @@ static void find_axes(struct nest *nest, const struct node *product, struct cuts
     }
     for (uint32_t i = 0; i < body->accesses.count; i++)
         describe_access(nest, i, &cuts);
-}
-
-static void describe_product(struct nest *nest, const struct node *node)
-{
-    struct nest_product *product = &nest->product;
-    const struct graph_view *result = result_view(nest->graph, node);
-    int rank = result->geometry.rank - 2;
-    *product = (struct nest_product){
-        .dtype = (optrace_dtype)node->dtype,
-        .batch_rank = rank,
-        .batches = size_of(1),
-        .rows = result->geometry.shape[rank],
-        .depth = operand_view(nest->graph, node, 0)->geometry.shape[rank + 1]};
-    for (int axis = 0; axis < rank; axis++) {
-        product->batch_sizes[axis] = result->geometry.shape[axis];
-        product->batches = size_mul(product->batches, product->batch_sizes[axis]);
-    }
-    for (int i = 0; i < 2; i++) {
-        const struct graph_view *view = &nest->graph->views.items[node->operands[i]];
-        product->operands[i].storage = view->storage;
-        product->operands[i].offset = view->geometry.offset;
-        product->operands[i].row_stride = view->geometry.strides[rank];
-        product->operands[i].column_stride = view->geometry.strides[rank + 1];
-        for (int axis = 0; axis < rank; axis++)
-            product->operands[i].batch_strides[axis] = view->geometry.strides[axis];
-    }
-    for (uint32_t i = 0; i < nest->body->accesses.count; i++)
-        if (nest->body->accesses.items[i].storage == result->storage)
-            product->access = i;
 }
 
 static int own_cost(const struct nest *nest, const struct value *value)
@@ -123,16 +88,15 @@ static void describe_value(struct nest *nest, uint32_t index)
 }
 
 static bool describe(struct nest *nest, const struct target *target, const struct graph *graph,
-                     const struct body *body, const struct node *product, struct cuts cuts)
+                     const struct body *body, bool has_product, struct cuts cuts)
 {
-    *nest = (struct nest){.target = target, .graph = graph, .body = body, .has_product = product};
+    *nest =
+        (struct nest){.target = target, .graph = graph, .body = body, .has_product = has_product};
     nest->values = ot_alloc_zeroed(body->values.count, sizeof *nest->values);
     nest->accesses = ot_alloc_zeroed(body->accesses.count, sizeof *nest->accesses);
     if (!nest->values || !nest->accesses)
         return false;
-    find_axes(nest, product, cuts);
-    if (product)
-        describe_product(nest, product);
+    find_axes(nest, cuts);
     for (uint32_t i = 0; i < body->values.count; i++) {
         if (nest_value(nest, i)->type == OPTRACE_F64 && !target->has_f64)
             return ot_fail(FAIL_DTYPE, "this device has no f64 arithmetic");
@@ -150,15 +114,15 @@ static bool describe(struct nest *nest, const struct target *target, const struc
 }
 
 bool ot_nest_init(struct nest *nest, const struct target *target, const struct graph *graph,
-                  const struct body *body, const struct node *product)
+                  const struct body *body, bool has_product)
 {
-    return describe(nest, target, graph, body, product, ot_cuts_of_space(body->elements));
+    return describe(nest, target, graph, body, has_product, ot_cuts_of_space(body->elements));
 }
 
 bool ot_nest_init_cut(struct nest *nest, const struct target *target, const struct graph *graph,
                       const struct body *body, const struct cuts *cuts)
 {
-    return describe(nest, target, graph, body, NULL, *cuts);
+    return describe(nest, target, graph, body, false, *cuts);
 }
 
 void ot_nest_release(struct nest *nest)

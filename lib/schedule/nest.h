@@ -26,18 +26,6 @@ struct nest_access {
     struct size indexed_sizes[OPTRACE_MAX_RANK], indexed_strides[OPTRACE_MAX_RANK];
 };
 
-/* The matrix product whose result the body reads. Its columns are axis 0. */
-struct nest_product {
-    optrace_dtype dtype;
-    uint32_t access; /* by which the body reads it */
-    int batch_rank;
-    struct size batch_sizes[OPTRACE_MAX_RANK], batches, rows, depth;
-    struct {
-        uint32_t storage;
-        struct size offset, batch_strides[OPTRACE_MAX_RANK], row_stride, column_stride;
-    } operands[2];
-};
-
 struct nest {
     const struct target *target;
     const struct graph *graph;
@@ -46,16 +34,15 @@ struct nest {
     struct size sizes[LAYOUT_MAX_RANK], elements, length;
     uint32_t reduced; /* a bit for each axis */
     int passes;
-    int64_t cost; /* of one position, in simple instructions */
-    bool has_product;
-    struct nest_product product;
+    int64_t cost;     /* of one position, in simple instructions */
+    bool has_product; /* its reduction is a matrix product */
     struct nest_value *values;
     struct nest_access *accesses;
 };
 
-/* `product` may be null. The nest must be released even after a failure. */
+/* The nest must be released even after a failure. */
 bool ot_nest_init(struct nest *nest, const struct target *target, const struct graph *graph,
-                  const struct body *body, const struct node *product);
+                  const struct body *body, bool has_product);
 /* The same with no product, and with at least these cuts, which the body's layouts must allow. */
 bool ot_nest_init_cut(struct nest *nest, const struct target *target, const struct graph *graph,
                       const struct body *body, const struct cuts *cuts);

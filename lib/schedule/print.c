@@ -42,12 +42,26 @@ static void print_access(const struct access_schedule *access, uint32_t index, s
 
 static void print_product(const struct product_schedule *product, struct text *out)
 {
-    ot_text_printf(out, "  product: blocks of %" PRId64 " x %" PRId64 ", registers for %d x %d%s\n",
-                   size_hint(product->rows), size_hint(product->columns), product->register_rows,
-                   product->register_vectors * product->register_lanes,
-                   product->packs_a        ? ", pack a and b"
-                   : product->packed_depth ? ", pack b"
-                                           : "");
+    static const char *const forms[] = {[FORM_PACKED] = "packed",
+                                        [FORM_DOTS] = "as dot products",
+                                        [FORM_SCALED_ROWS] = "as scaled rows",
+                                        [FORM_SHARED] = "through shared memory"};
+    static const char *const paths[] = {[PATH_COPIED] = "copy it into a tile",
+                                        [PATH_ALONG_DEPTH] = "compute a tile along the depth",
+                                        [PATH_ACROSS] = "compute a tile across the depth"};
+    ot_text_printf(
+        out, "  product %s: blocks of %" PRId64 " x %" PRId64 ", registers for %d x %d\n",
+        forms[product->form], size_hint(product->block[SIDE_ROWS]),
+        size_hint(product->block[SIDE_COLUMNS]), product->register_rows,
+        product->register_vectors * (product->form == FORM_DOTS ? 1 : product->register_lanes));
+    for (int factor = 0; factor < FACTOR_COUNT; factor++)
+        if (product->paths[factor])
+            ot_text_printf(out, "  factor %c: %s\n", "ab"[factor], paths[product->paths[factor]]);
+    for (int axis = 0; axis < LAYOUT_MAX_RANK; axis++)
+        if (product->unrolled[axis] > 1)
+            ot_text_printf(out, "  axis %d: unroll by %d\n", axis, product->unrolled[axis]);
+    if (product->scale != NO_INDEX)
+        ot_text_printf(out, "  value %u: scale each iteration's sum\n", product->scale);
 }
 
 void ot_print_tasks(const struct schedule *schedule, struct text *out)
@@ -60,9 +74,9 @@ void ot_print_tasks(const struct schedule *schedule, struct text *out)
 void ot_schedule_print(const struct nest *nest, const struct schedule *schedule, struct text *out)
 {
     ot_print_tasks(schedule, out);
-    if (nest->has_product)
+    if (schedule->product.form)
         print_product(&schedule->product, out);
-    for (int level = 0; level < nest->rank && !nest->has_product; level++)
+    for (int level = 0; level < nest->rank && !schedule->product.form; level++)
         print_loop(nest, schedule, &schedule->loops[level], out);
     for (uint32_t i = 0; i < nest->body->accesses.count; i++)
         print_access(&schedule->accesses[i], i, out);
@@ -79,8 +93,13 @@ void ot_schedule_print(const struct nest *nest, const struct schedule *schedule,
 
 uint64_t ot_order_of_sums(const struct nest *nest, const struct schedule *schedule)
 {
-    if (nest->has_product)
-        return 1 + (uint64_t)schedule->product.packed_depth;
+    const struct product_schedule *product = &schedule->product;
+    if (product->form) {
+        int choices[] = {(int)product->form, product->packed_depth, product->depth_axis,
+                         product->scale != NO_INDEX};
+        return XXH3_64bits_withSeed(product->unrolled, sizeof product->unrolled,
+                                    XXH3_64bits(choices, sizeof choices));
+    }
     if (!nest->reduced)
         return 0;
     struct text text = {0};

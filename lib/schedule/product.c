@@ -1,38 +1,78 @@
-/* Chooses the blocks and register tiles of a matrix product. */
+/* Chooses the form of a matrix product, its blocks and its register tiles. */
 #include "schedule/chooser.h"
 
 enum {
     /* A CPU's task packs this many columns of b, which then stay in its second cache. */
     MAX_COLUMNS = 128,
     PACKED_BYTES = 4096, /* of a row of a, between two packings */
-    BAND_ROWS = 96,
-    BODY_LANES = 16,
-    GPU_SIDE = 16, /* of a square of threads */
+    STAGED_BYTES = 2048, /* likewise if b is computed, which is done once for a higher band */
+    STAGED_BAND_ROWS = 4 * STRIP_ROWS,
+    MAX_DIRECT_ROWS = 4,
+    MAX_DOTS = 256,
+    MAX_SCALED_COLUMNS = 2048,
+    MAX_UNROLLED_STEPS = 9,
+    SHORTEST_DOT = 16,
+    /* A longer sum for a single row keeps subtotals, as a reduction does. */
+    MAX_DIRECT_DEPTH = 1 << 15,
 };
+
+int64_t ot_uses_of_factor(const struct target *target, int factor, int64_t own, int64_t other)
+{
+    bool is_cpu = target->loops == LOOPS_CPU;
+    if (min_i64(own, other) > FEW_ROWS)
+        return min_i64(other, !is_cpu              ? 4 * GPU_SIDE
+                              : factor == FACTOR_A ? MAX_COLUMNS
+                                                   : STAGED_BAND_ROWS);
+    return is_cpu ? min_i64(other, MAX_DIRECT_ROWS) : 1;
+}
+
+static int64_t extent_of_side(const struct chooser *chooser, enum product_side side)
+{
+    return size_hint(chooser->schedule->product.extents[side]);
+}
+
+static struct side side_of(const struct chooser *chooser, enum product_side side, unsigned users)
+{
+    return ot_side_of(chooser->nest, chooser->schedule, side, users);
+}
+
+static int64_t element_bytes(const struct chooser *chooser)
+{
+    return max_i64(dtype_bytes(nest_value(chooser->nest, chooser->schedule->product.sum)->type), 4);
+}
+
+static int native_lanes(const struct chooser *chooser)
+{
+    return chooser->nest->target->vector_lanes / (element_bytes(chooser) == 8 ? 2 : 1);
+}
+
+/* For vectors along the side's axis of that rank, counted from the fastest. */
+static double cost_along(const struct chooser *chooser, int factor, const struct side *side,
+                         int rank)
+{
+    return ot_cost_of_runs(chooser->nest, chooser->schedule, factor, side->axes[rank],
+                           side->sizes[rank]);
+}
+
+static enum factor_path cheaper_path(struct chooser *chooser, int factor)
+{
+    struct side own = side_of(chooser, (enum product_side)factor, 1U << factor);
+    struct side depth = side_of(chooser, SIDE_DEPTH, 1U << factor);
+    return choose_whether(chooser, cost_along(chooser, factor, &depth, 0) <
+                                       cost_along(chooser, factor, &own, 0))
+               ? PATH_ALONG_DEPTH
+               : PATH_ACROSS;
+}
 
 static void count_blocks(struct chooser *chooser, struct size rows, struct size columns)
 {
-    const struct nest *nest = chooser->nest;
-    struct schedule *schedule = chooser->schedule;
-    schedule->product.rows = rows;
-    schedule->product.columns = columns;
-    schedule->tasks =
-        size_mul(nest->product.batches, size_mul(size_ceil_div(nest->product.rows, rows),
-                                                 size_ceil_div(nest->sizes[0], columns)));
-}
-
-/* The sums fill most of the registers: 32 of them with 16 lanes, and 16 otherwise. */
-static void choose_register_tile(struct chooser *chooser)
-{
-    const struct nest *nest = chooser->nest;
-    struct product_schedule *tile = &chooser->schedule->product;
-    int lanes = nest->target->vector_lanes, most = lanes == 16 ? 4 : 2, vectors = 1;
-    tile->register_lanes = lanes / (dtype_bytes(nest->product.dtype) == 8 ? 2 : 1);
-    while (vectors < most && (int64_t)vectors * tile->register_lanes < extent_of(chooser, 0) &&
-           !has_shape(chooser, LOOP_NARROW))
-        vectors *= 2;
-    tile->register_vectors = ot_choose_power(chooser, vectors, 1, most);
-    tile->register_rows = tile->register_vectors < most ? 8 : 6;
+    struct product_schedule *product = &chooser->schedule->product;
+    product->block[SIDE_ROWS] = rows;
+    product->block[SIDE_COLUMNS] = columns;
+    chooser->schedule->tasks =
+        size_mul(product->extents[SIDE_BATCHES],
+                 size_mul(size_ceil_div(product->extents[SIDE_ROWS], rows),
+                          size_ceil_div(product->extents[SIDE_COLUMNS], columns)));
 }
 
 static struct size share_of(struct size size, struct size shares, int64_t multiple)
@@ -40,19 +80,54 @@ static struct size share_of(struct size size, struct size shares, int64_t multip
     return size_mul(size_ceil_div(size, size_mul(shares, size_of(multiple))), size_of(multiple));
 }
 
-/* Each task packs its own operands, so the product is cut only as far as the threads need, and
- * along the side that repeats the least packing. */
-static void choose_for_cpu(struct chooser *chooser)
+/* The sums fill most of the registers: 32 of them with 16 lanes, and 16 otherwise. */
+static void choose_register_tile(struct chooser *chooser)
+{
+    struct product_schedule *tile = &chooser->schedule->product;
+    int most = chooser->nest->target->vector_lanes == 16 ? 4 : 2, vectors = 1;
+    tile->register_lanes = native_lanes(chooser);
+    while (vectors < most &&
+           (int64_t)vectors * tile->register_lanes < extent_of_side(chooser, SIDE_COLUMNS) &&
+           !has_shape(chooser, LOOP_NARROW))
+        vectors *= 2;
+    tile->register_vectors = ot_choose_power(chooser, vectors, 1, most);
+    tile->register_rows = tile->register_vectors < most ? 8 : 6;
+}
+
+static void choose_packing(struct chooser *chooser)
 {
     const struct nest *nest = chooser->nest;
-    const struct nest_product *product = &nest->product;
+    struct product_schedule *product = &chooser->schedule->product;
+    for (int factor = 0; factor < FACTOR_COUNT; factor++)
+        product->paths[factor] = ot_is_plain_matrix(nest, chooser->schedule, factor)
+                                     ? PATH_COPIED
+                                     : cheaper_path(chooser, factor);
+    if (product->paths[FACTOR_A] == PATH_COPIED &&
+        (has_shape(chooser, LOOP_ROWS) ||
+         !nest_is_contiguous(nest, nest_value(nest, product->factors[FACTOR_A])->subject,
+                             __builtin_ctz(product->axes[SIDE_ROWS]))))
+        product->paths[FACTOR_A] = PATH_IN_PLACE;
+    bool is_staged =
+        product->paths[FACTOR_A] > PATH_COPIED || product->paths[FACTOR_B] > PATH_COPIED;
+    int depth = (int)((is_staged ? STAGED_BYTES : PACKED_BYTES) / element_bytes(chooser));
+    product->packed_depth = ot_choose_power(chooser, depth, 16, depth);
+    product->band_rows = is_staged ? STAGED_BAND_ROWS : STRIP_ROWS;
+}
+
+/* Each task packs its own operands, so the product is cut only as far as the threads need, and
+ * along the side that repeats the least packing. */
+static void choose_packed(struct chooser *chooser)
+{
+    const struct nest *nest = chooser->nest;
     struct product_schedule *tile = &chooser->schedule->product;
     choose_register_tile(chooser);
-    int64_t panel = max_i64((int64_t)tile->register_vectors * tile->register_lanes, BODY_LANES);
-    int64_t threads = nest->target->compute_units, batches = size_hint(product->batches);
-    int64_t rows = size_hint(product->rows), columns = extent_of(chooser, 0);
+    choose_packing(chooser);
+    int64_t panel = max_i64((int64_t)tile->register_vectors * tile->register_lanes, EPILOGUE_LANES);
+    int64_t threads = nest->target->compute_units, batches = extent_of_side(chooser, SIDE_BATCHES);
+    int64_t rows = extent_of_side(chooser, SIDE_ROWS);
+    int64_t columns = extent_of_side(chooser, SIDE_COLUMNS);
     double cost = (double)(batches * rows) * (double)ceil_div(columns, tile->register_lanes) *
-                  (double)(size_hint(product->depth) + nest->cost);
+                  (double)(extent_of_side(chooser, SIDE_DEPTH) + nest->cost);
     int64_t across = ceil_div(columns, MAX_COLUMNS), down = ot_choose_power(chooser, 1, 1, 4);
     while (cost >= 2 * CPU_SHARE_COST && batches * across * down < 8 * threads &&
            batches * across * down % threads) {
@@ -62,40 +137,194 @@ static void choose_for_cpu(struct chooser *chooser)
         else
             down++;
     }
-    count_blocks(chooser, share_of(product->rows, size_of(down), tile->register_rows),
-                 size_min(share_of(nest->sizes[0], size_of(across), panel), size_of(MAX_COLUMNS)));
+    count_blocks(chooser, share_of(tile->extents[SIDE_ROWS], size_of(down), tile->register_rows),
+                 size_min(share_of(tile->extents[SIDE_COLUMNS], size_of(across), panel),
+                          size_of(MAX_COLUMNS)));
     ot_share_cpu_tasks(chooser, cost);
-    int depth = PACKED_BYTES / (int)max_i64(dtype_bytes(product->dtype), 4);
-    tile->packed_depth = ot_choose_power(chooser, depth, 16, depth);
-    tile->band_rows = BAND_ROWS;
-    tile->packs_a = size_is(product->operands[0].row_stride, 1) && !has_shape(chooser, LOOP_ROWS);
     chooser->schedule->capacity = MAX_COLUMNS;
-    chooser->schedule->lanes = BODY_LANES;
-    chooser->schedule->splits_borders = true;
 }
 
-static void choose_for_gpu(struct chooser *chooser)
+/* The axis of the depth that b is best read along. */
+static int best_depth_rank(const struct chooser *chooser, const struct side *depth)
+{
+    int best = 0;
+    for (int rank = 1; rank < depth->count; rank++)
+        if (cost_along(chooser, FACTOR_B, depth, rank) < cost_along(chooser, FACTOR_B, depth, best))
+            best = rank;
+    return best;
+}
+
+/* Short axes, such as the two halves of a byte or the taps of a window, are unrolled whole. */
+static void unroll_depth(struct chooser *chooser, const struct side *depth, int innermost)
+{
+    struct product_schedule *product = &chooser->schedule->product;
+    int steps = 1, step = product->form == FORM_DOTS ? product->register_lanes : 1;
+    for (int rank = 0; rank < depth->count; rank++) {
+        struct size size = depth->sizes[rank];
+        bool is_short = size_is_constant(size) && size_hint(size) <= 3 && depth->count > 1 &&
+                        (rank != innermost || step == 1) &&
+                        steps * size_hint(size) <= MAX_UNROLLED_STEPS;
+        product->unrolled[depth->axes[rank]] = is_short ? (int)size_hint(size) : 1;
+        steps *= product->unrolled[depth->axes[rank]];
+    }
+    product->depth_axis = depth->axes[innermost];
+    int *unrolled = &product->unrolled[product->depth_axis];
+    if (*unrolled > 1)
+        return;
+    int most = product->form == FORM_DOTS || product->register_rows > 2 ? 4 : 8;
+    most = ot_choose_power(chooser, most, 1, 8);
+    /* Only scaled rows can leave out some steps of an iteration. */
+    while (2 * *unrolled * steps <= most &&
+           (size_is_multiple(depth->sizes[innermost], 2 * (int64_t)*unrolled * step) ||
+            (step == 1 && size_hint(depth->sizes[innermost]) >= 4 * (int64_t)*unrolled)))
+        *unrolled *= 2;
+}
+
+/* With more rows, it costs less to scale b once than each row's sum. */
+static void find_scale(struct chooser *chooser)
+{
+    const struct nest *nest = chooser->nest;
+    struct product_schedule *product = &chooser->schedule->product;
+    const struct value *b = nest_value(nest, product->factors[FACTOR_B]);
+    if (b->kind != VALUE_APPLY || b->code != PRIMITIVE_MUL || !dtype_is_float(b->type) ||
+        !choose_whether(chooser, product->register_rows == 1))
+        return;
+    uint32_t inner = 1U << product->depth_axis;
+    for (int axis = 0; axis < nest->rank; axis++)
+        inner |= (product->unrolled[axis] > 1 ? 1U : 0) << axis;
+    bool widens = false;
+    for (uint32_t i = 0; i < nest->body->accesses.count; i++)
+        widens |= chooser->schedule->accesses[i].users & USED_BY_B && nest->accesses[i].is_loaded &&
+                  dtype_is_integer(nest->accesses[i].dtype);
+    for (int k = 0; k < 2 && widens; k++) {
+        if (nest->values[b->operands[k]].axes & inner)
+            continue;
+        product->scale = b->operands[k];
+        product->unscaled = b->operands[!k];
+    }
+}
+
+/* A task has one register tile of rows, and reads its part of b once, in long runs. */
+static void choose_direct(struct chooser *chooser)
+{
+    const struct nest *nest = chooser->nest;
+    struct product_schedule *product = &chooser->schedule->product;
+    int64_t rows = extent_of_side(chooser, SIDE_ROWS), passes = ceil_div(rows, MAX_DIRECT_ROWS);
+    bool has_dots = product->form == FORM_DOTS;
+    product->register_rows =
+        ot_choose_power(chooser, (int)ceil_div(rows, passes), 1, MAX_DIRECT_ROWS);
+    product->register_lanes = native_lanes(chooser);
+    product->register_vectors =
+        !has_dots ? 1 : ot_choose_power(chooser, product->register_rows > 2 ? 2 : 4, 1, 4);
+    struct side depth = side_of(chooser, SIDE_DEPTH, USED_BY_A | USED_BY_B);
+    unroll_depth(chooser, &depth, has_dots ? best_depth_rank(chooser, &depth) : 0);
+    find_scale(chooser);
+
+    int most = has_dots ? MAX_DOTS : MAX_SCALED_COLUMNS;
+    most = ot_choose_power(chooser, passes > 1 ? most / 4 : most, 32, most);
+    double cost = (double)size_hint(nest->elements) / product->register_lanes *
+                  (1 + (double)nest->cost / product->register_rows);
+    int64_t others = extent_of_side(chooser, SIDE_BATCHES);
+    int64_t pieces = cost < 2 * CPU_SHARE_COST ? 1 : ceil_div(nest->target->compute_units, others);
+    struct size columns = product->extents[SIDE_COLUMNS];
+    struct size blocks = size_mul(size_ceil_div(columns, size_of(most * pieces)), size_of(pieces));
+    count_blocks(chooser, size_of(product->register_rows), share_of(columns, blocks, 32));
+    ot_share_cpu_tasks(chooser, cost);
+    chooser->schedule->capacity = most;
+}
+
+static enum product_form choose_cpu_form(struct chooser *chooser)
+{
+    int64_t rows = extent_of_side(chooser, SIDE_ROWS);
+    bool has_rows = chooser->schedule->product.axes[SIDE_ROWS];
+    if (has_rows && !choose_whether(chooser, rows <= FEW_ROWS))
+        return FORM_PACKED;
+    struct side depth = side_of(chooser, SIDE_DEPTH, USED_BY_A | USED_BY_B);
+    struct side columns = side_of(chooser, SIDE_COLUMNS, USED_BY_B);
+    int rank = best_depth_rank(chooser, &depth);
+    bool has_dots =
+        cost_along(chooser, FACTOR_B, &depth, rank) < cost_along(chooser, FACTOR_B, &columns, 0);
+    bool suits = extent_of_side(chooser, SIDE_DEPTH) <= MAX_DIRECT_DEPTH &&
+                 (has_dots ? extent_of_side(chooser, SIDE_DEPTH) >= SHORTEST_DOT
+                           : size_hint(columns.sizes[0]) >= native_lanes(chooser) / 2);
+    if (!choose_whether(chooser, suits))
+        return has_rows ? FORM_PACKED : FORM_SUM;
+    return choose_whether(chooser, has_dots) ? FORM_DOTS : FORM_SCALED_ROWS;
+}
+
+static void choose_shared(struct chooser *chooser)
 {
     struct product_schedule *tile = &chooser->schedule->product;
     int64_t small = has_shape(chooser, LOOP_NARROW)  ? INT64_MAX
                     : has_shape(chooser, LOOP_LARGE) ? 0
                                                      : 32;
-    tile->register_rows = size_hint(chooser->nest->product.rows) > small ? 4 : 1;
-    tile->register_vectors = extent_of(chooser, 0) > small ? 4 : 1;
+    tile->register_rows = extent_of_side(chooser, SIDE_ROWS) > small ? 4 : 1;
+    tile->register_vectors = extent_of_side(chooser, SIDE_COLUMNS) > small ? 4 : 1;
     tile->register_lanes = chooser->schedule->lanes = 1;
+    for (int factor = 0; factor < FACTOR_COUNT; factor++)
+        tile->paths[factor] = cheaper_path(chooser, factor);
     count_blocks(chooser, size_of((int64_t)GPU_SIDE * tile->register_rows),
                  size_of((int64_t)GPU_SIDE * tile->register_vectors));
     ot_share_gpu_tasks(chooser, 1);
 }
 
-void ot_choose_product_schedule(struct chooser *chooser)
+/* The epilogue is elementwise work on the sums. */
+static void choose_epilogue(struct chooser *chooser)
 {
-    const struct nest *nest = chooser->nest;
-    bool is_cpu = nest->target->loops == LOOPS_CPU;
-    ot_place_loops(chooser, ~1U);
-    ot_place_loop(chooser, 0, 0)->threads = is_cpu ? 1 : GPU_SIDE * GPU_SIDE;
-    (is_cpu ? choose_for_cpu : choose_for_gpu)(chooser);
-    chooser->schedule->has_whole_vectors = ot_has_whole_vectors(chooser);
-    if (is_cpu && !has_shape(chooser, LOOP_CACHED))
-        ot_choose_cpu_stores(chooser);
+    struct schedule *schedule = chooser->schedule;
+    struct nest epilogue = *chooser->nest;
+    struct chooser of_epilogue = *chooser;
+    of_epilogue.nest = &epilogue;
+    epilogue.elements = size_ceil_div(epilogue.elements, epilogue.length);
+    epilogue.reduced = 0;
+    schedule->lanes = EPILOGUE_LANES;
+    schedule->splits_borders = true;
+    if (!has_shape(chooser, LOOP_CACHED))
+        ot_choose_cpu_stores(&of_epilogue);
+}
+
+/* Few columns are multiplied as few rows are, with the factors swapped. */
+static bool should_swap(const struct chooser *chooser)
+{
+    int64_t rows = extent_of_side(chooser, SIDE_ROWS);
+    int64_t columns = extent_of_side(chooser, SIDE_COLUMNS);
+    return !chooser->schedule->product.axes[SIDE_COLUMNS] ||
+           (columns <= MAX_DIRECT_ROWS && rows > FEW_ROWS &&
+            extent_of_side(chooser, SIDE_DEPTH) >= 4 * (int64_t)SHORTEST_DOT);
+}
+
+static enum product_form choose_form(struct chooser *chooser)
+{
+    const struct product_schedule *product = &chooser->schedule->product;
+    if (!ot_find_product(chooser->nest, chooser->schedule))
+        return FORM_SUM;
+    if (choose_whether(chooser, should_swap(chooser)))
+        ot_swap_factors(chooser->nest, chooser->schedule);
+    if (!product->axes[SIDE_COLUMNS])
+        return FORM_SUM;
+    if (chooser->nest->target->loops == LOOPS_CPU)
+        return choose_cpu_form(chooser);
+    bool has_many_rows = extent_of_side(chooser, SIDE_ROWS) > MAX_DIRECT_ROWS;
+    return product->axes[SIDE_ROWS] && choose_whether(chooser, has_many_rows) ? FORM_SHARED
+                                                                              : FORM_SUM;
+}
+
+bool ot_choose_product_schedule(struct chooser *chooser)
+{
+    struct schedule *schedule = chooser->schedule;
+    enum product_form form = choose_form(chooser);
+    schedule->product.form = form;
+    if (form == FORM_SUM)
+        return false;
+    schedule->vector_axis = __builtin_ctz(schedule->product.axes[SIDE_COLUMNS]);
+    ot_place_loops(chooser, ~(1U << schedule->vector_axis));
+    ot_place_loop(chooser, schedule->vector_axis, 0)->threads =
+        form == FORM_SHARED ? GPU_SIDE * GPU_SIDE : 1;
+    if (form == FORM_SHARED) {
+        choose_shared(chooser);
+    } else {
+        (form == FORM_PACKED ? choose_packed : choose_direct)(chooser);
+        choose_epilogue(chooser);
+    }
+    return true;
 }

@@ -65,9 +65,9 @@ bool ot_choose_schedule(const struct nest *nest, struct schedule *schedule)
     if (!schedule->accesses || !schedule->values)
         return false;
     struct chooser chooser = ot_start_choosing(nest, schedule);
-    if (nest->has_product)
-        ot_choose_product_schedule(&chooser);
-    else if (target->loops == LOOPS_GPU)
+    if (nest->has_product && ot_choose_product_schedule(&chooser))
+        return true;
+    if (target->loops == LOOPS_GPU)
         ot_choose_gpu_schedule(&chooser);
     else if (!ot_choose_cpu_schedule(&chooser))
         return false;

@@ -6,7 +6,7 @@
 #define OT_SCHEDULE_SCHEDULE_H
 
 #include "core/text.h"
-#include "schedule/nest.h"
+#include "schedule/product.h"
 
 enum {
     MAX_ACCUMULATORS = 4,
@@ -38,23 +38,15 @@ struct access_schedule {
     bool passes_cache; /* its stores do */
     enum prefetch prefetch;
     int prefetch_axis, prefetch_steps;
+    unsigned users; /* in a product: the parts of the body that it serves */
 };
 
 struct value_schedule {
     bool is_cached;     /* in a private array along the innermost loop, for later passes */
     int accumulators;   /* of a reduction; they take turns, so that no step waits for the last */
+    unsigned users;     /* as for an access */
     bool has_subtotals; /* which keep a long sum accurate */
     bool takes_product; /* a sum multiplies as it adds, since nothing else reads that product */
-};
-
-/* A task makes a block of the product, and runs the body on it. */
-struct product_schedule {
-    struct size rows, columns;
-    /* The sums that a thread keeps in registers: so many rows of so many vectors. */
-    int register_rows, register_vectors, register_lanes;
-    /* Unless 0, a thread packs this much depth at a time, and makes its block in bands of rows. */
-    int packed_depth, band_rows;
-    bool packs_a;
 };
 
 struct schedule {

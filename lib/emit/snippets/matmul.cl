@@ -1,23 +1,31 @@
-/* Adds to a block of c, whose rows lie `pitch` apart, the product of some rows of a and the packed
- * panels of b. ROWS rows at a time pass over each panel, with all their sums in registers. If `band`
- * is not null, it holds those rows of a as pack_rows leaves them. */
-INLINE void ot_matmulROWSxVECTORS_numberN(number *block, long pitch, bool is_empty,
-                                          global const number *a, long a_row, long a_step, const number *band,
-                                          const number *panels, long rows, long columns, long depth)
+/* Adds to a block of c, whose rows lie `pitch` apart, the product of some rows of a and a tile of b.
+ * ROWS rows at a time pass over each panel of b, with all their sums in registers.
+ *
+ * If `strip` is not null, it holds those rows in place of a: as pack_rows leaves them if a_row is 0.
+ * If b_pitch is 0, b is as pack_panels leaves it. */
+INLINE void ot_matmulROWSxVECTORS_numberN(number *block, long pitch, bool is_empty, global const number *a,
+                                          const number *strip, long a_row, long a_step,
+                                          const number *b, long b_pitch, long rows, long columns, long depth)
 {
     enum { WIDTH = VECTORS * LANES };
     ROLLED for (long row = 0; row < rows; row += ROWS) {
         global const number *from[ROWS];
-        EACH(r, ROWS) from[r] = a + min(row + r, rows - 1) * a_row;
+        const number *staged[ROWS];
+        EACH(r, ROWS) {
+            if (!strip)
+                from[r] = a + min(row + r, rows - 1) * a_row;
+            else
+                staged[r] = strip + (a_row ? min(row + r, rows - 1) * a_row : row * (depth + 4) + r);
+        }
         ROLLED for (long column = 0; column < columns; column += WIDTH) {
-            const numberN *panel = (const numberN *)(panels + column * depth);
+            const number *panel = b + (b_pitch ? column : column * depth);
             number *to = block + row * pitch + column;
             numberN sums[ROWS][VECTORS];
             EACH(r, ROWS) EACH(v, VECTORS) sums[r][v] = is_empty ? (numberN)0 : ((numberN *)(to + r * pitch))[v];
             _Pragma("unroll 2") for (long k = 0; k < depth; k++) {
                 EACH(r, ROWS) {
-                    number factor = band ? band[row * (depth + 4) + k * ROWS + r] : from[r][k * a_step];
-                    EACH(v, VECTORS) sums[r][v] += factor * panel[k * VECTORS + v];
+                    number factor = strip ? staged[r][k * (a_row ? a_step : ROWS)] : from[r][k * a_step];
+                    EACH(v, VECTORS) sums[r][v] += factor * ((const numberN *)(panel + k * (b_pitch ? b_pitch : WIDTH)))[v];
                 }
             }
             EACH(r, ROWS) EACH(v, VECTORS) ((numberN *)(to + r * pitch))[v] = sums[r][v];
