@@ -1,6 +1,8 @@
 /* Reads the command line. */
 #include "tool.h"
 
+#include "safetensors/reader.h"
+
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
@@ -48,6 +50,8 @@ void print_help(void)
           "  run FILE              run the file as one trace, and print its outputs\n"
           "    --in NAME=F.npy       give an input its values\n"
           "    --out NAME=F.npy      write an output to a file instead of printing it\n"
+          "    --in F.safetensors    fill the inputs from the tensors of their names\n"
+          "    --out F.safetensors   write the outputs to one file; both also take NAME=\n"
           "    --eager               run op by op\n"
           "    --stats F.json        write the counters\n"
           "    --timeline F.json     write what ran when, as Chrome trace JSON\n"
@@ -116,6 +120,15 @@ static bool assign(struct assignments *assignments, const char *option, const ch
            refuse(NULL, "%s", ot_error_cause());
 }
 
+/* A file of named tensors needs no NAME, and then gets an empty one. */
+static bool assign_file(struct assignments *assignments, const char *option)
+{
+    if (strchr(optarg, '=') || !ot_is_safetensors_path(optarg))
+        return assign(assignments, option, "NAME=F.npy or [NAME=]F.safetensors");
+    return ARRAY_PUSH(assignments->list, (struct assignment){{optarg, optarg}, optarg}) ||
+           refuse(NULL, "%s", ot_error_cause());
+}
+
 static bool assign_size(struct assignments *sizes)
 {
     if (!assign(sizes, "size", "NAME=N"))
@@ -159,7 +172,7 @@ static bool take_option(int letter, const char *word, struct options *options)
     case 'h':
         return options->wants_help = true;
     case 'i':
-        return assign(&options->inputs, "in", "NAME=F.npy");
+        return assign_file(&options->inputs, "in");
     case 'I':
         return options->in_place = true;
     case 'j':
@@ -169,7 +182,9 @@ static bool take_option(int letter, const char *word, struct options *options)
     case 'o':
         return (options->output = optarg);
     case 'O':
-        return assign(&options->outputs, "out", "NAME=F.npy");
+        return ot_has_suffix(optarg, SAFETENSORS_INDEX_SUFFIX)
+                   ? refuse("write to one F.safetensors", "--out writes no shards")
+                   : assign_file(&options->outputs, "out");
     case 'p':
         return options->prune = true;
     case 'r':

@@ -4,6 +4,7 @@
 
 #include "core/output_file.h"
 #include "core/settings.h"
+#include "safetensors/reader.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,14 +57,29 @@ static void add_watched(struct used_files *files, char *const *words)
     }
 }
 
+/* An index or a folder stands for other files too. A damaged one is reported when it is read. */
+static void add_shards(struct used_files *files, const char *path)
+{
+    struct safetensors *file = ot_is_safetensors_path(path) ? ot_safetensors_open(path) : NULL;
+    ot_take_error(FAIL_ARGUMENT);
+    for (uint32_t i = 0; file && i <= file->shards.count; i++) {
+        struct used_file part = {.role = "a part of --in", .path = path};
+        if (ot_identify_file(i ? file->shards.items[i - 1]->path : file->path, &part.identity))
+            (void)ARRAY_PUSH(files->inputs, part);
+    }
+    ot_safetensors_close(file);
+}
+
 static void list_inputs(struct used_files *files, const struct options *options)
 {
     if (options->watched || (options->file && strcmp(options->file, "-") == 0))
         add_input(files, "standard input", "/dev/stdin");
     else
         add_input(files, "the input", options->file);
-    for (uint32_t i = 0; i < options->inputs.list.count; i++)
+    for (uint32_t i = 0; i < options->inputs.list.count; i++) {
         add_input(files, "--in", options->inputs.list.items[i].value);
+        add_shards(files, options->inputs.list.items[i].value);
+    }
     add_input(files, "--suppressions", options->suppressions);
     if (options->watched)
         add_watched(files, options->watched);
@@ -157,6 +173,16 @@ static bool check_in_place(const char *path)
     return !identity.is_appended_to;
 }
 
+/* Several outputs may go into one safetensors file. */
+static bool joins_earlier_output(const struct assignments *outputs, uint32_t position)
+{
+    const char *path = outputs->list.items[position].value;
+    for (uint32_t i = 0; i < position; i++)
+        if (strcmp(path, outputs->list.items[i].value) == 0)
+            return ot_is_safetensors_path(path);
+    return false;
+}
+
 /* `extra` is one more output, or null. */
 static bool check_with(const struct options *options, const char *extra)
 {
@@ -171,7 +197,8 @@ static bool check_with(const struct options *options, const char *extra)
               add_option(&files, options, "--timeline", options->timeline) &&
               add_option(&files, options, "another process's file", extra);
     for (uint32_t i = 0; ok && i < options->outputs.list.count; i++)
-        ok = add_option(&files, options, "--out", options->outputs.list.items[i].value);
+        ok = joins_earlier_output(&options->outputs, i) ||
+             add_option(&files, options, "--out", options->outputs.list.items[i].value);
     ARRAY_RELEASE(files.inputs);
     ARRAY_RELEASE(files.outputs);
     if (!ot_failed())

@@ -57,7 +57,11 @@ static bool write_inputs(struct run *run)
     for (uint32_t i = 0; i < run->inputs.list.count; i++) {
         struct port *input = &run->inputs.list.items[i];
         run->interpreter.context->forced_site = text_site((int)input->statement->line);
-        optrace_write(tensor_of_port(run, input), input->array.data, input->array.bytes);
+        if (input->file.id)
+            optrace_safetensors_read(input->file, input->stored_name, 0,
+                                     tensor_of_port(run, input));
+        else
+            optrace_write(tensor_of_port(run, input), input->array.data, input->array.bytes);
         ot_free(input->array.data);
         input->array.data = NULL;
     }
@@ -114,7 +118,7 @@ static enum exit_status give_outputs(struct run *run)
     const struct program *program = run->interpreter.program;
     for (uint32_t i = 0; i < run->outputs.list.count; i++) {
         struct port *output = &run->outputs.list.items[i];
-        if (output->path && !ot_npy_write(output->path, &output->array))
+        if (output->path && !save_output(program, &run->outputs, i))
             return report_error("optrace");
         if (!output->path) {
             /* As the line spells it, which may be the name that a keep gave. */

@@ -65,9 +65,13 @@ void ot_handle_leave_thread(void)
 const char *ot_handle_kind_name(enum handle_kind kind)
 {
     static const char *const names[HANDLE_KINDS] = {
-        [HANDLE_TENSOR] = "a tensor",     [HANDLE_STREAM] = "a stream",
-        [HANDLE_EVENT] = "an event",      [HANDLE_SCOPE] = "a scope",
-        [HANDLE_FUNCTION] = "a function", [HANDLE_KERNEL] = "a kernel",
+        [HANDLE_TENSOR] = "a tensor",
+        [HANDLE_STREAM] = "a stream",
+        [HANDLE_EVENT] = "an event",
+        [HANDLE_SCOPE] = "a scope",
+        [HANDLE_FUNCTION] = "a function",
+        [HANDLE_KERNEL] = "a kernel",
+        [HANDLE_SAFETENSORS] = "a safetensors file",
     };
     return kind < HANDLE_KINDS ? names[kind] : "a size";
 }

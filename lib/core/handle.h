@@ -14,6 +14,7 @@ enum handle_kind {
     HANDLE_SCOPE,
     HANDLE_FUNCTION,
     HANDLE_KERNEL,
+    HANDLE_SAFETENSORS,
     HANDLE_KINDS,
     /* A size has no slot; see trace/sym.c. */
     HANDLE_SMALL_SIZE = 12,

@@ -30,6 +30,7 @@ static int append(const char *bytes, size_t length, void *out)
 
 void ot_text_add_json(struct text *out, json_t *value)
 {
-    out->failed |= !value || json_dump_callback(value, append, out, JSON_PRESERVE_ORDER) != 0;
+    out->failed |= !value || json_dump_callback(value, append, out,
+                                                JSON_PRESERVE_ORDER | JSON_ENCODE_ANY) != 0;
     json_decref(value);
 }

@@ -13,9 +13,14 @@
 
 enum { MAX_LINKS = 40, MAX_CLAIMS = 4 };
 
-struct contents {
+struct bytes {
     const void *data;
-    size_t bytes;
+    size_t count;
+};
+
+struct contents {
+    file_filler *filler;
+    const void *argument;
     mode_t mode;
     bool is_exact_mode; /* the umask does not apply */
     bool is_durable;
@@ -57,11 +62,17 @@ bool ot_append(int file, const void *data, size_t bytes)
     return false;
 }
 
+static bool append_bytes(int file, const void *argument)
+{
+    const struct bytes *bytes = argument;
+    return ot_append(file, bytes->data, bytes->count);
+}
+
 static bool fill(int file, const struct contents *contents)
 {
     if (contents->is_exact_mode)
         fchmod(file, contents->mode);
-    return ot_append(file, contents->data, contents->bytes) &&
+    return contents->filler(file, contents->argument) &&
            (!contents->is_durable || fdatasync(file) == 0 || errno == EINVAL);
 }
 
@@ -142,7 +153,9 @@ static bool replace(const char *path, const struct contents *contents)
 
 bool ot_replace_file(const char *path, const void *data, size_t bytes, mode_t mode)
 {
-    return replace(path, &(struct contents){.data = data, .bytes = bytes, .mode = mode});
+    struct bytes all = {data, bytes};
+    return replace(path,
+                   &(struct contents){.filler = append_bytes, .argument = &all, .mode = mode});
 }
 
 /* A link there, such as the one behind /dev/stdout, stands for an open file and not for a path. */
@@ -172,14 +185,20 @@ static bool follow_links(const char *path, char end[PATH_MAX], struct stat *stat
 
 bool ot_write_file(const char *path, const void *data, size_t bytes, mode_t mode)
 {
-    struct contents contents = {.data = data, .bytes = bytes, .mode = mode, .is_durable = true};
+    return ot_write_file_with(path, append_bytes, &(struct bytes){data, bytes}, mode);
+}
+
+bool ot_write_file_with(const char *path, file_filler *filler, const void *argument, mode_t mode)
+{
+    struct contents contents = {
+        .filler = filler, .argument = argument, .mode = mode, .is_durable = true};
     char end[PATH_MAX];
     struct stat old;
     if (!follow_links(path, end, &old))
         return false;
     if (old.st_mode && !S_ISREG(old.st_mode)) {
         int file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
-        return file >= 0 && close_after(file, ot_append(file, data, bytes));
+        return file >= 0 && close_after(file, filler(file, argument));
     }
     if (old.st_mode) {
         contents.mode = old.st_mode & ACCESSPERMS;

@@ -14,6 +14,10 @@
 /* For a path that the user chose. Links are followed, an old file's permissions are kept, and a
  * device or a pipe is written in place. */
 bool ot_write_file(const char *path, const void *data, size_t bytes, mode_t mode);
+/* Gives all of a file's bytes to ot_append. It may be called a second time, to start again. */
+typedef bool file_filler(int file, const void *argument);
+/* The same, for contents that are not in memory all at once. */
+bool ot_write_file_with(const char *path, file_filler *filler, const void *argument, mode_t mode);
 /* Replaces whatever has that name, and does not wait for the disk. */
 bool ot_replace_file(const char *path, const void *data, size_t bytes, mode_t mode);
 /* Writes at the end of an open file. */

@@ -109,6 +109,8 @@ static struct reply try_call(const struct public_call *op, struct choice choice,
         optrace_free_function((optrace_function){attempt.result.id});
     else if (op->returns == TYPE_USER_KERNEL)
         optrace_free_kernel((optrace_kernel){attempt.result.id});
+    else if (op->returns == TYPE_SAFETENSORS)
+        optrace_free_safetensors((optrace_safetensors){attempt.result.id});
     else if (op->returns == TYPE_DLPACK || op->returns == TYPE_DLPACK_VERSIONED)
         delete_dlpack(attempt.result.pointer, op->returns == TYPE_DLPACK_VERSIONED);
     end_samples();

@@ -213,7 +213,7 @@ bool add_code_samples(const char *op, const struct parameter *parameter)
         ADD(BAD_IF_REAL, "the most bytes", NULL, {.bytes = SIZE_MAX});
         return true;
     default:
-        return add_by_name(op, parameter);
+        return add_file_samples(op, parameter) || add_by_name(op, parameter);
     }
     ADD(parameter->takes_null ? ODD : BAD, "null", "bad_argument", {.pointer = NULL});
     return true;
@@ -224,4 +224,5 @@ void end_code_samples(void)
     optrace_free_kernel(live_kernel);
     optrace_free_function(live_function);
     live_kernel.id = live_function.id = 0;
+    end_file_samples();
 }

@@ -86,6 +86,8 @@ void add_choices(int first, int second);
 /* These give false if the parameter needs the plain samples of its type too. */
 bool add_code_samples(const char *op, const struct parameter *parameter);
 bool add_native_samples(const char *op, const struct parameter *parameter);
+bool add_file_samples(const char *op, const struct parameter *parameter);
 void end_code_samples(void);
+void end_file_samples(void);
 
 #endif

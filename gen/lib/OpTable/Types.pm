@@ -40,7 +40,7 @@ my %ARGUMENTS    = (
     ( map { $_ => { value => $_ } } qw(int bool double), keys %NATIVE_STRUCTS ),
     ( map { $_ => { value => "optrace_$_" } } qw(scope expr formula_style) ),
     ( map { $_ => { value => "optrace_$_", check  => "ot_check_$_(NAME)" } } qw(dtype access race_policy) ),
-    ( map { $_ => { value => "optrace_$_", handle => $_ } } qw(event function) ),
+    ( map { $_ => { value => "optrace_$_", handle => $_ } } qw(event function safetensors) ),
     ( map { $_ => { value => "optrace_$_", handle => $_, may_be_optional => 1 } } qw(tensor stream) ),
     user_kernel => { value => 'optrace_kernel', handle => 'kernel' },
     sym         => { value => 'optrace_sym',    check  => 'ot_check_sym(NAME, "NAME")' },
@@ -65,6 +65,7 @@ my %ARGUMENTS    = (
         check           => 'ot_check_tensors(count, NAME, "NAME")',
         may_be_optional => 1,
     },
+    names       => { list => 'char *const' },    # as long as the list before it
     tensors_in  => { list => 'optrace_tensor', length => 'inputs' },
     tensors_out => { list => 'optrace_tensor', length => 'outputs', written => 1 },
     ( map { $_ => { list => 'optrace_tensor', length => 'NAME_count' } } qw(views_in views_out) ),
@@ -91,7 +92,7 @@ my %ARGUMENTS    = (
 # failed: what a call gives when an error stops it.
 my %RESULTS = (
     ( map { $_ => { c => "optrace_$_ ", handle => 1, failed => "(optrace_$_){0}" } } qw(tensor stream event scope) ),
-    ( map { $_ => { c => "optrace_$_ ", failed => "(optrace_$_){0}" } } qw(sym function expr) ),
+    ( map { $_ => { c => "optrace_$_ ", failed => "(optrace_$_){0}" } } qw(sym function expr safetensors) ),
     ( map { $_ => { c => "$_ ", failed => 'NULL' } } keys %NATIVE_STRUCTS ),
     dlpack_versioned => { c => 'struct DLManagedTensorVersioned *', failed => 'NULL' },
 

@@ -131,7 +131,7 @@ sub wrapper {
 sub files {
     my ($ops) = @_;
     my $header = banner() . "#ifndef OT_OP_IMPL_H\n#define OT_OP_IMPL_H\n\n#include <optrace.h>\n\n";
-    $header .= "struct $_;\n" for qw(context event function stream tensor user_kernel);
+    $header .= "struct $_;\n" for qw(context event function safetensors stream tensor user_kernel);
     $header .= join q{}, OpTable::Types::native_typedefs();
     $header .= join q{}, "\n", map { implementation_prototype($_) } @{$ops};
     $header .= join q{}, "\n", map { prototype_of($_) . ";\n" } grep { !$_->{exported} || $_->{header} } @{$ops};
