@@ -138,7 +138,7 @@ static bool assign(struct planner *planner, uint32_t index, uint32_t *shared)
     *bytes = size_max(*bytes, end);
     /* Past that size, they must be packed in more buffers. */
     if (lifetime->offset)
-        size_at_most(end, size_of(min_i64(lifetime->device->largest_buffer, INT64_MAX / 8)));
+        size_at_most(end, size_of_limit(lifetime->device->largest_buffer));
     if (lifetime->is_result)
         plan->buffers.items[compilation->buffer_of[index]].storage = index;
     storage->origin =

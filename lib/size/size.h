@@ -27,6 +27,12 @@ static inline struct size size_of(int64_t constant)
     return (struct size){2 * constant};
 }
 
+/* For a limit such as INT64_MAX. The result leaves room for arithmetic. */
+static inline struct size size_of_limit(int64_t limit)
+{
+    return size_of(min_i64(limit, INT64_MAX / 8));
+}
+
 static inline bool size_is_constant(struct size size)
 {
     return !(size.bits & 1);

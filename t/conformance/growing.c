@@ -158,9 +158,9 @@ static void test_split_reductions(void)
 /* The count of pairs in a row is no extent of any tensor, so a plan's range may let it reach 1. */
 static void test_rows_of_pairs(void)
 {
-    enum { ROWS = 200001, MOST_PAIRS = 7 };
-    static const int64_t counts[] = {MOST_PAIRS, 3, 1, 2};
-    static float values[ROWS * MOST_PAIRS * 2], got[ROWS * MOST_PAIRS * 2];
+    enum { ROWS = 200001, MAX_PAIRS = 7 };
+    static const int64_t counts[] = {MAX_PAIRS, 3, 1, 2};
+    static float values[ROWS * MAX_PAIRS * 2], got[ROWS * MAX_PAIRS * 2];
     for (int i = 0; i < LIST_LENGTH(values); i++)
         values[i] = (float)i;
     bool is_right = true;
@@ -212,6 +212,30 @@ static void test_cat_of_list(bool is_traced, int length, int spread)
     optrace_exit(arena);
 }
 
+static int64_t plans_for_window(optrace_tensor table, int64_t side, int64_t step, bool transposes)
+{
+    int64_t before = optrace_counter("plans");
+    optrace_tensor every = optrace_select(optrace_reshape(table, SHAPE(64, -1, step)), 2, 0);
+    optrace_tensor window = optrace_narrow(optrace_narrow(every, 0, 0, side), 1, 0, side);
+    optrace_scope trace = optrace_enter_trace("a window");
+    optrace_keep(optrace_neg(transposes ? optrace_transpose(window, 0, 1) : window));
+    optrace_exit(trace);
+    return optrace_counter("plans") - before;
+}
+
+/* A plan for any strides would be right for the last window too, but ten times slower. */
+static void test_contiguous_axis(void)
+{
+    optrace_scope arena = optrace_enter_arena();
+    optrace_tensor table = optrace_ones(OPTRACE_F32, SHAPE(64, 240));
+    for (int step = 2; step <= 5; step++)
+        plans_for_window(table, 20 + step * step, step, step % 2);
+    int64_t strided = plans_for_window(table, 31, 6, false);
+    expect(strided == 0 && plans_for_window(table, 31, 1, true) > 0,
+           "a view with a contiguous axis is not served by the plan for those with none");
+    optrace_exit(arena);
+}
+
 int main(void)
 {
     setenv("OPTRACE_CACHE_DIR", "off", 1);
@@ -225,6 +249,7 @@ int main(void)
     }
     test_split_reductions();
     test_rows_of_pairs();
+    test_contiguous_axis();
     test_cat_of_list(false, WIDTH, 1);
     test_cat_of_list(true, WIDTH + 2, 7);
     return tap_done();

@@ -1,6 +1,7 @@
 /* The end of a process: its queued work, its exit handlers, and the errors that nobody has seen. */
 #include "conformance/process.h"
 #include "interop/driver.h"
+#include "support/sanitizer.h"
 
 #include <pthread.h>
 #include <semaphore.h>
@@ -179,7 +180,7 @@ static int with_a_child(void)
     optrace_sum(vector(0), 3);
     int status = 0;
     /* The exit handler is being renewed meanwhile, which must not leave a child stuck. */
-    for (int i = 0; i < (getenv("ASAN_OPTIONS") ? 1 : 100) && status == 0; i++) {
+    for (int i = 0; i < (IS_SANITIZED ? 1 : 100) && status == 0; i++) {
         pid_t child = fork();
         if (child == 0) {
             alarm(20);

@@ -7,6 +7,8 @@
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
 
+#include "support/sanitizer.h"
+
 #include <dlfcn.h>
 #include <stdbool.h>
 
@@ -15,9 +17,6 @@ enum { BYTES = 4096, HALF = BYTES / 2, EXIT_SKIP = 77 };
 /* The end of a call that has no wait list and gives no event. */
 #define ALONE 0, NULL, NULL
 #define MUST(call) must(call, #call)
-
-/* A sanitizer has its own `free`, and reports what is used afterwards. */
-#define IS_SANITIZED (dlsym(RTLD_DEFAULT, "__asan_init") != NULL)
 
 extern cl_device_id device;
 extern cl_context context;
