@@ -16,6 +16,25 @@ optrace_tensor ot_composite_end(struct context *context, optrace_tensor result)
     return result;
 }
 
+void ot_clear_results(int count, optrace_tensor *const *results)
+{
+    for (int i = 0; i < count; i++)
+        if (results[i])
+            results[i]->id = 0;
+}
+
+optrace_status ot_call_end_with_results(struct context *context, int count,
+                                        optrace_tensor *const *results)
+{
+    if (ot_call_end(context))
+        return OPTRACE_OK;
+    for (int i = 0; i < count; i++)
+        if (results[i] && results[i]->id)
+            ot_free_handle(results[i]->id, HANDLE_TENSOR, "result");
+    ot_clear_results(count, results);
+    return ot_call.status;
+}
+
 bool ot_check_dtype(optrace_dtype dtype)
 {
     return (unsigned)dtype < DTYPE_COUNT ||

@@ -45,6 +45,12 @@ static ALWAYS_INLINE uint64_t ot_call_end_with_handle(struct context *context, u
     return 0;
 }
 
+/* For a call that gives its results through pointers, any of which may be null.
+ * They are made null first, and again if the call fails. */
+void ot_clear_results(int count, optrace_tensor *const *results);
+optrace_status ot_call_end_with_results(struct context *context, int count,
+                                        optrace_tensor *const *results);
+
 /* In observe.c. For the end of a call, if the context dumps or has an observer. */
 __attribute__((cold)) void ot_observe_call(struct context *context, enum op op,
                                            const union op_value *arguments, union op_value result);
@@ -66,6 +72,7 @@ bool ot_pointwise_dtypes(enum op op, struct tensor *const *operands, optrace_dty
                          optrace_dtype *result);
 optrace_tensor ot_apply_pointwise(struct context *context, enum op op,
                                   struct tensor *const *operands);
+/* For a scan too. */
 optrace_tensor ot_apply_reduction(struct context *context, enum op op, struct tensor *a, int axis);
 /* Gives a new tensor that the request has computed. */
 struct tensor *ot_compute(struct context *context, struct request *request, optrace_dtype dtype,

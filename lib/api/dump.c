@@ -141,8 +141,13 @@ static bool add_call(const struct context *context, enum op op, const union op_v
         add_handle(context, info->returns, result);
         ot_text_add(&dump.lines, " = ");
     }
+    for (int i = op_input_count(info); i < info->parameter_count; i++) {
+        give_name(arguments[i].result->id);
+        add_handle(context, TYPE_TENSOR, arguments[i].result->id);
+        ot_text_add(&dump.lines, i + 1 < info->parameter_count ? ", " : " = ");
+    }
     ot_text_printf(&dump.lines, "%s(", info->name);
-    for (int i = 0; i < info->parameter_count && !type_is_host_data(info->parameters[i].type);
+    for (int i = 0; i < op_input_count(info) && !type_is_host_data(info->parameters[i].type);
          i++) {
         ot_text_add(&dump.lines, i ? ", " : "");
         if (!add_argument(context, &info->parameters[i], arguments[i]))
@@ -162,7 +167,7 @@ static bool add_call_in_mode(const struct context *context, enum op op,
                              const union op_value *arguments, uint64_t result)
 {
     if (!context->ambient.autocasts ||
-        (ot_ops[op].kind != KIND_REDUCTION && ot_ops[op].kind != KIND_COMPOSITE))
+        (ot_ops[op].kind != KIND_REDUCTION && ot_ops[op].kind != KIND_SCAN && ot_ops[op].kind != KIND_COMPOSITE))
         return add_call(context, op, arguments, result);
     uint64_t scope = ++dump.name_count;
     ot_text_printf(&dump.lines, "scope%" PRIu64 " = enter_autocast_to(%s)\n", scope,

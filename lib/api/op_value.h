@@ -4,6 +4,7 @@
 
 #include "core/op.h"
 
+#include <optrace.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -13,6 +14,7 @@ union op_value {
     int64_t whole; /* enums and bools too */
     double real;
     const char *string;
+    optrace_tensor *result; /* where the call puts one of several */
     struct {
         void *items; /* of the C parameter's own type */
         size_t count;

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 enum { MAX_OPERANDS = 3 };
-enum { MAX_OP_PARAMETERS = 12 }; /* the generator checks it */
+enum { MAX_OP_PARAMETERS = 12, MAX_OP_RESULTS = 4 }; /* the generator checks them */
 
 enum op_use { USE_NONE, USE_READ, USE_WRITE, USE_FREE };
 
@@ -39,14 +39,21 @@ struct op_info {
     enum op element; /* the pointwise op whose results a reduction combines, if it has one */
     enum op extreme; /* the reduction that gives the value whose position this one finds */
     int parameter_count;
+    int out_count; /* of its last parameters, through which it gives several tensors */
     const struct op_parameter *parameters;
 };
 
 extern const struct op_info ot_ops[OP_COUNT];
 
+/* The parameters before those that give results. */
+static inline int op_input_count(const struct op_info *info)
+{
+    return info->parameter_count - info->out_count;
+}
+
 /* What an argument or a result of some type is made of. */
 struct type_form {
-    enum { FORM_OPAQUE, FORM_NUMBER, FORM_HANDLE, FORM_STRING, FORM_NUMBERS, FORM_HANDLES } form;
+    enum { FORM_OPAQUE, FORM_NUMBER, FORM_HANDLE, FORM_STRING, FORM_NUMBERS, FORM_HANDLES, FORM_RESULT } form;
     int number_bytes;
 };
 

@@ -2,12 +2,15 @@
 
 #include "api/call.h"
 
+#include <string.h>
+
 struct call {
     union op_value values[MAX_PARAMETERS];
     union {
         int64_t sizes[OPTRACE_MAX_RANK];
         int axes[OPTRACE_MAX_RANK];
     } lists[MAX_PARAMETERS];
+    optrace_tensor results[MAX_OP_RESULTS];
 };
 
 bool ot_interpreter_begin(struct interpreter *interpreter, struct program *program)
@@ -102,7 +105,9 @@ static bool prepare(struct interpreter *interpreter, uint32_t index, struct call
     if (!ARRAY_RESERVE(interpreter->parts, statement->end_argument - statement->first_argument))
         return false;
     for (int i = 0; i < info->parameter_count; i++) {
-        if (arguments[i].kind == ARGUMENT_LIST)
+        if (i >= op_input_count(info))
+            call->values[i].result = &call->results[i - op_input_count(info)];
+        else if (arguments[i].kind == ARGUMENT_LIST)
             fill_list(interpreter, info->parameters[i].type, &arguments[i], call, i);
         else if (info->parameters[i].use == USE_FREE)
             call->values[i].handle = give_up(interpreter, &arguments[i], index);
@@ -128,30 +133,40 @@ static void call_without_data(struct context *context, enum op op, const struct 
     ot_call_end(context);
 }
 
-static void give_name(struct interpreter *interpreter, const char *name)
+static void give_name(uint64_t id, const char *name)
 {
-    const struct tensor *tensor = interpreter_result(interpreter);
+    const struct handle_slot *slot = handle_find(id, HANDLE_TENSOR);
+    const struct tensor *tensor = slot ? slot->object : NULL;
     if (tensor && tensor->storage && !tensor->storage->name)
         optrace_set_name(tensor->handle, name);
-    else if (handle_kind_of(interpreter->result) == HANDLE_STREAM)
-        optrace_set_stream_name((optrace_stream){interpreter->result}, name);
+    else if (handle_kind_of(id) == HANDLE_STREAM)
+        optrace_set_stream_name((optrace_stream){id}, name);
 }
 
 static void take_result(struct interpreter *interpreter, const struct statement *statement,
-                        uint64_t id)
+                        uint32_t position, uint64_t id)
 {
-    const struct op_info *info = &ot_ops[statement->op];
-    bool is_new = info->result != RESULT_BORROWED;
-    if (!type_is_handle(info->returns) || !id)
+    bool is_named = statement->result != NO_INDEX;
+    if (!id)
         return;
-    if (statement->result != NO_INDEX)
-        interpreter->handles[statement->result] = id;
-    if (!is_new)
+    if (is_named)
+        interpreter->handles[statement->result + position] = id;
+    if (ot_ops[statement->op].result == RESULT_BORROWED)
         return;
-    interpreter->result = id;
+    interpreter->results[position] = id;
     handle_slot_at(id)->owner_depth = 0;
-    if (statement->result != NO_INDEX && interpreter->gives_names)
-        give_name(interpreter, name_text(interpreter->program, statement->result));
+    if (is_named && interpreter->gives_names)
+        give_name(id, name_text(interpreter->program, statement->result + position));
+}
+
+static void invoke(struct interpreter *interpreter, const struct statement *statement, enum op op,
+                   const struct call *call)
+{
+    union op_value result = ot_op_invokers[op](call->values);
+    if (type_is_handle(ot_ops[op].returns))
+        take_result(interpreter, statement, 0, result.handle);
+    for (int i = 0; i < ot_ops[op].out_count; i++)
+        take_result(interpreter, statement, (uint32_t)i, call->results[i].id);
 }
 
 static bool make_call(struct interpreter *interpreter, uint32_t index)
@@ -170,7 +185,7 @@ static bool make_call(struct interpreter *interpreter, uint32_t index)
         if (statement_lacks_data(statement))
             call_without_data(interpreter->context, op, &call);
         else
-            take_result(interpreter, statement, ot_op_invokers[op](call.values).handle);
+            invoke(interpreter, statement, op, &call);
     }
     if (on_stream.id)
         optrace_exit(on_stream);
@@ -192,7 +207,7 @@ bool ot_interpreter_make_inputs(struct interpreter *interpreter)
 
 bool ot_interpreter_call(struct interpreter *interpreter, uint32_t statement)
 {
-    interpreter->result = 0;
+    memset(interpreter->results, 0, sizeof interpreter->results);
     return interpreter->program->statements.items[statement].form != FORM_CALL ||
            make_call(interpreter, statement);
 }
@@ -214,11 +229,11 @@ void ot_interpreter_release(struct interpreter *interpreter, uint32_t statement)
     for (uint32_t i = done->first_argument; i < done->end_argument; i++)
         if (program->arguments.items[i].kind == ARGUMENT_NAME)
             release_if_last(interpreter, program->arguments.items[i].name, statement);
-    if (done->result != NO_INDEX)
-        release_if_last(interpreter, done->result, statement);
-    else
-        free_handle(interpreter->result);
-    interpreter->result = 0;
+    for (uint32_t i = 0; i < statement_names(done); i++)
+        release_if_last(interpreter, done->result + i, statement);
+    for (int i = 0; done->result == NO_INDEX && i < MAX_OP_RESULTS; i++)
+        free_handle(interpreter->results[i]);
+    memset(interpreter->results, 0, sizeof interpreter->results);
 }
 
 void ot_interpreter_unwind(struct interpreter *interpreter, uint32_t scopes)

@@ -16,7 +16,7 @@ struct interpreter {
     bool never_traces;
     uint32_t outer_scopes;
     uint64_t *handles; /* by name */
-    uint64_t result;   /* of the latest call, named or not */
+    uint64_t results[MAX_OP_RESULTS]; /* of the latest call, named or not */
     ARRAY(uint64_t) scalars;
     ARRAY(optrace_tensor) parts;
 };
@@ -47,7 +47,7 @@ static inline const struct tensor *interpreter_tensor(const struct interpreter *
 /* Null unless the latest call gave a tensor. */
 static inline const struct tensor *interpreter_result(const struct interpreter *interpreter)
 {
-    struct handle_slot *slot = handle_find(interpreter->result, HANDLE_TENSOR);
+    struct handle_slot *slot = handle_find(interpreter->results[0], HANDLE_TENSOR);
     return slot ? slot->object : NULL;
 }
 

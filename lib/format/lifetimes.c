@@ -109,10 +109,14 @@ static bool follow_call(struct walk *walk, uint32_t index)
     }
     if (info->kind == KIND_SCOPE)
         return follow_scopes(walk, index);
-    if (statement->result == NO_INDEX || info->result == RESULT_BORROWED || !walk->depth)
+    if (info->result == RESULT_BORROWED || !walk->depth)
         return true;
-    walk->owners[statement->result] = walk->depth;
-    return ARRAY_PUSH(walk->owned, statement->result);
+    for (uint32_t i = 0; i < statement_names(statement); i++) {
+        walk->owners[statement->result + i] = walk->depth;
+        if (!ARRAY_PUSH(walk->owned, statement->result + i))
+            return false;
+    }
+    return true;
 }
 
 bool ot_program_find_lifetimes(struct program *program)

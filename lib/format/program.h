@@ -58,7 +58,7 @@ struct statement {
     uint8_t form;
     uint32_t line;
     uint32_t at;     /* of the op in the source */
-    uint32_t result; /* a name, or NO_INDEX */
+    uint32_t result; /* a name, or NO_INDEX; the names of further results follow it */
     uint32_t stream; /* the name after the @, or NO_INDEX */
     /* One for each of the op's parameters. The items of their lists follow, up to the last. */
     uint32_t first_argument, end_argument;
@@ -142,6 +142,12 @@ static inline int64_t whole_in(const struct program *program, const struct argum
 {
     const struct symbol *symbol = symbol_in(program, argument);
     return symbol ? symbol->value : argument->whole;
+}
+
+static inline uint32_t statement_names(const struct statement *statement)
+{
+    int outs = ot_ops[statement->op].out_count;
+    return statement->result == NO_INDEX ? 0 : outs ? (uint32_t)outs : 1;
 }
 
 /* Whether the file gives only its accesses, because it cannot hold its data. */

@@ -83,7 +83,7 @@ static bool read_arguments(struct reader *reader, const struct statement *statem
 {
     struct scanner *scanner = &reader->scanner;
     const struct op_info *info = &ot_ops[statement->op];
-    int count = info->parameter_count - statement_lacks_data(statement), given = 0;
+    int count = op_input_count(info) - statement_lacks_data(statement), given = 0;
     if (!ot_scan_sign(scanner, '('))
         return ot_scan_refuse(scanner, "'('", "");
     if (!add_null_arguments(reader->program, info->parameter_count))
@@ -137,12 +137,45 @@ static bool name_result(struct reader *reader, struct span spelling, struct stat
     return true;
 }
 
+static bool name_results(struct reader *reader, const struct span *spellings, int count,
+                         struct statement *statement)
+{
+    const struct op_info *info = &ot_ops[statement->op];
+    if (!info->out_count && count == 1)
+        return name_result(reader, *spellings, statement);
+    if (count != info->out_count) {
+        struct text form = {0};
+        ot_text_add(&form, info->out_count ? "write " : "only an op with several results takes several names");
+        for (int i = op_input_count(info); i < info->parameter_count; i++)
+            ot_text_printf(&form, "%s%s", info->parameters[i].name,
+                           i + 1 < info->parameter_count ? ", " : " = ...");
+        program_fail(reader->program, statement->at, ot_text_string(&form),
+                     "too %s names for the results of '%s'", count < info->out_count ? "few" : "many",
+                     info->name);
+        ot_text_release(&form);
+        return false;
+    }
+    for (int i = 0; i < count; i++) {
+        uint32_t further;
+        if (!ot_define_name(reader->program, spellings[i], TYPE_TENSOR,
+                            i ? &further : &statement->result))
+            return false;
+    }
+    return true;
+}
+
 static bool read_call(struct reader *reader, struct span word, struct statement *statement)
 {
     struct scanner *scanner = &reader->scanner;
-    struct span result = {0};
-    if (ot_scan_sign(scanner, '=')) {
-        result = word;
+    struct span results[MAX_OP_RESULTS] = {word};
+    int names = 1;
+    for (; names < MAX_OP_RESULTS && ot_scan_sign(scanner, ','); names++)
+        if (!ot_scan_word(scanner, &results[names]))
+            return ot_scan_refuse(scanner, "a name", "");
+    bool is_named = ot_scan_sign(scanner, '=');
+    if (names > 1 && !is_named)
+        return ot_scan_refuse(scanner, "'='", "");
+    if (is_named) {
         statement->at = ot_scan_offset(scanner);
         if (!ot_scan_word(scanner, &word))
             return ot_scan_refuse(scanner, "an op", "scalar(2.0) gives a number a name");
@@ -155,7 +188,7 @@ static bool read_call(struct reader *reader, struct span word, struct statement 
         ++reader->stream_count > MAX_STREAMS)
         return program_fail(reader->program, statement->at, "use the same streams again",
                             "the program passes the limit of %d streams", MAX_STREAMS);
-    return !result.start || name_result(reader, result, statement);
+    return !is_named || name_results(reader, results, names, statement);
 }
 
 static bool read_input(struct reader *reader, struct statement *statement)
@@ -199,7 +232,7 @@ static bool read_statement(struct reader *reader, uint32_t line)
     struct span word;
     if (!ot_scan_word(scanner, &word))
         return ot_scan_refuse(scanner, "a statement", "a comment starts with #");
-    bool is_name = ot_scan_peek(scanner) == '=', ok;
+    bool is_name = ot_scan_peek(scanner) == '=' || ot_scan_peek(scanner) == ',', ok;
     if (!is_name && ot_span_is(word, "input"))
         ok = read_input(reader, &statement);
     else if (!is_name && ot_span_is(word, "output"))

@@ -167,6 +167,22 @@ static bool note_accesses(struct surveyor *surveyor, const struct statement *sta
            add_access(surveyor, statement->result, result, ACTION_WRITE);
 }
 
+/* They are new tensors, which the call writes whole. */
+static bool note_further_results(struct surveyor *surveyor, const struct statement *statement)
+{
+    struct statement further = *statement;
+    for (uint32_t i = 1; i < statement_names(statement); i++) {
+        const struct tensor *result = handle_slot_at(surveyor->interpreter.results[i])->object;
+        further.result++;
+        if (!ot_doubts_follow(&surveyor->doubts, &further, result, NULL) ||
+            !add_buffer(surveyor, &further, result) ||
+            (!does_nothing(surveyor, statement) &&
+             !add_access(surveyor, further.result, result, ACTION_WRITE)))
+            return false;
+    }
+    return true;
+}
+
 static bool make_current(struct surveyor *surveyor, uint32_t lane)
 {
     if (!surveyor->parallels.count)
@@ -292,7 +308,7 @@ static bool survey_call(struct surveyor *surveyor, uint32_t index)
     surveyor->lane = has_stream ? surveyor->subjects[statement->stream] : current_lane(surveyor);
     return ot_interpreter_call(&surveyor->interpreter, index) &&
            (!has_stream || make_current(surveyor, surveyor->lane)) &&
-           note_accesses(surveyor, statement) && note_order(surveyor, statement) &&
+           note_accesses(surveyor, statement) && note_further_results(surveyor, statement) && note_order(surveyor, statement) &&
            note_names(surveyor, statement);
 }
 

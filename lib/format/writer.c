@@ -49,10 +49,11 @@ void ot_statement_write(const struct program *program, const struct statement *s
         write_argument(program, &arguments[1], TYPE_SHAPE, out);
         return;
     }
-    if (statement->result != NO_INDEX)
-        ot_text_printf(out, "%s = ", name_text(program, statement->result));
+    for (uint32_t i = 0, names = statement_names(statement); i < names; i++)
+        ot_text_printf(out, "%s%s", name_text(program, statement->result + i),
+                       i + 1 < names ? ", " : " = ");
     ot_text_printf(out, "%s(", info->name);
-    for (int i = 0; i < info->parameter_count - statement_lacks_data(statement); i++) {
+    for (int i = 0; i < op_input_count(info) - statement_lacks_data(statement); i++) {
         ot_text_add(out, i ? ", " : "");
         write_argument(program, &arguments[i], info->parameters[i].type, out);
     }

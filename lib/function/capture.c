@@ -158,7 +158,7 @@ static void add_arguments(struct capture *capture, const struct script_call *cal
     const struct op_info *info = &ot_ops[call->op];
     struct script *script = capture->script;
     uint32_t listed = 0;
-    for (int i = 0; i < info->parameter_count; i++) {
+    for (int i = 0; i < op_input_count(info); i++) {
         enum op_type type = info->parameters[i].type;
         if (ot_type_forms[type].form == FORM_HANDLE) {
             add_handle(capture, arguments[i].handle, call->site);
@@ -193,6 +193,8 @@ static void see_call(struct context *context, enum op op, const union op_value *
         ot_script_add_data(script, info->returns, *result);
     else if (ot_type_forms[info->returns].form == FORM_HANDLE)
         add_slot(capture, result->handle, true);
+    for (int i = op_input_count(info); i < info->parameter_count; i++)
+        add_slot(capture, arguments[i].result->id, true);
     call.end_word = script->words.count;
     script->needs_host |= info->in_function == IN_FUNCTION_REPEATED;
     script->asks_state |= op == OP_STATE;

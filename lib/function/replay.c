@@ -47,7 +47,7 @@ static bool make_call(const struct replayer *replayer, uint32_t index)
     const uint64_t *at = script_words_of(replayer->script, call);
     union op_value arguments[MAX_OP_PARAMETERS];
     optrace_value *list = replayer->lists;
-    for (int i = 0; i < info->parameter_count; i++) {
+    for (int i = 0; i < op_input_count(info); i++) {
         enum op_type type = info->parameters[i].type;
         arguments[i] = ot_script_read(type, &at);
         if (ot_type_forms[type].form == FORM_HANDLE) {
@@ -59,6 +59,8 @@ static bool make_call(const struct replayer *replayer, uint32_t index)
                 *list++ = value_of(replayer, words[k]);
         }
     }
+    for (int i = 0; i < info->out_count; i++)
+        arguments[op_input_count(info) + i].result = &replayer->slots[call->first_result + (uint32_t)i].tensor;
     union op_value result = ot_op_invokers[call->op](arguments);
     if (ot_failed())
         return false;

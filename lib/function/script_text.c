@@ -44,7 +44,7 @@ void ot_script_describe_call(const struct script *script, uint32_t index, struct
     const struct op_info *info = &ot_ops[call->op];
     const uint64_t *at = script_words_of(script, call);
     ot_text_printf(out, "optrace_%s(%s", info->name, call->step ? "..." : "");
-    for (int i = 0; !call->step && i < info->parameter_count; i++) {
+    for (int i = 0; !call->step && i < op_input_count(info); i++) {
         enum op_type type = info->parameters[i].type;
         ot_text_add(out, i ? ", " : "");
         describe_value(script, type, ot_script_read(type, &at), out);

@@ -61,6 +61,8 @@ static void add_value(struct author *author, enum op_type type)
         ADD_ONE_OF(author, "0", "1", "2", "3", "4", "16", "1024", "-1");
     else if (type == TYPE_DOUBLE || (type == TYPE_TENSOR && is_awkward))
         ADD_ONE_OF(author, "0", "1", "-2.5", "1e-320", "1e19", "1e308", "-inf", "nan");
+    else if (type == TYPE_BOOL)
+        ADD_ONE_OF(author, "0", "1");
     else if (type == TYPE_DTYPE)
         ot_text_add(&author->line, ot_dtype_name((optrace_dtype)below(author, DTYPE_COUNT)));
     else if (type == TYPE_RACE_POLICY)
@@ -87,8 +89,10 @@ static void add_statement(struct author *author)
     ot_text_add(&author->line, "\n");
     if (type_is_handle(info->returns))
         ot_text_printf(&author->line, "v%u = ", number);
+    for (int i = 0; i < info->out_count; i++)
+        ot_text_printf(&author->line, "v%u%s", number + (uint32_t)i, i + 1 < info->out_count ? ", " : " = ");
     ot_text_printf(&author->line, "%s(", info->name);
-    for (int i = 0; i < info->parameter_count && !type_is_host_data(info->parameters[i].type);
+    for (int i = 0; i < op_input_count(info) && !type_is_host_data(info->parameters[i].type);
          i++) {
         add_value(author, info->parameters[i].type);
         ot_text_add(&author->line, ", ");

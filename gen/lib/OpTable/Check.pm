@@ -27,15 +27,20 @@ my %CHOICES = (
 );
 
 # An op of one of these classes needs no kind, and then has that of its class.
-my @KIND_CLASSES = qw(pointwise reduction view);
+my @KIND_CLASSES = qw(pointwise reduction scan view);
 my @REQUIRED     = qw(op returns kind since summary);
-my %REQUIRED_FOR = ( pointwise => [qw(args rule kernel)], reduction => [qw(args rule combine identity)] );
+my %REQUIRED_FOR = (
+    pointwise => [qw(args rule kernel)],
+    reduction => [qw(args rule combine identity)],
+    scan      => [qw(args rule combine)],
+);
 my %OPTIONAL_FOR = (
     pointwise => [ 'class', variants('kernel') ],
     reduction => [ qw(class extreme), variants('element'), variants('combine') ],
+    scan      => [ 'class', variants('element'), variants('combine') ],
     view      => ['class'],
     primitive => [qw(class bad_index writes any_device order result)],
-    composite => [qw(shape_only result)],
+    composite => [qw(shape_only order result)],
     formula   => ['class'],
     stream    => [qw(order frees result when_failed)],
     scope     => [qw(order when_failed)],
@@ -44,6 +49,7 @@ my %OPTIONAL_FOR = (
 );
 my $MAX_OPERANDS   = 3;
 my $MAX_PARAMETERS = 12;
+my $MAX_RESULTS    = 4;
 
 sub choices  { my ($key) = @_; return @{ $CHOICES{$key} }, $key eq 'kind' ? @KIND_CLASSES : (); }
 sub variants { my ($key) = @_; return $key, "${key}_int", "${key}_bool"; }
@@ -95,16 +101,21 @@ sub check_signature {
         next if $key eq 'any_device' && grep { $_->{name} eq $op->{$key} && $_->{type} eq 'tensors' } @{ $op->{args} };
         fault( $stanza, $key, "no handle argument is named '$op->{$key}'" );
     }
+    my $outs = join q{}, map { $_->{type} eq 'tensor_out' ? 'o' : q{-} } @{ $op->{args} };
+    fault( $stanza, 'args', "a primitive that returns a status may end in 2 to $MAX_RESULTS of tensor_out" )
+      if $outs =~ /o/x && ( $outs !~ /\A-*o{2,$MAX_RESULTS}\z/x || "$op->{kind} $op->{returns}" ne 'primitive status' );
     fault( $stanza, 'returns', "a $op->{kind} op returns a tensor" )
-      if $op->{kind} =~ /\A(?:pointwise|reduction|composite|view)\z/x && $op->{returns} ne 'tensor';
+      if $op->{kind} =~ /\A(?:pointwise|reduction|scan|composite|view)\z/x && $op->{returns} ne 'tensor';
     return;
 }
 
 sub formula_operands {
     my ( $stanza, $op ) = @_;
     my $types = join q{ }, map { $_->{type} . ( $_->{optional} ? q{?} : q{} ) } @{ $op->{args} };
-    if ( $op->{kind} eq 'reduction' ) {
-        $types eq 'tensor int' or fault( $stanza, 'args', 'a reduction takes a tensor and an int' );
+    if ( $op->{kind} ne 'pointwise' ) {
+        $types eq 'tensor int' or fault( $stanza, 'args', "a $op->{kind} takes a tensor and an int" );
+        fault( $stanza, 'rule', q{the rule 'position' is for reductions} )
+          if $op->{kind} eq 'scan' && $op->{rule} eq 'position';
         return qw(a b);
     }
     fault( $stanza, 'args', "a pointwise op takes 1 to $MAX_OPERANDS tensors and nothing else" )
@@ -127,7 +138,7 @@ sub compile_formulas {
     return %code ? \%code : ();
 }
 
-# A reduction's `element` becomes a pointwise op of the library's own, which is recorded before it.
+# The `element` of a reduction or a scan becomes a pointwise op of the library's own, which is recorded before it.
 sub element_of {
     my ( $stanza, $op, $primitives ) = @_;
     my $code = compile_formulas( $stanza, 'element', $primitives, 'a' ) or return;

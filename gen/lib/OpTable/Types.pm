@@ -52,6 +52,7 @@ my %ARGUMENTS    = (
     expr_call        => { pointer => 'const optrace_expr_call' },
     dlpack           => { pointer => 'DLManagedTensor',                 check => $NOT_NULL },
     dlpack_versioned => { pointer => 'struct DLManagedTensorVersioned', check => $NOT_NULL },
+    tensor_out       => { out     => 'optrace_tensor', check => $NOT_NULL },
     offset_out       => { out     => 'size_t' },
     string           => { string  => 'const char', check => $NOT_NULL, may_be_optional => 1 },
 

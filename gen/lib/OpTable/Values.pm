@@ -19,6 +19,7 @@ my %VALUES  = (
     ( map { $_ => [ '.whole = %1$s',     'VALUE.whole' ] } qw(int64 bool done) ),
     ( map { $_ => $COUNTED } qw(shape axes tensors syms views_in views_out) ),
     ( map { $_ => $BYTES } qw(bytes_in bytes_out) ),
+    tensor_out  => [ '.result = %1$s',           'VALUE.result' ],
     user_kernel => [ '.handle = %1$s.id',        '(optrace_kernel){VALUE.handle}' ],
     call_site   => [ '.whole = (intptr_t)%1$s',   '(const void *)(intptr_t)VALUE.whole' ],
     int    => [ '.whole = %1$s',  '(int)VALUE.whole' ],
@@ -36,6 +37,7 @@ sub form_of {
     my ($type) = @_;
     my $initialiser = $VALUES{$type} ? $VALUES{$type}[0] : q{};
     return 'FORM_HANDLE, 0' if $initialiser =~ /\A[.]handle/x;
+    return 'FORM_RESULT, 0' if $initialiser =~ /\A[.]result/x;
     return 'FORM_STRING, 0' if $initialiser =~ /\A[.]string/x;
     return 'FORM_NUMBER, 0' if $initialiser =~ /\A[.](?:whole|real)/x;
     my $item = $initialiser && argument_type($type)->{list};

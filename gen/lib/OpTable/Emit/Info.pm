@@ -46,6 +46,8 @@ sub description {
     push @fields, '.adds = true' if ( $op->{combine} // q{} ) =~ /\A(?:a\s*[+]\s*b|b\s*[+]\s*a)\z/x;
     push @fields, '.exported = true' if $op->{exported};
     push @fields, '.has_text_form = true' if has_text_form($op);
+    my $outs = grep { $_->{type} eq 'tensor_out' } @{ $op->{args} };
+    push @fields, ".out_count = $outs" if $outs;
     my @args = map {
         qq[{"$_->{name}", TYPE_\U$_->{type}\E, ] . use_of( $op, $_ ) . ( $_->{optional} ? ', true}' : ', false}' )
     } @{ $op->{args} };

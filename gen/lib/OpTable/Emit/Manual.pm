@@ -12,6 +12,7 @@ use OpTable::Types qw(prototype_of folded_declaration description_of header_of s
 my %KIND_NOTES = (
     pointwise => 'The arguments broadcast against each other. The result is a new row-major tensor.',
     reduction => 'The axis stays, with length 1. A negative axis counts from the end.',
+    scan      => 'The result has the shape of the argument. A negative axis counts from the end.',
     view      => q{A view shares its argument's memory and keeps it alive. A negative axis counts from the end.},
     size      => 'An optrace_sym needs no free.',
     scope     => 'Scopes belong to one thread and end innermost first, with optrace_exit(3).',

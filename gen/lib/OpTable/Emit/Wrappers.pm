@@ -35,7 +35,7 @@ sub check_of {
 # An op that works on its tensors runs on their device.
 sub placing {
     my ($op) = @_;
-    return () if $op->{kind} !~ /\A(?:pointwise|reduction|primitive|composite|view)\z/x;
+    return () if $op->{kind} !~ /\A(?:pointwise|reduction|scan|primitive|composite|view)\z/x;
     my @placed = grep { $_->{type} =~ /\Atensors?\z/x && $_->{name} ne ( $op->{any_device} // q{} ) } @{ $op->{args} };
     my $list   = join ', ',
       map { $_->{type} eq 'tensor' ? qq{{"$_->{name}", &$_->{name}, 1, false}} : qq{{"$_->{name}", $_->{name}, count, true}} }
@@ -60,7 +60,7 @@ sub implementation_call {
       map { resolves( $op, $args->[$_] ) ? "$args->[$_]{name}_object" : concrete_values( $called, $_ ) } keys @{$args};
     my $list = join ', ', @values;
     return "ot_apply_pointwise(context, OP_\U$op->{op}\E, (struct tensor *[]){$list})" if $op->{kind} eq 'pointwise';
-    return "ot_apply_reduction(context, OP_\U$op->{op}\E, $list)"                      if $op->{kind} eq 'reduction';
+    return "ot_apply_reduction(context, OP_\U$op->{op}\E, $list)"                      if $op->{combine};
     return "ot_op_$op->{op}($list)"                                                    if !takes_context($op);
     return "ot_op_$op->{op}(" . join( ', ', 'context', @values ) . ')';
 }
@@ -88,9 +88,17 @@ sub counting_write {
     return $op->{writes} ? "if (!ot_failed())\n        count_write(context, $op->{writes}_object);" : ();
 }
 
+# The arguments of ot_clear_results, if the op gives its results through pointers.
+sub results_of {
+    my ($op) = @_;
+    my @names = map { $_->{name} } grep { $_->{type} eq 'tensor_out' } @{ $op->{args} };
+    return @names ? @names . ', (optrace_tensor *[]){' . join( ', ', @names ) . '}' : ();
+}
+
 sub ending {
     my ($op) = @_;
     my $type = result_type( $op->{returns} );
+    return "return ot_call_end_with_results(context, $_);" for results_of($op);
     return 'ot_call_end(context);'                         if $op->{returns} eq 'void';
     return "ot_call_end(context);\n    return ot_call.status;" if $op->{returns} eq 'status';
     return "ot_call_end(context);\n    return result;"     if $op->{when_failed} || $op->{returns} eq 'scope';
@@ -112,7 +120,8 @@ sub wrapper {
     my $type      = result_type( $op->{returns} );
     my $has_value = $op->{returns} !~ /\A(?:status|void)\z/x;
     my $give_up   = join q{ }, 'return', $type->{failed} || ();
-    my @lines     = map { "if ($_)\n        $give_up;" } refusals($op);
+    my @lines     = map { "ot_clear_results($_);" } results_of($op);
+    push @lines, map { "if ($_)\n        $give_up;" } refusals($op);
     push @lines, "struct context *context = ot_call_begin(OP_\U$op->{op}\E, CALLER_SITE);";
     push @lines, map { "struct $_->{type} *$_->{name}_object = NULL;" } grep { resolves( $op, $_ ) } @{ $op->{args} };
     push @lines, "$type->{c}result = $type->{failed};" if $has_value;
