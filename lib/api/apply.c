@@ -142,7 +142,8 @@ static optrace_tensor combine_along(struct context *context, enum op op, struct 
     struct request request = {.op = op, .dtype = work, .operand_count = 1, .operands = &a};
     struct geometry result = a->geometry;
     int64_t length = result.rank ? result.shape[axis] : 1;
-    result.shape[axis] = 1;
+    bool scans = info->op_class == CLASS_SCAN;
+    result.shape[axis] = scans ? length : 1;
     request.axis = axis;
     if (length > 1)
         return handle_of(ot_compute(context, &request, dtype, result.rank, result.shape));

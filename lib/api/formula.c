@@ -1,4 +1,4 @@
-/* optrace_pointwise and optrace_reduce: first the callbacks give a formula, then that is applied.
+/* optrace_pointwise, optrace_reduce and optrace_scan: first the callbacks give a formula, then that is applied.
  */
 #include "api/formula.h"
 
@@ -31,7 +31,7 @@ static XXH128_hash_t hash_of(const struct formula *formula)
         hashes[i][1] = XXH3_128bits_withSeed(
             part->outputs.items, part->outputs.count * sizeof(uint32_t), part->input_count);
     }
-    return XXH3_128bits_withSeed(hashes, sizeof hashes, (uint64_t)formula->axis);
+    return XXH3_128bits_withSeed(hashes, sizeof hashes, (uint64_t)formula->axis << 32 | formula->op);
 }
 
 static void destroy(struct interned *entry)
@@ -67,6 +67,7 @@ const struct formula *ot_formula_make(const struct formula_definition *definitio
         return NULL;
     struct formula *formula = &entry->formula;
     formula->axis = definition->axis;
+    formula->op = definition->scans ? OP_SCAN : definition->combine ? OP_REDUCE : OP_POINTWISE;
     int outputs = definition->outputs;
     if (ot_expression_make(&formula->element, definition->element, definition->config,
                            definition->inputs, outputs) &&
@@ -155,10 +156,9 @@ static void dump_accesses(struct context *context, const struct expression *elem
 optrace_status ot_formula_apply(const struct formula *formula, call_site site,
                                 const optrace_tensor *inputs, optrace_tensor *results)
 {
-    enum op op = formula->combine.outputs.count ? OP_REDUCE : OP_POINTWISE;
     uint32_t count = formula->element.outputs.count, kept = 0;
     optrace_tensor made[MAX_FORMULA_ARGUMENTS];
-    struct context *context = ot_call_begin(op, site);
+    struct context *context = ot_call_begin(formula->op, site);
     struct placed_parameter placed = {"in", inputs, (int)formula->element.input_count, true};
     if (!ot_failed() && ot_check_tensors(placed.count, inputs, placed.name) &&
         (needs_no_placing(context) || ot_place_call(context, 1, &placed)) &&
@@ -192,7 +192,7 @@ bool ot_check_formula_count(int count, int most, const char *parameter)
 static bool check_definition(enum op op, const struct formula_definition *definition,
                              const optrace_tensor *inputs, const optrace_tensor *results)
 {
-    bool reduces = op == OP_REDUCE;
+    bool reduces = op != OP_POINTWISE;
     if (reduces ? !definition->combine : !definition->element)
         return ot_check_pointer(NULL, reduces ? "combine" : "formula");
     if (!ot_check_formula_count(definition->inputs, MAX_FORMULA_ARGUMENTS, "inputs") ||
@@ -230,7 +230,7 @@ static optrace_status make_and_apply(enum op op, call_site site,
 optrace_status optrace_pointwise(optrace_formula *formula, int inputs, const optrace_tensor *in,
                                  int outputs, optrace_tensor *out, const void *config)
 {
-    struct formula_definition definition = {formula, NULL, config, inputs, outputs, 0};
+    struct formula_definition definition = {formula, NULL, config, inputs, outputs, 0, false};
     return make_and_apply(OP_POINTWISE, CALLER_SITE, &definition, in, out);
 }
 
@@ -238,6 +238,14 @@ optrace_status optrace_reduce(optrace_formula *element, optrace_formula *combine
                               int inputs, const optrace_tensor *in, int outputs,
                               optrace_tensor *out, const void *config)
 {
-    struct formula_definition definition = {element, combine, config, inputs, outputs, axis};
+    struct formula_definition definition = {element, combine, config, inputs, outputs, axis, false};
     return make_and_apply(OP_REDUCE, CALLER_SITE, &definition, in, out);
+}
+
+optrace_status optrace_scan(optrace_formula *element, optrace_formula *combine, int axis, int inputs,
+                            const optrace_tensor *in, int outputs, optrace_tensor *out,
+                            const void *config)
+{
+    struct formula_definition definition = {element, combine, config, inputs, outputs, axis, true};
+    return make_and_apply(OP_SCAN, CALLER_SITE, &definition, in, out);
 }

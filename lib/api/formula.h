@@ -31,6 +31,7 @@ struct formula {
     struct expression element;
     struct expression combine; /* has no outputs unless it reduces */
     int axis;
+    enum op op; /* pointwise, reduce or scan */
 };
 
 struct formula_definition {
@@ -38,6 +39,7 @@ struct formula_definition {
     optrace_formula *combine; /* null: it does not reduce */
     const void *config;
     int inputs, outputs, axis;
+    bool scans;
 };
 
 static inline const char *step_name(const struct formula_step *step)
@@ -97,7 +99,7 @@ bool ot_expand_expression(struct context *context, const struct expression *expr
 /* Makes a pointwise step's tensor op, on the values that its operands name. */
 optrace_tensor ot_expand_pointwise(const struct formula_step *step, const optrace_tensor *values);
 
-/* In formula_reduction.c. Replaces values that broadcast to the shape by their reductions. */
+/* In formula_reduction.c. Replaces values that broadcast to the shape by their reductions or scans. */
 bool ot_reduce_by_formula(struct context *context, const struct formula *formula,
                           const struct geometry *shape, optrace_tensor *values);
 

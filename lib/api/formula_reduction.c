@@ -1,4 +1,4 @@
-/* Gives dtypes to the steps of a reduction's `combine`, and records the reduction. */
+/* Gives dtypes to the steps of a `combine`, and records its reduction or scan. */
 #include "api/formula.h"
 
 #include "graph/combiner.h"
@@ -134,7 +134,7 @@ static bool type_combine(struct typing *typing)
     return !ot_failed();
 }
 
-static bool record_reduction(struct context *context, const struct typing *typing, int axis,
+static bool record_reduction(struct context *context, enum op op, const struct typing *typing, int axis,
                              struct geometry shape, optrace_tensor *values)
 {
     struct tensor *operands[MAX_REDUCED_TOGETHER], *results[MAX_REDUCED_TOGETHER];
@@ -146,13 +146,14 @@ static bool record_reduction(struct context *context, const struct typing *typin
             !ot_shapes_equal(&operands[i]->geometry, &shape))
             operands[i] = ot_converted(context, operands[i], typing->dtypes[i], &shape);
     }
-    shape.shape[axis] = 1;
+    if (op == OP_REDUCE)
+        shape.shape[axis] = 1;
     for (int i = 0; i < count && !ot_failed(); i++) {
         results[i] = is_single ? operands[i]
                                : ot_tensor_new(context, typing->dtypes[i], shape.rank, shape.shape);
         values[i] = handle_of(results[i]);
     }
-    struct request request = {.op = OP_REDUCE,
+    struct request request = {.op = op,
                               .axis = axis,
                               .operand_count = count,
                               .result_count = count,
@@ -170,13 +171,13 @@ bool ot_reduce_by_formula(struct context *context, const struct formula *formula
     int axis = formula->axis;
     if (!ot_check_axis(&axis, shape->rank))
         return false;
-    if (shape->rank && shape->shape[axis] == 0)
+    if (formula->op == OP_REDUCE && shape->rank && shape->shape[axis] == 0)
         return ot_fail_with_hint(FAIL_SHAPE, "a formula has no value for no elements",
                                  "axis %d of the shape %s is empty", axis, SHAPE_OF(*shape));
     struct typing typing = {.combine = &formula->combine};
     for (uint32_t i = 0; i < formula->combine.outputs.count; i++)
         typing.dtypes[i] = dtype_computed(tensor_nominal_dtype(tensor_of(values[i])));
-    bool ok = type_combine(&typing) && record_reduction(context, &typing, axis, *shape, values);
+    bool ok = type_combine(&typing) && record_reduction(context, formula->op, &typing, axis, *shape, values);
     ARRAY_RELEASE(typing.steps);
     return ok;
 }

@@ -361,6 +361,10 @@ void ot_emit_routine(struct emitter *emitter, loop_ref at)
 {
     const struct operation *is = operation_at(emitter->loops, at);
     const char *type = ot_kernel_type_name(operation_at(emitter->loops, is->operands[0])->type);
+    if (is->code == ROUTINE_RADIX_SORT) { /* These two have one type only. */
+        ot_emit_helper(emitter, "all_lanes", NULL, is->lanes);
+        ot_emit_helper(emitter, "sort_items", NULL, 1);
+    }
     for (size_t i = 0; i < COUNT_OF(needs); i++)
         if (needs[i].routine == is->code)
             ot_emit_helper(emitter, needs[i].snippet, type,
@@ -394,6 +398,10 @@ void ot_emit_expression(struct emitter *emitter, loop_ref at)
                 is->op == LOOP_LANE_COUNT ? "min(($T)(@1 - @0), ($T)"
                                           : "($T)(-(size_t)@0 / sizeof *@0 % ");
         ot_text_printf(&emitter->code, "%u)", is->code);
+    } else if (is->op == LOOP_SWIZZLE) {
+        ot_emit(emitter, at, "($0).s");
+        for (int lane = 0; lane < is->lanes; lane++)
+            put(&emitter->code, "0123456789abcdef"[(uint64_t)is->constant.whole >> 4 * lane & 15]);
     } else if (is->op == LOOP_CALL) {
         ot_emit_routine(emitter, at);
     } else {

@@ -13,9 +13,9 @@ const struct loop_op_info ot_loop_ops[] = {
 #undef LOOP_OP
 };
 
-const char *const ot_routine_names[] = {"exchange", "load_tile",   "split_rows", "join_rows",
-                                        "drain",    "pack_panels", "pack_rows",  "transpose_panel",
-                                        "matmul",   "gpu_matmul"};
+const char *const ot_routine_names[] = {
+    "exchange",     "load_tile",   "split_rows", "join_rows",       "drain",  "radix_sort",
+    "bitonic_sort", "pack_panels", "pack_rows",  "transpose_panel", "matmul", "gpu_matmul"};
 
 static void take_type(struct operation *operation, const struct operation *from)
 {

@@ -39,6 +39,7 @@ enum placement {
     X(LANE_COUNT, "lane_count", HOISTED) /* position, end; code: the most */                       \
     X(LANE_MASK, "lane_mask", HOISTED)   /* count */                                               \
     X(HALF, "half", HOISTED)             /* a vector; code: 1 for its high half */                 \
+    X(SWIZZLE, "swizzle", HOISTED)       /* a CPU's vector; constant: 4 bits a lane */             \
     X(ARRAY, "array", HOISTED)     /* constant: its length; code: its number, or first word */     \
     X(ADDRESS, "address", HOISTED) /* pointer, offset */                                           \
     X(MISALIGNMENT, "misalignment", HOISTED) /* pointer; code: lanes. Gives the way to a vector */ \
@@ -73,6 +74,8 @@ enum routine {
     ROUTINE_SPLIT_ROWS,
     ROUTINE_JOIN_ROWS,
     ROUTINE_DRAIN,
+    ROUTINE_RADIX_SORT,
+    ROUTINE_BITONIC_SORT,
     ROUTINE_PACK_PANELS,
     ROUTINE_PACK_ROWS,
     ROUTINE_TRANSPOSE_PANEL,

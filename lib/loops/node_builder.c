@@ -256,6 +256,24 @@ loop_ref ot_result_pointer(struct node_builder *builder, int position)
     return ot_pointer_parameter(&builder->base, view->storage, view->geometry.offset, true);
 }
 
+struct tile ot_take_tile(struct builder *builder, loop_ref *task, struct size size, struct size tile)
+{
+    struct loops *loops = builder->loops;
+    struct size tiles = size_ceil_div(size, tile);
+    struct tile taken = {ot_take_digit(builder, task, ot_stride_parameter(builder, tiles)), 0, 0};
+    loop_ref length = ot_stride_parameter(builder, size_is(tiles, 1) ? size : tile);
+    taken.begin = COMPUTE(loops, MUL, taken.number, length);
+    taken.end = COMPUTE(loops, ADD, taken.begin, length);
+    if (!size_is(tiles, 1))
+        taken.end = EMIT(loops, MIN, OPERANDS(taken.end, ot_size_parameter(builder, size)));
+    return taken;
+}
+
+loop_ref ot_as_index(struct loops *loops, loop_ref integer)
+{
+    return EMIT(loops, CAST, .type = OPTRACE_I64, .is_index = true, OPERANDS(integer));
+}
+
 void ot_check_index(struct node_builder *builder, loop_ref is_bad, loop_ref index, loop_ref size)
 {
     loop_ref slot = ot_scalar_parameter(&builder->base, builder->node->other, OPTRACE_I32);

@@ -51,6 +51,16 @@ void ot_write_lanes(struct port *port, const loop_ref *indices, int axis, int la
 loop_ref ot_operand_pointer(struct node_builder *builder, int position);
 loop_ref ot_result_pointer(struct node_builder *builder, int position);
 
+/* One of the parts into which a size is cut. */
+struct tile {
+    loop_ref number, begin, end;
+};
+
+/* Takes the tile's number from `*task`, as its lowest digit. */
+struct tile ot_take_tile(struct builder *builder, loop_ref *task, struct size size, struct size tile);
+/* Turns an integer that is known to be in range into an index. */
+loop_ref ot_as_index(struct loops *loops, loop_ref integer);
+
 /* For an op whose bad indices fail. `index` and `size` are ordinary i64 values. */
 void ot_check_index(struct node_builder *builder, loop_ref is_bad, loop_ref index, loop_ref size);
 

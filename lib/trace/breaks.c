@@ -39,12 +39,13 @@ static enum break_kind kind_of(enum op op)
     case ORDER_SYNCHRONIZE_EVENT:
     case ORDER_SYNCHRONIZE_DEVICE:
         return BREAK_SYNCHRONIZE;
+    case ORDER_SYNCHRONIZE_CURRENT:
+        return BREAK_READ;
     case ORDER_QUERY_STREAM:
     case ORDER_QUERY_EVENT:
         return BREAK_QUERY;
     default:
-        return op == OP_READ                    ? BREAK_READ
-               : op == OP_ENTER_DISABLE_TRACING ? BREAK_TRACING_DISABLED
+        return op == OP_ENTER_DISABLE_TRACING ? BREAK_TRACING_DISABLED
                                                 : BREAK_NEEDS_DEVICE;
     }
 }

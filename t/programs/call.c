@@ -1,4 +1,5 @@
 #include "programs/call.h"
+#include "programs/line_ops.h"
 #include "programs/shape_ops.h"
 
 #include <stdlib.h>
@@ -88,6 +89,8 @@ static optrace_tensor call(const struct call_state *state, int number, const opt
         return call_pointwise((enum ref_pointwise)s->op, in);
     case DO_reduce:
         return call_reduction((enum ref_reduction)s->op, in[0], axis, (int)s->integers[1]);
+    case DO_line:
+        return call_line_op(s, in);
     case DO_layer_norm:
         return optrace_layer_norm(in[0], in[1], in[2], s->reals[0]);
     case DO_cast:

@@ -1,6 +1,7 @@
 /* A step appends a few statements. Draws are never arguments of one call, whose order C leaves
  * open, so a seed means the same program under every compiler. */
 #include "programs/generator.h"
+#include "programs/line_ops.h"
 #include "programs/shape_ops.h"
 
 static enum ref_pointwise pick_pointwise(struct generator *g)
@@ -124,6 +125,16 @@ static void step_reduce(struct generator *g)
     }
     if (chance(g, 25))
         reduce(g, reduced, pick_axis(g, shape.rank));
+}
+
+/* What a scan or a sort reads is inlined into it. */
+static void step_line(struct generator *g)
+{
+    int t = pick_with_axes(g);
+    t = chance(g, 50) ? compute(g, t, -1) : t;
+    t = random_line_op(g, t);
+    if (chance(g, 30))
+        compute(g, t, -1);
 }
 
 static void step_layer_norm(struct generator *g)
@@ -306,7 +317,7 @@ static void take_step(struct generator *g)
     } steps[] = {{step_pointwise, 13}, {step_view, 11},      {step_cast, 4},   {step_two_views, 9},
                  {step_reduce, 16},    {step_layer_norm, 1}, {step_matmul, 5}, {step_index, 4},
                  {step_join, 3},       {step_overwrite, 16}, {step_stale, 11}, {step_read, 2},
-                 {step_free, 5},       {step_shape, 12}};
+                 {step_line, 7},       {step_free, 5},       {step_shape, 12}};
     int total = 0;
     for (int i = 0; i < COUNT(steps); i++)
         total += steps[i].weight;

@@ -1,5 +1,6 @@
 /* Runs a statement in the reference interpreter. */
 #include "programs/program.h"
+#include "reference/lines.h"
 #include "reference/shape.h"
 
 static struct ref_tensor write_data(const struct program *program, int number, int round,
@@ -47,6 +48,8 @@ static struct ref_tensor evaluate(const struct program *program, int number, int
         return ref_pointwise((enum ref_pointwise)s->op, in);
     case DO_reduce:
         return ref_reduce((enum ref_reduction)s->op, in[0], axis, (int)s->integers[1]);
+    case DO_line:
+        return ref_line_op((enum ref_line_op)s->op, in, axis, s->integers[1]);
     case DO_layer_norm:
         return ref_layer_norm(in[0], in[1], in[2], s->reals[0]);
     case DO_cast:

@@ -1,4 +1,5 @@
 #include "programs/program.h"
+#include "reference/lines.h"
 #include "reference/shape.h"
 
 #include <assert.h>
@@ -114,6 +115,8 @@ static const char *statement_name(const struct statement *statement)
         return ref_reduction_names[statement->op];
     if (statement->kind == DO_shape)
         return ref_shape_op_names[statement->op];
+    if (statement->kind == DO_line)
+        return ref_line_op_names[statement->op];
     return kinds[statement->kind].name;
 }
 
