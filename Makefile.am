@@ -14,6 +14,7 @@ include_HEADERS =
 noinst_PROGRAMS =
 check_PROGRAMS =
 check_LTLIBRARIES =
+check_SCRIPTS =
 EXTRA_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
@@ -42,7 +43,8 @@ cmake_DATA = cmake/optrace-config.cmake cmake/optrace-config-version.cmake
 
 # The manual and the examples, laid out as here so that their links hold.
 MANUAL_FILES = cd $(srcdir) && find README.md docs examples -name '.*' -prune -o \
-	\( -name '*.md' -o -name '*.svg' -o -name '*.[ch]' -o -name CMakeLists.txt \) -print
+	\( -name '*.md' -o -name '*.svg' -o -name '*.[ch]' -o -name '*.f90' -o -name '*.py' \
+	-o -name CMakeLists.txt \) -print
 
 install-data-hook:
 	for file in $$($(MANUAL_FILES)); do \
@@ -57,6 +59,7 @@ include gen/Local.am
 include lib/Local.am
 include backends/Local.am
 include tools/Local.am
+include bindings/Local.am
 include examples/Local.am
 include bench/Local.am
 include t/Local.am

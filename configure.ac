@@ -38,6 +38,8 @@ OPTRACE_CUDA_LIBRARY([CUBLAS], [cublas], [cublas_v2.h], [cublasCreate(0)], [cuBL
 OPTRACE_CUDA_LIBRARY([NCCL], [nccl], [nccl.h], [ncclGetVersion(0)], [the example of a call into NCCL])
 OPTRACE_OPTIONAL_MODULE([MPI], [mpi-c], [mpi], [liboptrace-mpi])
 OPTRACE_OPTIONAL_MODULE([CLBLAST], [clblast], [clblast], [the example of a call into CLBlast])
+OPTRACE_PYTHON
+OPTRACE_FORTRAN
 
 # What a program that links the archive needs too: any program, if there is only the archive.
 AC_SUBST([PRIVATE_LIBS], ["$OPENCL_LIBS $JANSSON_LIBS $LIBDW_LIBS $LIBS -pthread"])
@@ -47,6 +49,7 @@ AC_SUBST([enable_static])
 AC_SUBST([with_mpi])
 
 AC_CONFIG_FILES([Makefile optrace.pc optrace-uninstalled.pc optrace-mpi.pc
+  optrace-fortran.pc optrace-fortran-uninstalled.pc
   cmake/optrace-config.cmake cmake/optrace-config-version.cmake])
 AC_OUTPUT
 
@@ -56,6 +59,8 @@ AC_MSG_NOTICE([liboptrace $PACKAGE_VERSION will be built with
     footprints (libclang):    $with_libclang
     CUDA back end:            $with_cuda
     MPI library:              $with_mpi
+    Python package:           $with_python
+    Fortran module:           $with_fortran
     DLPack:                   $with_dlpack
     source lines (libdw):     $with_libdw
     training example (zlib):  $with_zlib

@@ -13,7 +13,8 @@ configure_in() {
     shift
     mkdir -p "$plain/t/scratch" "$folder/t"
     ln -sfn "$(realpath "$plain/t/scratch")" "$folder/t/scratch"
-    [[ -f $folder/Makefile ]] || (cd "$folder" && ../configure -q --disable-static "$@" >/dev/null)
+    [[ -f $folder/Makefile ]] || (cd "$folder" && ../configure -q --disable-static \
+        --without-fortran --without-python "$@" >/dev/null)
     make -s -C "$folder" generated/stamp >/dev/null
 }
 

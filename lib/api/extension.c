@@ -20,6 +20,31 @@ optrace_scope ot_op_enter_call_site(struct context *context, const void *return_
     return (optrace_scope){scope->id};
 }
 
+void ot_op_set_call_site(const void *site)
+{
+    current_context()->forced_site = (call_site)(uintptr_t)site;
+}
+
+void *ot_op_source_site(const char *file, int line)
+{
+    if (line < 0) {
+        ot_fail(FAIL_ARGUMENT, "the line, %d, is negative", line);
+        return NULL;
+    }
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is only ever turned back into a site */
+    return (void *)(uintptr_t)ot_source_site(file, line);
+}
+
+int ot_op_owner_depth(void)
+{
+    return (int)current_context()->owner_depth;
+}
+
+bool ot_op_is_host(struct tensor *t)
+{
+    return t->storage && (storage_is_host(t->storage) || t->storage->is_empty_on_host);
+}
+
 void ot_op_set_error(const char *kind, const char *message)
 {
     static const char *const kinds[] = {

@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A return address, or a line of a text program. 0 is unknown. Above either is a label: see
- * annotation.h. */
+/* A return address, or a file's number and a line in it. File 0 is the text program. A site of 0 is
+ * unknown. Above either is a label: see annotation.h. */
 typedef uint64_t call_site;
 
 #define CALLER_SITE ((call_site)(uintptr_t)__builtin_return_address(0))
@@ -64,6 +64,9 @@ static inline call_site site_without_label(call_site site)
 
 /* Names the file that text sites refer to. The string must outlive its use. */
 void ot_site_set_text_file(const char *path);
+
+/* 0 if memory or the numbers of files have run out. Only the first is an error. */
+call_site ot_source_site(const char *file, int line);
 
 /* These never fail, and never set the thread's error. */
 void ot_site_locate(call_site site, struct place *place);

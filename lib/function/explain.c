@@ -1,4 +1,4 @@
-/* optrace_explain: what a function's latest trace came to. */
+/* Questions about a function: its arguments and results, and what its latest trace came to. */
 #include "function/function.h"
 
 #include <inttypes.h>
@@ -116,4 +116,16 @@ const optrace_explanation *ot_op_explain(struct context *context, struct functio
     pthread_mutex_unlock(&f->lock);
     ot_explanation_free(dropped);
     return ot_failed() ? NULL : &explanation->shown;
+}
+
+int ot_op_input_count(struct context *context, struct function *f)
+{
+    (void)context;
+    return (int)f->inputs;
+}
+
+int ot_op_output_count(struct context *context, struct function *f)
+{
+    (void)context;
+    return (int)f->outputs;
 }

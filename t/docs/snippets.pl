@@ -18,6 +18,7 @@ my ( $SOURCE, $BUILD ) = @ENV{qw(top_srcdir top_builddir)};
 my $SCRATCH    = getcwd();
 my $HAS_DEVICE = has_device();
 my %CONFIGURED = map { ( lc, 1 ) } slurp("$BUILD/config.h") =~ /^[#]define[ ]HAVE_(\w+)[ ]1/gmx;
+$CONFIGURED{python} &&= $ENV{CFLAGS} !~ /-fsanitize/x && system("'$ENV{PYTHON}' -c 'import numpy' 2>/dev/null") == 0;
 my %SETTINGS   = (
     opencl => 'export OPTRACE_DEVICE=opencl',
     cuda   => "export OPTRACE_DEVICE=cuda LD_LIBRARY_PATH='$BUILD/t/cuda/lib'",
@@ -43,14 +44,21 @@ sub pattern_of {
     my ($part) = @_;
     return '(?:.*\n)*?' if $part =~ /\A[ ]*[.]{3}\n\z/x;
     return '.*'         if $part eq '...';
-    my ($file) = $part =~ /\A([\w\/]+[.]c):\d+\z/x;
-    return defined $file && !( -e $file && $CONFIGURED{libdw} ) ? '\S+' : quotemeta $part;
+    my ($file) = $part =~ /\A([\w\/]+[.](?:c|f90|py)):\d+\z/x;
+    return defined $file && !( -e $file && ( $CONFIGURED{libdw} || $file =~ /py\z/x ) ) ? '\S+' : quotemeta $part;
 }
 
 sub difference {
     my ( $shown, $printed ) = @_;
-    my $pattern = join q{}, map { pattern_of($_) } split m{(^[ ]*[.]{3}\n|[.]{3}|[\w/]+[.]c:\d+)}mx, $shown;
+    my $pattern = join q{}, map { pattern_of($_) } split m{(^[ ]*[.]{3}\n|[.]{3}|[\w/]+[.](?:c|f90|py):\d+)}mx, $shown;
     return $printed =~ /\A$pattern\z/x ? q{} : "the page shows:\n${shown}but this was printed:\n$printed";
+}
+
+sub check_output {
+    my ( $step, $command ) = @_;
+    return q{} if !$HAS_DEVICE;
+    my ( $succeeded, $printed ) = shell( $step, $command );
+    return $succeeded ? difference( $step->{shown}, $printed ) : "the program failed:\n$printed";
 }
 
 sub check_c {
@@ -60,9 +68,20 @@ sub check_c {
         $step->{whole} ? qq{#line $first "$path"\n$step->{text}} : program_of( $path, @{ $step->{blocks} } ) );
     my @flags = ( ( map { $ENV{"flags_for_$_"} // () } @{ $step->{needs} } ), '$(pkg-config --cflags --libs optrace)' );
     my $fault = fault_of( $step, "cc -g -std=gnu11 -Wall -Wextra -Wno-unused -Werror -o snippet snippet.c @flags -lm" );
-    return $fault if $fault || !$HAS_DEVICE;
-    my ( $succeeded, $printed ) = shell( $step, './snippet' );
-    return $succeeded ? difference( $step->{shown}, $printed ) : "the program failed:\n$printed";
+    return $fault || check_output( $step, './snippet' );
+}
+
+sub check_fortran {
+    my ($step) = @_;
+    spew( 'snippet.f90', $step->{text} );
+    return fault_of( $step, 'gfortran -Wall -Werror -o snippet snippet.f90 $(pkg-config --cflags --libs optrace-fortran)' )
+      || check_output( $step, './snippet' );
+}
+
+sub check_python {
+    my ($step) = @_;
+    spew( 'snippet.py', join q{}, map { $_->{text} } @{ $step->{blocks} } );
+    return check_output( $step, 'python -u snippet.py' );
 }
 
 # A file with a name may have findings: the page's commands show them.
@@ -89,7 +108,14 @@ sub check_console {
     return q{};
 }
 
-my %CHECKS = ( c => \&check_c, optrace => \&check_optrace, sh => \&check_sh, console => \&check_console );
+my %CHECKS = (
+    c       => \&check_c,
+    fortran => \&check_fortran,
+    python  => \&check_python,
+    optrace => \&check_optrace,
+    sh      => \&check_sh,
+    console => \&check_console,
+);
 
 sub check_step {
     my ( $step, $path, $commands ) = @_;
@@ -98,7 +124,7 @@ sub check_step {
         return index( $commands, $step->{file} ) < 0 ? "no command uses $step->{file}" : q{}
           if $step->{language} ne 'optrace';
     }
-    my $check = $CHECKS{ $step->{language} } or return 'mark the block c, output, optrace, sh, console or text';
+    my $check = $CHECKS{ $step->{language} } or return 'mark the block c, fortran, python, output, optrace, sh, console or text';
     return $check->( $step, $path );
 }
 
@@ -129,10 +155,15 @@ sub check_page {
     return;
 }
 
-# The pages' cc and optrace are this build's, with a reader's settings.
+# The pages' compilers, python and optrace are this build's, with a reader's settings.
 delete $ENV{OPTRACE_VERIFY};
 mkdir 'bin' or croak $!;
-chmod 0755, spew( 'bin/cc', qq{#!/bin/sh\nPATH='$ENV{PATH}'\nexec $ENV{CC} $ENV{CFLAGS} -O0 $ENV{LDFLAGS} "\$@"\n} );
+my %COMMANDS = (
+    cc       => "$ENV{CC} $ENV{CFLAGS} -O0 $ENV{LDFLAGS}",
+    gfortran => $ENV{FC},
+    python   => "env PYTHONPATH='$BUILD/generated/python' '$ENV{PYTHON}'",
+);
+chmod 0755, spew( "bin/$_", qq{#!/bin/sh\nPATH='$ENV{PATH}'\nexec $COMMANDS{$_} "\$@"\n} ) for keys %COMMANDS;
 local $ENV{PATH}            = "$SCRATCH/bin:$BUILD/tools:$ENV{PATH}";
 local $ENV{PKG_CONFIG_PATH} = join q{:}, $BUILD, $ENV{PKG_CONFIG_PATH} // ();
 

@@ -107,6 +107,10 @@ check_consumers() {
         check 'a program of liboptrace-mpi builds and runs' mpi_consumer_works "$CC"
         check 'so it does as C++' mpi_consumer_works "${CXX:-c++} -x c++"
     fi
+    if test -d "$libdir/optrace-fortran"; then
+        check 'a Fortran program builds with pkg-config alone, and runs' \
+            consumer_works with-fortran "$FC -std=f2018" consumer.f90 "$(flags_of optrace-fortran)"
+    fi
     has_command cmake || { skip 'it builds with find_package' 'there is no CMake'; return; }
     check 'it builds with find_package' build_with_cmake .
     for program in with-cmake*; do
@@ -133,9 +137,10 @@ declared_functions() {
 }
 
 exports_the_headers() {
+    # The Fortran library's are declared by its module.
     # A symbol without a version keeps a suffix here, so it differs from its declaration.
     nm -D --defined-only --with-symbol-versions "$libdir"/liboptrace*.so |
-        awk 'NF == 3 && $2 != "A" { print sub(/@@OPTRACE_[A-Z0-9_.]+$/, "", $3) ? $3 : $3 "?" }' |
+        awk 'NF == 3 && $2 != "A" && $3 !~ /^(optrace_fortran_|__optrace_MOD_)/ { print sub(/@@OPTRACE_[A-Z0-9_.]+$/, "", $3) ? $3 : $3 "?" }' |
         sort >exported
     # Every build exports these, so that a program that links them starts and gets an error.
     for part in cuda dlpack opencl; do

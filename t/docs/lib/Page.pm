@@ -20,6 +20,7 @@ sub blocks {
             text     => $text =~ s/^$indent//gmrx,
             needs    => [ map { /\Aneeds=(.*)/x ? split /,/x, $1 : () } @words ],
         );
+        push @{ $block{needs} }, $language if $block{language} =~ /\A(?:python|fortran)\z/x;
         $block{$_}   = 1  for grep { /\A(?:new|skip)\z/x } @words;
         $block{file} = $_ for grep { /[.]/x } @words;
         push @blocks, \%block;
@@ -29,6 +30,7 @@ sub blocks {
 
 sub is_whole {
     my ($block) = @_;
+    return 1 if $block->{language} eq 'fortran';
     return $block->{text} =~ ( $block->{language} eq 'c' ? qr/^int[ ]main[(]/mx : qr/^optrace[ ]1/mx );
 }
 
@@ -45,8 +47,8 @@ sub steps {
     my ( @steps, %latest );
     for my $block ( grep { $_->{language} ne 'text' } blocks($page) ) {
         my $language = $block->{language};
-        if ( $language eq 'output' && $latest{c} ) {
-            $latest{c}{shown} .= $block->{text};
+        if ( $language eq 'output' && $latest{program} ) {
+            $latest{program}{shown} .= $block->{text};
             next;
         }
         my $step = $latest{$language};
@@ -56,7 +58,8 @@ sub steps {
         }
         push @{ $step->{blocks} }, $block;
         push @{ $step->{needs} },  @{ $block->{needs} };
-        $latest{$language} = $step if $language eq 'optrace' || ( $language eq 'c' && !$block->{file} );
+        $latest{optrace} = $step if $language eq 'optrace';
+        $latest{$language} = $latest{program} = $step if $language =~ /\A(?:c|python|fortran)\z/x && !$block->{file};
     }
     my @ordered = sort { $a->{blocks}[-1]{line} <=> $b->{blocks}[-1]{line} } @steps;
     return @ordered;

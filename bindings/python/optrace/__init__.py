@@ -1,0 +1,26 @@
+"""Array and stream ops that are traced, checked for races, fused and run on an accelerator.
+
+The names here follow the Python array API standard where it has one. `optrace.ops` has
+every op under its C name.
+"""
+
+import os as _os
+
+from . import _core, _errors, ops
+from ._array import *
+from ._convert import *
+from ._creation import *
+from ._elementwise import *
+from ._enums import DType as DType
+from ._errors import *
+from ._exported import *
+from ._functions import *
+from ._linear_algebra import *
+from ._manipulation import *
+from ._scopes import *
+from ._statistics import *
+from ._streams import *
+
+__version__ = ops.version()
+
+_core.set_hooks(_os.path.dirname(__file__) + _os.sep, _errors.make_error, asarray)

@@ -1,0 +1,4 @@
+#!/bin/sh
+# shellcheck source=t/fortran/common.sh
+. "${top_srcdir:?}/t/fortran/common.sh"
+run_fortran intrinsics
