@@ -1,5 +1,5 @@
 // llama.cpp's side of the comparison, with its default settings and a thread for each core.
-//   llama_peer quantise FROM.gguf TO.gguf q8|q4
+//   llama_peer quantise FROM.gguf TO.gguf f16|q8|q4
 //   llama_peer MODEL.gguf COUNT ID...      prints each new token's id and seconds as it comes
 #include <llama.h>
 
@@ -13,7 +13,9 @@
 static int quantise(const char *from, const char *to, const std::string &format)
 {
     llama_model_quantize_params settings = llama_model_quantize_default_params();
-    settings.ftype = format == "q8" ? LLAMA_FTYPE_MOSTLY_Q8_0 : LLAMA_FTYPE_MOSTLY_Q4_0;
+    settings.ftype = format == "f16"  ? LLAMA_FTYPE_MOSTLY_F16
+                     : format == "q8" ? LLAMA_FTYPE_MOSTLY_Q8_0
+                                      : LLAMA_FTYPE_MOSTLY_Q4_0;
     return llama_model_quantize(from, to, &settings) != 0;
 }
 

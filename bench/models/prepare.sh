@@ -38,13 +38,28 @@ test -n "$(find "$folder/llama_peer" -newer "$here/llama_peer.cpp" 2>/dev/null)"
     ${CXX:-c++} -O2 -w -I"$source/include" -I"$source/ggml/include" "$here/llama_peer.cpp" \
         -L"$build/bin" -Wl,-rpath,"$build/bin" -lllama -o "$folder/llama_peer"
 
+# The converter stops at the attention masks that GPT-2's file also holds.
+convert() {
+    mkdir -p "$1.copy"
+    cp "$1"/*.json "$1"/merges.txt "$1.copy"
+    "$python" -c '
+import sys
+from safetensors.torch import load_file, save_file
+weights = load_file(sys.argv[1] + "/model.safetensors")
+save_file({name: t for name, t in weights.items() if not name.endswith(".attn.bias")},
+          sys.argv[1] + ".copy/model.safetensors")
+' "$1"
+    "$python" "$source/convert_hf_to_gguf.py" "$1.copy" --outtype f32 --outfile "$1.part"
+    rm -r "$1.copy"
+}
+
 for model in $models; do
     stem=$folder/${model#*/}
     for format in f32 f16 q8 q4; do
         ! test -f "$stem-$format.gguf" || continue
         case $format in
-        f*) "$python" "$source/convert_hf_to_gguf.py" "$stem" --outtype $format --outfile "$stem.part" ;;
-        q*) "$folder/llama_peer" quantise "$stem-f32.gguf" "$stem.part" $format ;;
+        f32) convert "$stem" ;;
+        *) "$folder/llama_peer" quantise "$stem-f32.gguf" "$stem.part" $format ;;
         esac
         mv "$stem.part" "$stem-$format.gguf"
     done
