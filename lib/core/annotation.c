@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { LABEL_BYTES = 256, BUCKETS = 1 << 16, MAX_LABELS = 1 << 22, LABELS_PER_PAGE = 1 << 12 };
+enum { BUCKETS = 1 << 16, MAX_LABELS = 1 << 22, LABELS_PER_PAGE = 1 << 12 };
 enum { NUMBERED_SITES = 1 << SITE_NUMBER_BITS };
 
 /* Labels are never changed or freed, so looking one up takes no lock. */

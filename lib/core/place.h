@@ -12,15 +12,16 @@ typedef uint64_t call_site;
 #define CALLER_SITE ((call_site)(uintptr_t)__builtin_return_address(0))
 #define TEXT_SITE_BIT (UINT64_C(1) << 63)
 
-enum { PLACE_BYTES = 320 };
+/* The text of a place has room for a file, a line and a label. */
+enum { FILE_NAME_BYTES = 304, LABEL_BYTES = 256, PLACE_BYTES = FILE_NAME_BYTES + LABEL_BYTES + 16 };
 /* A label below WIDE_LABEL stands in the bits above the address. For any other, those bits hold
  * WIDE_LABEL, and the rest hold the label and a number that stands for the address. */
 enum { SITE_LABEL_SHIFT = 48, WIDE_LABEL = (1 << 15) - 1, SITE_NUMBER_BITS = 18 };
 
 struct place {
-    char file[PLACE_BYTES - 16]; /* with no line table: the binary and an address in it */
-    int line;                    /* 0 if unknown */
-    const char *label;           /* or null */
+    char file[FILE_NAME_BYTES]; /* with no line table: the binary and an address in it */
+    int line;                   /* 0 if unknown */
+    const char *label;          /* or null */
 };
 
 /* Where a call came from, for messages. */

@@ -13,9 +13,9 @@ struct code_place {
 };
 
 struct source_frame {
-    char file[PLACE_BYTES - 16]; /* with no line table: the binary and an address in it */
-    int line;                    /* 0 if unknown */
-    const char *function;        /* of one that was inlined; otherwise empty */
+    char file[FILE_NAME_BYTES]; /* with no line table: the binary and an address in it */
+    int line;                   /* 0 if unknown */
+    const char *function;       /* of one that was inlined; otherwise empty */
 };
 
 /* Gives the address's line, and then the line of each call that was inlined there: at least 1 and

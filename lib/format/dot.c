@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { LABEL_BYTES = 60 };
+enum { CAPTION_BYTES = 60 };
 
 struct node {
     uint32_t statement, lane; /* the statement is NO_INDEX for the head of a lane */
@@ -41,7 +41,7 @@ static void add_escaped(struct text *out, const char *string)
 {
     for (const char *at = string; *at;) {
         int length = ot_printable_length(at);
-        if (at - string >= LABEL_BYTES) {
+        if (at - string >= CAPTION_BYTES) {
             ot_text_add(out, "...");
             return;
         }

@@ -207,7 +207,14 @@ static void test_many_annotations(void)
     memset(name, 'x', sizeof name - 1);
     name[sizeof name - 1] = '\0';
     optrace_scope outer = optrace_enter_annotation(name);
-    expect(error_has_label(t, "inner", "x/inner'"), "a long label keeps its end");
+    optrace_scope inner = optrace_enter_annotation("inner");
+    optrace_set_call_site(optrace_source_site(name, 123456));
+    optrace_narrow(t, 0, LENGTH, 1);
+    optrace_set_call_site(NULL);
+    bool is_whole = optrace_error() && strstr(optrace_error()->message, "x:123456 in '...x") &&
+                    strstr(optrace_error()->message, "x/inner'");
+    expect(took_error("bad_range") && is_whole, "a long label keeps its end, after a long file");
+    optrace_exit(inner);
     optrace_exit(outer);
 }
 
