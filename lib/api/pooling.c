@@ -1,4 +1,4 @@
-/* Pooling: a reduction over sliding windows of the padded input. Neither is stored. */
+/* Pooling: a reduction over sliding windows of the padded input. */
 #include "api/call.h"
 
 #include "core/arithmetic.h"
@@ -68,7 +68,7 @@ static optrace_tensor pool(optrace_tensor a, const struct pooling *pooling, doub
     int axes = pooling->axes, first = result.rank - axes;
     for (int i = 0; i < axes; i++)
         result.shape[first + i] = pooling->along[i].count;
-    if (result.rank + axes > OPTRACE_MAX_RANK) {
+    if (result.rank == OPTRACE_MAX_RANK) {
         int64_t batches = 1;
         for (int axis = 0; axis < first; axis++)
             batches *= result.shape[axis];
@@ -83,12 +83,12 @@ static optrace_tensor pool(optrace_tensor a, const struct pooling *pooling, doub
         if (windows->padding || after > 0)
             a = optrace_pad(a, first + i, windows->padding, after, fill);
     }
-    for (int i = 0; i < axes; i++) {
+    /* One axis at a time, a window of k x k takes 2 k steps. */
+    for (int i = axes - 1; i >= 0; i--) {
         a = optrace_unfold(a, first + i, pooling->along[i].span, pooling->along[i].stride);
         a = optrace_slice(a, -1, 0, INT64_MAX, pooling->along[i].dilation);
+        a = optrace_squeeze(reduce(a, -1), -1);
     }
-    for (int i = 0; i < axes; i++)
-        a = reduce(a, -1 - i);
     return optrace_reshape(a, result.rank, result.shape);
 }
 

@@ -8,30 +8,27 @@
 #define NO_TENSOR ((optrace_tensor){0})
 
 optrace_tensor ot_op_remap(struct context *context, struct tensor *source, int axis, int64_t length,
-                           int index, int64_t shift, struct tensor *fill)
+                           int index, int64_t shift, double fill)
 {
     struct geometry shape = source->geometry;
     shape.shape[axis] = length;
-    optrace_tensor indices[OPTRACE_MAX_RANK];
-    for (int at = 0; at < shape.rank; at++) {
-        int64_t along[OPTRACE_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
-        along[at] = shape.shape[at];
-        indices[at] = ot_iota(shape.rank, along);
-    }
-    indices[axis] = optrace_sub(indices[axis], optrace_scalar_int(shift));
-    union op_value arguments[] = {{indices[axis].id},
-                                  {optrace_scalar_int(source->geometry.shape[axis]).id}};
-    if (index != OP_COPY)
-        indices[axis].id = ot_op_invokers[index](arguments).handle;
-    (void)context;
-    return ot_pick_padded(source->handle, optrace_cast(fill->handle, source->dtype), shape.rank,
-                          indices, shape.rank, shape.shape);
+    struct tensor filler = {.dtype = OPTRACE_F64, .view = NO_INDEX, .value.real = fill};
+    struct tensor shifter = {.dtype = OPTRACE_I64, .view = NO_INDEX, .value.whole = shift};
+    uint32_t formula = (uint32_t)index;
+    struct request request = {.op = OP_REMAP,
+                              .dtype = source->dtype,
+                              .axis = axis,
+                              .operand_count = 3,
+                              .operands = (struct tensor *[]){source, &filler, &shifter},
+                              .constant_bytes = sizeof formula,
+                              .constants = &formula};
+    return handle_of(ot_compute(context, &request, source->dtype, shape.rank, shape.shape));
 }
 
 static optrace_tensor remap(optrace_tensor a, int axis, int64_t length, enum op index,
                             int64_t shift)
 {
-    return ot_remap(a, axis, length, (int)index, shift, optrace_scalar_int(0));
+    return ot_remap(a, axis, length, (int)index, shift, 0);
 }
 
 /* As in PyTorch, a tensor of rank 0 counts as a vector of one element. */
@@ -84,7 +81,7 @@ optrace_tensor ot_op_pad(optrace_tensor a, int axis, int64_t before, int64_t aft
         return optrace_full(tensor_of(a)->dtype, padded.rank, padded.shape, value);
     if (before <= 0 && after <= 0)
         return optrace_clone(optrace_narrow(a, axis, -before, padded.shape[axis]));
-    return ot_remap(a, axis, padded.shape[axis], OP_COPY, before, optrace_scalar(value));
+    return ot_remap(a, axis, padded.shape[axis], OP_COPY, before, value);
 }
 
 /* Pads with the axis's own elements, of which there are enough for `most` at each end. */

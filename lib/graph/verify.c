@@ -29,6 +29,8 @@ static bool operand_fits(const struct node *node, int position, struct geometry 
         return true; /* Its class has rules of its own. */
     if (node_is_product(node) || (node->op == OP_GATHER && position == 0))
         return operand.rank == result->rank;
+    if (node->op == OP_REMAP && position == 0)
+        return operand.rank == result->rank && node->axis < operand.rank;
     if (node_indexes(node) && position == 0)
         return operand.rank == node->operand_count - 2;
     if (node_reduces(node)) {

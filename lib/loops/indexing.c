@@ -1,5 +1,6 @@
-/* Loads at computed indices: gathers, and the loads of users' formulas. Each index is checked.
- * Where the offsets turn out to be a run, simplify.c makes it an ordinary load. */
+/* Loads at computed indices: gathers, remaps, and the loads of users' formulas. Each index that
+ * could be out of range is checked. Where the offsets turn out to be a run, simplify.c makes it an
+ * ordinary load. */
 #include "loops/builder.h"
 
 #include <math.h>
@@ -18,8 +19,7 @@ static bool is_position_within(const struct nest *nest, uint32_t index, struct s
 static loop_ref is_in_range(struct loops *loops, loop_ref index, loop_ref size)
 {
     loop_ref from_start = COMPUTE(loops, LE, ot_loops_constant(loops, OPTRACE_I64, 0), index);
-    loop_ref fits = COMPUTE(loops, AND, from_start, COMPUTE(loops, LT, index, size));
-    return EMIT(loops, LIKELY, OPERANDS(fits));
+    return COMPUTE(loops, AND, from_start, COMPUTE(loops, LT, index, size));
 }
 
 /* The value's constant is the scalar that says where in the fault buffer its node's slot is. */
@@ -37,7 +37,8 @@ loop_ref ot_load_indexed(struct builder *builder, const struct value *value,
     const struct nest_access *access = &builder->nest->accesses[value->subject];
     const struct built_access *built = &builder->accesses[value->subject];
     const struct schedule *schedule = builder->schedule;
-    int first = value->code != OP_GATHER, lanes = lanes_along(builder, access->axes);
+    int first = value->operand_count - access->indexed_rank,
+        lanes = lanes_along(builder, access->axes);
     loop_ref zero = ot_loops_constant(loops, OPTRACE_I64, 0);
     loop_ref yes = ot_loops_constant(loops, OPTRACE_BOOL, 1), inside = yes;
     uint32_t axes = access->axes;
@@ -57,11 +58,14 @@ loop_ref ot_load_indexed(struct builder *builder, const struct value *value,
     for (int axis = 0; axis < access->indexed_rank; axis++) {
         loop_ref index = operands[first + axis];
         loop_ref size = ot_loops_widen(loops, built->indexed_sizes[axis]);
-        loop_ref fits = is_position_within(builder->nest, value->operands[first + axis],
-                                           access->indexed_sizes[axis])
-                            ? yes
-                            : is_in_range(loops, index, size);
-        if (value->code != OP_PICK_PADDED)
+        bool is_sure = (value->code == OP_REMAP && !(value->constant.whole >> axis & 1)) ||
+                       is_position_within(builder->nest, value->operands[first + axis],
+                                          access->indexed_sizes[axis]);
+        loop_ref fits = is_sure ? yes : is_in_range(loops, index, size);
+        /* Whole rows of a pad lie outside, and are no reason to leave the interior. */
+        if (value->code != OP_REMAP || operation_at(loops, index)->lanes > 1)
+            fits = EMIT(loops, LIKELY, OPERANDS(fits));
+        if (ot_ops[value->code].bad_index == BAD_INDEX_FAILS)
             check(builder, value, COMPUTE(loops, AND, wanted, COMPUTE(loops, NOT, fits)), index,
                   size);
         inside = COMPUTE(loops, AND, inside, fits);
@@ -83,7 +87,7 @@ loop_ref ot_load_indexed(struct builder *builder, const struct value *value,
     }
     loop_ref element = EMIT(loops, GATHER, OPERANDS(pointer, offsets, has_lanes ? mask : yes));
     struct scalar loaded = ot_loops_scalar(loops, ot_decode(builder, element, access->dtype));
-    if (value->code != OP_PICK_PADDED && !dtype_is_float(value->type))
+    if (value->code == OP_REMAP || (value->code != OP_PICK_PADDED && !dtype_is_float(value->type)))
         return loaded.ref;
     loop_ref outside = value->code == OP_PICK_PADDED
                            ? operands[0]

@@ -1,4 +1,5 @@
 /* Sizes, strides and offsets are parameters, because a device's compiler is slow. */
+#include "loops/borders.h"
 #include "loops/builder.h"
 
 /* Sizes are not merged: two that are equal now may differ in the next graph. */
@@ -63,6 +64,12 @@ static loop_ref stride_of(struct builder *builder, uint32_t access, int axis)
 {
     const struct nest *nest = builder->nest;
     struct size stride = nest->accesses[access].strides[axis];
+    /* As a literal, the step of strided windows gets shuffles and an interior. */
+    int64_t longest =
+        nest->body->accesses.items[access].storage == NO_INDEX ? LONGEST_LITERAL_STEP : 2;
+    if (axis == builder->schedule->vector_axis && builder->schedule->splits_borders &&
+        size_is_constant(stride) && size_hint(stride) <= longest)
+        return constant_index(builder, size_hint(stride));
     for (uint32_t earlier = 0; earlier < access; earlier++)
         if (size_equal(nest->accesses[earlier].strides[axis], stride))
             return builder->accesses[earlier].strides[axis];

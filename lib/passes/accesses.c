@@ -34,13 +34,10 @@ struct region ot_region_of_graph_view(const struct graph *graph, const struct gr
 /* The lattice may point into `room`. */
 static struct lattice lattice_of_access(const struct body_access *access, struct layout *room)
 {
-    if (access->picked)
-        return lattice_of(access->picked);
     *room = access->layout;
-    if (!size_is(access->indexed_size, 0)) {
-        /* Fusion leaves an indirect load an axis to spare. */
-        room->sizes[room->rank] = access->indexed_size;
-        room->strides[room->rank++] = access->indexed_stride;
+    for (int axis = 0; axis < access->indexed.count; axis++) {
+        room->sizes[room->rank] = access->indexed.sizes[axis];
+        room->strides[room->rank++] = access->indexed.strides[axis];
     }
     return (struct lattice){room->offset, room->rank, room->sizes, room->strides};
 }

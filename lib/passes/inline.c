@@ -8,13 +8,17 @@
 
 #include "core/hash_table.h"
 #include "passes/algorithms.h"
+#include "passes/lower.h"
 #include "passes/products.h"
 
 /* Bounds on what belongs to one root, and on what is computed more than once. */
 enum { MAX_NODES = 48, MAX_LEAVES = 24 };
 
 /* In simple instructions for each element. So little work hides behind one load from memory. */
-enum { CHEAP_COST = 6, INDEXING_COST = 24 };
+enum { CHEAP_COST = 6, REMAP_COST = 2, INDEXING_COST = 24 };
+
+/* A value that is made from far smaller ones is not stored to save so few repeats. */
+enum { FEW_REPEATS = 3 };
 
 struct memory_costs {
     int64_t cache_bytes;
@@ -31,6 +35,7 @@ struct node_state {
     int reads, loops;
     uint64_t site;
     bool has_many_sites, must_store;
+    bool is_displaced;  /* it is read through a remap */
     bool is_factor;     /* a product reads it */
     bool is_staged;     /* as its large operand, or in making that */
     double evaluations; /* elements that the sites ask for */
@@ -68,7 +73,8 @@ static int64_t result_elements(const struct graph *graph, const struct node *nod
 static bool may_inline(const struct inliner *inliner, uint32_t index)
 {
     const struct node *node = &inliner->graph->nodes.items[index];
-    if (!node_is_elementwise(node) || inliner->states[index].must_store)
+    if (!node_is_elementwise(node) || inliner->states[index].must_store ||
+        (inliner->states[index].is_displaced && node_indexes(node) && node->op != OP_REMAP))
         return false;
     uint32_t storage = result_view(inliner->graph, node)->storage;
     const struct storage_use *use = &inliner->compilation->uses[storage];
@@ -94,6 +100,24 @@ static void note_site(struct node_state *producer, uint64_t site, uint32_t root,
     producer->evaluations += evaluations;
     producer->site = site;
     producer->root = root;
+}
+
+/* The source can be inlined if the remapped axis is a whole axis of the node that makes it. */
+static void note_remapping(struct inliner *inliner, uint32_t reader, struct node_state *producer)
+{
+    const struct graph *graph = inliner->graph;
+    const struct node *node = &graph->nodes.items[reader];
+    const struct node_state *state = &inliner->states[reader];
+    const struct sized_geometry *source = &operand_view(graph, node, 0)->geometry;
+    const struct node *maker = &graph->nodes.items[producer - inliner->states];
+    struct size length = source->shape[node->axis], stride = source->strides[node->axis];
+    producer->must_store |= !size_is(length, 1) && !size_is(stride, 0) &&
+                            axis_like(&result_view(graph, maker)->geometry, length, stride) < 0;
+    producer->is_displaced = true;
+    /* A narrow border is hardly any more work. */
+    double wanted = (double)result_elements(graph, node), own = (double)typical_elements(source);
+    note_site(producer, XXH3_64bits_withSeed(&state->site, sizeof state->site, reader), state->root,
+              wanted > own && wanted < 1.5 * own ? own : wanted);
 }
 
 static void note_read(struct inliner *inliner, uint32_t reader, int position)
@@ -122,6 +146,11 @@ static void note_read(struct inliner *inliner, uint32_t reader, int position)
                   reads * (double)typical_elements(&view->geometry));
         return;
     }
+    if (node->op == OP_REMAP) {
+        note_remapping(inliner, reader, producer);
+        return;
+    }
+    producer->is_displaced |= state->is_displaced && inliner->inlined[reader];
     if ((!node_is_elementwise(node) && !node_reduces(node)) ||
         (node_indexes(node) && position == 0)) {
         producer->must_store = true;
@@ -173,8 +202,9 @@ static void add_to_root(struct inliner *inliner, uint32_t index)
     struct node_state *root = &inliner->states[root_index];
     int64_t elements = result_elements(graph, &graph->nodes.items[root_index]);
     root->nodes++;
-    root->cost +=
-        node_indexes(node) ? INDEXING_COST : ot_formula_cost(node->op, dtype_computed(node->dtype));
+    root->cost += node->op == OP_REMAP ? REMAP_COST
+                  : node_indexes(node) ? INDEXING_COST
+                                       : ot_formula_cost(node->op, dtype_computed(node->dtype));
     for (int position = 0; position < node->operand_count; position++) {
         const struct graph_view *view = operand_view(graph, node, position);
         const struct node_state *producer = producer_of(inliner, view);
@@ -218,7 +248,8 @@ static bool is_cheaper_again(const struct inliner *inliner, uint32_t index)
         repeats * (state->cost + state->loads) + (state->loops - 1) * state->full_loads * pass;
     double stored = repeats + (state->loops > 1 ? state->loops * pass
                                                 : 2 * pass + costs->launch / (double)elements);
-    return repeats <= 0 || again < stored;
+    bool saves_memory = !state->full_loads && pass == costs->uncached && repeats <= FEW_REPEATS;
+    return repeats <= 0 || again < stored || saves_memory;
 }
 
 /* Inlining moves a node's reads down to its readers, and they must not pass a write. */

@@ -5,6 +5,8 @@
 #include "passes/algorithms.h"
 #include "passes/products.h"
 
+#include <string.h>
+
 /* Bounds the device compiler's time on one kernel. A single node may pass it. */
 enum { MAX_VALUES = 640 };
 /* Each pass over a row may repeat all the work of those before it. */
@@ -16,6 +18,7 @@ struct attempt {
     struct group *group;
     struct body *body;
     bool ok;
+    struct displacement displacement; /* of the element that is being evaluated */
 };
 
 const struct node *ot_inlined_producer(const struct lowering *lowering,
@@ -57,7 +60,8 @@ static bool locate(struct layout *layout, const struct layout *where,
 
 static uint32_t add_access(struct attempt *attempt, const struct body_access *access)
 {
-    attempt->ok = attempt->ok && ot_cuts_add(&attempt->group->cuts, &access->layout);
+    attempt->ok = attempt->ok && access->layout.rank + access->indexed.count <= LAYOUT_MAX_RANK &&
+                  ot_cuts_add(&attempt->group->cuts, &access->layout);
     uint32_t index = attempt->ok ? ot_body_access(attempt->body, access) : NO_INDEX;
     attempt->ok = attempt->ok && !attempt->body->failed;
     return index;
@@ -94,6 +98,77 @@ static struct scalar position(struct attempt *attempt, const struct layout *layo
     return attempt->ok ? ot_body_add(attempt->body, &value) : give_up(attempt);
 }
 
+/* The same offset at every position. */
+static struct layout fixed_layout(const struct attempt *attempt, struct size offset)
+{
+    return ot_layout_of(
+        &(struct sized_geometry){.rank = 1, .offset = offset, .shape = {attempt->body->elements}});
+}
+
+static struct scalar size_value_of(struct attempt *attempt, struct size size)
+{
+    struct layout layout = fixed_layout(attempt, size);
+    return position(attempt, &layout);
+}
+
+/* Maps the body's positions to those along one axis of the space. */
+static bool locate_along(struct layout *layout, const struct layout *where,
+                         const struct sized_geometry *space, int axis)
+{
+    struct sized_geometry along = *space;
+    for (int other = 0; other < space->rank; other++)
+        along.strides[other] = size_of(other == axis);
+    return locate(layout, where, &along);
+}
+
+/* The axis of a node's result that the k-th displaced one is, or -1. */
+static int displaced_axis(const struct displacement *displacement, int k,
+                          const struct sized_geometry *space)
+{
+    return axis_like(space, displacement->axes.sizes[k], displacement->axes.strides[k]);
+}
+
+/* Whether each displaced axis is a whole axis of the space, along which nothing else moves. */
+static bool suits_displacement(const struct displacement *displacement,
+                               const struct sized_geometry *space, const struct layout *where)
+{
+    unsigned taken = 0;
+    for (int k = 0; k < displacement->axes.count; k++) {
+        int axis = displaced_axis(displacement, k, space);
+        struct layout along;
+        if (axis < 0 || taken >> axis & 1 || !locate_along(&along, where, space, axis) ||
+            !size_is(along.offset, 0) || along.rank > 1 ||
+            (along.rank && !size_is(along.strides[0], 0)))
+            return false;
+        taken |= 1U << axis;
+    }
+    return true;
+}
+
+static void displace(struct displacement *displacement, struct size size, struct size stride,
+                     uint32_t index, bool is_unchecked)
+{
+    if (size_is(size, 1) || size_is(stride, 0))
+        return;
+    int64_t k = displacement->axes.count++;
+    displacement->axes.sizes[k] = size;
+    displacement->axes.strides[k] = stride;
+    displacement->indices[k] = index;
+    displacement->unchecked |= (uint64_t)is_unchecked << k;
+}
+
+/* Turns a displacement in a node's result into one in an operand of the same shape. */
+static struct displacement displacement_in(const struct displacement *from,
+                                           const struct sized_geometry *space,
+                                           const struct sized_geometry *operand)
+{
+    struct displacement to = {0};
+    for (int k = 0; k < from->axes.count; k++)
+        displace(&to, from->axes.sizes[k], operand->strides[displaced_axis(from, k, space)],
+                 from->indices[k], from->unchecked >> k & 1);
+    return to;
+}
+
 static struct scalar evaluate(struct attempt *attempt, const struct node *node,
                               const struct layout *where);
 
@@ -105,11 +180,13 @@ static struct scalar evaluate_once(struct attempt *attempt, const struct node *n
         return evaluate(attempt, node, where);
     for (uint32_t i = lowering->shared.count; i-- > 0;) {
         const struct shared_value *known = &lowering->shared.items[i];
-        if (known->node == node && ot_layouts_equal(&known->where, where))
+        if (known->node == node && ot_layouts_equal(&known->where, where) &&
+            memcmp(&known->displacement, &attempt->displacement, sizeof known->displacement) == 0)
             return known->value;
     }
     struct scalar value = evaluate(attempt, node, where);
-    return ARRAY_PUSH(lowering->shared, (struct shared_value){node, *where, value})
+    return ARRAY_PUSH(lowering->shared,
+                      (struct shared_value){node, *where, attempt->displacement, value})
                ? value
                : give_up(attempt);
 }
@@ -119,22 +196,43 @@ static struct scalar read_at(struct attempt *attempt, const struct graph_view *v
                              const struct layout *layout)
 {
     const struct node *producer = ot_inlined_producer(attempt->lowering, view);
-    if (!producer)
-        return load(attempt, &(struct body_access){.storage = view->storage, .layout = *layout},
-                    (struct value){0});
+    const struct displacement *displacement = &attempt->displacement;
+    if (!producer) {
+        struct value value = {.code = displacement->axes.count ? OP_REMAP : 0,
+                              .operand_count = (int)displacement->axes.count,
+                              .constant.whole = (int64_t)displacement->unchecked};
+        memcpy(value.operands, displacement->indices, sizeof displacement->indices);
+        struct body_access access = {view->storage, .layout = *layout, displacement->axes};
+        return load(attempt, &access, value);
+    }
+    if (!suits_displacement(displacement, &result_view(attempt->graph, producer)->geometry, layout))
+        return give_up(attempt);
     /* It is rounded as if it had been stored, so that fusion changes no bit. */
     struct scalar value = evaluate_once(attempt, producer, layout);
     return attempt->body->handler.cast(&attempt->body->handler, value,
                                        attempt->graph->storages.items[view->storage].dtype);
 }
 
+static struct scalar read_displaced(struct attempt *attempt, const struct graph_view *view,
+                                    const struct sized_geometry *geometry,
+                                    const struct layout *where, struct displacement displacement)
+{
+    struct layout layout;
+    if (!attempt->ok || !locate(&layout, where, geometry))
+        return give_up(attempt);
+    struct displacement outer = attempt->displacement;
+    attempt->displacement = displacement;
+    struct scalar value = read_at(attempt, view, &layout);
+    attempt->displacement = outer;
+    return value;
+}
+
 static struct scalar read_view(struct attempt *attempt, const struct graph_view *view,
                                const struct sized_geometry *space, const struct layout *where)
 {
     struct sized_geometry geometry = ot_sized_expand(&view->geometry, space);
-    struct layout layout;
-    return attempt->ok && locate(&layout, where, &geometry) ? read_at(attempt, view, &layout)
-                                                            : give_up(attempt);
+    return read_displaced(attempt, view, &geometry, where,
+                          displacement_in(&attempt->displacement, space, &geometry));
 }
 
 static optrace_dtype operand_dtype(const struct graph *graph, const struct node *node, int at)
@@ -178,14 +276,13 @@ static struct scalar gather(struct attempt *attempt, const struct node *node,
     index = handler->cast(handler, index, OPTRACE_I64);
     const struct graph_view *source = operand_view(attempt->graph, node, 0);
     struct sized_geometry geometry = source->geometry;
-    struct body_access access = {.storage = source->storage,
-                                 .indexed_size = geometry.shape[node->axis],
-                                 .indexed_stride = geometry.strides[node->axis]};
+    struct body_access access = {
+        .storage = source->storage,
+        .indexed = {1, {geometry.shape[node->axis]}, {geometry.strides[node->axis]}}};
     for (int axis = 0; axis < space->rank; axis++)
         geometry.shape[axis] = space->shape[axis];
     geometry.strides[node->axis] = size_of(0);
-    if (!attempt->ok || !locate(&access.layout, where, &geometry) ||
-        access.layout.rank == LAYOUT_MAX_RANK)
+    if (!attempt->ok || !locate(&access.layout, where, &geometry))
         return give_up(attempt);
     attempt->group->indexing_call = node->call;
     return load(attempt, &access,
@@ -204,13 +301,68 @@ static struct scalar pick(struct attempt *attempt, const struct node *node,
         value.operands[value.operand_count++] = operand(attempt, node, at, space, where).ref;
     const struct graph_view *source = operand_view(attempt->graph, node, 0);
     const struct sized_geometry *picked = &source->geometry;
-    struct body_access access = {.storage = source->storage, .picked = picked};
-    struct sized_geometry start = {
-        .rank = 1, .offset = picked->offset, .shape = {attempt->body->elements}};
-    access.layout = ot_layout_of(&start);
+    struct body_access access = {source->storage, .layout = fixed_layout(attempt, picked->offset)};
+    for (int axis = 0; axis < picked->rank; axis++) {
+        access.indexed.sizes[axis] = picked->shape[axis];
+        access.indexed.strides[access.indexed.count++] = picked->strides[axis];
+    }
     if (node->op == OP_PICK)
         attempt->group->indexing_call = node->call;
     return load(attempt, &access, value);
+}
+
+/* A position along the node's axis may itself be computed, by a remap that reads this one. */
+static struct scalar remap(struct attempt *attempt, const struct node *node,
+                           const struct sized_geometry *space, const struct layout *where)
+{
+    struct scalar_handler *handler = &attempt->body->handler;
+    const struct displacement *outer = &attempt->displacement;
+    const struct graph_view *source = operand_view(attempt->graph, node, 0);
+    struct sized_geometry geometry = source->geometry;
+    struct size length = geometry.shape[node->axis], stride = geometry.strides[node->axis];
+    geometry.shape[node->axis] = space->shape[node->axis];
+    geometry.strides[node->axis] = size_of(0);
+    int k = (int)outer->axes.count - 1;
+    while (k >= 0 && displaced_axis(outer, k, space) != node->axis)
+        k--;
+    struct layout along;
+    if (!locate_along(&along, where, space, node->axis))
+        return give_up(attempt);
+    struct scalar place =
+        k >= 0 ? ot_body_scalar(attempt->body, outer->indices[k]) : position(attempt, &along);
+    struct scalar shift = operand(attempt, node, 2, space, where);
+    struct scalar size = size_value_of(attempt, length);
+    if (!attempt->ok)
+        return give_up(attempt);
+    enum op formula = remap_formula(node);
+    struct scalar index = APPLY(handler, SUB, place, shift);
+    if (formula != OP_COPY)
+        index = ot_formulas[formula](handler, OPTRACE_I64, (struct scalar[]){index, size});
+    struct displacement inner = displacement_in(outer, space, &geometry);
+    displace(&inner, length, stride, index.ref,
+             formula == OP_COPY || (k >= 0 && outer->unchecked >> k & 1));
+    struct scalar element = read_displaced(attempt, source, &geometry, where, inner);
+    if (formula != OP_COPY || !attempt->ok)
+        return element;
+    struct scalar from_start =
+        APPLY(handler, LE, ot_scalar_literal(handler, OPTRACE_I64, 0), index);
+    struct scalar to_end = APPLY(handler, LT, index, size);
+    struct scalar is_inside = APPLY(handler, AND, from_start, to_end);
+    return APPLY(handler, SELECT, is_inside, element, operand(attempt, node, 1, space, where));
+}
+
+static struct scalar displaced_position(struct attempt *attempt, const struct layout *where)
+{
+    struct scalar_handler *handler = &attempt->body->handler;
+    const struct displacement *displacement = &attempt->displacement;
+    struct scalar sum = position(attempt, where);
+    for (int k = 0; attempt->ok && k < displacement->axes.count; k++) {
+        struct scalar step = ot_body_scalar(attempt->body, displacement->indices[k]);
+        if (!size_is(displacement->axes.strides[k], 1))
+            step = APPLY(handler, MUL, step, size_value_of(attempt, displacement->axes.strides[k]));
+        sum = APPLY(handler, ADD, sum, step);
+    }
+    return sum;
 }
 
 static struct scalar compute(struct attempt *attempt, const struct node *node,
@@ -218,7 +370,12 @@ static struct scalar compute(struct attempt *attempt, const struct node *node,
 {
     const struct sized_geometry *space = &result_view(attempt->graph, node)->geometry;
     if (node->op == OP_IOTA)
-        return position(attempt, where);
+        return displaced_position(attempt, where);
+    if (node->op == OP_REMAP)
+        return remap(attempt, node, space, where);
+    /* Outside a padded axis, its indices could be bad ones that the program never made. */
+    if (node_indexes(node) && attempt->displacement.axes.count)
+        return give_up(attempt);
     if (node->op == OP_GATHER)
         return gather(attempt, node, space, where);
     if (node_indexes(node))
@@ -412,7 +569,7 @@ bool ot_lower_into(struct lowering *lowering, struct group *group, const struct 
 {
     struct group before = *group;
     struct body *body = &group->body;
-    struct attempt attempt = {lowering, &lowering->compilation->graph, group, body, true};
+    struct attempt attempt = {lowering, &lowering->compilation->graph, group, body, .ok = true};
     lowering->shared.count = 0;
     if (lower(&attempt, node))
         return true;
@@ -434,7 +591,7 @@ static bool lower_argument(struct lowering *lowering, struct group *group, const
                                         : operand_view(graph, node, at);
     struct sized_geometry space = view ? view->geometry : (struct sized_geometry){0};
     struct argument_body *argument = &group->arguments[at];
-    struct attempt attempt = {lowering, graph, group, &argument->body, true};
+    struct attempt attempt = {lowering, graph, group, &argument->body, .ok = true};
     ot_body_init(&argument->body, sized_elements(&space));
     group->cuts = ot_cuts_of_shape(space.rank, space.shape);
     lowering->shared.count = 0;

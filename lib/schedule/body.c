@@ -107,9 +107,8 @@ uint32_t ot_body_access(struct body *body, const struct body_access *access)
     for (uint32_t i = 0; i < body->accesses.count; i++) {
         const struct body_access *known = &body->accesses.items[i];
         if (known->storage == access->storage &&
-            size_equal(known->indexed_size, access->indexed_size) &&
-            size_equal(known->indexed_stride, access->indexed_stride) &&
-            known->picked == access->picked && ot_layouts_equal(&known->layout, &access->layout))
+            ot_layouts_equal(&known->layout, &access->layout) &&
+            memcmp(&known->indexed, &access->indexed, sizeof access->indexed) == 0)
             return i;
     }
     if (!ARRAY_PUSH(body->accesses, *access))

@@ -36,13 +36,17 @@ struct value {
     uint32_t next_in_bucket; /* plus 1 */
 };
 
+/* The axes of a tensor along which a load takes computed indices. Unused entries are 0. */
+struct indexed_axes {
+    int64_t count;
+    struct size sizes[OPTRACE_MAX_RANK], strides[OPTRACE_MAX_RANK];
+};
+
 struct body_access {
     uint32_t storage; /* NO_INDEX for VALUE_INDEX */
-    struct layout layout;
-    struct size indexed_size,
-        indexed_stride;                  /* the axis that an indirect load picks from; else 0 */
-    const struct sized_geometry *picked; /* the view that a pick reads, or null */
     bool is_loaded;
+    struct layout layout; /* leaves room for the indexed axes, within LAYOUT_MAX_RANK */
+    struct indexed_axes indexed;
 };
 
 struct body_store {

@@ -2,25 +2,43 @@
  *
  * If that axis is reduced, a task is one row. If not, a task is a chunk of it, and each reduction
  * keeps an array of vectors, so that memory is still read in long runs. Where memory is contiguous
- * along another axis, it is transposed on its way: in tiles, or a short row for each lane. */
+ * along another axis, it is transposed on its way: in tiles, or a short row for each lane.
+ * Where every row reduces the same data, as each of n bodies sums over all the others, each lane
+ * takes a row, and that data is read one element at a time. */
 #include "schedule/chooser.h"
+
+#include <math.h>
 
 enum {
     LANES = 16,
+    VECTOR_REGISTERS = 16,
     CHUNK = 4096,
     SHORT_ROWS_CHUNK = 512,
     TILE_WIDTH = 256, /* so that both sides meet memory in long runs */
     TILE_HEIGHT = 256,
     LOW_TILE_WIDTH = 128, /* few enough rows that reading and writing overlap */
     MAX_UNROLLED_COST = 256,
+    MAX_INNER_ROW = 4, /* whose accumulators all fit in registers */
 };
 
 struct candidate {
     int axis, lanes;
     enum staging staging;
     int staged_axis;
-    double cost; /* of an element, in vector instructions */
+    bool shares_rows; /* its loop is outside the reduced ones */
+    int inner_axis;   /* then a short one that is unrolled inside those, or -1 */
+    double cost;      /* of an element, in vector instructions */
 };
+
+/* Whether several results are made from more values than fit in registers, two to each. */
+static bool is_crowded(const struct nest *nest, int axis)
+{
+    int shared = 0;
+    for (uint32_t i = 0; i < nest->body->values.count; i++)
+        shared += nest->values[i].uses > 1 && nest->values[i].axes >> axis & 1 &&
+                  dtype_is_float(nest_value(nest, i)->type);
+    return !nest->reduced && nest->body->stores.count > 3 && shared > VECTOR_REGISTERS / 2;
+}
 
 /* Where a vector takes two registers, compilers pack and unpack a search's masks on every step. */
 static int lanes_for(const struct chooser *chooser, int axis)
@@ -30,8 +48,8 @@ static int lanes_for(const struct chooser *chooser, int axis)
     for (uint32_t i = 0; nest->reduced && i < nest->body->values.count; i++)
         searches |= nest_value(nest, i)->kind == VALUE_REDUCE &&
                     ot_ops[nest_value(nest, i)->code].rule == RULE_POSITION;
-    bool is_narrow =
-        has_shape(chooser, LOOP_NARROW) || (searches && nest->target->vector_lanes < LANES);
+    bool is_narrow = has_shape(chooser, LOOP_NARROW) ||
+                     ((searches || is_crowded(nest, axis)) && nest->target->vector_lanes < LANES);
     int lanes = size_is(nest->elements, 1) ? 1 : is_narrow ? LANES / 2 : LANES;
     while (lanes > 1 && nest_size_is_literal(nest, axis) && lanes / 2 >= extent_of(chooser, axis))
         lanes /= 2;
@@ -141,7 +159,7 @@ static struct candidate best_along(struct chooser *chooser, int axis)
     struct candidate best = {.axis = axis, .lanes = lanes_for(chooser, axis)};
     best.cost = element_cost(chooser, &best);
     for (int other = 0; other < nest->rank && !has_shape(chooser, LOOP_ROWS); other++) {
-        struct candidate way = {axis, best.lanes, STAGE_SHORT_ROWS, other, 0};
+        struct candidate way = {axis, best.lanes, STAGE_SHORT_ROWS, .staged_axis = other};
         /* Where short rows are only read, a tile lets each store go on in a long run. */
         if (!is_short_row(nest->sizes[other]) ||
             !choose_whether(chooser, nest->reduced || stages_a_store(nest, &way)))
@@ -157,6 +175,50 @@ static struct candidate best_along(struct chooser *chooser, int axis)
     return best;
 }
 
+/* Of the arithmetic that does not change along the axis. */
+static int64_t cost_without(const struct nest *nest, int axis)
+{
+    int64_t cost = 0;
+    for (uint32_t i = 0; i < nest->body->values.count; i++) {
+        const struct value *value = nest_value(nest, i);
+        if (value->kind == VALUE_APPLY && nest->values[i].axes & nest->reduced &&
+            !(nest->values[i].axes >> axis & 1))
+            cost += ot_primitive_cost((enum primitive)value->code, value->type);
+    }
+    return cost;
+}
+
+/* Its cost is infinite unless each access stays in place along the axis, or along the reduction. */
+static struct candidate sharing_rows(const struct chooser *chooser, int axis)
+{
+    const struct nest *nest = chooser->nest;
+    struct candidate way = {axis, lanes_for(chooser, axis), .shares_rows = true, .inner_axis = -1,
+                            .cost = INFINITY};
+    if (!nest->reduced || nest_reduces_axis(nest, axis) || way.lanes < 8)
+        return way;
+    double work = (double)nest->cost, moves = 0;
+    for (uint32_t i = 0; i < nest->body->accesses.count; i++) {
+        const struct nest_access *access = &nest->accesses[i];
+        if (access->indexed_rank || (access->axes & nest->reduced && access->axes >> axis & 1 &&
+                                     (access->is_loaded || access->is_stored)))
+            return way;
+        moves += access_cost(chooser, &way, i, access->is_stored) / (double)size_hint(nest->length);
+    }
+    for (int other = 0; other < nest->rank; other++) {
+        int64_t size = extent_of(chooser, other);
+        double saved = (double)cost_without(nest, other) * (1 - 1 / (double)size);
+        if (other != axis && !nest_reduces_axis(nest, other) && size <= MAX_INNER_ROW &&
+            nest_size_is_literal(nest, other) && (double)nest->cost - saved < work) {
+            work = (double)nest->cost - saved;
+            way.inner_axis = other;
+        }
+    }
+    int64_t size = extent_of(chooser, axis);
+    int64_t registers = ceil_div(way.lanes, max_i64(nest->target->vector_lanes, 8));
+    way.cost = (double)(ceil_div(size, way.lanes) * registers) * work / (double)size + moves;
+    return way;
+}
+
 static struct candidate best_candidate(struct chooser *chooser)
 {
     int rank = chooser->nest->rank;
@@ -164,6 +226,11 @@ static struct candidate best_candidate(struct chooser *chooser)
     for (int axis = best.axis + 1; axis < rank && !has_shape(chooser, LOOP_ROWS); axis++) {
         struct candidate way = best_along(chooser, axis);
         best = choose_whether(chooser, way.cost < 0.8 * best.cost) ? way : best;
+    }
+    for (int axis = 0; axis < rank && !has_shape(chooser, LOOP_ROWS); axis++) {
+        struct candidate way = sharing_rows(chooser, axis);
+        if (isfinite(way.cost) && choose_whether(chooser, way.cost < 0.8 * best.cost))
+            best = way;
     }
     return best;
 }
@@ -177,6 +244,17 @@ static void place_short_rows(struct chooser *chooser, const struct candidate *wa
     chooser->schedule->capacity = nest_size_is_literal(nest, way->staged_axis)
                                       ? (int)extent_of(chooser, way->staged_axis)
                                       : MAX_SHORT_ROW;
+}
+
+static void place_shared_rows(struct chooser *chooser, const struct candidate *way)
+{
+    const struct nest *nest = chooser->nest;
+    ot_place_loop(chooser, way->axis, ot_choose_power(chooser, LANES, LANES, 4 * LANES));
+    ot_place_loops(chooser, nest->reduced);
+    if (way->inner_axis < 0)
+        return;
+    ot_place_loop(chooser, way->inner_axis, 0)->is_unrolled = true;
+    chooser->schedule->capacity = (int)extent_of(chooser, way->inner_axis);
 }
 
 static void place_tiles(struct chooser *chooser, const struct candidate *way)
@@ -241,9 +319,13 @@ bool ot_choose_cpu_schedule(struct chooser *chooser)
     schedule->splits_borders = way.lanes > 1;
     schedule->has_whole_vectors = ot_has_whole_vectors(chooser);
     uint32_t outer = ~(1U << way.axis | (way.staging ? 1U << way.staged_axis : 0));
+    if (way.shares_rows)
+        outer &= ~(nest->reduced | (way.inner_axis < 0 ? 0 : 1U << way.inner_axis));
     ot_place_loops(chooser, outer & ~nest->reduced);
     ot_place_loops(chooser, outer & nest->reduced);
-    if (way.staging == STAGE_SHORT_ROWS)
+    if (way.shares_rows)
+        place_shared_rows(chooser, &way);
+    else if (way.staging == STAGE_SHORT_ROWS)
         place_short_rows(chooser, &way);
     else if (way.staging == STAGE_TILE)
         place_tiles(chooser, &way);

@@ -5,7 +5,7 @@ enum {
     /* A smaller output is likely to be read again while a cache still holds it. */
     PAST_CACHE_BYTES = 8 << 20,
     SHORTEST_ALIGNED_ROW = 512, /* that is worth a short first step */
-    MAX_BUFFERS = 8,
+    MAX_BUFFERS = 12,
     FEWEST_PREFETCHED = 1 << 18,
     PREFETCHED_BYTES = 6144,
     NARROWEST_GAP = 64, /* between rows, that the hardware does not fetch across */
@@ -17,6 +17,30 @@ static bool is_large(const struct chooser *chooser, uint32_t access)
     return size_hint(nest->elements) * dtype_bytes(nest->accesses[access].dtype) >=
                PAST_CACHE_BYTES ||
            has_shape(chooser, LOOP_LARGE);
+}
+
+static bool stores_much(const struct chooser *chooser)
+{
+    const struct nest *nest = chooser->nest;
+    int64_t bytes = 0;
+    for (uint32_t i = 0; i < nest->body->accesses.count; i++)
+        if (nest->accesses[i].is_stored && nest_is_per_element(nest, i))
+            bytes += dtype_bytes(nest->accesses[i].dtype);
+    return (double)size_hint(nest->elements) * (double)bytes >= PAST_CACHE_BYTES ||
+           has_shape(chooser, LOOP_LARGE);
+}
+
+/* Whether it has computed indices, which can only follow the position if it loads no integers. */
+static bool is_stencil(const struct nest *nest)
+{
+    bool has_indices = false;
+    for (uint32_t i = 0; i < nest->body->accesses.count; i++) {
+        const struct nest_access *access = &nest->accesses[i];
+        if (access->is_loaded && !dtype_is_float(access->dtype) && access->dtype != OPTRACE_BOOL)
+            return false;
+        has_indices |= access->indexed_rank > 0;
+    }
+    return has_indices;
 }
 
 /* Whether each run of the access along the lanes is sure to start at a whole vector. */
@@ -32,16 +56,18 @@ static bool is_aligned(const struct chooser *chooser, uint32_t index)
     return holds;
 }
 
-/* Only whole lines can pass the cache. Rows that follow one another make them, in a buffer. */
+/* Only whole lines can pass the cache. Rows that follow one another make them, in a buffer.
+ * That also takes the borders of a stencil, which are written apart from its interior. */
 static bool wants_buffer(const struct chooser *chooser, uint32_t index)
 {
     const struct nest *nest = chooser->nest;
     const struct schedule *schedule = chooser->schedule;
     const struct scheduled_loop *row = &schedule->loops[nest->rank - 1];
-    int64_t longest = nest->reduced ? MAX_BUFFERED_ROW : SHORTEST_ALIGNED_ROW - 1;
+    int64_t longest =
+        nest->reduced || is_stencil(nest) ? MAX_BUFFERED_ROW : SHORTEST_ALIGNED_ROW - 1;
     if (schedule->product.form || row->axis || schedule->vector_axis || !size_is(row->tile, 0) ||
         nest->reduced > 1 || size_high(nest->sizes[0]) > longest ||
-        (schedule->lanes == 16 && is_aligned(chooser, index)))
+        (schedule->lanes == 16 && is_aligned(chooser, index) && !is_stencil(nest)))
         return false;
     struct size dense = size_of(1);
     for (int axis = 0; axis < nest->rank; dense = size_mul(dense, nest->sizes[axis++]))
@@ -60,7 +86,7 @@ void ot_choose_cpu_stores(struct chooser *chooser)
         const struct nest_access *access = &nest->accesses[i];
         struct access_schedule *chosen = &schedule->accesses[i];
         if (!access->is_stored || access->is_loaded || !nest_is_per_element(nest, i) ||
-            !is_large(chooser, i))
+            !stores_much(chooser))
             continue;
         if (!chosen->store && wants_buffer(chooser, i) && buffers++ < MAX_BUFFERS)
             chosen->store = STAGE_LINES;
@@ -103,15 +129,6 @@ static bool leads_others(const struct chooser *chooser, uint32_t access)
     return leads;
 }
 
-/* Without them, computed indices can only follow the position. */
-static bool loads_integers(const struct nest *nest)
-{
-    for (uint32_t i = 0; i < nest->body->accesses.count; i++)
-        if (nest->accesses[i].is_loaded && !dtype_is_float(nest->accesses[i].dtype))
-            return true;
-    return false;
-}
-
 /* The axis that steps on after the vector loop, or -1 if the next one goes on where it ends. */
 static int next_axis(const struct chooser *chooser)
 {
@@ -141,7 +158,7 @@ static void choose_prefetch(struct chooser *chooser, uint32_t index)
         chosen->prefetch_axis = axis;
         chosen->prefetch_steps = chunk && chunk < 2048 ? 3 : 1;
     } else if (is_large(chooser, index) &&
-               (access->indexed_rank > 0 ? !loads_integers(nest)
+               (access->indexed_rank > 0 ? is_stencil(nest)
                                          : streams && leads_others(chooser, index))) {
         chosen->prefetch = PREFETCH_FAR;
         chosen->prefetch_axis = schedule->vector_axis;

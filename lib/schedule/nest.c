@@ -18,11 +18,10 @@ static void describe_access(struct nest *nest, uint32_t index, const struct cuts
         access->strides[axis] = ot_layout_stride_at(&source->layout, cuts->at[axis]);
         access->axes |= (size_is(access->strides[axis], 0) ? 0 : 1U) << axis;
     }
-    const struct sized_geometry *picked = source->picked;
-    access->indexed_rank = picked ? picked->rank : !size_is(source->indexed_size, 0);
+    access->indexed_rank = (int)source->indexed.count;
     for (int axis = 0; axis < access->indexed_rank; axis++) {
-        access->indexed_sizes[axis] = picked ? picked->shape[axis] : source->indexed_size;
-        access->indexed_strides[axis] = picked ? picked->strides[axis] : source->indexed_stride;
+        access->indexed_sizes[axis] = source->indexed.sizes[axis];
+        access->indexed_strides[axis] = source->indexed.strides[axis];
     }
 }
 

@@ -130,6 +130,42 @@ static void test_images(void)
     test_program(p, "pooling and resizing of", ref_dtypes[dtype].name);
 }
 
+/* As a step of lattice Boltzmann: the parts of a stack are summed, and meet those sums again. */
+static void test_stacks(void)
+{
+    struct program *p = new_traced_program();
+    for (int axis = 0; axis < 3; axis += 2) {
+        int a = emit_keep(p, input(p, axis ? OPTRACE_F16 : OPTRACE_F32, SHAPE(3, 61, 70)));
+        struct statement stack = {.kind = DO_stack, .operand_count = 3, .integers = {axis}};
+        for (int k = 0; k < 3; k++)
+            stack.operands[k] = EMIT_SHAPE(p, REF_roll, EMIT1(p, select, a, 0, k), k - 1, 1);
+        int all = emit(p, stack);
+        int weights = input(p, OPTRACE_F32, axis ? SHAPE(3) : SHAPE(3, 1, 1));
+        int sum = emit_reduce(p, REF_sum, emit_pointwise(p, REF_mul, all, weights, 0), axis, 0);
+        int rest = emit_pointwise(p, REF_sub, all, sum, 0);
+        emit_keep(p, emit_reduce(p, REF_amax, rest, axis, 0));
+        if (axis)
+            emit_keep(p, rest);
+        else
+            EMIT2(p, copy, a, rest, 0);
+    }
+    test_program(p, "stacks that are reduced along", "the stacked axis");
+}
+
+/* As the forces between n bodies. */
+static void test_pairs(void)
+{
+    struct program *p = new_traced_program();
+    for (int axis = 0; axis < 2; axis++) {
+        int places = input(p, OPTRACE_F32, axis ? SHAPE(131, 3) : SHAPE(2, 77));
+        int gaps = emit_pointwise(p, REF_sub, EMIT1(p, unsqueeze, places, 1 - axis),
+                                  EMIT1(p, unsqueeze, places, 2 - axis), 0);
+        int lengths = emit_reduce(p, REF_sum, emit_pointwise(p, REF_abs, gaps, 0, 0), -axis, 0);
+        emit_keep(p, emit_reduce(p, REF_sum, emit_pointwise(p, REF_mul, gaps, lengths, 0), 1, 0));
+    }
+    test_program(p, "sums over", "all pairs");
+}
+
 static void test_large(void)
 {
     struct program *p = new_traced_program();
@@ -150,6 +186,8 @@ int main(void)
     bool tests_all = getenv("OPTRACE_TEST_ALL");
     test_chains();
     test_views();
+    test_stacks();
+    test_pairs();
     test_empty_and_lone_elements();
     for (; first_dtype < (tests_all ? REF_DTYPES : 1); first_dtype++) {
         test_moves();
