@@ -56,6 +56,11 @@ static struct blas_handle *take_handle(struct cuda_device *device)
     return NULL;
 }
 
+static cudaDataType type_of(optrace_dtype dtype)
+{
+    return dtype == OPTRACE_F16 ? CUDA_R_16F : dtype == OPTRACE_BF16 ? CUDA_R_16BF : CUDA_R_32F;
+}
+
 static void *pointer_to(const struct library_product *product, int matrix)
 {
     return cuda_pointer(product->buffers[matrix]->address + product->byte_offsets[matrix]);
@@ -82,8 +87,19 @@ static bool queue_product(cublasHandle_t handle, CUstream stream,
                                *c = &shape->layouts[PRODUCT_C];
     if (!BLAS(cublasSetStream, handle, stream))
         return false;
-    return shape->dtype == OPTRACE_F32 ? GEMM(cublasSgemmStridedBatched, float)
-                                       : GEMM(cublasDgemmStridedBatched, double);
+    if (shape->dtypes[PRODUCT_A] == OPTRACE_F32)
+        return GEMM(cublasSgemmStridedBatched, float);
+    if (shape->dtypes[PRODUCT_A] == OPTRACE_F64)
+        return GEMM(cublasDgemmStridedBatched, double);
+    /* Tensor cores. Without that mode, the parts of a split sum may be added in 16 bits. */
+    cudaDataType type = type_of(shape->dtypes[PRODUCT_A]);
+    return BLAS(cublasSetMathMode, handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) &&
+           BLAS(cublasGemmStridedBatchedEx, handle, operation_of(b), operation_of(a),
+                shape->columns, shape->rows, shape->depth, &(float){1},
+                pointer_to(product, PRODUCT_B), type, b->line_stride, b->batch_stride,
+                pointer_to(product, PRODUCT_A), type, a->line_stride, a->batch_stride, &(float){0},
+                pointer_to(product, PRODUCT_C), type_of(shape->dtypes[PRODUCT_C]), c->line_stride,
+                c->batch_stride, shape->batches, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
 }
 
 bool ot_cuda_multiply(struct backend_queue *queue, const struct library_product *product)

@@ -123,6 +123,8 @@ struct device *ot_cuda_open_native(const struct native_home *home)
     target->largest_buffer = device->base.info.memory_bytes;
 #ifdef HAVE_CUBLAS
     target->load_library_matmul = ot_cuda_load_blas;
+    target->library_dtypes = 1U << OPTRACE_F32 | 1U << OPTRACE_F64 | 1U << OPTRACE_F16 |
+                             (survey.architecture >= 80 ? 1U << OPTRACE_BF16 : 0);
 #endif
     return &device->base;
 }

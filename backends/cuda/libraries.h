@@ -83,11 +83,13 @@
     X(nvrtcGetPTXSize)           \
     X(nvrtcGetPTX)
 
-#define BLAS_CALLS(X)            \
-    X(cublasCreate)              \
-    X(cublasSetStream)           \
-    X(cublasGetStatusString)     \
-    X(cublasSgemmStridedBatched) \
+#define BLAS_CALLS(X)             \
+    X(cublasCreate)               \
+    X(cublasSetStream)            \
+    X(cublasSetMathMode)          \
+    X(cublasGemmStridedBatchedEx) \
+    X(cublasGetStatusString)      \
+    X(cublasSgemmStridedBatched)  \
     X(cublasDgemmStridedBatched)
 
 /* The headers rename calls by macro (cuMemcpyHtoDAsync_v2), and the plain name is an older ABI.

@@ -14,7 +14,8 @@ struct matrix_layout {
 };
 
 struct product_shape {
-    optrace_dtype dtype; /* f32 or f64 */
+    /* Floats. If a and b have 16 bits, the sums are made in f32, and c has either dtype. */
+    optrace_dtype dtypes[PRODUCT_MATRICES];
     int32_t batches, rows, columns, depth;
     struct matrix_layout layouts[PRODUCT_MATRICES];
 };

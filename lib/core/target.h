@@ -52,6 +52,7 @@ struct target {
     int64_t largest_buffer;
     /* Null, or loads a library of matrix products and tells whether there is one. That is slow. */
     bool (*load_library_matmul)(void);
+    unsigned library_dtypes; /* a bit for each dtype of operands that it takes */
 };
 
 /* A typical device of that dialect: a CPU for OpenCL, a GPU for CUDA. */

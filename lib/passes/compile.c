@@ -11,6 +11,7 @@ static const struct {
     {"order", ot_order_streams, true},
     {"outline", ot_outline_order, false},
     {"subexpressions", ot_share_subexpressions, true},
+    {"operand casts", ot_skip_operand_casts, true},
     {"dead code", ot_remove_dead_code, true},
     {"flow", ot_summarise_flow, false},
     /* Before fusion, since each record and wait that stays is a border for it. */

@@ -71,7 +71,7 @@ static bool run_product(const struct plan_product *product, const struct binding
         const struct product_operand *operand = &product->operands[i];
         int64_t offset = bindings->storages.items[operand->storage].offset + operand->offset;
         bound.buffers[i] = buffer_of(operand->buffer);
-        bound.byte_offsets[i] = (size_t)(offset * dtype_bytes(product->shape.dtype));
+        bound.byte_offsets[i] = (size_t)(offset * dtype_bytes(product->shape.dtypes[i]));
     }
     counter_add(COUNTER_KERNEL_LAUNCHES, 1);
     return lane->runtime->backend->multiply(lane->queue, &bound);

@@ -163,9 +163,27 @@ static bool multiplies_exactly(optrace_dtype dtype, int a_form, int b_form)
         double sum = 0;
         for (int k = 0; k < DEPTH; k++)
             sum += a[batch][row][k] * b[batch][k][column];
-        exact &= c[batch][row][column] == sum;
+        /* bf16 keeps 8 bits. */
+        double unit = dtype == OPTRACE_BF16 && fabs(sum) > 256 ? ldexp(1, ilogb(sum) - 7) : 1;
+        exact &= c[batch][row][column] == rint(sum / unit) * unit;
     }
     return exact;
+}
+
+/* Of ones, each cast to f32 in the product's trace. */
+static bool multiplies_cast(optrace_dtype left, optrace_dtype right, int64_t rows)
+{
+    optrace_scope arena = optrace_enter_arena();
+    optrace_tensor a = optrace_ones(left, SHAPE(rows, 4099)),
+                   b = optrace_ones(right, SHAPE(32, 4099));
+    optrace_scope trace = optrace_enter_trace("cast");
+    b = optrace_transpose(optrace_cast(optrace_narrow(b, 0, 7, 16), OPTRACE_F32), 0, 1);
+    optrace_tensor c = optrace_keep(optrace_matmul(optrace_cast(a, OPTRACE_F32), b));
+    optrace_exit(trace);
+    float least = 0;
+    optrace_read(optrace_amin(optrace_flatten(c), 0), &least, sizeof least);
+    optrace_exit(arena);
+    return least == 4099;
 }
 
 static void test_products(void)
@@ -174,13 +192,22 @@ static void test_products(void)
     bool exact = true;
     for (int form = 0; form < 9; form++)
         exact &= multiplies_exactly(OPTRACE_F32, form / 3, form % 3) &&
-                 multiplies_exactly(OPTRACE_F64, form / 3, form % 3);
+                 multiplies_exactly(OPTRACE_F64, form / 3, form % 3) &&
+                 multiplies_exactly(OPTRACE_F16, form / 3, form % 3) &&
+                 multiplies_exactly(OPTRACE_BF16, form / 3, form % 3);
     expect(exact, "products of padded, transposed and shared matrices are exact");
     bool (*load_cublas)(void) = ot_default_runtime.device->target.load_library_matmul;
-    expect_tally(TALLY_PRODUCTS, load_cublas && load_cublas() ? 18 : 0, "cuBLAS does them");
+    expect_tally(TALLY_PRODUCTS, load_cublas && load_cublas() ? 36 : 0, "cuBLAS does them");
     expect(multiplies_exactly(OPTRACE_F32, 3, 0) && multiplies_exactly(OPTRACE_I32, 0, 1),
            "so are products of every other column, and of integers");
     expect_tally(TALLY_PRODUCTS, 0, "our kernel does those");
+
+    expect(multiplies_cast(OPTRACE_F16, OPTRACE_F16, 16), "f16 that is cast has its sums in f32");
+    expect_tally(TALLY_PRODUCTS, load_cublas && load_cublas(), "cuBLAS reads it as it is stored");
+    expect(multiplies_cast(OPTRACE_F16, OPTRACE_F16, 4) &&
+               multiplies_cast(OPTRACE_F32, OPTRACE_I8, 16),
+           "so have few rows, and weights of 8 bits");
+    expect_tally(TALLY_PRODUCTS, 0, "our kernel does those too");
 
     /* TF32 keeps 11 bits, and would drop the fraction. */
     float results[SIDE * SIDE];
