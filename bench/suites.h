@@ -12,6 +12,7 @@ void report_workloads(double target);
 /* In chains.c. Light chains over 2^24 floats, against a plain copy of them. */
 void time_shapes(int rounds);
 void time_products(int rounds);
+void time_small_weights(int rounds);
 void time_functions(int rounds);
 void time_symbolic_sizes(int rounds);
 void time_growth_in_elements(int rounds);

@@ -18,19 +18,14 @@ static optrace_tensor with_batches(optrace_tensor matrices, struct geometry resu
     return optrace_expand(matrices, result.rank, result.shape);
 }
 
-/* A product with a single row, column or term would waste a tile, and as a sum it can fuse. */
 static optrace_tensor multiply(optrace_tensor a, optrace_tensor b, const struct geometry *result,
                                int64_t depth)
 {
-    int64_t rows = result->shape[result->rank - 2], columns = result->shape[result->rank - 1];
+    int64_t columns = result->shape[result->rank - 1];
     if (depth == 0)
         return optrace_zeros(optrace_dtype_of(a), result->rank, result->shape);
     if (depth == 1)
         return optrace_mul(a, b);
-    if (columns == 1)
-        return optrace_sum(optrace_mul(a, optrace_transpose(b, -1, -2)), -1);
-    if (rows == 1)
-        return optrace_sum(optrace_mul(optrace_transpose(a, -1, -2), b), -2);
     /* Batches that share b are just more rows, if their strides allow it. */
     if (result->rank > 2 && geometry_elements(result) && optrace_rank(b) == 2) {
         struct geometry stacked = tensor_of(a)->geometry;
@@ -73,7 +68,11 @@ static bool check_operands(const struct tensor *a, const struct tensor *b, struc
                        ot_dtype_name(b->dtype));
     if (a->dtype == OPTRACE_BOOL)
         return ot_fail(FAIL_DTYPE, "it is not defined for bool");
-    return ot_check_shape(result->rank, result->shape);
+    if (!ot_check_shape(result->rank, result->shape))
+        return false;
+    return !*depth || geometry_elements(result) <= MAX_ELEMENTS / *depth ||
+           ot_fail(FAIL_LIMIT, "the product of %s and %s passes the limit of 2^56 multiplications",
+                   SHAPE_OF(a->geometry), SHAPE_OF(b->geometry));
 }
 
 optrace_tensor ot_op_matmul(optrace_tensor a, optrace_tensor b)
@@ -87,17 +86,11 @@ optrace_tensor ot_op_matmul(optrace_tensor a, optrace_tensor b)
     int64_t depth;
     if (!check_operands(left, right, &shape, &depth))
         return (optrace_tensor){0};
-    if (dtype_is_encoded(left->dtype)) {
-        a = optrace_cast(a, dtype_computed(left->dtype));
-        b = optrace_cast(b, dtype_computed(left->dtype));
-    }
     if (left->geometry.rank == 1)
         a = optrace_unsqueeze(a, 0);
     if (right->geometry.rank == 1)
         b = optrace_unsqueeze(b, 1);
     optrace_tensor result = multiply(a, b, &shape, depth);
-    if (optrace_dtype_of(result) != left->dtype)
-        result = optrace_cast(result, left->dtype);
     if (left->geometry.rank == 1)
         result = optrace_squeeze(result, -2);
     return right->geometry.rank == 1 ? optrace_squeeze(result, -1) : result;

@@ -127,10 +127,14 @@ static void emit_coding(struct emitter *emitter, loop_ref at, optrace_dtype dtyp
     static const char *const in_cuda[2][DTYPE_COUNT] = {DTYPE_CUDA_DECODERS, DTYPE_CUDA_ENCODERS};
     int lanes = operation_at(emitter->loops, at)->lanes;
     const char *file = emitter->target->dialect == DIALECT_CUDA ? in_cuda[encodes][dtype] : NULL;
+    /* PoCL decodes a vector of f16 in hardware, but a lone one by a long routine. */
+    bool spreads = lanes == 1 && !encodes && emitter->target->loops == LOOPS_CPU &&
+                   emitter->target->dialect == DIALECT_OPENCL;
+    lanes = spreads ? 8 : lanes;
     ot_emit_use(emitter, (struct snippet_use){.name = names[encodes][dtype],
                                               .file = file,
                                               .lanes = is_vector(emitter, lanes) ? lanes : 1});
-    ot_emit(emitter, at, "$H($0)");
+    ot_emit(emitter, at, spreads ? "$H((ushort8)$0).s0" : "$H($0)");
 }
 
 static void emit_cast(struct emitter *emitter, loop_ref at)

@@ -63,15 +63,14 @@ static bool finish(const struct target *target, const struct schedule *schedule,
 }
 
 bool ot_generate_section(const struct target *target, const struct graph *graph,
-                         const struct body *body, const struct node *product,
-                         struct section *section)
+                         const struct body *body, bool has_product, struct section *section)
 {
     struct nest nest;
     struct schedule schedule = {0};
     struct loops loops = {0};
     struct text described = {0};
     int spare_bytes = target->parameter_bytes - ot_body_parameter_bytes(body);
-    bool ok = ot_nest_init(&nest, target, graph, body, product) &&
+    bool ok = ot_nest_init(&nest, target, graph, body, has_product) &&
               ot_choose_schedule(&nest, &schedule) &&
               ot_build_loops(&nest, &schedule, spare_bytes, &loops);
     if (ok && target->form == KERNEL_SCHEDULE)

@@ -24,12 +24,9 @@ struct section {
     char name[KERNEL_NAME_BYTES]; /* holds a hash of the source */
 };
 
-/* Schedules a body, builds and rewrites its loops, and prints them. Unless `product` is null, the
- * body's load of that node's result is a load of nothing: the section computes the product, and
- * runs the body on each tile. */
+/* Schedules a body, builds and rewrites its loops, and prints them. */
 bool ot_generate_section(const struct target *target, const struct graph *graph,
-                         const struct body *body, const struct node *product,
-                         struct section *section);
+                         const struct body *body, bool has_product, struct section *section);
 /* The same for a node of a class with an algorithm of its own. It has a body for each argument. */
 bool ot_generate_node_section(const struct target *target, const struct graph *graph,
                               const struct node *node, const struct argument_body *arguments,

@@ -21,6 +21,17 @@ static void take_side(struct block *block, int side, loop_ref *task)
     block->ends[side] = EMIT(loops, MIN, OPERANDS(end, block->extents[side]));
 }
 
+/* A load of every other element, as a convolution's, is two loads and a shuffle if that is known.
+ */
+static void fix_short_strides(struct builder *builder)
+{
+    const struct nest *nest = builder->nest;
+    for (uint32_t i = 0; i < nest->body->accesses.count; i++)
+        for (int axis = 0; axis < nest->rank; axis++)
+            if (size_is(nest->accesses[i].strides[axis], 2))
+                builder->accesses[i].strides[axis] = constant_index(builder, 2);
+}
+
 void ot_begin_block(struct block *block, struct builder *builder, loop_ref task)
 {
     const struct product_schedule *product = &builder->schedule->product;
@@ -29,6 +40,7 @@ void ot_begin_block(struct block *block, struct builder *builder, loop_ref task)
                             .product = product,
                             .dtype = nest_value(builder->nest, product->sum)->type};
     builder->schedule = &block->schedule;
+    fix_short_strides(builder);
     /* Each thread stores its own sums. */
     block->schedule.loops[builder->nest->rank - 1].threads = 1;
     for (int axis = 0; axis < builder->nest->rank; axis++)

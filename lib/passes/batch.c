@@ -32,8 +32,7 @@ static bool generate(const struct compilation *compilation, const struct graph *
     if (group->arguments)
         return ot_generate_node_section(target, graph, node, group->arguments,
                                         &ot_algorithm_of(node)->loops, &group->section);
-    return ot_generate_section(target, graph, &group->body, group->has_product ? node : NULL,
-                               &group->section);
+    return ot_generate_section(target, graph, &group->body, group->has_product, &group->section);
 }
 
 /* Its code is to suit every part of the list, whatever its size and place. */

@@ -104,8 +104,8 @@ static bool tune_group(const struct compilation *compilation, struct group *grou
     for (size_t i = 0; ok && i < COUNT_OF(shapes); i++) {
         struct target target = *target_of(compilation, node);
         target.shape |= shapes[i];
-        ok = ot_generate_section(&target, graph, &group->body, group->has_product ? node : NULL,
-                                 &sections[count]);
+        ok =
+            ot_generate_section(&target, graph, &group->body, group->has_product, &sections[count]);
         if (ok && is_new(sections, count)) {
             ok = add_candidate(graph, &target, &sections[count++], &tuning);
         } else {

@@ -85,7 +85,11 @@ static struct scalar shift(struct scalar_handler *inner, enum primitive primitiv
     struct scalar limited = APPLY(inner, SELECT, fits, count, most);
     struct scalar result = inner->apply(inner, primitive, (struct scalar[]){a, limited});
     bool keeps_sign = primitive == PRIMITIVE_SHR && dtype_kind(a.type) == DTYPE_SIGNED;
-    return keeps_sign ? result : APPLY(inner, SELECT, fits, result, zero);
+    if (keeps_sign)
+        return result;
+    /* A mask, because compilers branch on a choice that is the same in all lanes. */
+    struct scalar mask = APPLY(inner, SELECT, fits, APPLY(inner, NOT, zero), zero);
+    return APPLY(inner, AND, result, mask);
 }
 
 static struct scalar apply(struct scalar_handler *handler, enum primitive primitive,
