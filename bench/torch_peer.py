@@ -137,6 +137,25 @@ def function(name: str, elements: str) -> Variants:
     return {"eager": lambda _: op(*operands)}
 
 
+def convolutions(batch: str, order: str, *layers: str) -> Variants:
+    """A layer is count,channels,side,filters,taps,stride."""
+    layout = torch.channels_last if order == "last" else torch.contiguous_format
+    calls = []
+    for layer in layers:
+        count, channels, side, filters, taps, stride = map(int, layer.split(","))
+        for _ in range(count):
+            x = uniform(-1, 1, int(batch), channels, side, side)
+            weight = uniform(-1, 1, filters, channels, taps, taps)
+            x, weight = (t.contiguous(memory_format=layout) for t in (x, weight))
+            calls.append((x, weight, None, stride, taps // 2))
+
+    def step(_: int) -> None:
+        for call in calls:
+            torch.conv2d(*call)
+
+    return {"eager": step}
+
+
 def read_images(folder: Path, part: str) -> tuple[Tensor, Tensor]:
     def read(name: str, header_bytes: int) -> Tensor:
         path = folder / f"{part}-{name}-ubyte"
@@ -210,6 +229,7 @@ WORKLOADS: dict[str, Callable[..., Variants]] = {
         fanout_formula, None, [uniform(0.1, 1, 4096) for _ in range(4)]
     ),
     "matmul": matmul,
+    "convolutions": convolutions,
     "function": function,
     "training": training,
 }

@@ -55,6 +55,13 @@ static optrace_tensor permute(optrace_tensor a, int rank, const int64_t *integer
     return optrace_permute(a, rank, order);
 }
 
+static optrace_tensor convolve(const optrace_tensor *in, int rank, const int64_t *n)
+{
+    return rank == 3
+               ? optrace_conv1d(in[0], in[1], in[2], n[1], n[3], n[5], n[6])
+               : optrace_conv2d(in[0], in[1], in[2], n[0], n[1], n[2], n[3], n[4], n[5], n[6]);
+}
+
 static optrace_tensor call(const struct call_state *state, int number, const optrace_tensor *in)
 {
     const struct program *program = state->program;
@@ -99,6 +106,8 @@ static optrace_tensor call(const struct call_state *state, int number, const opt
         return optrace_clone(in[0]);
     case DO_matmul:
         return optrace_matmul(in[0], in[1]);
+    case DO_convolve:
+        return convolve(in, program->results[s->operands[1]].shape.rank, s->integers);
     case DO_gather:
         return optrace_gather(in[0], axis, in[1]);
     case DO_index_select:

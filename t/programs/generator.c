@@ -175,6 +175,40 @@ static void step_matmul(struct generator *g)
         compute(g, product, -1);
 }
 
+static void step_convolve(struct generator *g)
+{
+    int a = pick_with_axes(g);
+    if (tensor_of(g, a)->dtype == OPTRACE_BOOL)
+        a = emit_cast(g->program, a, OPTRACE_F32);
+    if (tensor_of(g, a)->shape.rank == 1)
+        a = EMIT1(g->program, unsqueeze, a, 0);
+    struct ref_shape shape = tensor_of(g, a)->shape;
+    int dimensions = shape.rank == 2 ? 1 : shape.rank == 3 ? pick(g, 1, 2) : 2;
+    if (shape.rank > 4 || ref_count(shape) == 0 || ref_count(shape) > 2000)
+        return;
+    int64_t channels = shape.sizes[shape.rank - dimensions - 1];
+    int64_t groups = chance(g, 25) ? channels : 1,
+            filters = groups * pick(g, 1, groups > 1 ? 2 : 10);
+    struct statement s = {.kind = DO_convolve, .integers = {1, 1, 0, 0, 1, 1, groups}};
+    struct ref_shape weight = {2, {filters, channels / groups}};
+    for (int i = 2 - dimensions; i < 2; i++) {
+        s.integers[i] = pick(g, 1, 2);
+        s.integers[2 + i] = pick(g, 0, 1);
+        s.integers[4 + i] = pick(g, 1, 2);
+        int64_t room =
+            (shape.sizes[shape.rank - 2 + i] + 2 * s.integers[2 + i] - 1) / s.integers[4 + i];
+        weight.sizes[weight.rank++] = pick(g, 1, room < 2 ? room + 1 : 3);
+    }
+    s.operands[s.operand_count++] = a;
+    s.operands[s.operand_count++] = with_dtype(g, tensor_shaped(g, weight), tensor_of(g, a)->dtype);
+    if (chance(g, 50))
+        s.operands[s.operand_count++] =
+            with_dtype(g, tensor_shaped(g, SHAPE(filters)), tensor_of(g, a)->dtype);
+    int result = emit(g->program, s);
+    if (chance(g, 50))
+        compute(g, result, -1);
+}
+
 static int index_below(struct generator *g, struct ref_shape shape, int64_t limit)
 {
     optrace_dtype dtype = chance(g, 70) ? OPTRACE_I64 : OPTRACE_I32;
@@ -314,10 +348,11 @@ static void take_step(struct generator *g)
     static const struct {
         void (*step)(struct generator *g);
         int weight;
-    } steps[] = {{step_pointwise, 13}, {step_view, 11},      {step_cast, 4},   {step_two_views, 9},
-                 {step_reduce, 16},    {step_layer_norm, 1}, {step_matmul, 5}, {step_index, 4},
-                 {step_join, 3},       {step_overwrite, 16}, {step_stale, 11}, {step_read, 2},
-                 {step_line, 7},       {step_free, 5},       {step_shape, 12}};
+    } steps[] = {
+        {step_pointwise, 13}, {step_view, 11},      {step_cast, 4},     {step_two_views, 9},
+        {step_reduce, 16},    {step_layer_norm, 1}, {step_matmul, 5},   {step_index, 4},
+        {step_join, 3},       {step_overwrite, 16}, {step_stale, 11},   {step_read, 2},
+        {step_line, 7},       {step_free, 5},       {step_convolve, 3}, {step_shape, 12}};
     int total = 0;
     for (int i = 0; i < COUNT(steps); i++)
         total += steps[i].weight;

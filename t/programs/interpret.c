@@ -59,6 +59,8 @@ static struct ref_tensor evaluate(const struct program *program, int number, int
         return ref_cast(in[0], in[0].dtype);
     case DO_matmul:
         return ref_matmul(in[0], in[1]);
+    case DO_convolve:
+        return ref_convolve(in[0], in[1], s->operand_count > 2 ? &in[2] : NULL, s->integers);
     case DO_gather:
         return ref_gather(in[0], axis, in[1]);
     case DO_index_select:

@@ -15,6 +15,7 @@
     X(input, 0) X(scalar, 0) X(empty, 0) X(zeros, 0) X(ones, 0) X(full, 0) X(arange, 0) \
     X(shape, OPTRACE_MAX_RANK) \
     X(pointwise, 0) X(reduce, 2) X(layer_norm, 0) X(cast, 0) X(clone, 0) X(matmul, 0) \
+    X(convolve, 7) \
     X(line, 2) \
     X(gather, 1) X(index_select, 1) X(one_hot, 1) X(cat, 1) X(stack, 1) X(narrow, 3) X(slice, 4) \
     X(select, 2) X(transpose, 2) X(permute, OPTRACE_MAX_RANK) X(reshape, 0) X(flatten, 0) \

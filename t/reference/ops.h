@@ -82,6 +82,10 @@ struct ref_tensor ref_layer_norm(struct ref_tensor a, struct ref_tensor weight,
                                  struct ref_tensor bias, double epsilon);
 
 struct ref_tensor ref_matmul(struct ref_tensor a, struct ref_tensor b);
+/* The settings are two strides, two paddings, two dilations and the groups. One axis takes the
+ * second of each pair. */
+struct ref_tensor ref_convolve(struct ref_tensor a, struct ref_tensor weight,
+                               const struct ref_tensor *bias, const int64_t *settings);
 struct ref_tensor ref_gather(struct ref_tensor a, int axis, struct ref_tensor index);
 struct ref_tensor ref_index_select(struct ref_tensor a, int axis, struct ref_tensor index);
 struct ref_tensor ref_one_hot(struct ref_tensor index, int64_t classes);
