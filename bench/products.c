@@ -7,7 +7,7 @@
 #include <math.h>
 
 /* GPT-2's last layer, which no cache holds. */
-enum { DEPTH = 768, COLUMNS = 50257, BLOCK = 32, MANY_ROWS = 128 };
+enum { DEPTH = 768, OUTPUTS = 50257, BLOCK = 32, MANY_ROWS = 128 };
 
 enum format { F32, F16, BF16, Q8, Q4, FORMATS };
 
@@ -30,8 +30,8 @@ static optrace_tensor (*op_before)(optrace_tensor x);
 static optrace_tensor blocks_of(optrace_dtype dtype, bool has_depth_last, int64_t each,
                                 double value)
 {
-    return has_depth_last ? optrace_full(dtype, SHAPE(COLUMNS, DEPTH / BLOCK, each), value)
-                          : optrace_full(dtype, SHAPE(DEPTH / BLOCK, each, COLUMNS), value);
+    return has_depth_last ? optrace_full(dtype, SHAPE(OUTPUTS, DEPTH / BLOCK, each), value)
+                          : optrace_full(dtype, SHAPE(DEPTH / BLOCK, each, OUTPUTS), value);
 }
 
 /* Each weight is 1. */
@@ -61,8 +61,8 @@ static optrace_tensor matrix_of(const struct weights *weights)
     if (weights->format >= Q8)
         w = optrace_mul(w, weights->scales);
     return weights->has_depth_last
-               ? optrace_transpose(optrace_reshape(w, SHAPE(COLUMNS, DEPTH)), 0, 1)
-               : optrace_reshape(w, SHAPE(DEPTH, COLUMNS));
+               ? optrace_transpose(optrace_reshape(w, SHAPE(OUTPUTS, DEPTH)), 0, 1)
+               : optrace_reshape(w, SHAPE(DEPTH, OUTPUTS));
 }
 
 static optrace_tensor multiply(optrace_tensor x, const struct weights *weights, bool applies_op)
