@@ -1,25 +1,15 @@
-/* Scaled dot-product attention: its shape and dtype rules. */
+/* Scaled dot-product attention: its shape and dtype rules, and its nodes. */
 #include "api/call.h"
 
-#include <inttypes.h>
-#include <math.h>
+#include "api/plain_attention.h"
+#include "graph/attention.h"
 
-/* The last three axes of a tensor. One of rank 2 has a single head. */
-struct heads {
-    int64_t count, length, width;
-};
+#include <string.h>
 
-struct attention_shape {
+struct attention_sizes {
     struct heads q, k, v;
     struct geometry scores; /* [..., heads, queries, keys] */
 };
-
-static struct heads heads_of(optrace_tensor handle)
-{
-    const struct geometry *geometry = &tensor_of(handle)->geometry;
-    const int64_t *end = geometry->shape + geometry->rank;
-    return (struct heads){geometry->rank > 2 ? end[-3] : 1, end[-2], end[-1]};
-}
 
 static bool check_operand(optrace_tensor handle, const char *name)
 {
@@ -40,12 +30,12 @@ static bool broadcast_batches(struct geometry *scores, optrace_tensor handle)
 }
 
 static bool find_shape(optrace_tensor q, optrace_tensor k, optrace_tensor v,
-                       struct attention_shape *shape)
+                       struct attention_sizes *shape)
 {
     if (!check_operand(q, "q") || !check_operand(k, "k") || !check_operand(v, "v"))
         return false;
     *shape =
-        (struct attention_shape){heads_of(q), heads_of(k), heads_of(v), tensor_of(q)->geometry};
+        (struct attention_sizes){heads_of(q), heads_of(k), heads_of(v), tensor_of(q)->geometry};
     shape->scores.shape[shape->scores.rank - 1] = shape->k.length;
     const char *rule = NULL;
     if (shape->q.width != shape->k.width)
@@ -74,60 +64,99 @@ static bool check_mask(optrace_tensor handle, const struct geometry *scores)
                    SHAPE_OF(mask->geometry), SHAPE_OF(*scores));
 }
 
-/* Gives [..., count, length, width] from a tensor of any such last three axes. */
-static optrace_tensor regrouped(optrace_tensor a, struct heads heads)
+/* Gives it the batch axes of the scores, and an axis for the heads. */
+static optrace_tensor with_batches(optrace_tensor a, const struct geometry *scores,
+                                   struct heads heads)
 {
-    struct geometry shape = tensor_of(a)->geometry;
-    if (shape.rank == 2)
-        return a;
-    int64_t *end = shape.shape + shape.rank;
-    end[-3] = heads.count, end[-2] = heads.length, end[-1] = heads.width;
-    return optrace_reshape(a, shape.rank, shape.shape);
-}
-
-static optrace_tensor grouped_product(optrace_tensor a, optrace_tensor b)
-{
-    if (ot_failed())
-        return a;
-    struct heads left = heads_of(a), right = heads_of(b);
-    struct heads stacked = {right.count, left.count / right.count * left.length, left.width};
-    optrace_tensor product = optrace_matmul(regrouped(a, stacked), b);
-    return ot_failed() ? product
-                       : regrouped(product, (struct heads){left.count, left.length, right.width});
+    int rank = scores->rank < 3 ? 3 : scores->rank;
+    int64_t shape[OPTRACE_MAX_RANK];
+    memcpy(shape, scores->shape, (size_t)(rank - 3) * sizeof *shape);
+    shape[rank - 3] = heads.count, shape[rank - 2] = heads.length, shape[rank - 1] = heads.width;
+    return optrace_expand(a, rank, shape);
 }
 
 optrace_tensor ot_op_attention(optrace_tensor q, optrace_tensor k, optrace_tensor v,
                                optrace_tensor mask, bool causal, double scale)
 {
-    struct attention_shape shape;
+    struct attention_sizes shape;
     if (!find_shape(q, k, v, &shape) || (mask.id && !check_mask(mask, &shape.scores)))
         return (optrace_tensor){0};
     q = ot_autocast(q), k = ot_autocast(k), v = ot_autocast(v);
-    optrace_dtype dtype = optrace_dtype_of(q);
-    optrace_dtype work = dtype_computed(
-        dtype_promote(dtype, dtype_promote(optrace_dtype_of(k), optrace_dtype_of(v))));
     struct geometry result = shape.scores;
     result.shape[result.rank - 1] = shape.v.width;
     if (!geometry_elements(&result) || !shape.k.length)
-        return optrace_zeros(dtype, result.rank, result.shape);
+        return optrace_zeros(optrace_dtype_of(q), result.rank, result.shape);
 
-    optrace_scope exact = optrace_enter_autocast(false);
-    optrace_tensor hidden = optrace_scalar(-INFINITY);
-    optrace_tensor scores = optrace_mul(
-        grouped_product(optrace_cast(q, work), optrace_transpose(optrace_cast(k, work), -1, -2)),
-        optrace_scalar(scale));
-    if (mask.id && tensor_of(mask)->dtype == OPTRACE_BOOL)
-        scores = optrace_where(mask, scores, hidden);
-    else if (mask.id)
-        scores = optrace_add(scores, optrace_cast(mask, work));
-    if (causal) {
-        optrace_tensor last = optrace_add(ot_iota(2, (int64_t[]){shape.q.length, 1}),
-                                          optrace_scalar_int(shape.k.length - shape.q.length));
-        scores = optrace_where(optrace_le(ot_iota(1, &shape.k.length), last), scores, hidden);
-    }
-    optrace_tensor weights = optrace_where(optrace_eq(optrace_amax(scores, -1), hidden),
-                                           optrace_scalar(0), optrace_softmax(scores, -1));
-    optrace_tensor mixed = grouped_product(weights, optrace_cast(v, work));
-    optrace_exit(exact);
-    return optrace_cast(mixed, dtype);
+    struct attention_call call = {
+        .q = with_batches(q, &result, shape.q), .causal = causal, .scale = scale};
+    call.k = with_batches(k, &result, shape.k);
+    call.v = with_batches(v, &result, shape.v);
+    if (mask.id)
+        call.mask = with_batches(mask, &result,
+                                 (struct heads){shape.q.count, shape.q.length, shape.k.length});
+    if (ot_failed())
+        return (optrace_tensor){0};
+    bool fits = shape.q.width && shape.q.width <= MAX_ATTENTION_WIDTH &&
+                shape.v.width <= MAX_ATTENTION_WIDTH;
+    optrace_tensor mixed =
+        fits ? ot_fused_attention(call.q, call.k, call.v, call.mask, causal, scale)
+             : ot_plain_attention(&call);
+    return result.rank == 2 ? optrace_squeeze(mixed, 0) : mixed;
+}
+
+/* `operands` has a gap for the scale, and room for the mask at its end. */
+static optrace_tensor record(struct context *context, enum op op, struct tensor **operands,
+                             int count, struct tensor *mask, bool causal, double scale)
+{
+    const struct tensor *q = operands[ATTENTION_Q], *k = operands[ATTENTION_K],
+                        *v = operands[ATTENTION_V];
+    struct attention_constants constants = {.pieces = 1, .is_causal = causal, .has_mask = mask};
+    struct tensor factor = {.dtype = OPTRACE_F64, .view = NO_INDEX, .value.real = scale};
+    operands[ATTENTION_SCALE] = &factor;
+    operands[count] = mask;
+    struct request request = {.op = op,
+                              .dtype = attention_dtype(q, k, v),
+                              .operand_count = count + constants.has_mask,
+                              .operands = operands,
+                              .constants = &constants,
+                              .constant_bytes = sizeof constants};
+    struct geometry result = op == OP_ATTENTION_KEY_GRADIENT ? k->geometry : q->geometry;
+    int64_t *width = &result.shape[result.rank - 1],
+            value_width = v->geometry.shape[result.rank - 1];
+    *width = op == OP_FUSED_ATTENTION          ? value_width
+             : op == OP_ATTENTION_KEY_GRADIENT ? *width + value_width
+                                               : *width + ATTENTION_STATISTIC_COUNT;
+    struct tensor *made =
+        ot_compute(context, &request, op == OP_FUSED_ATTENTION ? q->dtype : request.dtype,
+                   result.rank, result.shape);
+    operands[ATTENTION_SCALE] = NULL;
+    return handle_of(made);
+}
+
+optrace_tensor ot_op_fused_attention(struct context *context, struct tensor *q, struct tensor *k,
+                                     struct tensor *v, struct tensor *mask, bool causal,
+                                     double scale)
+{
+    struct tensor *operands[ATTENTION_OPERANDS + 1] = {q, k, v};
+    return record(context, OP_FUSED_ATTENTION, operands, ATTENTION_GRADIENT, mask, causal, scale);
+}
+
+optrace_tensor ot_op_attention_query_gradient(struct context *context, struct tensor *q,
+                                              struct tensor *k, struct tensor *v,
+                                              struct tensor *mask, bool causal, double scale,
+                                              struct tensor *gradient, struct tensor *delta)
+{
+    struct tensor *operands[ATTENTION_OPERANDS + 1] = {q, k, v, NULL, gradient, delta};
+    return record(context, OP_ATTENTION_QUERY_GRADIENT, operands, ATTENTION_STATISTICS, mask,
+                  causal, scale);
+}
+
+optrace_tensor ot_op_attention_key_gradient(struct context *context, struct tensor *q,
+                                            struct tensor *k, struct tensor *v, struct tensor *mask,
+                                            bool causal, double scale, struct tensor *gradient,
+                                            struct tensor *delta, struct tensor *statistics)
+{
+    struct tensor *operands[ATTENTION_OPERANDS + 1] = {q, k, v, NULL, gradient, delta, statistics};
+    return record(context, OP_ATTENTION_KEY_GRADIENT, operands, ATTENTION_OPERANDS, mask, causal,
+                  scale);
 }

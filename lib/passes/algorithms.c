@@ -1,17 +1,31 @@
 #include "passes/algorithms.h"
 
+#include "loops/attention.h"
 #include "loops/scan.h"
 #include "loops/sort.h"
 #include "passes/passes.h"
+#include "passes/split_attention.h"
 #include "passes/split_scans.h"
 #include "passes/split_sorts.h"
+#include "schedule/attention.h"
 #include "schedule/scan.h"
 #include "schedule/sort.h"
 
 static const struct algorithm algorithms[] = {
-    [CLASS_SCAN] = {ot_split_scan, NULL, {sizeof(struct scan_schedule), ot_choose_scan, ot_print_scan, ot_build_scan}},
-    [CLASS_SORT] = {ot_split_sort, NULL, {sizeof(struct sort_schedule), ot_choose_sort, ot_print_sort, ot_build_sort}},
-    [CLASS_SEARCH] = {NULL, ot_search_reads, {sizeof(struct search_schedule), ot_choose_search, ot_print_search, ot_build_search}},
+    [CLASS_ATTENTION] = {ot_split_attention,
+                         ot_attention_reads,
+                         {sizeof(struct attention_schedule), ot_choose_attention,
+                          ot_print_attention, ot_build_attention}},
+    [CLASS_SCAN] = {ot_split_scan,
+                    NULL,
+                    {sizeof(struct scan_schedule), ot_choose_scan, ot_print_scan, ot_build_scan}},
+    [CLASS_SORT] = {ot_split_sort,
+                    NULL,
+                    {sizeof(struct sort_schedule), ot_choose_sort, ot_print_sort, ot_build_sort}},
+    [CLASS_SEARCH] = {NULL,
+                      ot_search_reads,
+                      {sizeof(struct search_schedule), ot_choose_search, ot_print_search,
+                       ot_build_search}},
 };
 
 const struct algorithm *ot_algorithm_of(const struct node *node)
