@@ -90,9 +90,24 @@ struct tensor *ot_compute(struct context *context, struct request *request, optr
     return NULL;
 }
 
+/* The levels of transforms see only calls. */
+static struct tensor *converted_by_calls(struct context *context, const struct tensor *a,
+                                         optrace_dtype dtype, const struct geometry *shape)
+{
+    if (!ot_composite_begin(context))
+        return NULL;
+    optrace_tensor value = a->storage ? a->handle : optrace_cast(a->handle, dtype);
+    if (!ot_shapes_equal(&a->geometry, shape))
+        value = optrace_expand(value, shape->rank, shape->shape);
+    value = ot_composite_end(context, optrace_cast(value, dtype));
+    return value.id ? handle_slot_at(value.id)->object : NULL;
+}
+
 struct tensor *ot_converted(struct context *context, struct tensor *a, optrace_dtype dtype,
                             const struct geometry *shape)
 {
+    if (context->ambient.level && a->handle.id)
+        return converted_by_calls(context, a, dtype, shape);
     struct request request = {.op = OP_COPY, .dtype = dtype, .operand_count = 1, .operands = &a};
     return ot_compute(context, &request, dtype, shape->rank, shape->shape);
 }

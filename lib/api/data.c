@@ -64,7 +64,7 @@ static bool check_writable(const struct tensor *dst)
 
 static void take_copy(struct context *context, struct tensor *dst, struct tensor *src)
 {
-    if (context->ambient.handler->has_device)
+    if (context->ambient.handler->has_device && !context->ambient.level)
         ot_record_copy(context, dst, src);
     else
         context_take(context, &(struct request){.op = OP_COPY,

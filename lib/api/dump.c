@@ -147,8 +147,7 @@ static bool add_call(const struct context *context, enum op op, const union op_v
         ot_text_add(&dump.lines, i + 1 < info->parameter_count ? ", " : " = ");
     }
     ot_text_printf(&dump.lines, "%s(", info->name);
-    for (int i = 0; i < op_input_count(info) && !type_is_host_data(info->parameters[i].type);
-         i++) {
+    for (int i = 0; i < op_input_count(info) && !type_is_host_data(info->parameters[i].type); i++) {
         ot_text_add(&dump.lines, i ? ", " : "");
         if (!add_argument(context, &info->parameters[i], arguments[i]))
             return false;
@@ -167,7 +166,8 @@ static bool add_call_in_mode(const struct context *context, enum op op,
                              const union op_value *arguments, uint64_t result)
 {
     if (!context->ambient.autocasts ||
-        (ot_ops[op].kind != KIND_REDUCTION && ot_ops[op].kind != KIND_SCAN && ot_ops[op].kind != KIND_COMPOSITE))
+        (ot_ops[op].kind != KIND_REDUCTION && ot_ops[op].kind != KIND_SCAN &&
+         ot_ops[op].kind != KIND_COMPOSITE))
         return add_call(context, op, arguments, result);
     uint64_t scope = ++dump.name_count;
     ot_text_printf(&dump.lines, "scope%" PRIu64 " = enter_autocast_to(%s)\n", scope,
@@ -352,6 +352,7 @@ void ot_dump_call(struct context *context, enum op op, const union op_value *arg
         op = OP_OPAQUE_CALL;
         arguments = accesses.arguments;
     }
+    op = op == OP_ISOLATE ? OP_ALIAS : op;
     union op_value cast[2];
     if (op == OP_TO_DEVICE && !ot_failed()) {
         cast[0] = arguments[0];
@@ -382,4 +383,20 @@ void ot_dump_call(struct context *context, enum op op, const union op_value *arg
     }
     pthread_mutex_unlock(&lock);
     ot_call.status = status;
+}
+
+void ot_dump_results(struct context *context, size_t read_count, const optrace_tensor *reads,
+                     size_t count, const optrace_tensor *results)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct geometry shape = tensor_of(results[i])->geometry;
+        union op_value empty[] = {{.whole = tensor_of(results[i])->dtype},
+                                  {.list = {shape.shape, (size_t)shape.rank}}};
+        ot_dump_call(context, OP_EMPTY, empty, (union op_value){.handle = results[i].id});
+    }
+    union op_value call[] = {{.string = ot_ops[context->origin.op].name},
+                             {.list = {(void *)reads, read_count}},
+                             {.list = {(void *)results, count}},
+                             {.list = {NULL, 0}}};
+    ot_dump_call(context, OP_OPAQUE_CALL, call, (union op_value){0});
 }

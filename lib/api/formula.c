@@ -1,4 +1,5 @@
-/* optrace_pointwise, optrace_reduce and optrace_scan: first the callbacks give a formula, then that is applied.
+/* optrace_pointwise, optrace_reduce and optrace_scan: first the callbacks give a formula, then that
+ * is applied.
  */
 #include "api/formula.h"
 
@@ -31,7 +32,8 @@ static XXH128_hash_t hash_of(const struct formula *formula)
         hashes[i][1] = XXH3_128bits_withSeed(
             part->outputs.items, part->outputs.count * sizeof(uint32_t), part->input_count);
     }
-    return XXH3_128bits_withSeed(hashes, sizeof hashes, (uint64_t)formula->axis << 32 | formula->op);
+    return XXH3_128bits_withSeed(hashes, sizeof hashes,
+                                 (uint64_t)formula->axis << 32 | formula->op);
 }
 
 static void destroy(struct interned *entry)
@@ -129,7 +131,6 @@ static bool compute_results(struct context *context, const struct formula *formu
     return !ot_failed();
 }
 
-/* A file cannot hold a formula, so it gets empty results, and a call that writes them. */
 static void dump_accesses(struct context *context, const struct expression *element,
                           const optrace_tensor *inputs, optrace_tensor *results)
 {
@@ -140,17 +141,7 @@ static void dump_accesses(struct context *context, const struct expression *elem
     for (uint32_t i = 0; i < element->input_count; i++)
         if ((uses[i].in_place || uses[i].by_index) && tensor_of(inputs[i])->storage)
             reads[read_count++] = inputs[i];
-    for (uint32_t i = 0; i < element->outputs.count; i++) {
-        struct geometry shape = tensor_of(results[i])->geometry;
-        union op_value empty[] = {{.whole = tensor_of(results[i])->dtype},
-                                  {.list = {shape.shape, (size_t)shape.rank}}};
-        ot_dump_call(context, OP_EMPTY, empty, (union op_value){.handle = results[i].id});
-    }
-    union op_value call[] = {{.string = ot_ops[context->origin.op].name},
-                             {.list = {reads, read_count}},
-                             {.list = {results, element->outputs.count}},
-                             {.list = {NULL, 0}}};
-    ot_dump_call(context, OP_OPAQUE_CALL, call, (union op_value){0});
+    ot_dump_results(context, read_count, reads, element->outputs.count, results);
 }
 
 optrace_status ot_formula_apply(const struct formula *formula, call_site site,
@@ -242,8 +233,8 @@ optrace_status optrace_reduce(optrace_formula *element, optrace_formula *combine
     return make_and_apply(OP_REDUCE, CALLER_SITE, &definition, in, out);
 }
 
-optrace_status optrace_scan(optrace_formula *element, optrace_formula *combine, int axis, int inputs,
-                            const optrace_tensor *in, int outputs, optrace_tensor *out,
+optrace_status optrace_scan(optrace_formula *element, optrace_formula *combine, int axis,
+                            int inputs, const optrace_tensor *in, int outputs, optrace_tensor *out,
                             const void *config)
 {
     struct formula_definition definition = {element, combine, config, inputs, outputs, axis, true};

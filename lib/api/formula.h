@@ -99,8 +99,13 @@ bool ot_expand_expression(struct context *context, const struct expression *expr
 /* Makes a pointwise step's tensor op, on the values that its operands name. */
 optrace_tensor ot_expand_pointwise(const struct formula_step *step, const optrace_tensor *values);
 
-/* In formula_reduction.c. Replaces values that broadcast to the shape by their reductions or scans. */
+/* In formula_reduction.c. Replaces values that broadcast to the shape by their reductions or scans.
+ */
 bool ot_reduce_by_formula(struct context *context, const struct formula *formula,
                           const struct geometry *shape, optrace_tensor *values);
+
+/* In formula_tree.c. The values have one shape, whose axis has at least 2 elements. */
+bool ot_combine_as_tree(struct context *context, enum op op, const struct expression *combine,
+                        int axis, optrace_tensor *values);
 
 #endif

@@ -2,6 +2,7 @@
 #include "api/formula.h"
 
 #include "graph/combiner.h"
+#include "trace/level.h"
 
 /* A kernel holds several copies of it. */
 enum { MAX_COMBINE_STEPS = 1024 };
@@ -146,6 +147,13 @@ static bool record_reduction(struct context *context, enum op op, const struct t
             !ot_shapes_equal(&operands[i]->geometry, &shape))
             operands[i] = ot_converted(context, operands[i], typing->dtypes[i], &shape);
     }
+    bool is_transformed = false;
+    for (int i = 0; i < count && !ot_failed(); i++) {
+        values[i] = handle_of(operands[i]);
+        is_transformed |= ot_is_transformed(context, operands[i]);
+    }
+    if (is_transformed && !ot_failed() && !is_single && shape.shape[axis])
+        return ot_combine_as_tree(context, op, typing->combine, axis, values);
     if (op == OP_REDUCE)
         shape.shape[axis] = 1;
     for (int i = 0; i < count && !ot_failed(); i++) {

@@ -63,17 +63,11 @@ optrace_scope ot_op_enter_deterministic(struct context *context, bool enabled)
 optrace_scope ot_op_enter_inference(struct context *context, bool enabled)
 {
     struct scope *scope = ot_scope_enter(context, false);
-    if (scope)
+    if (scope) {
         context->ambient.is_inference = enabled;
+        context->ambient.no_grad = context->ambient.inference = enabled ? context->scopes.count : 0;
+    }
     return handle_of_scope(scope);
-}
-
-static void restore_version(struct context *context, struct scope *scope)
-{
-    (void)context;
-    struct storage *storage = scope->subject;
-    storage->version = scope->value;
-    ot_storage_release(storage);
 }
 
 optrace_scope ot_op_enter_preserve_version(struct context *context, struct tensor *t)
@@ -82,7 +76,7 @@ optrace_scope ot_op_enter_preserve_version(struct context *context, struct tenso
     if (scope && t->storage && counts_writes_to(context, t->storage)) {
         scope->subject = storage_retain(t->storage);
         scope->value = t->storage->version;
-        scope->finish = restore_version;
+        scope->finish = ot_restore_version;
     }
     return handle_of_scope(scope);
 }

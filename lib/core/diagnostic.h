@@ -43,6 +43,10 @@
     X(OUTER_CHANGE, "changes_outer_value", SCOPE, "compute a new tensor, and give it as a result") \
     X(MISSED_GUARD, "missed_guard", SCOPE,                                                         \
       "pass the value as a scalar or in config, or name it with optrace_guard")                    \
+    X(NO_DERIVATIVE, "no_derivative", SCOPE, "detach its inputs, or use optrace_custom_vjp")       \
+    X(OVERWRITTEN, "overwritten_saved_tensor", SCOPE,                                              \
+      "write after optrace_backward, or use a clone")                                              \
+    X(NOT_BATCHABLE, "not_batchable", SCOPE, "make the call outside optrace_vmap")                 \
     X(RACE, "race", RACE, "add the missing wait")                                                  \
     X(INDEX, "index_out_of_range", INDEX, "an index must be at least 0 and below the axis's size") \
     X(LIMIT, "limit", LIMIT, "the manual lists the limits")                                        \

@@ -25,6 +25,7 @@ struct op_info {
     enum op_kind kind;      /* how its public function is made */
     enum op_rule rule;
     enum op_identity identity;
+    enum op_batching batching;
     enum op_bad_index bad_index;
     enum op_order order;
     enum op_type returns;
@@ -53,7 +54,15 @@ static inline int op_input_count(const struct op_info *info)
 
 /* What an argument or a result of some type is made of. */
 struct type_form {
-    enum { FORM_OPAQUE, FORM_NUMBER, FORM_HANDLE, FORM_STRING, FORM_NUMBERS, FORM_HANDLES, FORM_RESULT } form;
+    enum {
+        FORM_OPAQUE,
+        FORM_NUMBER,
+        FORM_HANDLE,
+        FORM_STRING,
+        FORM_NUMBERS,
+        FORM_HANDLES,
+        FORM_RESULT
+    } form;
     int number_bytes;
 };
 

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { ARGUMENT_WORDS = 3 + 2 * OPTRACE_MAX_RANK, AMBIENT_WORDS = 3, MAX_COMPARED = 12 };
+enum { ARGUMENT_WORDS = 4 + 2 * OPTRACE_MAX_RANK, AMBIENT_WORDS = 3, MAX_COMPARED = 12 };
 
 static bool is_value_kind(enum handle_kind kind)
 {
@@ -86,6 +86,16 @@ static void find_firsts_by_hashing(struct argument *list, uint32_t count, uint32
     }
 }
 
+/* A gradient scope in the body tells a tensor from a detached view of it. */
+static uint64_t first_of_alias_set(const struct argument *list, const struct tensor *tensor)
+{
+    uint64_t first = 0;
+    while (list[first].kind != HANDLE_TENSOR ||
+           alias_set_of(list[first].tensor) != alias_set_of(tensor))
+        first++;
+    return first;
+}
+
 /* Only a view's distance from the first of its storage counts, so a new offset is no new call.
  * But a plan may have taken a view at offset 0 for all of its storage, which cannot move. */
 static inline uint64_t *sign_tensor(const struct argument *list, const struct argument *argument,
@@ -101,6 +111,10 @@ static inline uint64_t *sign_tensor(const struct argument *list, const struct ar
     uint64_t state = atomic_load_explicit(&storage->state, memory_order_acquire);
     *head |= (state + 1) << 16 | (uint64_t)(geometry->offset == 0) << 20 |
              (uint64_t)storage_is_host(storage) << 21;
+    if (tensor->alias_set != list[argument->first].tensor->alias_set) {
+        *head |= 1U << 22;
+        *at++ = first_of_alias_set(list, tensor);
+    }
     *at++ = (uintptr_t)storage->runtime;
     *at++ = (uint64_t)(geometry->offset - list[argument->first].tensor->geometry.offset);
     for (int axis = 0; axis < geometry->rank; axis++) {

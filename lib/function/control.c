@@ -3,6 +3,7 @@
 #include "function/control.h"
 
 #include "function/replay.h"
+#include "trace/level.h"
 
 static bool bind_part(struct arguments *arguments, const struct context *context,
                       const struct control *control, int part, const optrace_value *given,
@@ -89,6 +90,7 @@ static void run_part(struct context *context, struct control *control, int part,
 static uint64_t leave_trace(struct context *context)
 {
     const char *name = context->ambient.handler->runs_each_call ? NULL : context->trace_name;
+    ot_levels_release_unused(context);
     const struct scope *scope =
         ot_recorder_flush(&context->recorder, name) ? ot_scope_enter(context, false) : NULL;
     if (!scope)
@@ -141,11 +143,56 @@ static bool picks_first_branch(struct context *context, optrace_tensor predicate
     return answer;
 }
 
+/* Under optrace_vmap, each example keeps `chosen` where its predicate holds, and gets `others`
+ * elsewhere. */
+static void choose_by_example(struct context *context, optrace_tensor predicate, uint32_t count,
+                              optrace_value *chosen, const optrace_value *others)
+{
+    if (ot_failed() || !ot_is_batched(context, tensor_of(predicate)))
+        return;
+    optrace_tensor truth = optrace_cast(predicate, OPTRACE_BOOL);
+    optrace_tensor single = optrace_reshape(truth, 0, NULL);
+    for (uint32_t i = 0; i < count; i++) {
+        optrace_tensor all = chosen[i].tensor;
+        chosen[i].tensor = optrace_where(single, all, others[i].tensor);
+        optrace_free(all);
+    }
+    optrace_free(single);
+    optrace_free(truth);
+}
+
+static void run_both_branches(struct context *context, struct control *control,
+                              const optrace_value *given, optrace_value *out)
+{
+    uint32_t count = control->step.outputs;
+    optrace_value *others = ot_alloc_zeroed((size_t)count + 1, sizeof *others);
+    if (!others)
+        return;
+    run_part(context, control, 0, given, given, out);
+    run_part(context, control, 1, given, given, others);
+    choose_by_example(context, given[control->step.inputs - 1].tensor, count, out, others);
+    ot_drop_values(others, count);
+    ot_free(others);
+}
+
 static void run_branch(struct context *context, struct control *control, const optrace_value *given,
                        optrace_value *out)
 {
-    bool takes_first = picks_first_branch(context, given[control->step.inputs - 1].tensor);
-    run_part(context, control, !takes_first, given, given, out);
+    optrace_tensor predicate = given[control->step.inputs - 1].tensor;
+    if (ot_is_batched(context, tensor_of(predicate)))
+        run_both_branches(context, control, given, out);
+    else
+        run_part(context, control, !picks_first_branch(context, predicate), given, given, out);
+}
+
+static bool goes_on(struct context *context, optrace_tensor predicate)
+{
+    if (!ot_is_batched(context, tensor_of(predicate)))
+        return is_true(context, predicate);
+    optrace_tensor any = ot_any_example(predicate);
+    bool answer = any.id && is_true(context, any);
+    optrace_free(any);
+    return answer;
 }
 
 static void run_loop(struct context *context, struct control *control, const optrace_value *given,
@@ -160,8 +207,9 @@ static void run_loop(struct context *context, struct control *control, const opt
     memcpy(outer_name, context->trace_name, sizeof outer_name);
     run_part(context, control, 0, given, given, values);
     uint64_t scope = leave_trace(context);
-    while (!ot_failed() && is_true(context, values[count - 1].tensor)) {
+    while (!ot_failed() && goes_on(context, values[count - 1].tensor)) {
         run_part(context, control, 1, given, values, next);
+        choose_by_example(context, values[count - 1].tensor, count, next, values);
         ot_drop_values(values, count);
         optrace_value *spare = values;
         values = next;

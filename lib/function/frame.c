@@ -16,6 +16,7 @@ static ALWAYS_INLINE optrace_tensor alias_tensor(struct context *context, struct
     struct tensor *alias = tensor_begin(context, tensor->dtype);
     if (alias) {
         alias->storage = storage_retain(tensor->storage);
+        alias->alias_set = tensor->alias_set;
         alias->geometry = tensor->geometry;
     }
     return handle_of(alias);

@@ -23,12 +23,14 @@ bool ot_check_values(const optrace_value *values, uint32_t count)
     return true;
 }
 
-static void release_function(struct function *function)
+void ot_function_release(struct function *function)
 {
     if (atomic_fetch_sub(&function->references, 1) > 1)
         return;
     for (int i = 0; i < function->variant_count; i++)
         ot_variant_release(function->variants[i]);
+    if (function->closure)
+        function->closure->release(function->closure);
     ot_explanation_free(function->explanation);
     ARRAY_RELEASE(function->report.breaks.list);
     ot_free(function->freedoms);
@@ -56,7 +58,7 @@ optrace_function ot_op_compile(struct context *context, const char *name, optrac
         function->freedoms ? ot_handle_new(HANDLE_FUNCTION, function) : NULL;
     if (slot)
         return (optrace_function){function->id = handle_id(slot)};
-    release_function(function);
+    ot_function_release(function);
     return (optrace_function){0};
 }
 
@@ -67,7 +69,7 @@ void ot_op_free_function(struct context *context, optrace_function f)
     if (!function)
         return;
     ot_handle_retire(handle_slot_at(f.id));
-    release_function(function);
+    ot_function_release(function);
 }
 
 void ot_op_set_full_graph(struct context *context, struct function *f, bool enabled)
@@ -138,7 +140,7 @@ static bool call_known_variant(const struct function_call *call)
     const struct shortcut *shortcut = known ? known->shortcut : NULL;
     if (known && !shortcut) {
         variant_retain(variant);
-        function->references++;
+        function_retain(function);
     }
     pthread_mutex_unlock(&function->lock);
     if (!known)
@@ -148,7 +150,7 @@ static bool call_known_variant(const struct function_call *call)
     } else {
         replay(call, variant, known, &arguments);
         ot_variant_release(variant);
-        release_function(function);
+        ot_function_release(function);
     }
     ot_known_call_release(known);
     arguments_release(&arguments);
@@ -230,13 +232,13 @@ static void make_call(const struct function_call *call)
     struct function *function = call->function;
     const struct ambient *ambient = &call->context->ambient;
     /* Within a body that is being traced, this one's calls become part of that script. A scalar op
-     * handler is host code that no guard can cover. */
+     * handler is host code that no guard can cover, and a transform must see each call. */
     bool skips_body = atomic_load_explicit(&function->skips_body, memory_order_relaxed);
-    bool runs_body =
-        !skips_body || call->context->observer || ambient->never_traces || ambient->expr_handler;
+    bool runs_body = !skips_body || call->context->observer || ambient->never_traces ||
+                     ambient->expr_handler || ambient->level;
     if ((!runs_body && call_known_variant(call)) || !ot_check_values(call->in, function->inputs))
         return;
-    function->references++;
+    function_retain(function);
     ot_capture_callee(call->context, function->id);
     if (!skips_body)
         ot_run_and_report_body(call);
@@ -244,7 +246,7 @@ static void make_call(const struct function_call *call)
         ot_run_body(call);
     else
         call_with_new_signature(call);
-    release_function(function);
+    ot_function_release(function);
 }
 
 void ot_op_call(struct context *context, struct function *f, const optrace_value *in,

@@ -15,11 +15,18 @@ struct body_report {
     struct break_list breaks;
 };
 
+/* What the body of a function that the library makes needs. That body's config is the
+ * function_call. */
+struct closure {
+    void (*release)(struct closure *closure);
+};
+
 struct function {
     atomic_uint references;
     uint64_t id;
     char name[FUNCTION_NAME_BYTES];
     optrace_body *body;
+    struct closure *closure; /* or null */
     uint32_t inputs, outputs;
     atomic_bool is_full_graph, skips_body;
 
@@ -40,6 +47,14 @@ struct function_call {
     const void *config;
     size_t config_bytes;
 };
+
+static inline struct function *function_retain(struct function *function)
+{
+    function->references++;
+    return function;
+}
+
+void ot_function_release(struct function *function);
 
 bool ot_check_value_count(int count, const char *parameter);
 bool ot_check_values(const optrace_value *values, uint32_t count);

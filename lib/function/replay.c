@@ -60,7 +60,8 @@ static bool make_call(const struct replayer *replayer, uint32_t index)
         }
     }
     for (int i = 0; i < info->out_count; i++)
-        arguments[op_input_count(info) + i].result = &replayer->slots[call->first_result + (uint32_t)i].tensor;
+        arguments[op_input_count(info) + i].result =
+            &replayer->slots[call->first_result + (uint32_t)i].tensor;
     union op_value result = ot_op_invokers[call->op](arguments);
     if (ot_failed())
         return false;
@@ -162,6 +163,7 @@ bool ot_trial_begin(struct context *context, struct trial *trial)
                             context->scalar_log};
     context->ambient.handler = &ot_fake_handler;
     context->ambient.subgraph = 0;
+    context->ambient.level = NULL;
     /* A stream that became a branch here would get no wait when the calls are made for real. */
     context->ambient.parallel = 0;
     context->dumps = false;

@@ -98,7 +98,8 @@ static bool may_have_shortcut(const struct context *context, const struct script
     const struct handler *handler = context->ambient.handler;
     return (handler == &ot_fake_handler ||
             (handler == &ot_eager_handler && !context->ambient.never_traces)) &&
-           !script->needs_host && !context->dumps && !may_add_branches(context, script);
+           !script->needs_host && !context->dumps && !context->ambient.level &&
+           !may_add_branches(context, script);
 }
 
 /* Inlined, it makes GCC 12 warn of a pointer that end_learning does take back. */
@@ -164,7 +165,7 @@ void ot_routine_run(struct context *context, struct routine *routine,
     pthread_mutex_unlock(routine->lock);
     if (!known)
         ot_routine_remember(routine, arguments);
-    if (known && known->shortcut)
+    if (known && known->shortcut && !context->ambient.level)
         ot_shortcut_take(context, known->shortcut, arguments, out);
     else
         ot_routine_replay(context, routine, known, arguments, name, out);

@@ -2,6 +2,7 @@
 
 #include "cache/kernel_cache.h"
 #include "core/counter.h"
+#include "trace/level.h"
 #include "trace/sym.h"
 
 #include <inttypes.h>
@@ -121,9 +122,12 @@ static uint64_t make_view(struct context *context, const struct taking *taking,
 {
     struct tensor *tensor =
         ot_tensor_new_on(context, taking->objects[stub->object], stub->dtype, &stub->geometry);
-    if (tensor)
-        tensor->geometry.offset +=
-            offset_of(taking, &taking->shortcut->objects.items[stub->object]);
+    uint32_t argument = taking->shortcut->objects.items[stub->object].argument;
+    if (tensor && argument != NO_INDEX) {
+        const struct tensor *given = taking->arguments[argument].tensor;
+        tensor->geometry.offset += given->geometry.offset;
+        tensor->alias_set = stub->is_detached ? ot_new_alias_set() : given->alias_set;
+    }
     return handle_of(tensor).id;
 }
 
@@ -142,13 +146,16 @@ static uint64_t make_result(struct context *context, const struct taking *taking
     return handle_of(ot_tensor_new_scalar(context, stub->dtype, number)).id;
 }
 
-static void count_writes(const struct taking *taking)
+static void count_writes(const struct context *context, const struct taking *taking)
 {
     for (uint32_t i = 0; i < taking->object_count; i++) {
         const struct object_stub *stub = &taking->shortcut->objects.items[i];
         struct storage *storage = taking->objects[i];
-        if (stub->writes && stub->argument != NO_INDEX)
-            atomic_fetch_add_explicit(&storage->version, stub->writes, memory_order_relaxed);
+        if (!stub->writes || stub->argument == NO_INDEX)
+            continue;
+        atomic_fetch_add_explicit(&storage->version, stub->writes, memory_order_relaxed);
+        if (atomic_load_explicit(&storage->watches, memory_order_relaxed))
+            ot_watches_see_write(context, storage, NULL);
     }
 }
 
@@ -193,7 +200,7 @@ void ot_shortcut_take(struct context *context, const struct shortcut *shortcut,
     if (ot_failed())
         ot_drop_values(out, made);
     else
-        count_writes(&taking);
+        count_writes(context, &taking);
     release_made_objects(&taking);
     if (has_room)
         scratch_release(&scratch);

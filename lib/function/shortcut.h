@@ -29,6 +29,7 @@ struct result_stub {
     uint32_t value;  /* a scalar's, as the log numbers them; NO_INDEX for a constant */
     union number constant;
     optrace_dtype dtype;
+    bool is_detached;         /* a view of an argument, but not in its alias set */
     struct geometry geometry; /* of a view of an argument, the offset counts from that one's */
 };
 

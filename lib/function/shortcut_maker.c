@@ -149,8 +149,12 @@ static bool take_result(struct maker *maker, optrace_value value)
     const struct object_stub *stub = object ? stub_for(maker, result.kind, object) : NULL;
     if (stub)
         result.object = (uint32_t)(stub - maker->shortcut->objects.items);
-    if (stub && result.kind == HANDLE_TENSOR)
+    if (stub && result.kind == HANDLE_TENSOR) {
         result.geometry.offset -= argument_offset(maker, stub);
+        result.is_detached = stub->argument != NO_INDEX &&
+                             tensor_of(value.tensor)->alias_set !=
+                                 maker->outcome->arguments->list[stub->argument].tensor->alias_set;
+    }
     return !ot_failed() && ARRAY_PUSH(maker->shortcut->results, result);
 }
 

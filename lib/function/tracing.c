@@ -38,13 +38,18 @@ static void end_trace(const struct function_call *call, uint64_t scope)
         ot_drop_values(call->out, call->function->outputs);
 }
 
+static const void *config_for_body(const struct function_call *call)
+{
+    return call->function->closure ? call : call->config;
+}
+
 void ot_run_body(const struct function_call *call)
 {
     bool shares_scope = !calls_are_watched(call->context);
     uint64_t scope = begin_trace(call, shares_scope);
     struct frame frame;
     if (scope && begin_frame(call, &frame, shares_scope)) {
-        ot_frame_run(call->context, &frame, call->function->body, call->config);
+        ot_frame_run(call->context, &frame, call->function->body, config_for_body(call));
         ot_frame_end(call->context, &frame, call->out);
     }
     end_trace(call, scope);
@@ -169,7 +174,7 @@ static void capture_and_run(const struct function_call *call, struct tracing *tr
     struct frame frame;
     if (scope && begin_frame(call, &frame, false)) {
         ot_hint_free_sizes(call);
-        ot_capture_body(context, capture, &frame, call->function->body, call->config);
+        ot_capture_body(context, capture, &frame, call->function->body, config_for_body(call));
         if (verified && !ot_failed())
             report_missed_guard(call, verified, capture);
         ot_frame_end(context, &frame, call->out);

@@ -39,6 +39,7 @@ struct storage {
     struct block *_Atomic block; /* set once, so it may be read without the latch */
     struct block_use birth; /* work that does not come after this may meet the block's last owner */
     struct history *history;
+    struct write_watch *_Atomic watches; /* see trace/write_watch.h */
     char *name;
     ARRAY(struct lane *) unseen_users;
 };

@@ -4,6 +4,7 @@
 
 #include "core/handle.h"
 #include "trace/recorder.h"
+#include "trace/write_watch.h"
 
 /* What becomes of a call: it runs now, it is recorded for later, or only its shape is wanted. */
 struct handler {
@@ -20,15 +21,22 @@ extern const struct handler ot_eager_handler, ot_trace_handler, ot_fake_handler,
 struct ambient {
     const struct handler *handler;
     struct stream *stream;                               /* holds a reference */
+    struct level *level;                                 /* the innermost; see level.h */
     optrace_race_policy race_policy, chosen_race_policy; /* they differ under deterministic */
     uint32_t label;                                      /* see core/annotation.h */
     optrace_dtype autocast_dtype;                        /* f32 unless it autocasts */
     bool autocasts, is_deterministic, is_inference;
     bool is_full_graph, never_traces;
     /* The places in the stack of the innermost scopes of some kinds, plus 1. */
-    uint32_t parallel, state, expr_handler;
+    uint32_t parallel, state, expr_handler, no_grad, inference, saved_tensor_hooks;
     uint32_t subgraph; /* in a body of optrace_cond or optrace_while, the depth of its owner */
 };
+
+static inline void stop_autocast(struct ambient *ambient)
+{
+    ambient->autocasts = false;
+    ambient->autocast_dtype = OPTRACE_F32;
+}
 
 union op_value;
 struct graph_break;
@@ -102,8 +110,13 @@ static inline struct runtime *current_runtime(const struct context *context)
     return context->ambient.stream->runtime;
 }
 
+/* In level.c. */
+bool ot_levels_see_request(struct context *context, const struct request *request);
+
 static inline bool context_take(struct context *context, const struct request *request)
 {
+    if (context->ambient.level && !ot_levels_see_request(context, request))
+        return false;
     return context->ambient.handler->take(context, request);
 }
 
@@ -124,6 +137,8 @@ static inline bool may_write(struct context *context, const struct tensor *tenso
 static inline void count_write(const struct context *context, const struct tensor *tensor)
 {
     struct storage *storage = tensor->storage;
+    if (atomic_load_explicit(&storage->watches, memory_order_relaxed))
+        ot_watches_see_write(context, storage, tensor);
     if (context->call_depth == 1 && !context->ambient.is_inference &&
         counts_writes_to(context, storage))
         atomic_fetch_add_explicit(&storage->version, 1, memory_order_relaxed);

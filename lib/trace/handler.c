@@ -2,6 +2,7 @@
 #include "trace/context.h"
 
 #include "trace/breaks.h"
+#include "trace/level.h"
 
 static bool give_recorded_storage(struct context *context, struct tensor *tensor)
 {
@@ -47,6 +48,7 @@ const struct handler ot_planning_handler = {give_recorded_storage, record, .has_
 bool ot_reach_device(struct context *context)
 {
     const struct handler *handler = context->ambient.handler;
+    ot_levels_release_unused(context);
     if (handler->runs_each_call)
         return ot_recorder_flush(&context->recorder, NULL);
     return ot_break_graph(context) && handler->has_device &&

@@ -67,6 +67,8 @@ struct tensor *ot_scalar_copied(struct context *context, const struct tensor *sc
 {
     struct scalar_log *log = context->scalar_log;
     struct tensor *copy = ot_tensor_new_scalar(context, scalar->dtype, scalar->value);
+    if (copy && context->ambient.level)
+        copy->alias_set = alias_set_of(scalar);
     uint32_t value = copy && log ? ot_scalar_log_find(log, scalar->handle) : NO_INDEX;
     if (value != NO_INDEX)
         ot_scalar_log_name(log, copy->handle, value);

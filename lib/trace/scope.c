@@ -1,5 +1,5 @@
 /* The one mechanism by which ambient state changes. */
-#include "trace/context.h"
+#include "trace/level.h"
 
 #include "core/annotation.h"
 #include "runtime/profile.h"
@@ -60,7 +60,8 @@ void ot_scope_exit(struct context *context, uint64_t id)
 
 static void finish_trace(struct context *context, struct scope *scope)
 {
-    (void)scope;
+    if (scope->outer.level)
+        ot_levels_release_unused(context);
     ot_recorder_flush(&context->recorder, context->trace_name);
 }
 

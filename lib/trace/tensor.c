@@ -34,7 +34,10 @@ struct tensor *ot_tensor_new_view(struct context *context, const struct tensor *
     /* The recorder may meet only the view. */
     if (base->dynamic_axes && context->ambient.handler == &ot_trace_handler)
         ot_key_hint_free_axes(&context->recorder.key, &base->geometry, base->dynamic_axes);
-    return ot_tensor_new_on(context, base->storage, base->dtype, geometry);
+    struct tensor *view = ot_tensor_new_on(context, base->storage, base->dtype, geometry);
+    if (view)
+        view->alias_set = base->alias_set;
+    return view;
 }
 
 struct tensor *ot_tensor_new_scalar(struct context *context, optrace_dtype dtype,

@@ -14,6 +14,7 @@ struct tensor {
     uint32_t view;           /* its index in its storage's recorder, or NO_INDEX */
     uint8_t dynamic_axes;    /* a bit for each that optrace_mark_dynamic has named */
     struct storage *storage; /* null for a scalar, which is f64, i64 or bool */
+    uint64_t alias_set;      /* or 0; see alias_set_of */
     union number value;
     struct geometry geometry;
 };
@@ -33,6 +34,15 @@ void ot_tensor_free(struct tensor *tensor);
 static inline optrace_tensor handle_of(const struct tensor *tensor)
 {
     return tensor ? tensor->handle : (optrace_tensor){0};
+}
+
+/* Names the tensors that transforms treat as views of one another. They are those of one storage,
+ * unless optrace_detach or the like has set some apart. */
+static inline uint64_t alias_set_of(const struct tensor *tensor)
+{
+    if (tensor->alias_set)
+        return tensor->alias_set;
+    return tensor->storage ? (uintptr_t)tensor->storage : tensor->handle.id;
 }
 
 static inline bool tensor_is_empty(const struct tensor *tensor)

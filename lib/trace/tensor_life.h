@@ -22,6 +22,7 @@ static ALWAYS_INLINE struct tensor *tensor_begin(struct context *context, optrac
     tensor->view = NO_INDEX;
     tensor->dynamic_axes = 0;
     tensor->storage = NULL;
+    tensor->alias_set = 0;
     return tensor;
 }
 

@@ -4,6 +4,7 @@ package OpTable::Check;
 use 5.014;
 use warnings;
 
+use OpTable::Derivative;
 use OpTable::Formula;
 use OpTable::Reader qw(fault);
 use OpTable::Types  qw(argument_type result_type parameter_names);
@@ -17,6 +18,7 @@ my %CHOICES = (
         qw(switch parallel record wait wait_stream synchronize_current synchronize_stream
           synchronize_event synchronize_device query_stream query_event)
     ],
+    batching    => [qw(elementwise leading axis product indexed)],
     bad_index   => [qw(fails pads)],
     result      => [qw(unwritten borrowed)],
     header      => [qw(opencl cuda dlpack)],
@@ -47,6 +49,7 @@ my %OPTIONAL_FOR = (
     host      => [qw(frees result when_failed)],
     function  => [qw(frees when_failed)],
 );
+my $COMPUTES       = qr/\A(?:pointwise|reduction|scan|primitive|composite)\z/x;
 my $MAX_OPERANDS   = 3;
 my $MAX_PARAMETERS = 12;
 my $MAX_RESULTS    = 4;
@@ -58,7 +61,7 @@ sub check_keys {
     my ($stanza) = @_;
     my $values   = $stanza->{values};
     my @keys     = sort { $stanza->{lines}{$a} <=> $stanza->{lines}{$b} } keys %{$values};
-    my %known    = map { $_ => 1 } @REQUIRED, qw(args doc twin), keys %CHOICES, map { @{$_} } values %OPTIONAL_FOR;
+    my %known    = map { $_ => 1 } @REQUIRED, qw(args doc twin derivative), keys %CHOICES, map { @{$_} } values %OPTIONAL_FOR;
     for my $key (@keys) {
         $known{$key} or fault( $stanza, $key, "unknown key '$key'" );
         my $choices = $CHOICES{$key} or next;
@@ -70,6 +73,7 @@ sub check_keys {
     my @required = ( @REQUIRED, @{ $REQUIRED_FOR{$kind} // [] } );
     exists $values->{$_} or fault( $stanza, $_, "the key '$_' is missing" ) for @required;
     my %allowed = map { $_ => 1 } @required, qw(args doc export header text in_function twin), @{ $OPTIONAL_FOR{$kind} // [] };
+    @allowed{qw(derivative batching)} = ( 1, 1 ) if $kind =~ $COMPUTES;
     $allowed{$_} or fault( $stanza, $_, "a $kind op takes no '$_'" ) for @keys;
     return;
 }
@@ -178,9 +182,31 @@ sub twin_of {
     return { %{$op}, op => $name, args => \@args, since => $since, summary => $summary, doc => undef, base => $op };
 }
 
+# A composite op has that of its parts unless it says otherwise, and some rules give no floats.
+sub check_derivative {
+    my ( $stanza, $op, $ops ) = @_;
+    my $text = $op->{derivative};
+    if ( defined $text && $text !~ /\A(?:none|composed)\z/x ) {
+        fault( $stanza, 'derivative', 'only an op that gives or writes one tensor can have formulas' )
+          if $op->{returns} ne 'tensor' && !$op->{writes};
+        $op->{pull_back} = eval { OpTable::Derivative::compile( $op, $ops ) }
+          or fault( $stanza, 'derivative', $@ =~ s/\n\z//xr );
+    }
+    fault( $stanza, 'derivative', q{a composite op has the derivative of its parts, unless it gives formulas} )
+      if $op->{kind} eq 'composite' && defined $text && !$op->{pull_back};
+    return;
+}
+
+sub batching_of_class {
+    my ($op) = @_;
+    return if !$op->{class} || $op->{kind} !~ $COMPUTES;
+    return 'elementwise' if $op->{class} eq 'pointwise';
+    return ( grep { $_->{name} eq 'axis' } @{ $op->{args} } ) ? 'axis' : undef;
+}
+
 sub check_table {
     my ( $stanzas, $primitives ) = @_;
-    my ( @ops, %first );
+    my ( @ops, %first, %by_name );
     for my $stanza ( @{$stanzas} ) {
         check_keys($stanza);
         my %op = ( %{ $stanza->{values} }, args => parse_arguments($stanza) );
@@ -188,6 +214,8 @@ sub check_table {
         check_signature( $stanza, \%op );
         check_extreme( $stanza, \%first );
         $op{file} = $stanza->{file};
+        $op{batching} //= batching_of_class( \%op );
+        $by_name{ $op{op} } = \%op;
         for my $key ( grep { defined $op{$_} } qw(kernel combine) ) {
             $op{code} = compile_formulas( $stanza, $key, $primitives, formula_operands( $stanza, \%op ) );
         }
@@ -199,6 +227,7 @@ sub check_table {
             push @ops, $new;
         }
     }
+    check_derivative( $_, $by_name{ $_->{values}{op} }, \%by_name ) for @{$stanzas};
     return @ops;
 }
 

@@ -42,6 +42,13 @@ sub expect {
     return $self->take_if($token) || die "expected '$token', not '" . $self->peek . "'\n";
 }
 
+sub expect_end { my ($self) = @_; return $self->expect($END); }
+
+sub tokens {
+    my ($text) = @_;
+    return [ $text =~ /($NUMBER|\w+|[<>=!]=|&&|[|][|]|\S)/gx ];
+}
+
 # One statement an op, since C leaves the order of a call's arguments open.
 sub emit {
     my ( $self, $expression ) = @_;
@@ -67,12 +74,17 @@ sub call {
     return $self->apply( $name, @operands );
 }
 
+sub literal {
+    my ( $self, $number ) = @_;
+    return $self->emit("ot_scalar_literal(handler, type, $number)");
+}
+
 sub operand {
     my ($self) = @_;
     my $token = $self->take;
-    return $self->apply( $UNARY{$token}, $self->operand )                 if $UNARY{$token};
-    return $self->emit("ot_scalar_literal(handler, type, $token)")        if $token =~ /\A$NUMBER\z/x;
-    return $self->emit('ot_scalar_literal(handler, type, (double)INFINITY)') if $token eq 'inf';
+    return $self->apply( $UNARY{$token}, $self->operand ) if $UNARY{$token};
+    return $self->literal($token)                         if $token =~ /\A$NUMBER\z/x;
+    return $self->literal('(double)INFINITY')             if $token eq 'inf';
     if ( $token eq q{(} ) {
         my $inner = $self->expression;
         $self->expect(q{)});
@@ -108,7 +120,7 @@ sub expression {
 sub compile {
     my ( $text, $operands, $primitives ) = @_;
     my $self = bless {
-        tokens     => [ $text =~ /($NUMBER|\w+|[<>=!]=|&&|[|][|]|\S)/gx ],
+        tokens     => tokens($text),
         names      => { map { $operands->[$_] => "operands[$_]" } 0 .. $#{$operands} },
         primitives => $primitives,
         statements => [],
@@ -121,7 +133,7 @@ sub compile {
         $self->expect(q{;});
     }
     my $result = $self->expression;
-    $self->expect($END);
+    $self->expect_end;
     $self->{used}{$_} or die "'$_' is never used\n" for sort keys %{ $self->{names} };
     return [ @{ $self->{statements} }, "return $result;" ];
 }

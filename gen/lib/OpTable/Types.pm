@@ -86,6 +86,10 @@ my %ARGUMENTS    = (
     # of the lists are other arguments, or the function's own.
     branch     => { callback => 'optrace_body' },
     predicate  => { value    => 'optrace_tensor' },
+    unchecked_tensor => { value => 'optrace_tensor' },
+    gradients_out    => { list  => 'optrace_tensor', written => 1 },
+    mapped_axes      => { list  => 'int' },
+    positions        => { list  => 'int', length => 'count' },
     values_in  => { list     => 'optrace_value' },
     values_out => { list     => 'optrace_value', written => 1 },
 );

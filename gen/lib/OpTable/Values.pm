@@ -5,7 +5,7 @@ use 5.014;
 use warnings;
 
 use Exporter qw(import);
-our @EXPORT_OK = qw(form_of is_plain_data packed_arguments packed_result unpacked);
+our @EXPORT_OK = qw(form_of is_plain_data packed packed_arguments packed_result unpacked);
 
 use OpTable::Types qw(argument_type parameter_names);
 

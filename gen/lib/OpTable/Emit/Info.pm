@@ -9,7 +9,7 @@ use OpTable::Files qw(banner);
 use OpTable::Types;
 use OpTable::Values qw(form_of is_plain_data);
 
-my @CHOSEN = qw(kind rule identity bad_index order result in_function);
+my @CHOSEN = qw(kind rule identity batching bad_index order result in_function);
 
 sub enum {
     my ( $name, @members ) = @_;

@@ -7,7 +7,7 @@ use warnings;
 
 use OpTable::Files  qw(banner);
 use OpTable::Types  qw(argument_type result_type parameters parameter_names prototype_of);
-use OpTable::Values qw(is_plain_data packed_arguments packed_result);
+use OpTable::Values qw(is_plain_data packed packed_arguments packed_result);
 
 # A composite is written with public calls, and keeping and freeing are about the handle itself.
 sub resolves {
@@ -83,6 +83,29 @@ sub observing {
       . "        ot_observe_call(context, OP_\U$op->{op}\E, $arguments, $result);";
 }
 
+# The levels of transforms see a composite op call by call, unless its stanza has a rule for them.
+sub goes_to_levels {
+    my ($op) = @_;
+    return 0 if !is_plain_data($op) || ( $op->{derivative} // q{} ) eq 'composed';
+    return $op->{derivative} || $op->{batching} if $op->{kind} eq 'composite';
+    return $op->{kind} =~ /\A(?:pointwise|reduction|scan|primitive)\z/x
+      && grep { $_->{type} =~ /\A(?:tensors?|shape)\z/x } @{ $op->{args} };
+}
+
+# `$own` is the statement that does the op's own work.
+sub transforming {
+    my ( $called, $own ) = @_;
+    my $op = $called->{base} // $called;
+    return "{\n        $own\n        if (context->ambient.level)\n            ot_levels_see_view(context, result);\n    }"
+      if $op->{kind} eq 'view';
+    return $own if !goes_to_levels($op);
+    my $arguments = join ', ', map { packed( $op->{args}[$_]{type}, concrete_values( $called, $_ ) ) } keys @{ $op->{args} };
+    my $call      = "ot_transform_call(context, OP_\U$op->{op}\E, (union op_value[]){$arguments})";
+    return "{\n        struct taken_call taken = {0};\n        if (context->ambient.level)\n            taken = $call;\n"
+      . ( $op->{returns} eq 'tensor' ? "        result = taken.result;\n" : q{} )
+      . "        if (!taken.is_taken)\n            $own\n    }";
+}
+
 sub counting_write {
     my ($op) = @_;
     return $op->{writes} ? "if (!ot_failed())\n        count_write(context, $op->{writes}_object);" : ();
@@ -127,12 +150,11 @@ sub wrapper {
     push @lines, "$type->{c}result = $type->{failed};" if $has_value;
 
     my $call = implementation_call($op);
-    $call = "ot_composite_end(context, $call)" if $op->{kind} eq 'composite';
-    $call = ( $has_value ? 'result = ' : q{} ) . "$call;";
+    $call = "ot_composite_begin(context) ? ot_composite_end(context, $call) : result" if $op->{kind} eq 'composite';
+    $call = transforming( $op, ( $has_value ? 'result = ' : q{} ) . "$call;" );
     my @checks = map { check_of( $op, $_ ) } @{ $op->{args} };
     push @checks, placing($op);
     push @checks, "may_write(context, $op->{writes}_object)" if $op->{writes};
-    push @checks, 'ot_composite_begin(context)' if $op->{kind} eq 'composite';
     push @lines, @checks ? 'if (' . join( " &&\n        ", @checks ) . ")\n        $call" : $call;
     return prototype_of($op) . "\n{\n" . join( q{}, map { "    $_\n" } @lines, counting_write($op), observing($op), ending($op) ) . "}\n\n";
 }
@@ -144,7 +166,7 @@ sub files {
     $header .= join q{}, OpTable::Types::native_typedefs();
     $header .= join q{}, "\n", map { implementation_prototype($_) } @{$ops};
     $header .= join q{}, "\n", map { prototype_of($_) . ";\n" } grep { !$_->{exported} || $_->{header} } @{$ops};
-    my $source = banner() . qq{#include "api/call.h"\n#include "trace/sym.h"\n\n#include <math.h>\n\n};
+    my $source = banner() . qq{#include "api/call.h"\n#include "trace/sym.h"\n#include "transform/dispatch.h"\n\n#include <math.h>\n\n};
     $source .= wrapper($_) for @{$ops};
     return ( 'op_impl.h' => "$header\n#endif\n", 'wrappers.c' => $source );
 }

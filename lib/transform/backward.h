@@ -1,0 +1,16 @@
+/* optrace_backward, for any number of results. */
+#ifndef OT_TRANSFORM_BACKWARD_H
+#define OT_TRANSFORM_BACKWARD_H
+
+#include "transform/tensors.h"
+
+struct backward_call {
+    uint32_t count;
+    const optrace_tensor *results, *seeds; /* a null seed stands for ones */
+    bool is_last; /* the scope ends next, so nothing will differentiate the gradients there */
+};
+
+/* A whole call, which a script can make again. */
+void ot_backward_from(const struct backward_call *call, optrace_tensor *gradients);
+
+#endif

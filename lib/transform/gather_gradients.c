@@ -1,0 +1,77 @@
+/* The gradients of the ops that read by index. */
+#include "transform/tensors.h"
+
+static optrace_tensor SCATTER_ADD(optrace_tensor a, int axis, optrace_tensor index,
+                                  optrace_tensor source)
+{
+    (void)a, (void)axis, (void)index, (void)source;
+    ot_fail(FAIL_NO_DERIVATIVE, "optrace_gather and the loads of formulas have no derivative");
+    return NO_TENSOR;
+}
+
+/* The positions along an axis, with length 1 on the others. */
+static optrace_tensor positions_along(const struct geometry *shape, int axis)
+{
+    int64_t line[OPTRACE_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
+    line[axis] = shape->shape[axis];
+    return ot_iota(shape->rank, line);
+}
+
+static bool picks_one_of_each_row(const struct geometry *a, int axis, const struct geometry *index)
+{
+    struct geometry rows = *a;
+    rows.shape[axis] = 1;
+    return ot_shapes_equal(&rows, index);
+}
+
+optrace_tensor ot_op_gather_gradient(optrace_tensor grad, optrace_tensor a, int axis,
+                                     optrace_tensor index)
+{
+    const struct geometry *shape = geometry_of(a);
+    if (!ot_check_axis(&axis, shape->rank))
+        return NO_TENSOR;
+    if (shape->rank == 0)
+        return optrace_alias(grad);
+    if (geometry_of(index)->rank == 0) {
+        index = optrace_unsqueeze(index, 0);
+        grad = optrace_unsqueeze(grad, 0);
+    }
+    /* As in a cross-entropy. A comparison fuses with what follows, and a scatter does not. */
+    if (index.id && picks_one_of_each_row(shape, axis, geometry_of(index)))
+        return optrace_where(optrace_eq(positions_along(shape, axis), index), grad,
+                             optrace_scalar(0));
+    return SCATTER_ADD(optrace_zeros(optrace_dtype_of(grad), shape->rank, shape->shape), axis,
+                       index, grad);
+}
+
+optrace_tensor ot_op_is_inside(optrace_tensor source, int count, const optrace_tensor *indices)
+{
+    optrace_tensor is_inside = optrace_logical_not(optrace_scalar_int(0));
+    for (int axis = 0; axis < count; axis++) {
+        optrace_tensor size = optrace_scalar_int(geometry_of(source)->shape[axis]);
+        optrace_tensor index = optrace_cast(indices[axis], OPTRACE_I64);
+        is_inside = optrace_logical_and(
+            is_inside,
+            optrace_logical_and(optrace_ge(index, optrace_scalar_int(0)), optrace_lt(index, size)));
+    }
+    return is_inside;
+}
+
+/* What is not read adds 0 to the first element. */
+optrace_tensor ot_op_pick_gradient(optrace_tensor grad, optrace_tensor source, optrace_tensor mask,
+                                   int count, const optrace_tensor *indices)
+{
+    const struct geometry *shape = geometry_of(source), *result = geometry_of(grad);
+    int64_t elements = geometry_elements(shape);
+    optrace_tensor sums = optrace_zeros(optrace_dtype_of(grad), 1, &elements);
+    optrace_tensor place = optrace_scalar_int(0), is_read = optrace_ne(mask, optrace_scalar_int(0));
+    for (int axis = 0; axis < count; axis++)
+        place = optrace_add(optrace_mul(place, optrace_scalar_int(shape->shape[axis])),
+                            optrace_cast(indices[axis], OPTRACE_I64));
+    place = optrace_expand(optrace_where(is_read, place, optrace_scalar_int(0)), result->rank,
+                           result->shape);
+    if (elements)
+        sums = SCATTER_ADD(sums, 0, optrace_flatten(place),
+                           optrace_flatten(optrace_where(is_read, grad, optrace_scalar(0))));
+    return optrace_reshape(sums, shape->rank, shape->shape);
+}
