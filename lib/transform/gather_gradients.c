@@ -75,3 +75,20 @@ optrace_tensor ot_op_pick_gradient(optrace_tensor grad, optrace_tensor source, o
                            optrace_flatten(optrace_where(is_read, grad, optrace_scalar(0))));
     return optrace_reshape(sums, shape->rank, shape->shape);
 }
+
+/* Where no element is read twice, another remap undoes it, and fuses as well. */
+optrace_tensor ot_op_remap_gradient(optrace_tensor grad, optrace_tensor source, int axis, int index,
+                                    int64_t shift)
+{
+    const struct geometry *result = geometry_of(grad);
+    int64_t size = geometry_of(source)->shape[axis];
+    if (index == OP_COPY || index == OP_REVERSED_INDEX ||
+        (index == OP_WRAPPED_INDEX && result->shape[axis] == size))
+        return ot_remap(grad, axis, size, index, -shift, 0);
+    union op_value arguments[] = {{positions_along(result, axis).id},
+                                  {optrace_scalar_int(shift).id},
+                                  {optrace_scalar_int(size).id}};
+    optrace_tensor places = {ot_op_invokers[index](arguments).handle};
+    return ot_gather_gradient(grad, source, axis,
+                              optrace_expand(places, result->rank, result->shape));
+}
