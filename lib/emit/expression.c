@@ -233,8 +233,9 @@ static void emit_comparison(struct emitter *emitter, loop_ref at, const char *sy
 /* A vector condition must be as wide as what it chooses between. */
 static const char *select_pattern(const struct emitter *emitter, const struct operation *is)
 {
-    if (operation_at(emitter->loops, is->operands[0])->lanes == 1)
-        return "@0 ? $1 : $2";
+    const struct operation *condition = operation_at(emitter->loops, is->operands[0]);
+    if (condition->lanes == 1)
+        return condition->op == LOOP_LIKELY ? "LIKELY(@0) ? $1 : $2" : "@0 ? $1 : $2";
     if (!is_vector(emitter, is->lanes) || dtype_bytes(is->type) == 4 || is->type == OPTRACE_BOOL)
         return "$0 ? $1 : $2";
     if (dtype_bytes(is->type) == 1)

@@ -117,6 +117,9 @@ void ot_prefetch(struct builder *builder, int pass);
 loop_ref ot_load_indexed(struct builder *builder, const struct value *value,
                          const loop_ref *operands);
 
+/* Whether 0 <= index < size, for ordinary i64 values. */
+loop_ref ot_is_in_range(struct loops *loops, loop_ref index, loop_ref size);
+
 /* In values.c. Builds a value and what it needs, at the current position. */
 loop_ref ot_build_value(struct builder *builder, uint32_t value);
 void ot_define_value(struct builder *builder, uint32_t value, loop_ref built);

@@ -16,8 +16,15 @@ static bool is_position_within(const struct nest *nest, uint32_t index, struct s
            nest_is_contiguous(nest, value->subject, axis) && size_equal(nest->sizes[axis], size);
 }
 
-static loop_ref is_in_range(struct loops *loops, loop_ref index, loop_ref size)
+loop_ref ot_is_in_range(struct loops *loops, loop_ref index, loop_ref size)
 {
+    /* Flipping both signs gives one unsigned comparison. Vectors keep two, for borders.c to settle.
+     */
+    if (operation_at(loops, index)->lanes == 1 && operation_at(loops, index)->op != LOOP_CONSTANT) {
+        loop_ref sign = EMIT(loops, CONSTANT, .type = OPTRACE_I64, .constant.whole = INT64_MIN);
+        return COMPUTE(loops, LT, COMPUTE(loops, XOR, index, sign),
+                       COMPUTE(loops, XOR, size, sign));
+    }
     loop_ref from_start = COMPUTE(loops, LE, ot_loops_constant(loops, OPTRACE_I64, 0), index);
     return COMPUTE(loops, AND, from_start, COMPUTE(loops, LT, index, size));
 }
@@ -61,7 +68,7 @@ loop_ref ot_load_indexed(struct builder *builder, const struct value *value,
         bool is_sure = (value->code == OP_REMAP && !(value->constant.whole >> axis & 1)) ||
                        is_position_within(builder->nest, value->operands[first + axis],
                                           access->indexed_sizes[axis]);
-        loop_ref fits = is_sure ? yes : is_in_range(loops, index, size);
+        loop_ref fits = is_sure ? yes : ot_is_in_range(loops, index, size);
         /* Whole rows of a pad lie outside, and are no reason to leave the interior. */
         if (value->code != OP_REMAP || operation_at(loops, index)->lanes > 1)
             fits = EMIT(loops, LIKELY, OPERANDS(fits));

@@ -1,17 +1,25 @@
 #include "passes/algorithms.h"
 
 #include "loops/attention.h"
+#include "loops/chunks.h"
 #include "loops/scan.h"
 #include "loops/sort.h"
 #include "passes/passes.h"
 #include "passes/split_attention.h"
 #include "passes/split_scans.h"
+#include "passes/split_scatter.h"
 #include "passes/split_sorts.h"
 #include "schedule/attention.h"
 #include "schedule/scan.h"
 #include "schedule/sort.h"
 
 static const struct algorithm algorithms[] = {
+    [CLASS_SCATTER] = {.split = ot_split_scatter,
+                       .loops = {sizeof(struct scatter_schedule), ot_choose_scatter,
+                                 ot_print_scatter, ot_build_scatter}},
+    [CLASS_SEGMENT] = {.split = ot_split_segments,
+                       .loops = {sizeof(struct segment_schedule), ot_choose_segments,
+                                 ot_print_segments, ot_build_segments}},
     [CLASS_ATTENTION] = {ot_split_attention,
                          ot_attention_reads,
                          {sizeof(struct attention_schedule), ot_choose_attention,
@@ -50,7 +58,7 @@ bool ot_split_algorithms(struct compilation *compilation)
         first++;
     if (first == graph->nodes.count)
         return true;
-    bool ok = true;
+    bool ok = ot_scatter_in_place(compilation);
     for (uint32_t i = 0; ok && i < graph->nodes.count; i++) {
         const struct node *node = &graph->nodes.items[i];
         rewriter.target = target_of(compilation, node);

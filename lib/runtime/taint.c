@@ -234,6 +234,11 @@ void ot_describe_failure(const struct taint *failure, char text[FAILURE_TEXT_BYT
     if (failure->was_cut_short)
         snprintf(text, FAILURE_TEXT_BYTES,
                  "optrace_%s at %s failed when only some of the writes had been queued", op, place);
+    else if (failure->page && failure->axis_size < 0) /* see loops/segments.c */
+        snprintf(text, FAILURE_TEXT_BYTES,
+                 "optrace_%s at %s met offsets[%" PRId64
+                 "], which decreases or lies outside an axis of size %" PRId64,
+                 op, place, failure->bad_index, ~failure->axis_size);
     else if (failure->page)
         snprintf(text, FAILURE_TEXT_BYTES,
                  "optrace_%s at %s met the index %" PRId64 " on an axis of size %" PRId64, op,

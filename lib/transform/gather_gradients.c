@@ -1,13 +1,5 @@
-/* The gradients of the ops that read by index. */
+/* The gradients of the ops that read or write by index. */
 #include "transform/tensors.h"
-
-static optrace_tensor SCATTER_ADD(optrace_tensor a, int axis, optrace_tensor index,
-                                  optrace_tensor source)
-{
-    (void)a, (void)axis, (void)index, (void)source;
-    ot_fail(FAIL_NO_DERIVATIVE, "optrace_gather and the loads of formulas have no derivative");
-    return NO_TENSOR;
-}
 
 /* The positions along an axis, with length 1 on the others. */
 static optrace_tensor positions_along(const struct geometry *shape, int axis)
@@ -40,8 +32,8 @@ optrace_tensor ot_op_gather_gradient(optrace_tensor grad, optrace_tensor a, int 
     if (index.id && picks_one_of_each_row(shape, axis, geometry_of(index)))
         return optrace_where(optrace_eq(positions_along(shape, axis), index), grad,
                              optrace_scalar(0));
-    return SCATTER_ADD(optrace_zeros(optrace_dtype_of(grad), shape->rank, shape->shape), axis,
-                       index, grad);
+    return optrace_scatter_add(optrace_zeros(optrace_dtype_of(grad), shape->rank, shape->shape),
+                               axis, index, grad);
 }
 
 optrace_tensor ot_op_is_inside(optrace_tensor source, int count, const optrace_tensor *indices)
@@ -71,8 +63,9 @@ optrace_tensor ot_op_pick_gradient(optrace_tensor grad, optrace_tensor source, o
     place = optrace_expand(optrace_where(is_read, place, optrace_scalar_int(0)), result->rank,
                            result->shape);
     if (elements)
-        sums = SCATTER_ADD(sums, 0, optrace_flatten(place),
-                           optrace_flatten(optrace_where(is_read, grad, optrace_scalar(0))));
+        sums =
+            optrace_scatter_add(sums, 0, optrace_flatten(place),
+                                optrace_flatten(optrace_where(is_read, grad, optrace_scalar(0))));
     return optrace_reshape(sums, shape->rank, shape->shape);
 }
 
@@ -91,4 +84,38 @@ optrace_tensor ot_op_remap_gradient(optrace_tensor grad, optrace_tensor source, 
     optrace_tensor places = {ot_op_invokers[index](arguments).handle};
     return ot_gather_gradient(grad, source, axis,
                               optrace_expand(places, result->rank, result->shape));
+}
+
+optrace_tensor ot_op_is_last_of_equal(optrace_tensor a, int axis, optrace_tensor index)
+{
+    const struct geometry *shape = geometry_of(a), *places = geometry_of(index);
+    if (!ot_check_axis(&axis, shape->rank))
+        return NO_TENSOR;
+    optrace_tensor positions =
+        optrace_expand(positions_along(places, axis), places->rank, places->shape);
+    optrace_tensor last = optrace_scatter(optrace_zeros(OPTRACE_I64, shape->rank, shape->shape),
+                                          axis, index, positions);
+    return optrace_eq(optrace_gather(last, axis, index), positions);
+}
+
+/* An element's segment is one less than the number of offsets up to its position. */
+optrace_tensor ot_op_spread_segments(optrace_tensor values, optrace_tensor a, int axis,
+                                     optrace_tensor offsets)
+{
+    const struct geometry *shape = geometry_of(a);
+    if (!ot_check_axis(&axis, shape->rank))
+        return NO_TENSOR;
+    int64_t length = shape->shape[axis], segments = geometry_of(values)->shape[axis];
+    if (!segments)
+        return optrace_zeros(optrace_dtype_of(values), shape->rank, shape->shape);
+    optrace_tensor one = optrace_scalar_int(1), zero = optrace_scalar_int(0);
+    optrace_tensor starts =
+        optrace_index_add(optrace_zeros(OPTRACE_I64, 1, (int64_t[]){length + 1}), 0, offsets, one);
+    optrace_tensor segment =
+        optrace_sub(optrace_cumsum(optrace_narrow(starts, 0, 0, length), 0), one);
+    optrace_tensor nearest = optrace_clamp(segment, zero, optrace_scalar_int(segments - 1));
+    int64_t line[OPTRACE_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
+    line[axis] = length;
+    return optrace_where(optrace_reshape(optrace_eq(segment, nearest), shape->rank, line),
+                         optrace_index_select(values, axis, nearest), zero);
 }

@@ -62,6 +62,20 @@ static optrace_tensor convolve(const optrace_tensor *in, int rank, const int64_t
                : optrace_conv2d(in[0], in[1], in[2], n[0], n[1], n[2], n[3], n[4], n[5], n[6]);
 }
 
+static optrace_tensor merge(const struct statement *s, const optrace_tensor *in)
+{
+    static optrace_tensor (*const scatters[][REF_MERGES])(optrace_tensor, int, optrace_tensor,
+                                                          optrace_tensor) = {
+        {optrace_scatter_add, optrace_scatter_amax, optrace_scatter_amin, optrace_scatter},
+        {optrace_index_add, optrace_index_amax, optrace_index_amin, optrace_index_copy}};
+    static optrace_tensor (*const segments[])(optrace_tensor, int, optrace_tensor) = {
+        optrace_segment_sum, optrace_segment_amax, optrace_segment_amin};
+    int axis = (int)s->integers[0];
+    if (s->kind == DO_segments)
+        return segments[s->integers[1]](in[0], axis, in[1]);
+    return scatters[s->kind == DO_scatter_slices][s->integers[1]](in[0], axis, in[1], in[2]);
+}
+
 static optrace_tensor call(const struct call_state *state, int number, const optrace_tensor *in)
 {
     const struct program *program = state->program;
@@ -112,6 +126,10 @@ static optrace_tensor call(const struct call_state *state, int number, const opt
         return optrace_gather(in[0], axis, in[1]);
     case DO_index_select:
         return optrace_index_select(in[0], axis, in[1]);
+    case DO_scatter:
+    case DO_scatter_slices:
+    case DO_segments:
+        return merge(s, in);
     case DO_one_hot:
         return optrace_one_hot(in[0], s->integers[0]);
     case DO_cat:

@@ -110,6 +110,12 @@ struct ref_value make_datum(const struct program *program, int number, int round
         return exactly(random_bits(&state) & 1 ? 1 : -1, dtype);
     case DATA_INDEX:
         return exactly((double)random_between(&state, 0, parameter - 1), dtype);
+    case DATA_OFFSETS: {
+        double share = ((double)position + random_uniform(&state, 0, 1)) /
+                       (double)ref_count(program->statements[number].shape);
+        share = (number + round) % 2 ? share : pow(share, 12);
+        return exactly(fmin(floor(1.2 * share * data.parameter), data.parameter), dtype);
+    }
     case DATA_GIVEN:
         return exactly(data.parameter, dtype);
     default:

@@ -245,6 +245,41 @@ static void step_index(struct generator *g)
     }
 }
 
+/* The result is often copied back, which may let it be made in place. */
+static void step_scatter(struct generator *g)
+{
+    int t = pick_with_axes(g);
+    struct ref_shape shape = tensor_of(g, t)->shape;
+    int axis = pick(g, 0, shape.rank - 1);
+    int64_t size = shape.sizes[axis];
+    if (size == 0)
+        return;
+    shape.sizes[axis] = pick(g, 0, size + 2);
+    int result = t;
+    do {
+        bool moves_slices = chance(g, 50);
+        int index = index_below(g, moves_slices ? SHAPE(shape.sizes[axis]) : shape, size);
+        int source = with_dtype(g, tensor_shaped(g, shape), tensor_of(g, t)->dtype);
+        int merge = pick(g, 0, REF_MERGES - 1);
+        result = emit_scatter(g->program, moves_slices, merge, result, axis, index, source);
+    } while (chance(g, 20));
+    if (chance(g, 50) && !ref_repeats_elements(tensor_of(g, t)))
+        EMIT2(g->program, copy, t, result, 0);
+}
+
+static void step_segments(struct generator *g)
+{
+    int t = pick_with_axes(g);
+    int axis = pick_axis(g, tensor_of(g, t)->shape.rank);
+    int64_t length = tensor_of(g, t)->shape.sizes[ref_axis(axis, tensor_of(g, t)->shape.rank)];
+    optrace_dtype dtype = chance(g, 50) ? OPTRACE_I64 : OPTRACE_I32;
+    int offsets = emit_input(g->program, dtype, SHAPE(pick(g, 1, length + 2)),
+                             (struct data){DATA_OFFSETS, (double)length});
+    g->freed[offsets] = true;
+    int merge = chance(g, 50) ? REF_ADD_UP : pick(g, REF_KEEP_LARGEST, REF_KEEP_SMALLEST);
+    EMIT2(g->program, segments, t, offsets, axis, merge);
+}
+
 static void step_join(struct generator *g)
 {
     int t = pick_with_axes(g);
@@ -348,11 +383,11 @@ static void take_step(struct generator *g)
     static const struct {
         void (*step)(struct generator *g);
         int weight;
-    } steps[] = {
-        {step_pointwise, 13}, {step_view, 11},      {step_cast, 4},     {step_two_views, 9},
-        {step_reduce, 16},    {step_layer_norm, 1}, {step_matmul, 5},   {step_index, 4},
-        {step_join, 3},       {step_overwrite, 16}, {step_stale, 11},   {step_read, 2},
-        {step_line, 7},       {step_free, 5},       {step_convolve, 3}, {step_shape, 12}};
+    } steps[] = {{step_pointwise, 13}, {step_view, 11},      {step_cast, 4},    {step_two_views, 9},
+                 {step_reduce, 16},    {step_layer_norm, 1}, {step_matmul, 5},  {step_index, 4},
+                 {step_join, 3},       {step_overwrite, 16}, {step_stale, 11},  {step_read, 2},
+                 {step_line, 7},       {step_free, 5},       {step_scatter, 6}, {step_segments, 4},
+                 {step_convolve, 3},   {step_shape, 12}};
     int total = 0;
     for (int i = 0; i < COUNT(steps); i++)
         total += steps[i].weight;

@@ -65,6 +65,12 @@ static struct ref_tensor evaluate(const struct program *program, int number, int
         return ref_gather(in[0], axis, in[1]);
     case DO_index_select:
         return ref_index_select(in[0], axis, in[1]);
+    case DO_scatter:
+        return ref_scatter((enum ref_merge)s->integers[1], in[0], axis, in[1], in[2]);
+    case DO_scatter_slices:
+        return ref_scatter_slices((enum ref_merge)s->integers[1], in[0], axis, in[1], in[2]);
+    case DO_segments:
+        return ref_segments((enum ref_merge)s->integers[1], in[0], axis, in[1]);
     case DO_one_hot:
         return ref_one_hot(in[0], s->integers[0]);
     case DO_cat:

@@ -79,6 +79,15 @@ int emit_reduce(struct program *program, enum ref_reduction op, int a, int axis,
                                             .integers = {axis, correction}});
 }
 
+int emit_scatter(struct program *program, bool moves_slices, int merge, int a, int axis, int index,
+                 int source)
+{
+    return emit(program, (struct statement){.kind = moves_slices ? DO_scatter_slices : DO_scatter,
+                                            .operand_count = 3,
+                                            .operands = {a, index, source},
+                                            .integers = {axis, merge}});
+}
+
 int emit_cast(struct program *program, int a, optrace_dtype dtype)
 {
     return emit(program, (struct statement){

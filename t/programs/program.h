@@ -6,6 +6,7 @@
 #define T_PROGRAMS_PROGRAM_H
 
 #include "reference/ops.h"
+#include "reference/scatter.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
@@ -17,6 +18,7 @@
     X(pointwise, 0) X(reduce, 2) X(layer_norm, 0) X(cast, 0) X(clone, 0) X(matmul, 0) \
     X(convolve, 7) \
     X(line, 2) \
+    X(scatter, 2) X(scatter_slices, 2) X(segments, 2) \
     X(gather, 1) X(index_select, 1) X(one_hot, 1) X(cat, 1) X(stack, 1) X(narrow, 3) X(slice, 4) \
     X(select, 2) X(transpose, 2) X(permute, OPTRACE_MAX_RANK) X(reshape, 0) X(flatten, 0) \
     X(expand, 0) X(squeeze, 1) X(unsqueeze, 1) X(fill, 0) X(copy, 0) X(write, 0) X(read, 0) \
@@ -38,6 +40,7 @@ enum data_kind {
     DATA_SPECIAL, /* each special value `parameter` times in turn; rough in odd rounds */
     DATA_SIGNS,   /* 1 and -1, and a 2 in about every `parameter` */
     DATA_INDEX,   /* from 0 to below `parameter` */
+    DATA_OFFSETS, /* rising from 0 to `parameter`, evenly or with empty and long steps */
     DATA_GIVEN    /* `parameter` itself */
 };
 
@@ -89,6 +92,9 @@ int emit_scalar(struct program *program, optrace_dtype dtype, struct data data);
 /* Operands that the op does not take are ignored. Gives -1 if it refuses the dtypes. */
 int emit_pointwise(struct program *program, enum ref_pointwise op, int a, int b, int c);
 int emit_reduce(struct program *program, enum ref_reduction op, int a, int axis, int correction);
+/* `merge` is an enum ref_merge, which is also the second integer of a segments statement. */
+int emit_scatter(struct program *program, bool moves_slices, int merge, int a, int axis, int index,
+                 int source);
 int emit_cast(struct program *program, int a, optrace_dtype dtype);
 int emit_shaped(struct program *program, enum statement_kind kind, int a, struct ref_shape shape);
 /* Makes the tensor an output, unless it is -1. Inputs are compared at the end only if kept. */

@@ -21,6 +21,7 @@ static_assert(sizeof(long) == 8, "long must have 64 bits");
 #define BARRIER __syncthreads()
 #define SHUFFLE(value, distance) __shfl_xor_sync(0xffffffffu, value, distance)
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
+#define LIKELY(condition) (condition)
 #define ROLLED _Pragma("unroll 1")
 #define UNROLLED _Pragma("unroll")
 #define as_float(value) __uint_as_float(value)

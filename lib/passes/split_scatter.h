@@ -1,0 +1,13 @@
+/* The launches of scatters and of segment reductions. */
+#ifndef OT_PASSES_SPLIT_SCATTER_H
+#define OT_PASSES_SPLIT_SCATTER_H
+
+#include "passes/rewriter.h"
+
+struct compilation;
+bool ot_scatter_in_place(struct compilation *compilation);
+bool ot_split_scatter(struct rewriter *rewriter, const struct node *node);
+/* In split_segments.c. */
+bool ot_split_segments(struct rewriter *rewriter, const struct node *recorded);
+
+#endif
