@@ -59,7 +59,8 @@
     X(COMPILE, "kernel_build_failed", DEVICE, "OPTRACE_LOG=kernels prints the source")             \
     X(INTERNAL, "internal", INTERNAL, "this is a fault in liboptrace: please report it")
 
-enum { CAUSE_BYTES = 1536, HINT_BYTES = 512, MESSAGE_BYTES = CAUSE_BYTES + PLACE_BYTES + 64 };
+enum { CAUSE_BYTES = 2 * PLACE_BYTES + 896, HINT_BYTES = PLACE_BYTES + 320 };
+enum { MESSAGE_BYTES = CAUSE_BYTES + PLACE_BYTES + 64 };
 
 enum failure {
 #define X(name, kind, status, hint) FAIL_##name,

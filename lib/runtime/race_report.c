@@ -19,7 +19,7 @@ struct worded_race {
     struct place places[2];
     optrace_race_access accesses[2];
     struct indices_text indices;
-    char message[1400], hint[512];
+    char message[CAUSE_BYTES], hint[HINT_BYTES];
     optrace_race race;
 };
 
