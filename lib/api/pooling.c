@@ -60,7 +60,7 @@ static bool check_pooling(optrace_tensor a, struct pooling *pooling)
 }
 
 static optrace_tensor pool(optrace_tensor a, const struct pooling *pooling, double fill,
-                           optrace_tensor (*reduce)(optrace_tensor, int))
+                           optrace_tensor (*reduce)(optrace_tensor windows))
 {
     if (!a.id)
         return a;
@@ -87,16 +87,32 @@ static optrace_tensor pool(optrace_tensor a, const struct pooling *pooling, doub
     for (int i = axes - 1; i >= 0; i--) {
         a = optrace_unfold(a, first + i, pooling->along[i].span, pooling->along[i].stride);
         a = optrace_slice(a, -1, 0, INT64_MAX, pooling->along[i].dilation);
-        a = optrace_squeeze(reduce(a, -1), -1);
+        a = optrace_squeeze(reduce(a), -1);
     }
     return optrace_reshape(a, result.rank, result.shape);
+}
+
+optrace_tensor ot_op_window_max(optrace_tensor windows)
+{
+    return optrace_amax(windows, -1);
+}
+
+optrace_tensor ot_op_is_first_max(optrace_tensor windows)
+{
+    const struct geometry *given = &tensor_of(windows)->geometry;
+    return optrace_eq(ot_iota(1, &given->shape[given->rank - 1]), optrace_argmax(windows, -1));
+}
+
+static optrace_tensor window_sum(optrace_tensor windows)
+{
+    return optrace_sum(windows, -1);
 }
 
 static optrace_tensor max_pool(optrace_tensor a, struct pooling pooling)
 {
     optrace_dtype dtype = tensor_of(a)->dtype;
     double lowest = dtype_is_float(dtype) ? -INFINITY : (double)dtype_lowest(dtype);
-    return check_pooling(a, &pooling) ? pool(a, &pooling, lowest, optrace_amax)
+    return check_pooling(a, &pooling) ? pool(a, &pooling, lowest, ot_window_max)
                                       : (optrace_tensor){0};
 }
 
@@ -122,7 +138,7 @@ static optrace_tensor average_pool(optrace_tensor a, struct pooling pooling, boo
     if (ot_failed() || !check_pooling(a, &pooling))
         return (optrace_tensor){0};
     optrace_dtype work = dtype_is_float(dtype) ? dtype_computed(dtype) : OPTRACE_I64;
-    optrace_tensor sums = pool(work == dtype ? a : optrace_cast(a, work), &pooling, 0, optrace_sum);
+    optrace_tensor sums = pool(work == dtype ? a : optrace_cast(a, work), &pooling, 0, window_sum);
     optrace_tensor counts = optrace_cast(count_averaged(&pooling.along[0], counts_padding), work);
     if (pooling.axes == 2)
         counts = optrace_mul(optrace_unsqueeze(counts, -1),

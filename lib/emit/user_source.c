@@ -11,6 +11,7 @@
 #include "core/diagnostic.h"
 #include "emit/user_cuda.h"
 #include "emit/user_preludes.h"
+#include "emit/user_rows.h"
 #include "kernel/token.h"
 
 #include <inttypes.h>
@@ -243,11 +244,11 @@ static void print_geometry(const struct rewriter *rewriter)
                 ot_text_printf(out, "ot_values.stride%u_%d;", i, axis);
         }
     }
-    for (int axis = 0; runs_exact_grid(rewriter) && axis < GRID_AXES; axis++)
-        ot_text_printf(out,
-                       " const size_t ot_grid%d = ot_values.grid%d;"
-                       " if (get_global_id(%d) >= ot_grid%d) return;",
-                       axis, axis, axis, axis);
+    for (int axis = 0; runs_exact_grid(rewriter) && axis < GRID_AXES; axis++) {
+        ot_text_printf(out, " const size_t ot_grid%d = ot_values.grid%d;", axis, axis);
+        if (!rewriter->variant->takes_rows)
+            ot_text_printf(out, " if (get_global_id(%d) >= ot_grid%d) return;", axis, axis);
+    }
 }
 
 /* Gives the brace that opens the body. */
@@ -260,6 +261,8 @@ static struct token rewrite_head(struct rewriter *rewriter, struct token name)
     drop(rewriter, open);
     print_head(rewriter);
     ot_text_add(rewriter->out, " { ");
+    if (rewriter->variant->takes_rows)
+        ot_open_rows(signature, brace, rewriter->out);
     for (uint32_t i = 0; i < signature->parameters.count; i++)
         if (is_declared(rewriter, &signature->parameters.items[i]))
             make_variable(rewriter, i);
@@ -387,6 +390,10 @@ static bool rewrite(struct rewriter *rewriter, const char *source)
                 other_end = ot_closing_bracket(token).end;
             is_in_other_head = token.kind == TOKEN_WORD;
             requires_group &= is_in_other_head;
+        } else if (rewriter->variant->takes_rows && in_body &&
+                   (ot_token_is(token, "return") || token.end == body_end)) {
+            drop(rewriter, token);
+            ot_text_add(rewriter->out, token.end == body_end ? ROWS_END "}" : ROWS_RETURN);
         } else if (ot_token_is(token, "reqd_work_group_size")) {
             requires_group = true;
         } else if (ot_token_is(token, "extern") &&
@@ -448,6 +455,8 @@ static void print_prelude(const struct rewriter *rewriter, const char *source)
         print_loop_watcher(rewriter);
     if (runs_exact_grid(rewriter))
         ot_text_add(out, ot_exact_grid_prelude);
+    if (rewriter->variant->takes_rows)
+        ot_text_add(out, ROWS_PRELUDE);
     if (rewriter->is_cuda) {
         /* The definition takes its linkage from this declaration. */
         ot_text_add(out, ot_any_pointer_prelude);

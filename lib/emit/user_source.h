@@ -15,6 +15,7 @@ struct source_variant {
     const char *name;
     uint64_t dense;     /* a bit for each parameter whose last stride is 1 */
     bool watches_loops; /* for a target that limits_loops */
+    bool takes_rows;    /* see user_rows.h */
 };
 
 /* Fails if the source does not fit the signature. */

@@ -409,7 +409,9 @@ static enum CXChildVisitResult add_to_outline(CXCursor cursor, CXCursor parent, 
     bool counts =
         is_expression && cursor.kind != CXCursor_UnexposedExpr && cursor.kind != CXCursor_ParenExpr;
     if (counts) {
-        uint64_t size = (uint64_t)ot_clang.Type_getSizeOf(ot_clang.getCursorType(cursor));
+        /* libclang crashes if it is asked for the size of a builtin function's name. */
+        CXType type = ot_clang.getCursorType(cursor);
+        uint64_t size = type.kind == CXType_Unexposed ? 0 : (uint64_t)ot_clang.Type_getSizeOf(type);
         outline->hash = (outline->hash ^ cursor.kind ^ outline->depth << 10 ^ size << 32) *
                         UINT64_C(0x100000001b3);
     }

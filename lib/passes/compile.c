@@ -18,6 +18,8 @@ static const struct {
     {"prune waits", ot_prune_waits, true},
     {"join halves", ot_join_halves, true},
     {"split algorithms", ot_split_algorithms, true},
+    {"unroll stacks", ot_unroll_stacks, true},
+    {"unroll reductions", ot_unroll_reductions, true},
     {"split reductions", ot_split_reductions, true},
     {"inline", ot_choose_inlining, false},
     {"fuse", ot_fuse, false},

@@ -55,6 +55,7 @@ struct plan *ot_compile_graph(struct graph *graph, const struct target *target,
 
 typedef bool compiler_pass(struct compilation *compilation);
 
+compiler_pass ot_unroll_stacks, ot_unroll_reductions;
 compiler_pass ot_order_streams, ot_outline_order, ot_share_subexpressions, ot_remove_dead_code,
     ot_summarise_flow, ot_prune_waits, ot_split_algorithms, ot_split_reductions, ot_choose_inlining,
     ot_fuse, ot_drop_dead_stores, ot_join_halves, ot_skip_operand_casts, ot_generate_sections,

@@ -1,7 +1,6 @@
 /* Turns a long reduction of few rows into a reduction of pieces and one of their results, so that
  * it fills the device. It also keeps the rounding error of very long sums small. */
 #include "passes/passes.h"
-#include "passes/unroll.h"
 
 #include "core/arithmetic.h"
 #include "graph/combiner.h"
@@ -234,8 +233,6 @@ static bool split(struct rewriter *rewriter, const struct node *node, struct siz
 
 bool ot_split_reductions(struct compilation *compilation)
 {
-    if (!ot_unroll_stacks(compilation) || !ot_unroll_reductions(compilation))
-        return false;
     struct graph *graph = &compilation->graph;
     struct rewriter rewriter = {.graph = graph};
     bool ok = true;

@@ -8,8 +8,6 @@
 /* Below this many elements, a pass over memory costs less than one more kernel to build. */
 enum { FEWEST_UNROLLED = 4096 };
 
-compiler_pass ot_unroll_stacks, ot_unroll_reductions;
-
 /* Whether it is a reduction that a chain of pointwise nodes can replace. */
 bool ot_can_unroll(const struct node *node);
 /* Adds that chain. Each term is a view with the shape of the result, or NO_INDEX. */

@@ -4,6 +4,7 @@
 #include "core/diagnostic.h"
 #include "core/hash_table.h"
 #include "emit/user_cuda.h"
+#include "emit/user_rows.h"
 #include "emit/user_source.h"
 #include "plan/instance.h"
 
@@ -138,10 +139,22 @@ static const uint32_t *group_for(const struct signature *signature, const struct
     return size_hint(grid[1]) < 4 ? row : size_hint(grid[0]) < 4 ? column : tile;
 }
 
-static bool shape_grid(const struct target *target, const struct signature *signature,
-                       const struct size *grid, struct plan *plan)
+/* Gives a grid with an item for each block of rows. There are enough blocks for all cores. */
+static void find_blocks(const struct target *target, const struct size *grid, struct size *blocks)
 {
-    const uint32_t *group = group_for(signature, grid);
+    enum { SMALLEST = 4 * ROW_GRAIN, LARGEST = 8192, BLOCKS_PER_CORE = 16 };
+    double items =
+        (double)size_hint(grid[0]) * (double)size_hint(grid[1]) * (double)size_hint(grid[2]);
+    double share = items / BLOCKS_PER_CORE / target->compute_units;
+    int64_t block = share < LARGEST ? max_i64((int64_t)share, SMALLEST) : LARGEST;
+    blocks[0] = size_ceil_div(grid[0], size_of(block));
+    blocks[1] = size_ceil_div(grid[1], size_of(ceil_div(block, max_i64(size_hint(grid[0]), 1))));
+    blocks[2] = grid[2];
+}
+
+static bool shape_grid(const struct target *target, const struct signature *signature,
+                       const struct size *grid, const uint32_t *group, struct plan *plan)
+{
     struct plan_launch *launch = latest_launch(plan);
     bool has_z = !size_is(grid[2], 1) || group[2] > 1;
     int rank = has_z ? 3 : !size_is(grid[1], 1) || group[1] > 1 ? 2 : 1;
@@ -168,8 +181,8 @@ static bool add_kernel(struct plan *plan, const struct user_kernel *kernel,
 {
     struct plan_kernel added = {.is_built_alone = true};
     const uint64_t *hash = kernel->hashes[variant.dialect];
-    snprintf(added.name, sizeof added.name, "u%016" PRIx64 "%016" PRIx64, hash[0],
-             hash[1] ^ variant.dense);
+    snprintf(added.name, sizeof added.name, "u%016" PRIx64 "%016" PRIx64,
+             hash[0] ^ variant.takes_rows, hash[1] ^ variant.dense);
     uint32_t *known = index_map_at(kernels_by_name, XXH3_64bits(added.name, strlen(added.name)));
     if (!known)
         return false;
@@ -208,7 +221,14 @@ static bool add_launch(struct compilation *compilation, const struct node *node,
             FAIL_LIMIT,
             "the arguments of '%s' take %zu bytes, which passes the device's limit of %d",
             kernel->callee.name, bytes, target->parameter_bytes);
-    return shape_grid(target, &kernel->signature, grid, plan) &&
+    variant.takes_rows = target->loops == LOOPS_CPU && target->is_cpu && target->builds_alone &&
+                         ot_suits_rows(kernel) && size_at_most(grid[0], size_of(INT32_MAX));
+    struct size blocks[GRID_AXES];
+    find_blocks(target, grid, blocks);
+    return shape_grid(target, &kernel->signature, variant.takes_rows ? blocks : grid,
+                      variant.takes_rows ? (const uint32_t[]){1, 1, 1}
+                                         : group_for(&kernel->signature, grid),
+                      plan) &&
            add_kernel(plan, kernel, variant, kernels_by_name, &launch->kernel);
 }
 
