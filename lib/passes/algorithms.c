@@ -58,7 +58,7 @@ bool ot_split_algorithms(struct compilation *compilation)
         first++;
     if (first == graph->nodes.count)
         return true;
-    bool ok = ot_scatter_in_place(compilation);
+    bool ok = true;
     for (uint32_t i = 0; ok && i < graph->nodes.count; i++) {
         const struct node *node = &graph->nodes.items[i];
         rewriter.target = target_of(compilation, node);

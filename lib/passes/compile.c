@@ -17,6 +17,7 @@ static const struct {
     /* Before fusion, since each record and wait that stays is a border for it. */
     {"prune waits", ot_prune_waits, true},
     {"join halves", ot_join_halves, true},
+    {"in place", ot_scatter_in_place, true},
     {"split algorithms", ot_split_algorithms, true},
     {"unroll stacks", ot_unroll_stacks, true},
     {"unroll reductions", ot_unroll_reductions, true},

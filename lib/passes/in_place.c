@@ -1,7 +1,6 @@
 /* Lets a scatter write where its result is copied to. So copy(a, scatter(a, ...)) touches only the
  * indexed elements, and a chain of scatters updates one tensor. */
 #include "passes/passes.h"
-#include "passes/split_scatter.h"
 
 /* The walk goes backwards. A reader offers its result's view to the scatter that makes its operand,
  * and any access to that view's storage in between withdraws the offer. */

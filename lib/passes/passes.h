@@ -57,9 +57,10 @@ typedef bool compiler_pass(struct compilation *compilation);
 
 compiler_pass ot_unroll_stacks, ot_unroll_reductions;
 compiler_pass ot_order_streams, ot_outline_order, ot_share_subexpressions, ot_remove_dead_code,
-    ot_summarise_flow, ot_prune_waits, ot_split_algorithms, ot_split_reductions, ot_choose_inlining,
-    ot_fuse, ot_drop_dead_stores, ot_join_halves, ot_skip_operand_casts, ot_generate_sections,
-    ot_tune_sections, ot_batch_launches, ot_plan_memory, ot_emit_steps, ot_verify_plan;
+    ot_summarise_flow, ot_prune_waits, ot_scatter_in_place, ot_split_algorithms,
+    ot_split_reductions, ot_choose_inlining, ot_fuse, ot_drop_dead_stores, ot_join_halves,
+    ot_skip_operand_casts, ot_generate_sections, ot_tune_sections, ot_batch_launches,
+    ot_plan_memory, ot_emit_steps, ot_verify_plan;
 
 /* At the actual sizes. Where these give false, they narrow the plan's range to where that holds. */
 bool ot_lattices_overlap(struct lattice a, struct lattice b);

@@ -4,8 +4,6 @@
 
 #include "passes/rewriter.h"
 
-struct compilation;
-bool ot_scatter_in_place(struct compilation *compilation);
 bool ot_split_scatter(struct rewriter *rewriter, const struct node *node);
 /* In split_segments.c. */
 bool ot_split_segments(struct rewriter *rewriter, const struct node *recorded);
