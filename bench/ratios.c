@@ -34,10 +34,10 @@ static const struct suite {
     const char *name;
     void (*run)(int rounds);
 } suites[] = {
-    {"shapes", time_shapes},  {"matmul", time_products},         {"weights", time_small_weights},
-    {"math", time_functions}, {"symbolic", time_symbolic_sizes}, {"training", run_training},
-    {"floor", time_floors},   {"overhead", time_overheads},      {"memory", measure_memory},
-    {"growth", run_growth}};
+    {"shapes", time_shapes},       {"matmul", time_products}, {"weights", time_small_weights},
+    {"attention", time_attention}, {"math", time_functions},  {"symbolic", time_symbolic_sizes},
+    {"training", run_training},    {"floor", time_floors},    {"overhead", time_overheads},
+    {"memory", measure_memory},    {"growth", run_growth}};
 
 static _Noreturn void exit_with_usage(int status)
 {

@@ -17,6 +17,9 @@ void time_functions(int rounds);
 void time_symbolic_sizes(int rounds);
 void time_growth_in_elements(int rounds);
 
+/* In attention.c. */
+void time_attention(int rounds);
+
 /* In overheads.c. The host's cost for a call, against a launch by hand. */
 void time_floors(int rounds);
 void time_overheads(int rounds);

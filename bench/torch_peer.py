@@ -20,7 +20,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 from torch._inductor import config as inductor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, scaled_dot_product_attention
 
 Variants = dict[str, Callable[[int], object]]
 Formula = Callable[..., object]
@@ -156,6 +156,25 @@ def convolutions(batch: str, order: str, *layers: str) -> Variants:
     return {"eager": step}
 
 
+def attention(form: str, *numbers: str) -> Variants:
+    trains, batch, heads, key_heads, queries, keys, width = map(int, numbers)
+    q = uniform(0, 1, batch, heads, queries, width)
+    k, v = (uniform(0, 1, batch, key_heads, keys, width) for _ in range(2))
+    mask = uniform(0, 1, queries, keys) > 0.3 if form == "masked" else None
+    inputs = [t.requires_grad_(bool(trains)) for t in (q, k, v)]
+
+    def attend(_: int) -> Tensor:
+        return scaled_dot_product_attention(
+            q, k, v, mask, is_causal=form == "causal", enable_gqa=heads != key_heads
+        )
+
+    def train(step: int) -> object:
+        with torch.enable_grad():
+            return torch.autograd.grad(attend(step), inputs, q)
+
+    return {"builtin": train if trains else attend}
+
+
 def read_images(folder: Path, part: str) -> tuple[Tensor, Tensor]:
     def read(name: str, header_bytes: int) -> Tensor:
         path = folder / f"{part}-{name}-ubyte"
@@ -229,6 +248,7 @@ WORKLOADS: dict[str, Callable[..., Variants]] = {
         fanout_formula, None, [uniform(0.1, 1, 4096) for _ in range(4)]
     ),
     "matmul": matmul,
+    "attention": attention,
     "convolutions": convolutions,
     "function": function,
     "training": training,

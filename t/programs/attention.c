@@ -1,5 +1,5 @@
-/* Attention against plain C in doubles: masks, grouped heads, dtypes, views and sizes that leave
- * partial blocks. OPTRACE_TEST_ALL=1 adds seeded random cases. */
+/* Attention and its gradients against plain C in doubles: masks, grouped heads, dtypes, views and
+ * sizes that leave partial blocks. OPTRACE_TEST_ALL=1 adds seeded random cases. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -11,11 +11,20 @@ static bool attends(const struct attention_case *test, uint64_t seed)
 {
     optrace_scope arena = optrace_enter_arena();
     struct attention_data data = make_attention_data(test, seed);
+    int watched = test->is_differentiated ? 3 + (test->mask == MASK_ADDED) : 0;
+    optrace_tensor got[ATTENTION_PARTS] = {{0}};
+    optrace_scope tape = watched ? optrace_enter_grad(watched, data.tensors) : optrace_enter_null();
     optrace_scope trace = optrace_enter_trace("attend");
-    optrace_tensor result = optrace_keep(attend(test, data.tensors));
+    got[RESULT] = optrace_keep(attend(test, data.tensors));
+    if (watched)
+        optrace_backward(got[RESULT], data.tensors[RESULT], got);
+    for (int part = 0; part < watched; part++)
+        optrace_keep(got[part]);
     optrace_exit(trace);
-    bool right = optrace_dtype_of(result) == optrace_dtype_of(data.tensors[Q]) &&
-                 matches_reference(test, &data, result, RESULT);
+    optrace_exit(tape);
+    bool right = matches_reference(test, &data, got[RESULT], RESULT);
+    for (int part = 0; part < watched; part++)
+        right = right && matches_reference(test, &data, got[part], (enum attention_part)part);
     free_attention_data(&data);
     optrace_exit(arena);
     optrace_clear_error();
@@ -25,10 +34,10 @@ static bool attends(const struct attention_case *test, uint64_t seed)
 static void test_cases(void)
 {
     static const struct attention_case cases[] = {
-        {"a causal prompt after a cache", 2, 4, 2, 70, 203, 32, 16, .causal = true,
-         .is_cache = true},
-        {"more queries than keys, with a mask for each", 1, 2, 2, 37, 21, 5, 3, .causal = true,
-         .mask = MASK_BOOL},
+        {"a causal prompt after a cache, and its gradients", 2, 4, 2, 70, 203, 32, 16,
+         .is_differentiated = true, .causal = true, .is_cache = true},
+        {"more queries than keys, with a mask for each, and their gradients", 1, 2, 2, 37, 21, 5, 3,
+         .is_differentiated = true, .causal = true, .mask = MASK_BOOL},
         {"a few queries of grouped heads in bf16, with padded keys", 2, 6, 2, 5, 131, 8, 8,
          OPTRACE_BF16, OPTRACE_BF16, .mask = MASK_OF_KEYS},
         {"decoding from an f16 cache, with an added mask", 2, 6, 2, 1, 301, 64, 32, OPTRACE_F32,
@@ -47,8 +56,11 @@ static void test_cases(void)
         {"no keys", 1, 2, 1, 3, 0, 4, 4, .causal = true},
         {"no width", 1, 2, 1, 3, 5, 0, 4, .causal = true},
     };
-    for (int i = 0; i < COUNT(wide); i++)
-        tap_ok(attends(&wide[i], 1), "%s", wide[i].name);
+    for (int i = 0; i < COUNT(wide); i++) {
+        struct attention_case test = wide[i];
+        test.is_differentiated = true;
+        tap_ok(attends(&test, 1), "%s", test.name);
+    }
     for (uint64_t seed = 1; seed <= 24; seed++) {
         struct attention_case test = random_attention_case(seed);
         tap_ok(attends(&test, seed), "random case %d", (int)seed);
@@ -89,11 +101,14 @@ static void test_memory(void)
     optrace_device_synchronize();
     int64_t before = optrace_counter("peak_bytes");
     float last = 0;
-    optrace_tensor result = optrace_attention(x, x, x, (optrace_tensor){0}, true, 1);
-    optrace_read(optrace_select(optrace_flatten(result), 0, -1), &last, sizeof last);
+    optrace_scope tape = optrace_enter_grad(1, &x);
+    optrace_tensor none = {0}, gradient = none;
+    optrace_backward(optrace_attention(x, x, x, none, false, 1), none, &gradient);
+    optrace_exit(tape);
+    optrace_read(optrace_select(optrace_flatten(gradient), 0, -1), &last, sizeof last);
     tap_ok(fabsf(last - 1) < 1e-5F &&
                optrace_counter("peak_bytes") - before < (int64_t)LENGTH * LENGTH,
-           "the scores are not stored");
+           "neither attention nor its gradient stores the scores");
     optrace_exit(arena);
 }
 

@@ -14,7 +14,7 @@ struct attention_case random_attention_case(uint64_t seed)
     static const optrace_dtype dtypes[] = {OPTRACE_F32, OPTRACE_F32, OPTRACE_F64, OPTRACE_F16,
                                            OPTRACE_BF16};
     static const int widths[] = {1, 6, 20, 24, 64, 80}, most_queries[] = {1, 3, 20, 300};
-    struct attention_case test = {.name = ""};
+    struct attention_case test = {.name = "", .is_differentiated = true};
     test.batches = (int)random_between(&seed, 1, 2);
     test.key_heads = (int)random_between(&seed, 1, 3);
     test.heads = test.key_heads * (int)random_between(&seed, 1, 3);
@@ -179,6 +179,7 @@ bool matches_reference(const struct attention_case *test, const struct attention
     bool right = optrace_read(got, host, (size_t)count * ref_dtypes[dtype].bytes) == OPTRACE_OK;
     if (!right)
         tap_note("%s", optrace_error()->message);
+    right = right && optrace_dtype_of(got) == dtype;
     double largest = 1;
     for (int64_t i = 0; i < count; i++)
         largest = fmax(largest, fabs(data->wanted[part][i]));

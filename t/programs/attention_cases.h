@@ -12,7 +12,7 @@ struct attention_case {
     int batches, heads, key_heads, queries, keys, width, value_width;
     optrace_dtype dtype, key_dtype;
     enum mask_kind mask;
-    bool causal;
+    bool causal, is_differentiated;
     bool
         is_cache; /* each tensor is the start of a longer one of NaNs, whose heads are transposed */
 };
