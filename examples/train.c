@@ -119,22 +119,21 @@ static void train_step(struct model *model, const struct slot *slot)
     optrace_tensor x = receive_pixels(slot);
     optrace_tensor truth = optrace_one_hot(rows_in_use(slot->labels, slot), CLASSES);
 
-    /* The gradient of the mean cross-entropy with respect to the logits. */
-    optrace_tensor miss = optrace_sub(optrace_softmax(predict(model, x), 1), truth);
-    optrace_tensor gradient = scaled(miss, 1 / (double)slot->batch_rows);
-
-    optrace_tensor of_weight = optrace_matmul(optrace_transpose(x, 0, 1), gradient);
-    optrace_tensor of_bias = optrace_sum(gradient, 0);
+    /* Each row's share of the mean cross-entropy. optrace_backward differentiates their sum. */
+    optrace_scope tape =
+        optrace_enter_grad(2, (optrace_tensor[]){model->weight.value, model->bias.value});
+    optrace_tensor hits = optrace_mul(optrace_log_softmax(predict(model, x), 1), truth);
+    optrace_tensor gradients[2];
+    optrace_backward(scaled(hits, -1 / (double)slot->batch_rows), (optrace_tensor){0}, gradients);
+    optrace_exit(tape);
 #ifdef HAVE_MPI
-    if (model->ranks->count > 1) {
-        optrace_mpi_all_reduce(model->ranks->all, of_weight, MPI_SUM);
-        optrace_mpi_all_reduce(model->ranks->all, of_bias, MPI_SUM);
-    }
+    for (int i = 0; i < 2 && model->ranks->count > 1; i++)
+        optrace_mpi_all_reduce(model->ranks->all, gradients[i], MPI_SUM);
 #endif
 
     model->steps++;
-    adam_update(&model->weight, of_weight, model->steps);
-    adam_update(&model->bias, of_bias, model->steps);
+    adam_update(&model->weight, gradients[0], model->steps);
+    adam_update(&model->bias, gradients[1], model->steps);
     optrace_record_event(slot->consumed, optrace_current_stream());
     optrace_exit(trace);
 }

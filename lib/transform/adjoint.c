@@ -2,6 +2,7 @@
 
 #include "core/arithmetic.h"
 #include "order/region.h"
+#include "transform/box.h"
 #include "transform/tape.h"
 
 #include <string.h>
@@ -208,41 +209,117 @@ static bool tile_their_span(const struct adjoint *adjoint, const struct choice *
     return true;
 }
 
-/* Replaces the chosen terms by one that fills their span and is row-major, and gives it. */
-static struct term *merge(struct context *context, struct adjoint *adjoint,
-                          const struct choice *choice, bool must_own)
+/* Padding costs a pass over the whole span, so it is for views that have much of it. */
+static bool is_large_box(struct box *box, const struct geometry *view, struct span span)
 {
-    struct term *base = NULL, *some = NULL;
-    for (struct term *term = adjoint->terms.items;
-         term < adjoint->terms.items + adjoint->terms.count; term++) {
-        some = term->is_chosen ? term : some;
-        if (term->is_chosen && fills(&term->region, choice->span) && (!base || term->is_own))
-            base = term;
+    int64_t length = span.end - span.first;
+    return geometry_elements(view) * 4 >= length && ot_find_box(box, view, span.first, length);
+}
+
+/* As for a stencil or a convolution. Null unless each chosen term is a large box. */
+static optrace_tensor sum_of_boxes(struct context *context, const struct adjoint *adjoint,
+                                   const struct choice *choice)
+{
+    const struct term *terms = adjoint->terms.items;
+    struct box box;
+    for (uint32_t i = 0; i < adjoint->terms.count; i++)
+        if (terms[i].is_chosen && !is_large_box(&box, &terms[i].view, choice->span))
+            return NO_TENSOR;
+    optrace_tensor sum = NO_TENSOR;
+    for (uint32_t i = 0; i < adjoint->terms.count; i++) {
+        if (!terms[i].is_chosen || !is_large_box(&box, &terms[i].view, choice->span))
+            continue;
+        optrace_tensor padded = ot_pad_box(&box, value_of(context, &terms[i]));
+        sum = sum.id ? optrace_add(sum, padded) : padded;
     }
+    return sum;
+}
+
+/* Into `base`, if that is set. Terms that tile the span need no zeros under them. */
+static optrace_tensor sum_in_place(struct context *context, const struct adjoint *adjoint,
+                                   const struct choice *choice, const struct term *base,
+                                   bool is_tiled)
+{
     int64_t first = choice->span.first, length = choice->span.end - first;
-    optrace_dtype dtype = some->value.tensor.dtype;
-    bool is_tiled = !base && tile_their_span(adjoint, choice);
-    bool is_own = !base || base->is_own || must_own || choice->count > 1;
-    optrace_tensor buffer = base ? value_of(context, base)
-                                 : (is_tiled ? optrace_empty : optrace_zeros)(dtype, 1, &length);
+    optrace_tensor buffer = base ? value_of(context, base) : NO_TENSOR;
     if (base && !base->is_own)
-        buffer = is_own ? optrace_clone(buffer) : optrace_contiguous(buffer);
+        buffer = optrace_clone(buffer);
     for (uint32_t i = 0; i < adjoint->terms.count && !ot_failed(); i++) {
         const struct term *term = &adjoint->terms.items[i];
         if (!term->is_chosen || term == base)
             continue;
+        if (!buffer.id)
+            buffer =
+                (is_tiled ? optrace_empty : optrace_zeros)(term->value.tensor.dtype, 1, &length);
         optrace_tensor part = view_in(context, buffer, first, term->view);
         optrace_tensor value = value_of(context, term);
         optrace_copy(part, is_tiled ? value : optrace_add(part, value));
     }
+    return buffer;
+}
+
+/* Replaces the chosen terms by one that fills the span, and gives it. */
+static struct term *replace_chosen(struct context *context, struct adjoint *adjoint,
+                                   struct span span, optrace_tensor buffer, bool is_own)
+{
+    int64_t length = span.end - span.first;
+    struct geometry all = {.rank = 1, .offset = span.first, .shape = {length}, .strides = {1}};
     remove_chosen(adjoint);
-    struct geometry all = {.rank = 1, .offset = first, .shape = {length}, .strides = {1}};
     add_term(context, adjoint, &all, optrace_reshape(buffer, 1, &length), false);
     if (ot_failed())
         return NULL;
     struct term *merged = &adjoint->terms.items[adjoint->terms.count - 1];
     merged->is_own = is_own;
+    merged->is_chosen = true;
     return merged;
+}
+
+/* Leaves one chosen term, which is row-major. It may widen the span to whole rows of the view. */
+static struct term *merge(struct context *context, struct adjoint *adjoint, struct choice *choice,
+                          const struct region *wanted)
+{
+    const struct term *base = NULL;
+    for (uint32_t i = 0; i < adjoint->terms.count; i++) {
+        const struct term *term = &adjoint->terms.items[i];
+        if (term->is_chosen && fills(&term->region, choice->span) && (!base || term->is_own))
+            base = term;
+    }
+    if (base && choice->count == 1)
+        return replace_chosen(context, adjoint, choice->span,
+                              optrace_contiguous(value_of(context, base)), base->is_own);
+    bool is_tiled = !base && tile_their_span(adjoint, choice);
+    if (!base && !is_tiled && wanted->rank) {
+        choice->span.first -= choice->span.first % wanted->axes[0].stride;
+        choice->span.end = round_up(choice->span.end, wanted->axes[0].stride);
+    }
+    optrace_tensor buffer = is_tiled ? NO_TENSOR : sum_of_boxes(context, adjoint, choice);
+    if (!buffer.id)
+        buffer = sum_in_place(context, adjoint, choice, base, is_tiled);
+    return replace_chosen(context, adjoint, choice->span, buffer, true);
+}
+
+/* Gives the view's part of the one chosen term, and leaves zeros in its place. */
+static optrace_tensor cut_out(struct context *context, struct adjoint *adjoint,
+                              const struct term *whole, const struct geometry *view)
+{
+    struct span span = span_of(&whole->region);
+    struct geometry order = sorted(view).geometry;
+    optrace_tensor buffer = value_of(context, whole);
+    optrace_tensor part = view_in(context, buffer, span.first, *view);
+    struct box box;
+    if (is_large_box(&box, &order, span)) {
+        optrace_tensor is_cut =
+            ot_pad_box(&box, optrace_ones(OPTRACE_BOOL, order.rank, order.shape));
+        buffer = optrace_where(is_cut, optrace_scalar(0), buffer);
+    } else {
+        if (whole->is_own)
+            part = optrace_clone(part);
+        else
+            buffer = optrace_clone(buffer);
+        optrace_fill(view_in(context, buffer, span.first, *view), 0);
+    }
+    replace_chosen(context, adjoint, span, buffer, true);
+    return part;
 }
 
 /* Sorted views of the same elements list them in the same order. */
@@ -277,28 +354,19 @@ optrace_tensor ot_adjoint_take(struct context *context, struct adjoint *adjoint,
     struct choice choice = choose(adjoint, &region);
     if (!choice.count)
         return NO_TENSOR;
-    bool is_whole = fills(&region, choice.span);
-    struct term *merged = choice.are_all_equal
-                              ? NULL
-                              : merge(context, adjoint, &choice, use == ADJOINT_CLEAR && !is_whole);
+    struct term *merged = choice.are_all_equal ? NULL : merge(context, adjoint, &choice, &region);
     if (ot_failed())
         return NO_TENSOR;
-    if (!merged || is_whole) {
-        if (merged)
-            merged->is_chosen = true;
+    if (!merged || fills(&region, choice.span)) {
         optrace_tensor sum = sum_of_equals(context, adjoint, view);
         if (use != ADJOINT_READ)
             remove_chosen(adjoint);
         return sum;
     }
-    optrace_tensor part = view_in(context, value_of(context, merged), choice.span.first, *view);
-    if (use != ADJOINT_CLEAR) {
-        merged->is_own = false;
-        return part;
-    }
-    optrace_tensor gradient = optrace_clone(part);
-    optrace_fill(part, 0);
-    return gradient;
+    if (use == ADJOINT_CLEAR)
+        return cut_out(context, adjoint, merged, view);
+    merged->is_own = false;
+    return view_in(context, value_of(context, merged), choice.span.first, *view);
 }
 
 void ot_adjoint_release(struct adjoint *adjoint)

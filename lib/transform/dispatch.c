@@ -52,15 +52,9 @@ struct taken_call ot_transform_call(struct context *context, enum op op,
     optrace_tensor result =
         taker ? taker->rules->take(context, taker, op, arguments) : invoke(op, arguments);
     context->ambient.level = innermost;
-    if (result.id && !ot_failed()) {
-        struct tensor *tensor = handle_slot_at(result.id)->object;
-        /* With an alias set of its own, a level can know it and yet not keep its memory. */
-        if (!taker && !tensor->alias_set)
-            tensor->alias_set = ot_new_alias_set();
-        for (struct level *level = innermost; level != taker; level = level->outer)
-            if (level->rules->see_new)
-                level->rules->see_new(context, level, tensor);
-    }
+    for (struct level *level = innermost; result.id && level != taker; level = level->outer)
+        if (level->rules->see_new)
+            level->rules->see_new(context, level, tensor_of(result));
     return (struct taken_call){result, true};
 }
 

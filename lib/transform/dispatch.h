@@ -40,9 +40,15 @@ static inline int written_position(enum op op)
     return position;
 }
 
+/* The result gets an alias set of its own, so that a level can know it and yet not keep its memory.
+ */
 static inline optrace_tensor invoke(enum op op, const union op_value *arguments)
 {
-    return ot_failed() ? NO_TENSOR : (optrace_tensor){ot_op_invokers[op](arguments).handle};
+    optrace_tensor result = {ot_failed() ? 0 : ot_op_invokers[op](arguments).handle};
+    struct tensor *tensor = result.id ? handle_slot_at(result.id)->object : NULL;
+    if (tensor && !tensor->alias_set)
+        tensor->alias_set = ot_new_alias_set();
+    return result;
 }
 
 /* A mask of the parameters whose elements the op uses, and that hold a tensor which the level
