@@ -3,10 +3,14 @@
  * buffers start at the same place in a page. */
 #include "opencl.h"
 
+#include "core/latch.h"
+
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { PAGE_BYTES = 4096, MIN_MAPPED_BYTES = 32 << 10, HUGE_PAGE_BYTES = 2 << 20 };
+enum { MIN_CARVED_BYTES = 256 << 10, MAX_CARVED_BYTES = 12 << 20, RESERVE_BYTES = 48 << 20 };
 
 _Atomic uint64_t ot_opencl_buffer_epoch;
 
@@ -31,11 +35,37 @@ static void *map_pages(size_t bytes, size_t alignment, struct pages *pages)
     return aligned;
 }
 
+/* Buffers of a few megabytes, such as a model's matrices, lie side by side, so that they share huge
+ * pages. Touching those for the first time is several times faster. Each is still unmapped alone.
+ */
+static void *carve_pages(size_t bytes, struct pages *pages)
+{
+    static struct latch latch;
+    static char *next, *end;
+    size_t page = (size_t)getpagesize();
+    pages->mapped_bytes = (bytes + page - 1) / page * page;
+    latch_take(&latch);
+    if (!next || (size_t)(end - next) < pages->mapped_bytes) {
+        if (next != end)
+            munmap(next, (size_t)(end - next));
+        struct pages reserve;
+        next = map_pages(RESERVE_BYTES, HUGE_PAGE_BYTES, &reserve);
+        end = next ? (char *)reserve.start + reserve.mapped_bytes : NULL;
+        if (next && next != reserve.start)
+            munmap(reserve.start, (size_t)(next - (char *)reserve.start));
+    }
+    pages->start = next;
+    next = next ? next + pages->mapped_bytes : NULL;
+    latch_drop(&latch);
+    return pages->start;
+}
+
 static void *allocate_pages(size_t bytes, struct pages *pages)
 {
+    if (bytes >= MIN_CARVED_BYTES && bytes <= MAX_CARVED_BYTES && carve_pages(bytes, pages))
+        return pages->start;
     if (bytes >= MIN_MAPPED_BYTES)
-        return map_pages(bytes, bytes >= 2 * (size_t)HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : PAGE_BYTES,
-                         pages);
+        return map_pages(bytes, bytes > MAX_CARVED_BYTES ? HUGE_PAGE_BYTES : PAGE_BYTES, pages);
     return posix_memalign(&pages->start, PAGE_BYTES, bytes) == 0 ? pages->start : NULL;
 }
 
