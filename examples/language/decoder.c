@@ -12,18 +12,20 @@ static optrace_tensor on_device(const int64_t *tokens, int64_t count)
     return t;
 }
 
-static optrace_tensor choose(optrace_tensor logits, struct sampling sampling, int64_t position)
+optrace_tensor choose_token(optrace_tensor logits, struct sampling sampling, int64_t position)
 {
     if (sampling.temperature == 0)
         return optrace_argmax(logits, -1);
     /* Each draw needs a seed of its own, and runs with neighbouring seeds must share none. */
     uint64_t seed = (uint64_t)sampling.seed * UINT64_C(0x9e3779b97f4a7c15) + (uint64_t)position;
+    optrace_tensor ids = {0};
     if (sampling.top_k && sampling.top_k < optrace_size(logits, -1))
-        refuse("--top-k is not implemented");
+        optrace_topk(logits, sampling.top_k, -1, &logits, &ids);
     /* With the largest at 0, no temperature is so low that they overflow. */
     logits = optrace_sub(logits, optrace_amax(logits, -1));
     logits = optrace_div(logits, optrace_scalar(fmax(sampling.temperature, 1e-30)));
-    return optrace_categorical(logits, -1, optrace_scalar_int((int64_t)seed));
+    optrace_tensor choice = optrace_categorical(logits, -1, optrace_scalar_int((int64_t)seed));
+    return ids.id ? optrace_gather(ids, -1, choice) : choice;
 }
 
 static optrace_tensor advance(struct decoder *decoder, const int64_t *tokens, int64_t count)
@@ -46,7 +48,8 @@ int64_t next_token(struct decoder *decoder, const int64_t *tokens, int64_t count
     optrace_tensor logits = multiply(last, decoder->model->output);
     if (decoder->logits.id)
         optrace_copy(optrace_narrow(decoder->logits, 0, decoder->steps, 1), logits);
-    optrace_tensor choice = optrace_keep(choose(logits, decoder->sampling, decoder->position));
+    optrace_tensor choice =
+        optrace_keep(choose_token(logits, decoder->sampling, decoder->position));
     optrace_exit(trace);
 
     int64_t token = 0;

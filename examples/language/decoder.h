@@ -19,6 +19,8 @@ struct decoder {
     int64_t steps;
 };
 
+/* Gives an index on the last axis. A draw depends on the seed and the position alone. */
+optrace_tensor choose_token(optrace_tensor logits, struct sampling sampling, int64_t position);
 /* Shows the model more tokens, and gives the one that follows them. */
 int64_t next_token(struct decoder *decoder, const int64_t *tokens, int64_t count);
 /* Of the tokens after the first. */

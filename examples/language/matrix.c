@@ -81,11 +81,10 @@ void store_in_matrix(struct matrix matrix, int64_t row, int64_t column, optrace_
 
 static optrace_tensor unpacked(optrace_tensor bytes)
 {
-    optrace_tensor halves[] = {optrace_bitwise_and(bytes, optrace_scalar_int(15)),
-                               optrace_bitwise_right_shift(bytes, optrace_scalar_int(4))};
-    for (int i = 0; i < 2; i++)
-        halves[i] = optrace_sub(in_f32(halves[i]), optrace_scalar(8));
-    return optrace_cat(2, halves, -1);
+    optrace_tensor words = optrace_cast(bytes, OPTRACE_I32);
+    optrace_tensor halves[] = {optrace_bitwise_and(words, optrace_scalar_int(15)),
+                               optrace_bitwise_right_shift(words, optrace_scalar_int(4))};
+    return optrace_sub(in_f32(optrace_cat(2, halves, -1)), optrace_scalar(8));
 }
 
 static optrace_tensor dequantised(struct matrix matrix)

@@ -1,10 +1,12 @@
 #include "faults/scenes.h"
 
-#include "conformance/support.h"
+#include "conformance/process.h"
 #include "format/analysis.h"
 #include "format/show.h"
 #include "interop/driver.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 bool has_second_device;
@@ -311,6 +313,18 @@ static bool play_text(void)
     return right;
 }
 
+static bool play_shards(void)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/model.safetensors.index.json", scratch_folder());
+    optrace_safetensors_save_shards(path, 2, (optrace_tensor[]){vector(1), vector(2)},
+                                    (const char *[]){"a", "b"}, 1);
+    optrace_safetensors file = optrace_safetensors_open(path);
+    bool right = holds(optrace_safetensors_load(file, "b"), 2);
+    optrace_free_safetensors(file);
+    return right;
+}
+
 const struct scene scenes[] = {{"one op", play_one_op, NULL},
                                {"streams and events", play_streams, NULL},
                                {"a new trace", play_trace, NULL},
@@ -325,4 +339,5 @@ const struct scene scenes[] = {{"one op", play_one_op, NULL},
                                {"wrapped objects", play_wrapping, NULL},
                                {"tensors that last", play_lasting, lasting_is_right},
                                {"a text program", play_text, NULL},
+                               {"safetensors", play_shards, NULL},
                                {NULL, NULL, NULL}};

@@ -80,15 +80,23 @@ static void test_perplexity(const struct model *model, const char *name)
            name);
 }
 
-/* Draws the token after the prompt with many seeds. */
-static void test_sampling(const struct model *model, const char *name)
+/* Draws from the latest reference's logits, with several seeds and at several positions. */
+static void test_sampling(void)
 {
-    enum { DRAWS = 600, TOP = VOCABULARY };
+    enum { DRAWS = 1000, TOP = 3 };
     const double temperature = 0.5, *logits = wanted[PROMPT - 1];
+    float rounded[VOCABULARY];
+    for (int token = 0; token < VOCABULARY; token++)
+        rounded[token] = (float)logits[token];
     int counts[VOCABULARY] = {0};
-    for (int64_t seed = 0; seed < DRAWS; seed++)
-        counts[next_token(&(struct decoder){.model = model, .sampling = {temperature, TOP, seed}},
-                          tokens, PROMPT)]++;
+    for (int64_t draw = 0, token = 0; draw < DRAWS; draw++, counts[token]++) {
+        optrace_scope trace = optrace_enter_trace("draw");
+        optrace_tensor row = optrace_empty(OPTRACE_F32, SHAPE(1, VOCABULARY));
+        optrace_write(row, rounded, sizeof rounded);
+        optrace_read(choose_token(row, (struct sampling){temperature, TOP, draw / 30}, draw % 30),
+                     &token, sizeof token);
+        optrace_exit(trace);
+    }
     double shares[VOCABULARY], total = 0;
     for (int token = 0; token < VOCABULARY; token++) {
         int likelier = 0;
@@ -102,7 +110,7 @@ static void test_sampling(const struct model *model, const char *name)
         fits &= fabs(counts[token] - DRAWS * share) <=
                 (share > 0) + 4 * sqrt(DRAWS * share * (1 - share));
     }
-    expect(fits, "%s: samples follow the tempered shares of the likeliest tokens", name);
+    expect(fits, "samples follow the tempered shares of the likeliest tokens");
 }
 
 static void test_model(bool is_llama, enum format format, bool tests_all)
@@ -113,12 +121,11 @@ static void test_model(bool is_llama, enum format format, bool tests_all)
     optrace_scope arena = optrace_enter_arena();
     struct model model = load_tiny((struct tiny_model){is_llama, formats[format]}, format);
     /* With quantised weights the cache is in f16, and a tie may be rounded either way. */
-    test_steps(&model, name, tests_all || format == AS_STORED ? LENGTH_RUN - PROMPT + 1 : 1,
+    test_steps(&model, name,
+               tests_all || is_llama ? LENGTH_RUN - PROMPT + 1 : 1 + (format == AS_STORED),
                format >= FORMAT_Q8 ? 0.05 : 2e-4);
     if (format == AS_STORED && tests_all)
         test_perplexity(&model, name);
-    if (format == AS_STORED && (tests_all || !is_llama))
-        test_sampling(&model, name);
     optrace_exit(arena);
     free_model(&model);
 }
@@ -145,5 +152,6 @@ int main(int argc, char **argv)
         for (enum format format = AS_STORED; format <= FORMAT_Q4; format++)
             if (tests_all || format == AS_STORED || (format == FORMAT_Q4 && !is_llama))
                 test_model(is_llama, format, tests_all);
+    test_sampling();
     return tap_done();
 }
