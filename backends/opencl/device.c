@@ -187,6 +187,7 @@ static bool describe_target(struct opencl_device *device)
         .is_cpu = is_cpu(type),
         .builds_alone = strcasestr(ot_text_string(&version), "pocl") ||
                         strstr(ot_text_string(&version), "Oclgrind"),
+        .runs_chains = is_only_cpu(type) && strcasestr(ot_text_string(&version), "pocl"),
         .has_f64 = strstr(ot_text_string(&extensions), "cl_khr_fp64"),
         .compute_units = units ? (int)units : 1,
         .vector_lanes = lanes >= 16  ? 16

@@ -46,6 +46,9 @@ struct target {
     /* PoCL compiles one kernel at a time, and starts no launch meanwhile. So another thread can
      * neither speed a build up nor hide it. Oclgrind crashes if two builds overlap. */
     bool builds_alone;
+    /* Its groups run on threads that may wait for each other through memory, as PoCL's do on a CPU.
+     */
+    bool runs_chains;
     int compute_units;
     int vector_lanes; /* floats in a CPU's vector */
     int parameter_bytes;

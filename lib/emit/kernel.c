@@ -68,9 +68,9 @@ static bool add_border(struct kernel_sections *sections, const struct section *s
 {
     struct parameter border = {
         .kind = PARAMETER_SIZE, .dtype = OPTRACE_I32, .value = sections->groups};
-    bool is_argument =
-        (section->groups_vary || sections->is_list || !size_is_constant(sections->groups)) &&
-        sections->list.count;
+    bool is_argument = (section->groups_vary || sections->is_list || sections->is_chain ||
+                        !size_is_constant(sections->groups)) &&
+                       sections->list.count;
     sections->groups = size_add(sections->groups, section->groups);
     sections->parameter_bytes += is_argument ? argument_bytes(&border) : 0;
     return ARRAY_PUSH(sections->border_of, is_argument ? sections->arguments.count : NO_INDEX) &&
@@ -123,6 +123,12 @@ bool ot_kernel_pad_list(const struct target *target, struct kernel_sections *sec
         sections->groups = groups;
     }
     return true;
+}
+
+/* Adds the border after the last section. */
+bool ot_kernel_end_chain(struct kernel_sections *sections)
+{
+    return add_border(sections, &(struct section){.groups = size_of(0)});
 }
 
 void ot_kernel_sections_release(struct kernel_sections *sections)
@@ -188,6 +194,9 @@ static bool list_buffers(const struct kernel_sections *sections, struct plan_lau
     }
     if (launch->indexing_call != NO_INDEX)
         ot_text_add(parameters, ", GLOBAL long *fault");
+    launch->is_chain = sections->is_chain;
+    if (launch->is_chain)
+        ot_text_add(parameters, ", volatile GLOBAL int *progress");
     return true;
 }
 
@@ -219,6 +228,40 @@ static void declare_shared_memory(const struct kernel_sections *sections, struct
         ot_text_printf(calls, "    SHARED long scratch[%u];\n", (bytes + 7) / 8);
 }
 
+/* Prints all but the group's number, and gives the next section's arguments. */
+static const uint32_t *start_call(const struct section *section, const uint32_t *argument,
+                                  bool inlines, struct text *calls)
+{
+    ot_text_printf(calls, "%s%s(", section->name, inlines ? "_inline" : "");
+    for (uint32_t k = 0; k < section->parameters.count; k++)
+        ot_text_printf(calls,
+                       section->parameters.items[k].kind == PARAMETER_BUFFER ? "a%u, " : "v.a%u, ",
+                       *argument++);
+    ot_text_printf(calls, "%s%s", section->may_fault ? "fault, " : "",
+                   section->shared_bytes ? "scratch, " : "");
+    return argument;
+}
+
+static void print_chain(const struct kernel_sections *sections, struct text *calls)
+{
+    uint32_t count = sections->list.count;
+    ot_text_add(calls, "    int borders[] = {0");
+    for (uint32_t i = 1; i <= count; i++)
+        ot_text_printf(calls, ", v.a%u", sections->border_of.items[i]);
+    ot_text_printf(calls,
+                   "};\n    struct ot_claim claim = {0, 0, 0};\n"
+                   "    while (ot_claim_groups(progress, borders, %u, &claim))\n"
+                   "        ROLLED for (int group = claim.first; group < claim.first + "
+                   "claim.count; group++)\n",
+                   count);
+    const uint32_t *argument = sections->argument_of.items;
+    for (uint32_t i = 0; i < count; i++) {
+        ot_text_printf(calls, "            %sif (claim.section == %u) ", i ? "else " : "", i);
+        argument = start_call(sections->list.items[i], argument, false, calls);
+        ot_text_add(calls, "group);\n");
+    }
+}
+
 static void print_calls(const struct kernel_sections *sections, bool is_serial, bool inlines,
                         struct text *calls)
 {
@@ -235,13 +278,8 @@ static void print_calls(const struct kernel_sections *sections, bool is_serial, 
             print_border(sections, i + 1, end, calls);
             ot_text_add(calls, ") ");
         }
-        ot_text_printf(calls, "%s%s(", section->name, inlines ? "_inline" : "");
-        for (uint32_t k = 0; k < section->parameters.count; k++)
-            ot_text_printf(
-                calls, section->parameters.items[k].kind == PARAMETER_BUFFER ? "a%u, " : "v.a%u, ",
-                *argument++);
-        ot_text_printf(calls, "%s%sGROUP", section->may_fault ? "fault, " : "",
-                       section->shared_bytes ? "scratch, " : "");
+        argument = start_call(section, argument, inlines, calls);
+        ot_text_add(calls, "GROUP");
         if (i && !is_serial) {
             ot_text_add(calls, " - ");
             print_border(sections, i, first, calls);
@@ -266,10 +304,16 @@ bool ot_assemble_kernel(const struct target *target, const struct kernel_section
     is_serial = is_serial || runs_serially(target, sections);
     struct text source = {0}, members = {0}, parameters = {0}, calls = {0}, whole = {0};
     launch->group_size = target->loops == LOOPS_CPU ? 1 : GPU_GROUP_SIZE;
-    bool ok =
-        lay_out_values(sections, plan, &members) && list_buffers(sections, launch, &parameters) &&
-        PLAN_SET(plan, PART_LAUNCHES, 0, launch->groups, is_serial ? size_of(1) : sections->groups);
-    print_calls(sections, is_serial, inlines_sections(target, sections), &calls);
+    struct size groups = sections->is_chain ? size_of(target->compute_units)
+                         : is_serial        ? size_of(1)
+                                            : sections->groups;
+    bool ok = lay_out_values(sections, plan, &members) &&
+              list_buffers(sections, launch, &parameters) &&
+              PLAN_SET(plan, PART_LAUNCHES, 0, launch->groups, groups);
+    if (sections->is_chain)
+        print_chain(sections, &calls);
+    else
+        print_calls(sections, is_serial, inlines_sections(target, sections), &calls);
     if (target->limits_loops)
         ot_text_add(&calls, "    " LOOP_WATCH_CHECK "\n");
 
@@ -330,6 +374,8 @@ static void write_program(const struct target *target, const struct kernel_secti
     struct snippet_list included = {0};
     const char *prelude = target->dialect == DIALECT_CUDA ? "cuda_prelude" : "opencl_prelude";
     ot_snippet_expand(&(struct snippet_use){.name = prelude}, source);
+    if (sections->is_chain)
+        ot_snippet_expand(&(struct snippet_use){.name = "chain"}, source);
     for (uint32_t i = 0; i < sections->list.count; i++)
         if (find_twin(sections, i, sections->list.items[i]->name) == NO_INDEX)
             add_function(sections->list.items[i], inlines_sections(target, sections), &included,

@@ -4,6 +4,9 @@
 
 #include "emit/section.h"
 
+/* For the counters, and for the total of the groups. */
+enum { CHAIN_PARAMETER_BYTES = 12 };
+
 /* The sections of one kernel, with their arguments merged. Empty when zeroed. */
 struct kernel_sections {
     ARRAY(const struct section *) list;
@@ -16,6 +19,8 @@ struct kernel_sections {
     /* Its sections differ only in what they read, and share no other argument. It is padded to a
      * set count of them, so that one kernel serves a list of any length. */
     bool is_list;
+    /* Its sections run one after another, each on all threads. */
+    bool is_chain;
 };
 
 bool ot_kernel_add_section(struct kernel_sections *sections, const struct section *section);
@@ -23,6 +28,7 @@ bool ot_kernel_add_section(struct kernel_sections *sections, const struct sectio
 uint32_t ot_list_capacity(const struct target *target, const struct section *section);
 /* Fills a list with copies of its first section, which get no groups. */
 bool ot_kernel_pad_list(const struct target *target, struct kernel_sections *sections);
+bool ot_kernel_end_chain(struct kernel_sections *sections);
 void ot_kernel_sections_release(struct kernel_sections *sections);
 /* Fills in the plan's latest launch's sizes and values, and lists storages as its buffers. It names
  * the kernel, but its source is just the kernel function until it is completed. */

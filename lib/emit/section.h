@@ -21,6 +21,7 @@ struct section {
     bool groups_vary; /* with its sizes, even while it is small */
     bool may_fault;
     bool is_small;                /* a launch of its own would cost a large share of its time */
+    bool is_chained;              /* its launch is a chain; see passes/chains.c */
     char name[KERNEL_NAME_BYTES]; /* holds a hash of the source */
 };
 

@@ -5,6 +5,7 @@
 
 #include "core/diagnostic.h"
 #include "passes/algorithms.h"
+#include "passes/chains.h"
 
 #include <string.h>
 
@@ -142,6 +143,10 @@ static bool take_group(struct compilation *compilation, struct batch *batch,
 {
     const struct group *group = &compilation->groups.items[index];
     const struct section *section = &group->section;
+    if (section->is_chained) {
+        batch->first = NO_INDEX;
+        return true;
+    }
     bool is_dependent = batch->first != NO_INDEX && depends_on(storages, section, batch->first);
     if (!try_to_join(compilation, batch, index, is_dependent)) {
         if (ot_failed())
@@ -167,7 +172,7 @@ bool ot_batch_launches(struct compilation *compilation)
     struct batch batch = {0};
     uint32_t *firsts = ot_alloc(graph->stream_count * sizeof *firsts);
     uint32_t *next_of_stream = ot_alloc(compilation->groups.count * sizeof *next_of_stream);
-    bool ok = storages && firsts && next_of_stream;
+    bool ok = storages && firsts && next_of_stream && ot_chain_groups(compilation);
     for (uint32_t i = 0; ok && i < graph->stream_count; i++)
         firsts[i] = NO_INDEX;
     for (uint32_t i = compilation->groups.count; ok && i-- > 0;) {

@@ -41,8 +41,9 @@ static bool add_launch(struct emitter *emitter, uint32_t first)
     if (!ARRAY_PUSH(plan->launches, (struct plan_launch){.indexing_call = NO_INDEX}))
         return false;
     struct plan_launch *launch = &plan->launches.items[plan->launches.count - 1];
-    struct kernel_sections sections = {.is_list = groups[first].is_piece &&
-                                                  groups[first].next != NO_INDEX};
+    struct kernel_sections sections = {.is_list =
+                                           groups[first].is_piece && groups[first].next != NO_INDEX,
+                                       .is_chain = groups[first].section.is_chained};
     bool ok = true;
     for (uint32_t at = first; ok && at != NO_INDEX; at = groups[at].next) {
         ok = ot_kernel_add_section(&sections, &groups[at].section);
@@ -58,6 +59,7 @@ static bool add_launch(struct emitter *emitter, uint32_t first)
     struct plan_kernel kernel = {0};
     const struct target *target = target_of(compilation, group_node(compilation, &groups[first]));
     ok = ok && (!sections.is_list || ot_kernel_pad_list(target, &sections)) &&
+         (!sections.is_chain || ot_kernel_end_chain(&sections)) &&
          ot_assemble_kernel(target, &sections, groups[first].is_serial, &kernel, plan) &&
          intern_kernel(emitter, target, &sections, &kernel, &launch->kernel);
     for (uint32_t i = 0; ok && i < launch->buffers.count; i++)

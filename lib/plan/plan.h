@@ -73,6 +73,7 @@ struct plan_launch {
     ARRAY(unsigned char) values;
     ARRAY(struct value_patch) patches;
     uint32_t indexing_call; /* unless NO_INDEX, the stream's fault buffer follows the others */
+    bool is_chain;          /* then its counters follow too */
     struct op_summary ops;
     struct kernel *loaded; /* the runtime's */
 };

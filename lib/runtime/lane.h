@@ -42,6 +42,8 @@ struct lane {
         *_Atomic former_queue;       /* the driver's, if the program uses it too */
     struct backend_fence *unreached; /* what the last query of a shared queue gave up on */
 
+    struct host_memory chain_counters; /* see emit/snippets/chain.cl; made at the first use */
+
     /* See fault.c. The tick is that of the first indexing op that is not settled, or 0. */
     struct fault_page *fault_pages;
     _Atomic uint64_t first_unchecked;

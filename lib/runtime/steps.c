@@ -35,19 +35,35 @@ static void patch_values(const struct plan_launch *launch, const struct bindings
     }
 }
 
+/* Launches on one queue never overlap, and each chain leaves its counters at 0. */
+static struct backend_buffer *chain_counters(struct lane *lane)
+{
+    enum { BYTES = 256 };
+    struct runtime *runtime = lane->runtime;
+    struct host_memory made = {0};
+    if (!lane->chain_counters.buffer && runtime->backend->host_new(runtime->device, BYTES, &made)) {
+        memset(made.address, 0, BYTES);
+        lane->chain_counters = made;
+    }
+    return lane->chain_counters.buffer;
+}
+
 bool ot_bind_launch(const struct plan *plan, const struct plan_step *step,
                     const struct bindings *bindings, struct launch *bound)
 {
     const struct plan_launch *launch = &plan->launches.items[step->subject];
     struct workspace *work = held_in_register(&ot_workspace);
     uint32_t count = launch->buffers.count;
-    if (!ARRAY_RESERVE(work->launch_buffers, count + 1) ||
+    if (!ARRAY_RESERVE(work->launch_buffers, count + 2) ||
         !ARRAY_RESERVE(work->launch_values, launch->values.count))
         return false;
     for (uint32_t i = 0; i < count; i++)
         work->launch_buffers.items[i] = buffer_of(launch->buffers.items[i]);
     if (launch->indexing_call != NO_INDEX)
         work->launch_buffers.items[count++] = ot_fault_buffer(lane_of(bindings, step->stream));
+    if (launch->is_chain &&
+        !(work->launch_buffers.items[count++] = chain_counters(lane_of(bindings, step->stream))))
+        return false;
     patch_values(launch, bindings, plan->flow.first_slot_scalar, work->launch_values.items);
     counter_add(COUNTER_KERNEL_LAUNCHES, 1);
     *bound = (struct launch){.kernel = built_kernel(launch),
