@@ -2,6 +2,8 @@
  * that lines them up is computed inside the product. */
 #include "api/call.h"
 
+#include "core/hash_table.h"
+
 #include <inttypes.h>
 
 enum { BATCH, CHANNELS, HEIGHT, WIDTH, IMAGE_RANK };
@@ -120,6 +122,17 @@ static int64_t depth_of(const struct convolution *c)
     return c->channels / c->groups * c->slides[0].taps * c->slides[1].taps;
 }
 
+/* Only the images may vary in a general plan. Were a stride or a filter's size a symbol too, the
+ * windows could not be told apart from any other view, and would be copied. */
+static int64_t family_of(const struct convolution *c)
+{
+    uint64_t hash =
+        XXH3_64bits((int64_t[]){c->groups, c->channels, c->filters}, 3 * sizeof(int64_t));
+    for (int i = 0; i < 2; i++)
+        hash = XXH3_64bits_withSeed(&c->slides[i], offsetof(struct slide, steps), hash);
+    return (int64_t)(hash >> 1 | 1);
+}
+
 /* The operands have the result's rank. */
 static optrace_tensor multiply(const struct convolution *c, optrace_tensor a, optrace_tensor b,
                                int rank, const int64_t *shape)
@@ -131,7 +144,7 @@ static optrace_tensor multiply(const struct convolution *c, optrace_tensor a, op
         return widened(optrace_zeros(optrace_dtype_of(a), rank, shape));
     if (elements > MAX_ELEMENTS / depth_of(c))
         ot_fail(FAIL_LIMIT, "it passes the limit of 2^56 multiplications");
-    return ot_batched_product(a, b);
+    return ot_batched_product(a, b, family_of(c));
 }
 
 /* Each filter is a row, and each window a column. */

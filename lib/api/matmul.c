@@ -1,14 +1,17 @@
 /* Matrix products: PyTorch's shape rules on top of the one primitive. */
 #include "api/call.h"
 
-optrace_tensor ot_op_batched_product(struct context *context, struct tensor *a, struct tensor *b)
+optrace_tensor ot_op_batched_product(struct context *context, struct tensor *a, struct tensor *b,
+                                     int64_t family)
 {
     struct geometry result = a->geometry;
     result.shape[result.rank - 1] = b->geometry.shape[result.rank - 1];
     struct request request = {.op = OP_BATCHED_PRODUCT,
                               .dtype = a->dtype,
                               .operand_count = 2,
-                              .operands = (struct tensor *[]){a, b}};
+                              .operands = (struct tensor *[]){a, b},
+                              .constants = &family,
+                              .constant_bytes = family ? sizeof family : 0};
     return handle_of(ot_compute(context, &request, a->dtype, result.rank, result.shape));
 }
 
@@ -31,11 +34,11 @@ static optrace_tensor multiply(optrace_tensor a, optrace_tensor b, const struct 
         struct geometry stacked = tensor_of(a)->geometry;
         int64_t shape[2] = {geometry_elements(result) / columns, depth};
         if (ot_geometry_reshape(&stacked, 2, shape))
-            return optrace_reshape(ot_batched_product(optrace_reshape(a, 2, shape), b),
+            return optrace_reshape(ot_batched_product(optrace_reshape(a, 2, shape), b, 0),
                                    result->rank, result->shape);
     }
     a = with_batches(a, *result);
-    return ot_batched_product(a, with_batches(b, *result));
+    return ot_batched_product(a, with_batches(b, *result), 0);
 }
 
 static bool product_shape(struct geometry a, struct geometry b, struct geometry *result,

@@ -2,7 +2,7 @@
  * so it runs as fast as b can be read. */
 #include "loops/product.h"
 
-enum { MAX_SUMS = 4, LINE_BYTES = 64, PREFETCHED_BYTES = 1024 };
+enum { MAX_SUMS = 4, LINE_BYTES = 64, PREFETCHED_BYTES = 320 };
 
 struct direct {
     struct block *block;

@@ -99,13 +99,13 @@ static void stage_windows(struct block *block, const struct piece *piece, struct
     loop_ref taps = constant_index(builder, 1);
     for (int rank = 0; rank < window.is.count; rank++)
         taps = COMPUTE(loops, MUL, taps, window.sizes[rank]);
-    ot_open_runs(block, stretch);
     loop_ref tap = ot_loops_open_for(loops, FOR_ROLLED, constant_index(builder, 0), taps, 1);
     ot_go_to(block, &window, tap);
     ot_make_innermost(block, depth->is.all);
     loop_ref rounding = COMPUTE(loops, SUB, plus(loops, taps, -1), tap);
     loop_ref first = COMPUTE(loops, DIV, COMPUTE(loops, ADD, piece->start, rounding), taps);
     loop_ref end = COMPUTE(loops, DIV, COMPUTE(loops, ADD, piece->stop, rounding), taps);
+    ot_open_runs(block, stretch);
     loop_ref offset = ot_open_vectors(block, stretch);
     loop_ref channel = ot_loops_open_for(loops, FOR_ROLLED, first, end, 1);
     builder->positions[channels] = channel;
@@ -113,9 +113,10 @@ static void stage_windows(struct block *block, const struct piece *piece, struct
     tile = advance(loops, tile, COMPUTE(loops, SUB, tap, piece->start), pitch);
     stage_vector(block, piece->factor,
                  advance(loops, tile, channel, COMPUTE(loops, MUL, taps, pitch)), offset);
-    for (int i = 0; i < 3; i++)
-        ot_loops_close(loops);
+    ot_loops_close(loops);
+    ot_loops_close(loops);
     ot_close_runs(block, stretch);
+    ot_loops_close(loops);
 }
 
 /* Makes a row of the tile for each step of the depth. */

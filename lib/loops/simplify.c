@@ -173,6 +173,25 @@ static loop_ref drop_cast(struct loops *loops, const struct operation *operation
                : 0;
 }
 
+static bool is_bit_op_on_bytes(const struct operation *is)
+{
+    return is->op == LOOP_APPLY && is->lanes > 1 && dtype_is_integer(is->type) &&
+           dtype_bytes(is->type) == 1 && (is->code == PRIMITIVE_AND || is->code == PRIMITIVE_SHR);
+}
+
+/* Bits that are taken out of bytes, only to be widened, are taken out of words. The bytes then
+ * widen as they are loaded, and a CPU has no shift of bytes. */
+static loop_ref widen_first(struct loops *loops, const struct operation *cast)
+{
+    struct operation from = *operation_at(loops, cast->operands[0]);
+    if (!is_bit_op_on_bytes(&from) || dtype_bytes(cast->type) != 4)
+        return 0;
+    loop_ref a = EMIT(loops, CAST, .type = OPTRACE_I32, OPERANDS(from.operands[0]));
+    loop_ref b = EMIT(loops, CAST, .type = OPTRACE_I32, OPERANDS(from.operands[1]));
+    return EMIT(loops, CAST, .type = cast->type,
+                OPERANDS(EMIT(loops, APPLY, .code = from.code, OPERANDS(a, b))));
+}
+
 /* Offsets that make a ramp, or one offset for all lanes, need only an ordinary load. */
 static loop_ref load_run(struct loops *loops, const struct operation *gather)
 {
@@ -226,7 +245,7 @@ bool ot_simplify(struct loops *loops, const struct operation *operation, loop_re
         [LOOP_APPLY] = {fold_constants, drop_identity, use_ranges, keep_ramp},
         [LOOP_MIN] = {fold_constants, use_ranges},
         [LOOP_MAX] = {fold_constants, use_ranges},
-        [LOOP_CAST] = {drop_cast, fold_constants},
+        [LOOP_CAST] = {drop_cast, fold_constants, widen_first},
         [LOOP_LIKELY] = {fold_constants},
         [LOOP_RAMP] = {drop_no_op},
         [LOOP_LANE_COUNT] = {count_all_lanes},

@@ -38,6 +38,8 @@ struct node_state {
     bool is_displaced;  /* it is read through a remap */
     bool is_factor;     /* a product reads it */
     bool is_staged;     /* as its large operand, or in making that */
+    bool is_repeated;   /* likewise for many rows, and it is at most moved on its way there */
+    bool shows_masks;   /* likewise, where those of a pad would slow the product */
     double evaluations; /* elements that the sites ask for */
     uint32_t root;
 
@@ -120,6 +122,35 @@ static void note_remapping(struct inliner *inliner, uint32_t reader, struct node
               wanted > own && wanted < 1.5 * own ? own : wanted);
 }
 
+static void note_factor(struct inliner *inliner, uint32_t reader, int position)
+{
+    const struct node *node = &inliner->graph->nodes.items[reader];
+    const struct graph_view *view = operand_view(inliner->graph, node, position);
+    struct operand_reading reading = ot_reading_of_operand(inliner->compilation, node, position);
+    struct node_state *producer = producer_of(inliner, view);
+    producer->must_store |=
+        reading.must_store || (reading.is_repeated && ot_is_epilogue(inliner->compilation, view));
+    producer->is_factor = true;
+    producer->is_staged |= reading.is_staged;
+    producer->is_repeated |= reading.is_repeated;
+    producer->shows_masks |= !reading.hides_masks;
+    note_site(producer, (uint64_t)(position + 1) << 32 | reader, reader, reading.evaluations);
+}
+
+static void note_part_of_factor(struct inliner *inliner, uint32_t reader,
+                                const struct graph_view *view)
+{
+    struct node_state *producer = producer_of(inliner, view), *state = &inliner->states[reader];
+    if (!may_inline(inliner, reader))
+        return;
+    producer->is_staged |= state->is_staged;
+    if (!only_moves(&inliner->graph->nodes.items[reader]))
+        return;
+    producer->must_store |= state->is_repeated && ot_is_epilogue(inliner->compilation, view);
+    producer->is_repeated |= state->is_repeated;
+    producer->shows_masks |= state->shows_masks;
+}
+
 static void note_read(struct inliner *inliner, uint32_t reader, int position)
 {
     const struct graph *graph = inliner->graph;
@@ -129,15 +160,11 @@ static void note_read(struct inliner *inliner, uint32_t reader, int position)
     if (!producer)
         return;
     if (node_is_product(node)) {
-        struct operand_reading reading =
-            ot_reading_of_operand(inliner->compilation, node, position);
-        producer->must_store |= reading.must_store;
-        producer->is_factor = true;
-        producer->is_staged |= reading.is_staged;
-        note_site(producer, (uint64_t)(position + 1) << 32 | reader, reader, reading.evaluations);
+        note_factor(inliner, reader, position);
         return;
     }
-    producer->is_staged |= state->is_staged;
+    if (state->is_staged || state->is_repeated)
+        note_part_of_factor(inliner, reader, view);
     const struct algorithm *algorithm = ot_algorithm_of(node);
     if (algorithm) {
         double reads = algorithm->reads ? algorithm->reads(graph, node, position) : 1;
@@ -233,6 +260,8 @@ static bool is_cheaper_again(const struct inliner *inliner, uint32_t index)
     const struct node *node = &inliner->graph->nodes.items[index];
     const struct node_state *state = &inliner->states[index];
     if (state->nodes > MAX_NODES || state->loads > MAX_LEAVES)
+        return false;
+    if (state->shows_masks && node->op == OP_REMAP)
         return false;
     if (state->is_staged && ot_expands(inliner->compilation, result_view(inliner->graph, node)))
         return true;

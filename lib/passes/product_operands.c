@@ -6,6 +6,9 @@
 /* How far back an operand is followed, in nodes and in simple instructions. */
 enum { MAX_FOLLOWED = 24, MAX_EXPANDING_COST = 24 };
 
+/* A CPU computes a window's masks once for all its channels, and each load for all the filters. */
+enum { SHALLOWEST_MASKED = 256, FEWEST_MASKED_USES = 32 };
+
 struct walk {
     const struct compilation *compilation;
     int nodes, cost; /* so far */
@@ -78,6 +81,13 @@ static bool finishes_a_kernel(struct walk *walk, const struct graph_view *view)
     return finishes;
 }
 
+bool ot_is_epilogue(const struct compilation *compilation, const struct graph_view *view)
+{
+    const struct node *writer = ot_elementwise_writer(compilation, view);
+    return writer && !only_moves(writer) && !ot_expands(compilation, view) &&
+           finishes_a_kernel(&(struct walk){.compilation = compilation}, view);
+}
+
 int64_t ot_side_of_operand(const struct graph *graph, const struct node *node, int position)
 {
     const struct sized_geometry *own = &operand_view(graph, node, position)->geometry;
@@ -93,17 +103,18 @@ struct operand_reading ot_reading_of_operand(const struct compilation *compilati
                                              const struct node *node, int position)
 {
     const struct graph *graph = &compilation->graph;
-    const struct graph_view *view = operand_view(graph, node, position);
-    const struct node *writer = ot_elementwise_writer(compilation, view);
-    if (!writer || ot_library_takes(compilation, node))
+    if (!ot_elementwise_writer(compilation, operand_view(graph, node, position)) ||
+        ot_library_takes(compilation, node))
         return (struct operand_reading){.must_store = true};
     int64_t own = ot_side_of_operand(graph, node, position);
     int64_t other = ot_side_of_operand(graph, node, !position);
     double terms = (double)size_hint(sized_elements(&result_view(graph, node)->geometry)) *
                    (double)size_hint(depth_of_product(graph, node));
     return (struct operand_reading){
-        .must_store = other > FEW_ROWS && writer->op != OP_COPY && !ot_expands(compilation, view) &&
-                      finishes_a_kernel(&(struct walk){.compilation = compilation}, view),
+        .is_repeated = other > FEW_ROWS,
+        .hides_masks = target_of(compilation, node)->loops == LOOPS_GPU ||
+                       (other >= FEWEST_MASKED_USES &&
+                        size_hint(depth_of_product(graph, node)) >= SHALLOWEST_MASKED),
         .is_staged = own > FEW_ROWS || own >= other,
         .evaluations =
             terms / (double)ot_uses_of_factor(target_of(compilation, node), position, own, other)};

@@ -10,6 +10,11 @@ static inline struct size depth_of_product(const struct graph *graph, const stru
     return a->shape[a->rank - 1];
 }
 
+static inline bool only_moves(const struct node *node)
+{
+    return node->op == OP_COPY || node->op == OP_REMAP;
+}
+
 /* In product_operands.c. These need the compilation's uses. */
 
 /* The node that computes a view's storage, if that could be inlined. */
@@ -18,13 +23,17 @@ const struct node *ot_elementwise_writer(const struct compilation *compilation,
 /* Whether a little work makes the value from far fewer bytes, as a cast to a wider dtype, a
  * dequantisation or a copy of overlapping windows does. */
 bool ot_expands(const struct compilation *compilation, const struct graph_view *view);
+/* Whether the value is best left to the kernel of a reduction or a product that it is made from. */
+bool ot_is_epilogue(const struct compilation *compilation, const struct graph_view *view);
 /* The rows or columns that only this operand has, counting batches that share the other one. */
 int64_t ot_side_of_operand(const struct graph *graph, const struct node *node, int position);
 
 /* What it would mean to compute an operand inside its product. */
 struct operand_reading {
     bool must_store;
-    bool is_staged; /* it is not the few rows that meet every column */
+    bool is_staged;   /* it is not the few rows that meet every column */
+    bool is_repeated; /* it meets many rows or columns */
+    bool hides_masks; /* beside the multiplications, those of padded windows cost little */
     double evaluations;
 };
 

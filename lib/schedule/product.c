@@ -7,6 +7,7 @@ enum {
     PACKED_BYTES = 4096, /* of a row of a, between two packings */
     STAGED_BYTES = 2048, /* likewise if b is computed, which is done once for a higher band */
     STAGED_BAND_ROWS = 4 * STRIP_ROWS,
+    STAGING_COST = 8, /* of an element, in multiplications */
     MAX_DIRECT_ROWS = 4,
     MAX_DOTS = 256,
     MAX_SCALED_COLUMNS = 2048,
@@ -114,32 +115,85 @@ static void choose_packing(struct chooser *chooser)
     product->band_rows = is_staged ? STAGED_BAND_ROWS : STRIP_ROWS;
 }
 
+/* Into how many blocks the rows and the columns are cut. */
+struct division {
+    int64_t down, across;
+};
+
+static int64_t narrowest_block(const struct product_schedule *tile)
+{
+    return max_i64((int64_t)tile->register_vectors * tile->register_lanes, EPILOGUE_LANES);
+}
+
 /* Each task packs its own operands, so the product is cut only as far as the threads need, and
  * along the side that repeats the least packing. */
+static struct division divide_plain(const struct chooser *chooser, struct division least)
+{
+    const struct product_schedule *tile = &chooser->schedule->product;
+    int64_t threads = chooser->nest->target->compute_units;
+    for (struct division cut = least;;) {
+        int64_t tasks = extent_of_side(chooser, SIDE_BATCHES) * cut.across * cut.down;
+        if (tasks >= 8 * threads || tasks % threads == 0)
+            return cut;
+        int64_t width = extent_of_side(chooser, SIDE_COLUMNS) / cut.across;
+        int64_t height = extent_of_side(chooser, SIDE_ROWS) / cut.down;
+        if (width >= 2 * narrowest_block(tile) &&
+            (height < 2 * (int64_t)tile->register_rows || width > height))
+            cut.across++;
+        else
+            cut.down++;
+    }
+}
+
+/* Until the last thread is done, in multiplications for each step of the depth. */
+static double time_of(const struct chooser *chooser, struct division cut)
+{
+    const struct product_schedule *tile = &chooser->schedule->product;
+    int64_t rows = extent_of_side(chooser, SIDE_ROWS),
+            columns = extent_of_side(chooser, SIDE_COLUMNS);
+    int64_t height = round_up(ceil_div(rows, cut.down), tile->register_rows);
+    int64_t width = round_up(ceil_div(columns, cut.across), narrowest_block(tile));
+    int64_t tasks =
+        extent_of_side(chooser, SIDE_BATCHES) * ceil_div(rows, height) * ceil_div(columns, width);
+    int64_t for_a = tile->paths[FACTOR_A] == PATH_IN_PLACE ? 1 : STAGING_COST;
+    return (double)ceil_div(tasks, chooser->nest->target->compute_units) *
+           (double)(height * width + STAGING_COST * width + for_a * height);
+}
+
+/* Computing an operand again costs more than packing it, so the ways to cut are compared. */
+static struct division divide_staged(const struct chooser *chooser, struct division least)
+{
+    struct division best = least;
+    int64_t most = 2 * (int64_t)chooser->nest->target->compute_units;
+    for (int64_t down = 0; down < most; down += 1 + down / 8)
+        for (int64_t across = 0; across < most; across += 1 + across / 8) {
+            struct division cut = {least.down + down, least.across + across};
+            best = time_of(chooser, cut) < time_of(chooser, best) ? cut : best;
+        }
+    return best;
+}
+
 static void choose_packed(struct chooser *chooser)
 {
-    const struct nest *nest = chooser->nest;
     struct product_schedule *tile = &chooser->schedule->product;
     choose_register_tile(chooser);
     choose_packing(chooser);
-    int64_t panel = max_i64((int64_t)tile->register_vectors * tile->register_lanes, EPILOGUE_LANES);
-    int64_t threads = nest->target->compute_units, batches = extent_of_side(chooser, SIDE_BATCHES);
     int64_t rows = extent_of_side(chooser, SIDE_ROWS);
     int64_t columns = extent_of_side(chooser, SIDE_COLUMNS);
-    double cost = (double)(batches * rows) * (double)ceil_div(columns, tile->register_lanes) *
-                  (double)(extent_of_side(chooser, SIDE_DEPTH) + nest->cost);
-    int64_t across = ceil_div(columns, MAX_COLUMNS), down = ot_choose_power(chooser, 1, 1, 4);
-    while (cost >= 2 * CPU_SHARE_COST && batches * across * down < 8 * threads &&
-           batches * across * down % threads) {
-        int64_t width = columns / across, height = rows / down;
-        if (width >= 2 * panel && (height < 2 * (int64_t)tile->register_rows || width > height))
-            across++;
-        else
-            down++;
-    }
-    count_blocks(chooser, share_of(tile->extents[SIDE_ROWS], size_of(down), tile->register_rows),
-                 size_min(share_of(tile->extents[SIDE_COLUMNS], size_of(across), panel),
-                          size_of(MAX_COLUMNS)));
+    double cost = (double)(extent_of_side(chooser, SIDE_BATCHES) * rows) *
+                  (double)ceil_div(columns, tile->register_lanes) *
+                  (double)(extent_of_side(chooser, SIDE_DEPTH) + chooser->nest->cost);
+    bool is_staged = tile->band_rows > STRIP_ROWS;
+    struct division cut = {
+        ot_choose_power(
+            chooser, is_staged ? (int)min_i64(ceil_div(rows, tile->band_rows), 1 << 20) : 1, 1, 4),
+        ceil_div(columns, MAX_COLUMNS)};
+    if (cost >= 2 * CPU_SHARE_COST)
+        cut = (is_staged ? divide_staged : divide_plain)(chooser, cut);
+    count_blocks(
+        chooser, share_of(tile->extents[SIDE_ROWS], size_of(cut.down), tile->register_rows),
+        size_min(share_of(tile->extents[SIDE_COLUMNS], size_of(cut.across), narrowest_block(tile)),
+                 size_of(MAX_COLUMNS)));
     ot_share_cpu_tasks(chooser, cost);
     chooser->schedule->capacity = MAX_COLUMNS;
 }

@@ -115,22 +115,34 @@ static void test_random_layers(int programs)
         __VA_ARGS__                                                 \
     }
 
-static void test_memory(void)
+/* Layers differ in their settings, and then images in their size, which gives a general plan. */
+static void test_memory(bool has_channels_last)
 {
-    enum { CHANNELS = 32, SIDE = 64, BYTES = CHANNELS * SIDE * SIDE * 4 };
-    optrace_scope arena = optrace_enter_arena();
-    optrace_tensor x = optrace_ones(OPTRACE_F32, SIZES(1, CHANNELS, SIDE, SIDE));
-    optrace_tensor weight = optrace_ones(OPTRACE_F32, SIZES(CHANNELS, CHANNELS, 5, 5));
-    optrace_device_synchronize();
-    optrace_empty_cache();
-    int64_t held = optrace_counter("held_bytes");
-    optrace_tensor y = optrace_conv2d(x, weight, (optrace_tensor){0}, 1, 1, 2, 2, 1, 1, 1);
-    held = optrace_counter("held_bytes") - held;
-    float corner = 0;
-    optrace_read(optrace_select(optrace_flatten(y), 0, -1), &corner, sizeof corner);
-    tap_ok(corner == 9 * CHANNELS && held < 3 * (int64_t)BYTES,
-           "a convolution makes no unrolled copy of its input");
-    optrace_exit(arena);
+    bool is_lean = true;
+    for (int i = 0; i < 4; i++) {
+        int64_t channels = i ? 32 : 24, stride = i ? 1 : 2, side = 64 + (i > 1 ? 8 * i : 0);
+        optrace_scope arena = optrace_enter_arena();
+        optrace_tensor x =
+            has_channels_last
+                ? optrace_permute(optrace_ones(OPTRACE_F32, SIZES(1, side, side, channels)), 4,
+                                  (int[]){0, 3, 1, 2})
+                : optrace_ones(OPTRACE_F32, SIZES(1, channels, side, side));
+        optrace_tensor weight = optrace_ones(OPTRACE_F32, SIZES(32, channels, 5, 5));
+        optrace_device_synchronize();
+        optrace_empty_cache();
+        int64_t held = optrace_counter("held_bytes");
+        optrace_tensor y =
+            optrace_conv2d(x, weight, (optrace_tensor){0}, stride, stride, 2, 2, 1, 1, 1);
+        held = optrace_counter("held_bytes") - held;
+        for (int axis = 0; axis < 4; axis++)
+            y = optrace_select(y, 0, 0);
+        float corner = 0;
+        optrace_read(y, &corner, sizeof corner);
+        is_lean &= corner == 9.0F * (float)channels && held < 3 * channels * side * side * 4;
+        optrace_exit(arena);
+    }
+    tap_ok(is_lean, "no convolution makes an unrolled copy of an input with its channels %s",
+           has_channels_last ? "last" : "first");
 }
 
 static void expect_refusal(optrace_tensor result, const char *words)
@@ -167,7 +179,8 @@ int main(void)
     test_layers(true);
     test_empty_axes();
     test_random_layers(getenv("OPTRACE_TEST_ALL") ? 30 : 0);
-    test_memory();
+    test_memory(false);
+    test_memory(true);
     test_refusals();
     return tap_done();
 }

@@ -103,24 +103,25 @@ static optrace_tensor unpacked(optrace_tensor w, optrace_tensor scales)
     return optrace_mul(optrace_sub(joined, optrace_scalar(8)), scales);
 }
 
-static void test_no_temporary(int64_t rows)
+/* From the second call on, the sizes are symbols. */
+static void test_no_temporary(int64_t rows, int64_t columns, int64_t blocks)
 {
-    enum { COLUMNS = 512, BLOCKS = 8, DEPTH = 32 * BLOCKS };
+    int64_t depth = 32 * blocks;
     optrace_scope arena = optrace_enter_arena();
-    optrace_tensor x = optrace_ones(OPTRACE_F32, 2, (int64_t[]){rows, DEPTH});
-    optrace_tensor w = optrace_ones(OPTRACE_U8, 3, (int64_t[]){COLUMNS, BLOCKS, 16});
-    optrace_tensor scales = optrace_ones(OPTRACE_F16, 3, (int64_t[]){COLUMNS, BLOCKS, 1});
+    optrace_tensor x = optrace_ones(OPTRACE_F32, 2, (int64_t[]){rows, depth});
+    optrace_tensor w = optrace_ones(OPTRACE_U8, 3, (int64_t[]){columns, blocks, 16});
+    optrace_tensor scales = optrace_ones(OPTRACE_F16, 3, (int64_t[]){columns, blocks, 1});
     int64_t launches = optrace_counter("kernel_launches");
     optrace_scope trace = optrace_enter_trace("layer");
-    optrace_tensor matrix = optrace_reshape(unpacked(w, scales), 2, (int64_t[]){COLUMNS, DEPTH});
+    optrace_tensor matrix = optrace_reshape(unpacked(w, scales), 2, (int64_t[]){columns, depth});
     optrace_tensor y =
         optrace_keep(optrace_neg(optrace_matmul(x, optrace_transpose(matrix, 0, 1))));
     optrace_exit(trace);
     launches = optrace_counter("kernel_launches") - launches;
     float last = 0;
     optrace_read(optrace_select(optrace_flatten(y), 0, -1), &last, sizeof last);
-    tap_ok(launches == 1 && last == 7.5F * DEPTH, "%d row(s) times 4-bit blocks take one launch",
-           (int)rows);
+    tap_ok(launches == 1 && last == 7.5F * (float)depth,
+           "%d row(s) times 4-bit blocks take one launch", (int)rows);
     optrace_exit(arena);
 }
 
@@ -136,7 +137,9 @@ int main(void)
                 has_depth_last == (kind == INTERLEAVED))
                 test_weights((enum weights)kind, has_depth_last, tries_all);
     test_other_operands();
-    test_no_temporary(1);
-    test_no_temporary(400);
+    test_no_temporary(1, 512, 8);
+    test_no_temporary(1, 300, 5);
+    test_no_temporary(400, 512, 8);
+    test_no_temporary(3, 300, 5);
     return tap_done();
 }
