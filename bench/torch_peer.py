@@ -137,12 +137,15 @@ def function(name: str, elements: str) -> Variants:
     return {"eager": lambda _: op(*operands)}
 
 
-def convolutions(batch: str, order: str, *layers: str) -> Variants:
-    """A layer is count,channels,side,filters,taps,stride."""
+def convolutions(batch: str, order: str) -> Variants:
+    """ResNet-18's, as in solvers/convolutions.c."""
+    layers = [(1, 3, 224, 64, 7, 2), (4, 64, 56, 64, 3, 1)]
+    for width, side in (64, 56), (128, 28), (256, 14):
+        layers += [(1, width, side, 2 * width, taps, 2) for taps in (3, 1)]
+        layers += [(3, 2 * width, side // 2, 2 * width, 3, 1)]
     layout = torch.channels_last if order == "last" else torch.contiguous_format
     calls = []
-    for layer in layers:
-        count, channels, side, filters, taps, stride = map(int, layer.split(","))
+    for count, channels, side, filters, taps, stride in layers:
         for _ in range(count):
             x = uniform(-1, 1, int(batch), channels, side, side)
             weight = uniform(-1, 1, filters, channels, taps, taps)

@@ -86,29 +86,24 @@ static int64_t add_call(const struct layer *layer, int64_t batch, bool has_chann
     return batch * side * side * layer->filters * filter_size;
 }
 
-static void time_layers(const char *work, int first, int end, double scale, bool has_channels_last)
+static void time_layers(const char *work, int64_t batch, bool has_channels_last)
 {
-    int64_t batch = scaled(1, scale), terms = 0;
-    char set_up[512];
-    int length = snprintf(set_up, sizeof set_up, "convolutions %d %s", (int)batch,
-                          has_channels_last ? "last" : "first");
     optrace_scope arena = optrace_enter_arena();
-    call_count = 0;
-    for (const struct layer *layer = layers + first; layer < layers + end; layer++) {
+    int64_t terms = call_count = 0;
+    for (const struct layer *layer = layers; layer < layers + LAYERS; layer++)
         for (int i = 0; i < layer->count; i++)
             terms += add_call(layer, batch, has_channels_last);
-        length += snprintf(set_up + length, sizeof set_up - (size_t)length, " %d,%d,%d,%d,%d,%d",
-                           layer->count, layer->channels, layer->side, layer->filters, layer->taps,
-                           layer->stride);
-    }
+    char set_up[64];
+    snprintf(set_up, sizeof set_up, "convolutions %d %s", (int)batch,
+             has_channels_last ? "last" : "first");
     time_row((struct row){work, terms, library_step, in_pytorch("eager", set_up), 1.0});
     optrace_exit(arena);
 }
 
 static void run(double scale)
 {
-    time_layers("ResNet-18's convolutions, channels first", 0, LAYERS, scale, false);
-    time_layers("ResNet-18's convolutions, channels last", 0, LAYERS, scale, true);
+    time_layers("ResNet-18's convolutions, channels first", scaled(1, scale), false);
+    time_layers("ResNet-18's convolutions, channels last", scaled(1, scale), true);
 }
 
 WORKLOAD("convolutions", run)

@@ -204,7 +204,7 @@ static void test_products(void)
 
     expect(multiplies_cast(OPTRACE_F16, OPTRACE_F16, 16), "f16 that is cast has its sums in f32");
     expect_tally(TALLY_PRODUCTS, load_cublas && load_cublas(), "cuBLAS reads it as it is stored");
-    expect(multiplies_cast(OPTRACE_F16, OPTRACE_F16, 4) &&
+    expect(multiplies_cast(OPTRACE_BF16, OPTRACE_BF16, 4) &&
                multiplies_cast(OPTRACE_F32, OPTRACE_I8, 16),
            "so have few rows, and weights of 8 bits");
     expect_tally(TALLY_PRODUCTS, 0, "our kernel does those too");
