@@ -107,10 +107,10 @@ void ot_open_rows(const struct signature *signature, struct token brace, struct 
 {
     ot_text_printf(
         out,
-        "const long ot_width = ((ot_values.grid0 - 1) / (long)(get_global_size)(0) / %d + 1) * %d;"
-        " const long ot_height = (ot_values.grid1 - 1) / (long)(get_global_size)(1) + 1;"
-        " const long ot_left = (get_global_id)(0) * ot_width,"
-        " ot_top = (get_global_id)(1) * ot_height;"
+        "const long ot_width = ((ot_values.grid0 - 1) / (long)get_num_groups(0) / %d + 1) * %d;"
+        " const long ot_height = (ot_values.grid1 - 1) / (long)get_num_groups(1) + 1;"
+        " const long ot_left = get_group_id(0) * ot_width,"
+        " ot_top = get_group_id(1) * ot_height;"
         " const int ot_begin = min(ot_left, ot_values.grid0),"
         " ot_end = min(ot_left + ot_width, ot_values.grid0);"
         " const size_t ot_bottom = min(ot_top + ot_height, ot_values.grid1);"

@@ -20,7 +20,7 @@ void ot_open_rows(const struct signature *signature, struct token brace, struct 
 
 #define ROWS_PRELUDE                                                                       \
     "#define get_global_id(axis) ((axis) == 0 ? (size_t)ot_x : (axis) == 1 ? ot_y : "      \
-    "(get_global_id)(axis))\n"                                                             \
+    "get_global_id(axis))\n"                                                               \
     "#if defined __clang__ && (defined __x86_64__ || defined __aarch64__)\n"               \
     "#define OT_ASSUME(condition) __builtin_assume(condition);\n"                          \
     "#else\n"                                                                              \
