@@ -56,7 +56,7 @@ static bool write_inputs(struct run *run)
         return false;
     for (uint32_t i = 0; i < run->inputs.list.count; i++) {
         struct port *input = &run->inputs.list.items[i];
-        run->interpreter.context->forced_site = text_site((int)input->statement->line);
+        run->interpreter.context->forced_site = run->interpreter.file_site | input->statement->line;
         if (input->file.id)
             optrace_safetensors_read(input->file, input->stored_name, 0,
                                      tensor_of_port(run, input));
@@ -172,21 +172,6 @@ static enum exit_status run_on_device(struct run *run, struct program *program)
     return status;
 }
 
-static bool check_data(struct program *program)
-{
-    for (uint32_t i = 0; i < program->statements.count; i++) {
-        const struct statement *statement = &program->statements.items[i];
-        if (statement_lacks_data(statement))
-            return program_fail(
-                program, statement->at,
-                statement->op == OP_OPAQUE_CALL
-                    ? "a file holds no kernels: run the program that it came from"
-                    : "use an input and copy in place of write, and an output for read",
-                "'%s' gives only its accesses, so the file cannot run", ot_ops[statement->op].name);
-    }
-    return true;
-}
-
 /* Mistakes are found before the device does anything. */
 static enum exit_status rehearse(struct program *program)
 {
@@ -204,7 +189,7 @@ static enum exit_status rehearse(struct program *program)
 enum exit_status run_program(struct program *program, const struct options *options)
 {
     struct run run = {.options = options};
-    enum exit_status status = check_data(program)
+    enum exit_status status = ot_program_check_data(program)
                                   ? bind_ports(program, options, &run.inputs, &run.outputs)
                                   : report_program_error(program);
     if (status == EXIT_FINE)

@@ -147,6 +147,17 @@ int *ot_fortran_axes(struct call *call, const CFI_cdesc_t *list)
     return axes;
 }
 
+int *ot_fortran_positions(struct call *call, const CFI_cdesc_t *list)
+{
+    size_t count = (size_t)ot_fortran_count(list);
+    int *positions = ot_fortran_allocate(call, count * sizeof *positions);
+    for (size_t i = 0; positions && i < count; i++) {
+        int64_t position = ot_fortran_position(call, whole_at(call, list, i));
+        positions[i] = position < INT_MAX ? (int)position : INT_MAX;
+    }
+    return positions;
+}
+
 optrace_tensor *ot_fortran_tensors(struct call *call, const CFI_cdesc_t *list)
 {
     size_t count = (size_t)ot_fortran_count(list);

@@ -74,6 +74,7 @@ optrace_tensor ot_fortran_from_one(optrace_tensor indices);
 int ot_fortran_count(const CFI_cdesc_t *list);
 int64_t *ot_fortran_sizes(struct call *call, const CFI_cdesc_t *list, bool is_reversed);
 int *ot_fortran_axes(struct call *call, const CFI_cdesc_t *list);
+int *ot_fortran_positions(struct call *call, const CFI_cdesc_t *list);
 optrace_tensor *ot_fortran_tensors(struct call *call, const CFI_cdesc_t *list);
 const char **ot_fortran_strings(struct call *call, const CFI_cdesc_t *list, int count);
 

@@ -15,11 +15,6 @@ static const char *files[MAX_FILES];
 static uint32_t file_count = 1;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-void ot_site_set_text_file(const char *path)
-{
-    files[0] = path;
-}
-
 call_site ot_source_site(const char *file, int line)
 {
     pthread_mutex_lock(&lock);

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A return address, or a file's number and a line in it. File 0 is the text program. A site of 0 is
+/* A return address, or a file's number and a line in it. File 0 has no name. A site of 0 is
  * unknown. Above either is a label: see annotation.h. */
 typedef uint64_t call_site;
 
@@ -62,9 +62,6 @@ static inline call_site site_without_label(call_site site)
     return site_has_wide_label(site) ? ot_numbered_site(site % (1 << SITE_NUMBER_BITS))
                                      : site & ~((call_site)WIDE_LABEL << SITE_LABEL_SHIFT);
 }
-
-/* Names the file that text sites refer to. The string must outlive its use. */
-void ot_site_set_text_file(const char *path);
 
 /* 0 if memory or the numbers of files have run out. Only the first is an error. */
 call_site ot_source_site(const char *file, int line);

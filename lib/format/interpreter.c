@@ -16,9 +16,11 @@ struct call {
 bool ot_interpreter_begin(struct interpreter *interpreter, struct program *program)
 {
     struct context *context = current_context();
-    *interpreter = (struct interpreter){
-        .program = program, .context = context, .outer_scopes = context->scopes.count};
-    ot_site_set_text_file(program->source.path);
+    *interpreter = (struct interpreter){.program = program,
+                                        .context = context,
+                                        .outer_scopes = context->scopes.count,
+                                        .outer_owners = context->owner_depth,
+                                        .file_site = ot_source_site(program->source.path, 0)};
     interpreter->handles = ot_alloc_zeroed(program->names.count, sizeof *interpreter->handles);
     if (interpreter->handles)
         interpreter->handles[MAIN_STREAM_NAME] = optrace_current_stream().id;
@@ -154,7 +156,7 @@ static void take_result(struct interpreter *interpreter, const struct statement 
     if (ot_ops[statement->op].result == RESULT_BORROWED)
         return;
     interpreter->results[position] = id;
-    handle_slot_at(id)->owner_depth = 0;
+    handle_slot_at(id)->owner_depth = interpreter->outer_owners;
     if (is_named && interpreter->gives_names)
         give_name(id, name_text(interpreter->program, statement->result + position));
 }
@@ -176,7 +178,8 @@ static bool make_call(struct interpreter *interpreter, uint32_t index)
     struct call call;
     call.values[0].handle = 0;
     optrace_scope on_stream = {0};
-    interpreter->context->forced_site = text_site((int)statement->line);
+    interpreter->context->forced_site =
+        interpreter->file_site ? interpreter->file_site | statement->line : 0;
     if (statement->stream != NO_INDEX)
         on_stream = optrace_enter_stream((optrace_stream){interpreter->handles[statement->stream]});
     if (op == OP_ENTER_TRACE && interpreter->never_traces)

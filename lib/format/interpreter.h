@@ -14,8 +14,9 @@ struct interpreter {
     struct context *context;
     bool gives_names; /* to storages and streams, for race reports and plans */
     bool never_traces;
-    uint32_t outer_scopes;
-    uint64_t *handles; /* by name */
+    uint32_t outer_scopes, outer_owners;
+    call_site file_site;              /* of line 0 */
+    uint64_t *handles;                /* by name */
     uint64_t results[MAX_OP_RESULTS]; /* of the latest call, named or not */
     ARRAY(uint64_t) scalars;
     ARRAY(optrace_tensor) parts;

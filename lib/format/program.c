@@ -89,6 +89,21 @@ bool ot_program_has_unknown_symbols(const struct program *program)
     return false;
 }
 
+bool ot_program_check_data(struct program *program)
+{
+    for (uint32_t i = 0; i < program->statements.count; i++) {
+        const struct statement *statement = &program->statements.items[i];
+        if (statement_lacks_data(statement))
+            return program_fail(
+                program, statement->at,
+                statement->op == OP_OPAQUE_CALL
+                    ? "a file holds no kernels: run the program that it came from"
+                    : "use an input and copy in place of write, and an output for read",
+                "'%s' gives only its accesses, so the file cannot run", ot_ops[statement->op].name);
+    }
+    return true;
+}
+
 /* The library's hints name C functions, which a file spells without their prefix. */
 static void add_hint(struct text *out, const char *hint)
 {

@@ -106,6 +106,8 @@ void ot_program_offer_names(const struct program *program, enum op_type type,
 /* Fails if there is no such symbol, or it has another value already. */
 bool ot_program_set_symbol(struct program *program, struct span spelling, int64_t value);
 bool ot_program_has_unknown_symbols(const struct program *program);
+/* Fails at the first statement that cannot run because it lacks its data. */
+bool ot_program_check_data(struct program *program);
 
 /* Adds the thread's error as "FILE:LINE: error: ...", with the line and a hint. */
 void ot_program_describe_error(const struct program *program, struct text *out);

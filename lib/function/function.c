@@ -62,6 +62,16 @@ optrace_function ot_op_compile(struct context *context, const char *name, optrac
     return (optrace_function){0};
 }
 
+void ot_function_set_closure(optrace_function f, struct closure *closure)
+{
+    ((struct function *)handle_slot_at(f.id)->object)->closure = closure;
+}
+
+const struct closure *ot_closure_of_call(const void *call)
+{
+    return ((const struct function_call *)call)->function->closure;
+}
+
 void ot_op_free_function(struct context *context, optrace_function f)
 {
     (void)context;

@@ -3,6 +3,7 @@
 #ifndef OT_FUNCTION_FUNCTION_H
 #define OT_FUNCTION_FUNCTION_H
 
+#include "function/closure.h"
 #include "function/variant.h"
 
 enum { MAX_VARIANTS = 32, MAX_VALUES = 1 << 16, FUNCTION_NAME_BYTES = 64 };
@@ -13,12 +14,6 @@ struct body_report {
     int64_t launches;
     bool has_run, has_joined; /* an outer trace, or a fake scope, so that it ran nothing itself */
     struct break_list breaks;
-};
-
-/* What the body of a function that the library makes needs. That body's config is the
- * function_call. */
-struct closure {
-    void (*release)(struct closure *closure);
 };
 
 struct function {

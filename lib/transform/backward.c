@@ -190,3 +190,9 @@ void ot_op_backward(struct context *context, optrace_tensor result, optrace_tens
         gradients[i] = NO_TENSOR;
     differentiate(context, &(struct backward_call){1, &result, &seed, false}, gradients);
 }
+
+int ot_op_watched_count(struct context *context)
+{
+    const struct tape *tape = innermost_tape(context);
+    return tape ? (int)tape->watched.count : 0;
+}

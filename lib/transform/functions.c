@@ -125,7 +125,8 @@ static void differentiate(const struct function_call *call, const optrace_value 
     optrace_tensor *watched = &given[derived->inner->inputs].tensor;
     optrace_tensor *results = watched + derived->count, *seeds = results + outputs;
     for (uint32_t i = 0; i < derived->count; i++)
-        watched[i] = given[derived->numbers[i]].tensor = ot_isolate(in[derived->numbers[i]].tensor);
+        watched[i] = given[derived->numbers[i]].tensor =
+            optrace_isolate(in[derived->numbers[i]].tensor);
     optrace_scope scope = optrace_enter_grad((int)derived->count, watched);
     optrace_value *own = out + derived->count;
     ot_call_inner(call, given, own);

@@ -18,11 +18,17 @@ my ( $SOURCE, $BUILD ) = @ENV{qw(top_srcdir top_builddir)};
 my $SCRATCH    = getcwd();
 my $HAS_DEVICE = has_device();
 my %CONFIGURED = map { ( lc, 1 ) } slurp("$BUILD/config.h") =~ /^[#]define[ ]HAVE_(\w+)[ ]1/gmx;
-$CONFIGURED{python} &&= $ENV{CFLAGS} !~ /-fsanitize/x && system("'$ENV{PYTHON}' -c 'import numpy' 2>/dev/null") == 0;
+$CONFIGURED{python} &&= $ENV{CFLAGS} !~ /-fsanitize/x && python_has('numpy');
+$CONFIGURED{torch} = $CONFIGURED{python} && python_has('torch');
 my %SETTINGS   = (
     opencl => 'export OPTRACE_DEVICE=opencl',
     cuda   => "export OPTRACE_DEVICE=cuda LD_LIBRARY_PATH='$BUILD/t/cuda/lib'",
 );
+
+sub python_has {
+    my ($module) = @_;
+    return system( $ENV{PYTHON}, '-c', "import importlib.util as u; raise SystemExit(not u.find_spec('$module'))" ) == 0;
+}
 
 # Gives whether the script succeeded, and all that it printed.
 sub shell {

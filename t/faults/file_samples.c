@@ -31,6 +31,17 @@ static const char *good_file(void)
     return good_path;
 }
 
+static const char *good_program(void)
+{
+    static char path[PATH_MAX];
+    FILE *file = *path ? NULL : fopen(scratch_path(path, "good.optrace"), "we");
+    if (file) {
+        fputs("optrace 1\ninput t: f32[4, 4]\noutput t\n", file);
+        fclose(file);
+    }
+    return path;
+}
+
 static void add_files(bool takes_null)
 {
     optrace_safetensors freed = optrace_safetensors_open(good_file());
@@ -80,6 +91,13 @@ static void add_saved_tensors(void)
 
 bool add_file_samples(const char *op, const struct parameter *parameter)
 {
+    if (strcmp(op, "load_function") == 0) {
+        ADD_GOOD({.pointer = parameter->takes_null ? good_file() : good_program()});
+        ADD_BAD("the other kind of file", "bad_argument",
+                {.pointer = parameter->takes_null ? good_program() : good_file()});
+        ADD(parameter->takes_null ? ODD : BAD, "null", "bad_argument", {.pointer = NULL});
+        return true;
+    }
     if (!strstr(op, "safetensors"))
         return false;
     if (parameter->type == TYPE_SAFETENSORS) {

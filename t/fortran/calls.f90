@@ -31,6 +31,7 @@ program calls
   call test_errors()
   call test_races()
   call test_functions()
+  call test_transforms()
   call optrace_exit(arena)
   call optrace_device_synchronize()
   call optrace_empty_cache()
@@ -161,6 +162,24 @@ contains
     call ok(all(back == 4 * a), 'a compiled function, whose config is guarded')
     call optrace_call(f, [x, x], results)
     call fails('bad_argument', '2 inputs and 1 outputs', 'its lists must be of its lengths')
+    call optrace_free_function(f)
+  end subroutine
+
+  subroutine test_transforms()
+    type(optrace_function) :: f, mapped
+    type(optrace_tensor) :: results(1)
+    type(optrace_scope) :: trace, tape
+    trace = optrace_enter_trace()
+    tape = optrace_enter_grad([x])
+    call optrace_backward(sum(x * x), results)
+    call optrace_exit(tape)
+    call expect('a gradient', results(1), 2 * a)
+    f = optrace_compile('scaled', scaled, 2, 1)
+    mapped = optrace_vmap(f, [2, OPTRACE_NOT_MAPPED])
+    call optrace_call(mapped, [optrace_select(x, 3, 1), optrace_from_array(a(:, 1, 2))], results, 3.0)
+    call expect('a batch', results(1), 3 * a(:, :, 1) + spread(a(:, 1, 2), 2, 5))
+    call compare(trace)
+    call optrace_free_function(mapped)
     call optrace_free_function(f)
   end subroutine
 end program

@@ -9,7 +9,7 @@ program intrinsics
   integer, parameter :: i(3, 4) = reshape([7, -7, 5, -9, 2, 8, -1, 3, 6, -4, 11, 1], [3, 4])
   real :: b(size(a, 1), size(a, 2)), c(4, 2), cube(2, 3, 2)
   integer :: j(3, 4), row, column
-  type(optrace_tensor) :: x, y, z, m, n, block
+  type(optrace_tensor) :: x, y, z, m, n, block, largest, places
   type(optrace_scope) :: trace
 
   b = 0.1 + abs(a(3:1:-1, :)) / 5
@@ -60,7 +60,7 @@ program intrinsics
   call expect('dot_product', dot_product(a(1, :), optrace_select(z, 2, 2)), dot_product(a(1, :), c(:, 2)))
   call expect('transpose', +transpose(x), transpose(a))
   call expect('reshape', reshape(x, [2, 6]), reshape(a, [2, 6]))
-  call expect('spread', +spread(x, 2, 2), spread(a, 2, 2))
+  call expect('spread', +spread(y, 2, 2), spread(b, 2, 2))
   call expect('cshift', cshift(x, 1) + 2 * cshift(x, -1, 2), cshift(a, 1) + 2 * cshift(a, -1, 2))
   call compare(trace)
 
@@ -72,11 +72,17 @@ program intrinsics
   call expect('permute', +optrace_permute(block, [2, 3, 1]), reshape(cube, [3, 2, 2], order=[3, 1, 2]))
   call expect('index_select', optrace_index_select(x, 2, [4, 1]), a(:, [4, 1]))
   call expect('argmax', optrace_argmax(x, 1), reshape(maxloc(a, 1), [1, 4]))
+  call expect('argsort', optrace_argsort(optrace_select(x, 2, 1), 1, .false.), [2, 1, 3])
+  call optrace_topk(x, 1, 2, largest, places)
+  call expect('topk', places, reshape(maxloc(a, 2), [3, 1]))
   call expect('cat', optrace_cat([x, y], 2), reshape([a, b], [3, 8]))
   call expect('stack', optrace_stack([x, y], 3), reshape([a, b], [3, 4, 2]))
   call expect('matmul by its op', optrace_matmul(x, z), matmul(a, c))
   call expect('tril', optrace_tril(x, 1), merge(a, 0.0, reshape([((column - row <= 1, row=1, 3), column=1, 4)], [3, 4])))
   call expect('full', optrace_full(OPTRACE_F32, [3_8, 4_8], 2) * optrace_clamp(x, 0, 1.5), 2 * min(max(a, 0.0), 1.5))
+  call compare(trace)
+  trace = optrace_enter_trace('nonzero')
+  call expect('nonzero', optrace_nonzero(x == 4), reshape(findloc(a, 4.0), [2, 1]))
   call compare(trace)
   call ok(size(x) == 12 .and. size(x, 1) == 3 .and. optrace_size(x, 2) == 4, 'size')
   call done()

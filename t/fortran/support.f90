@@ -50,7 +50,10 @@ contains
     integer, intent(in) :: sizes(:)
     real(8), intent(in) :: wanted(:)
     case_count = case_count + 1
-    cases(case_count) = test_case(name, optrace_keep(got), sizes, wanted)
+    cases(case_count)%name = name
+    cases(case_count)%got = optrace_keep(got)
+    cases(case_count)%sizes = sizes
+    cases(case_count)%wanted = wanted
   end subroutine
 
   subroutine expect_reals(name, got, wanted)

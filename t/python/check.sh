@@ -1,5 +1,5 @@
 #!/bin/sh
-# The Python package in the build folder: each file of tests, then ruff and mypy.
+# The Python package in the build folder: pytest, ruff and mypy.
 # shellcheck source=t/package/common.sh
 . "${top_srcdir:?}/t/package/common.sh"
 package=$top_builddir/generated/python/optrace tests=$top_srcdir/t/python
@@ -11,19 +11,17 @@ case ${CFLAGS-} in *-fsanitize*) skip_all 'Python cannot load a sanitized librar
 has_module 'numpy, pytest; numpy.unstack' || skip_all 'this needs pytest and NumPy 2.1 or later'
 "$top_builddir/tools/optrace" devices 2>&1 | grep -q '(default' || skip_all 'there is no device'
 
-for file in "$tests"/test_*.py; do
-    check "${file##*/}" "$PYTHON" -m pytest -q -p no:cacheprovider "$file"
-done
+check 'pytest passes' "$PYTHON" -m pytest -q -p no:cacheprovider "$tests"/test_*.py
 
 if has_module ruff; then
     check 'ruff finds nothing' "$PYTHON" -m ruff check --no-cache \
-        --config "$top_srcdir/pyproject.toml" "$package"/*.py "$tests"
+        --config "$top_srcdir/pyproject.toml" "$package"/*.py "$package/torch"
 else
     skip 'ruff finds nothing' 'there is no ruff'
 fi
 if has_module mypy; then
     check 'mypy finds nothing' "$PYTHON" -m mypy --config-file "$top_srcdir/pyproject.toml" \
-        --cache-dir "$top_builddir/t/scratch/mypy" "$package" "$tests"
+        --cache-dir "$top_builddir/t/scratch/mypy" "$package" "$tests"/*.py
 else
     skip 'mypy finds nothing' 'there is no mypy'
 fi

@@ -23,7 +23,8 @@ def check_against_numpy(cases: Mapping[str, Callable[..., Any]], *inputs: Any) -
     """Each case gets a module, ours or NumPy, and the inputs as that module's arrays."""
     arrays = [ot.asarray(x) for x in inputs]
     with ot.trace():
-        results = {name: case(ot, *arrays) for name, case in cases.items()}
+        # Reading a view would take a kernel of its own.
+        results = {name: case(ot, *arrays).copy() for name, case in cases.items()}
     for name, case in cases.items():
         assert_same(results[name], case(np, *inputs), name)
 

@@ -114,6 +114,20 @@ def test_views_and_joins() -> None:
     check_against_numpy(cases, A)
 
 
+def test_scans_and_sorts() -> None:
+    cases = {
+        "cumulative_sum": lambda xp, a: xp.cumulative_sum(
+            a, axis=1, include_initial=True
+        ),
+        "cumprod": lambda xp, a: xp.cumprod(a),
+        "sort": lambda xp, a: xp.sort(a, axis=0),
+        "argsort": lambda xp, a: xp.argsort(a),
+        "searchsorted": lambda xp, a: xp.searchsorted(xp.sort(a[0]), a, side="right"),
+        "nonzero": lambda xp, a: xp.nonzero(a > 1)[1],
+    }
+    check_against_numpy(cases if RUNS_ALL else {"sort": cases["sort"]}, A[0])
+
+
 def test_products() -> None:
     cases = {
         "mixed dtypes": lambda xp, a, i: a @ i.mT,

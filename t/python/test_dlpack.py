@@ -24,7 +24,8 @@ class OldProducer:
 
 
 def test_an_import_shares_memory() -> None:
-    for wrap in (lambda array: array, OldProducer):
+    wrappers: list[Any] = [lambda array: array, OldProducer]
+    for wrap in wrappers:
         theirs = A.copy()
         ours = ot.from_dlpack(wrap(theirs))
         ours[...] = ot.asarray(A + 1)

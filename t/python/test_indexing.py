@@ -61,7 +61,7 @@ def test_reads() -> None:
     x, chosen = ot.asarray(A), keys(150 if RUNS_ALL else 4)
     chosen += [S[np.array([[2], [-3]]), 1:, np.array([-1, 0], np.int32)]]
     with ot.trace():
-        results = [x[on_device(key)] for key in chosen]
+        results = [x[on_device(key)].copy() for key in chosen]
     for key, result in zip(chosen, results, strict=True):
         assert_same(result, A[key], key)
 

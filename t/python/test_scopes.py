@@ -74,7 +74,7 @@ def test_wrong_arguments() -> None:
     x = ot.asarray(A)
     for call in (
         lambda: ot.exp(None),  # type: ignore[arg-type]
-        lambda: x + "text",  # type: ignore[operator]
+        lambda: x + "text",
         lambda: ot.softmax(x, 0.5),  # type: ignore[arg-type]
         lambda: ot.wait_stream(1, 2),  # type: ignore[arg-type]
         lambda: ot.read(x, bytes(48)),
@@ -96,7 +96,7 @@ def test_scopes_end_innermost_first() -> None:
 
 
 def test_the_last_reference_frees_an_array() -> None:
-    x = ot.empty(1 << 20)
+    x = ot.asarray(np.zeros(1 << 20, np.float32))
     alive = weakref.ref(x)
     assert ot.counter("held_bytes") >= 4 << 20
     del x
@@ -118,7 +118,7 @@ def test_an_array_may_end_on_another_thread() -> None:
 def test_other_threads_run_while_a_call_blocks() -> None:
     """With a switch interval of an hour, a thread runs only if a call lets go of the lock."""
     x, go, ran = ot.asarray(A), threading.Event(), threading.Event()
-    thread = threading.Thread(target=lambda: go.wait() and ran.set())
+    thread = threading.Thread(target=lambda: ran.set() if go.wait() else None)
     thread.start()
     interval, deadline = sys.getswitchinterval(), time.monotonic() + 60
     sys.setswitchinterval(3600)

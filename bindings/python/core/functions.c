@@ -1,5 +1,5 @@
-/* Compiled functions whose bodies are Python callables, from a list of arrays to a list of arrays.
- */
+/* Compiled functions whose bodies are Python callables, from a list of arrays to a list of arrays,
+ * and the calls of the transforms whose lists have no length of their own. */
 #include "binding.h"
 
 /* A call's config. Its bytes are compared, so it has no padding. */
@@ -7,6 +7,13 @@ struct body {
     PyObject *callable;
     int inputs, outputs;
 };
+
+/* A body may give fewer arrays than its function has outputs, since Python cannot tell their number
+ * in advance. The other outputs are this. */
+static optrace_value no_result(void)
+{
+    return (optrace_value){.sym = optrace_sym_const(0)};
+}
 
 /* Freeing an input's own handle would free the caller's, so Python gets aliases. */
 static PyObject *wrap_all(const optrace_value *values, int count, bool aliases)
@@ -26,15 +33,15 @@ static PyObject *wrap_all(const optrace_value *values, int count, bool aliases)
     return list;
 }
 
-static bool to_tensors(struct holdings *holdings, const char *name, PyObject *given, int count,
-                       struct value *tensors)
+static bool to_tensors(struct holdings *holdings, const char *name, PyObject *given, int least,
+                       int most, struct value *tensors)
 {
     if (!ot_py_convert(holdings, &(struct parameter){name, AS_TENSORS, false}, given, tensors))
         return false;
-    if (tensors->count != (size_t)count)
-        PyErr_Format(PyExc_TypeError, "the function has %d %s, not %zu", count, name,
-                     tensors->count);
-    return tensors->count == (size_t)count;
+    if (tensors->count >= (size_t)least && tensors->count <= (size_t)most)
+        return true;
+    PyErr_Format(PyExc_TypeError, "the function has %d %s, not %zu", most, name, tensors->count);
+    return false;
 }
 
 static bool run_callable(const struct body *body, const optrace_value *in, optrace_value *out)
@@ -43,10 +50,13 @@ static bool run_callable(const struct body *body, const optrace_value *in, optra
     struct value results = {0};
     PyObject *inputs = wrap_all(in, body->inputs, true);
     PyObject *outputs = inputs ? PyObject_CallOneArg(body->callable, inputs) : NULL;
-    bool ok = outputs && to_tensors(&holdings, "results", outputs, body->outputs, &results);
+    bool ok = outputs && to_tensors(&holdings, "results", outputs, 0, body->outputs, &results);
     if (ok) {
         ot_py_begin_call();
-        for (int i = 0; i < body->outputs; i++)
+        optrace_value filler = no_result();
+        for (size_t i = results.count; i < (size_t)body->outputs; i++)
+            out[i] = filler;
+        for (size_t i = 0; i < results.count; i++)
             out[i].tensor = optrace_alias(((optrace_tensor *)results.items)[i]);
         ok = ot_py_end_call();
     }
@@ -106,16 +116,58 @@ static PyObject *call_function(PyObject *Py_UNUSED(module), PyObject *arguments)
     optrace_value *out = PyMem_Calloc((size_t)body.outputs + 1, sizeof *out);
     if (!out)
         return PyErr_NoMemory();
-    if (to_tensors(&holdings, "inputs", given, body.inputs, &in)) {
+    if (to_tensors(&holdings, "inputs", given, body.inputs, body.inputs, &in)) {
         ot_py_begin_call();
         PyThreadState *thread = PyEval_SaveThread();
         optrace_call(f, in.items, out, &body, sizeof body);
         PyEval_RestoreThread(thread);
-        results = ot_py_end_call() ? wrap_all(out, body.outputs, false) : NULL;
+        int count = body.outputs;
+        for (uint64_t filler = no_result().sym.id; count && out[count - 1].sym.id == filler;)
+            count--;
+        results = ot_py_end_call() ? wrap_all(out, count, false) : NULL;
     }
     ot_py_release(&holdings);
     PyMem_Free(out);
     return results;
+}
+
+static PyObject *map_function(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    struct handle *handle;
+    PyObject *given, *mapped = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!O", &ot_py_handle_type, &handle, &given))
+        return NULL;
+    struct holdings holdings = {0};
+    struct value axes = {0};
+    if (ot_py_convert(&holdings, &(struct parameter){"in_axes", AS_INTS, false}, given, &axes)) {
+        optrace_function f = {handle->id};
+        ot_py_begin_call();
+        if (optrace_input_count(f) != (int)axes.count)
+            optrace_set_error("bad_argument", "in_axes must have an entry for each input");
+        mapped = wrap_function(optrace_vmap(f, axes.items));
+    }
+    ot_py_release(&holdings);
+    return mapped;
+}
+
+static PyObject *backward(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    struct handle *result;
+    if (!PyArg_ParseTuple(arguments, "O!", &ot_py_handle_type, &result))
+        return NULL;
+    int count = optrace_watched_count();
+    if (!ot_py_end_call())
+        return NULL;
+    optrace_value *gradients = PyMem_Calloc((size_t)count + 1, sizeof *gradients);
+    if (!gradients)
+        return PyErr_NoMemory();
+    ot_py_begin_call();
+    PyThreadState *thread = PyEval_SaveThread();
+    optrace_backward((optrace_tensor){result->id}, (optrace_tensor){0}, &gradients->tensor);
+    PyEval_RestoreThread(thread);
+    PyObject *list = ot_py_end_call() ? wrap_all(gradients, count, false) : NULL;
+    PyMem_Free(gradients);
+    return list;
 }
 
 static PyObject *explain_function(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -131,6 +183,8 @@ static PyObject *explain_function(PyObject *Py_UNUSED(module), PyObject *argumen
 PyMethodDef ot_py_function_methods[] = {
     {"make_function", make_function, METH_VARARGS, NULL},
     {"call_function", call_function, METH_VARARGS, NULL},
+    {"map_function", map_function, METH_VARARGS, NULL},
+    {"backward", backward, METH_VARARGS, NULL},
     {"explain_function", explain_function, METH_VARARGS, NULL},
     {0},
 };

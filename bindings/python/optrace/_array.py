@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeGuard
 
-import numpy
+import numpy as np
 
 from . import _convert, _core, _indexing, _linear_algebra, _statistics
 from ._axes import reduce
@@ -100,7 +100,7 @@ class Array(_core.Handle):
         """A view with the last two axes swapped."""
         return _core.transpose(self, -2, -1)
 
-    def numpy(self) -> numpy.ndarray[Any, Any]:
+    def numpy(self) -> np.ndarray[Any, Any]:
         """Wait for the values, and copy them to the host. bfloat16 gives float32."""
         return _convert.to_numpy(self)
 
@@ -232,10 +232,10 @@ class Array(_core.Handle):
 
     def __array__(
         self, dtype: Any = None, copy: builtins.bool | None = None
-    ) -> numpy.ndarray[Any, Any]:
+    ) -> np.ndarray[Any, Any]:
         if copy is False:
             raise ValueError("this needs a copy; numpy.from_dlpack shares host memory")
-        return numpy.asarray(self.numpy(), dtype)
+        return np.asarray(self.numpy(), dtype)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         return sys.modules["optrace"]
@@ -269,11 +269,11 @@ class Array(_core.Handle):
         values = self._values()
         if values is None:
             return f"Array(shape={self.shape}, dtype={self.dtype})"
-        text = numpy.array2string(values, separator=", ", prefix="Array(")
+        text = np.array2string(values, separator=", ", prefix="Array(")
         shape = f", shape={self.shape}" if "..." in text or not values.size else ""
         return f"Array({text}{shape}, dtype={self.dtype})"
 
-    def _values(self) -> numpy.ndarray[Any, Any] | None:
+    def _values(self) -> np.ndarray[Any, Any] | None:
         """None where the scopes allow no read, as in a fake scope."""
         try:
             return self.numpy()
@@ -285,7 +285,7 @@ def _is_numeric(value: object) -> TypeGuard[ArrayLike]:
     return isinstance(value, (int, float, list, tuple)) or hasattr(value, "__array__")
 
 
-def _unpickle(values: numpy.ndarray[Any, Any], dtype: str) -> Array:
+def _unpickle(values: np.ndarray[Any, Any], dtype: str) -> Array:
     return _convert.asarray(values, dtype=dtype)
 
 

@@ -37,6 +37,7 @@ my %FORMS = (
     shape      => [ $ANYTHING, $DESCRIPTOR, 'ot_fortran_count(NAME), ot_fortran_sizes(&call, NAME, true)' ],
     grid       => [ $ANYTHING, $DESCRIPTOR, 'ot_fortran_count(NAME), ot_fortran_sizes(&call, NAME, false)' ],
     axes       => [ $ANYTHING, $DESCRIPTOR, 'ot_fortran_count(NAME), ot_fortran_axes(&call, NAME)' ],
+    positions  => [ $ANYTHING, $DESCRIPTOR, 'ot_fortran_count(NAME), ot_fortran_positions(&call, NAME)' ],
     number     => [ 'TYPE, intent(in) :: NAME(..)', $DESCRIPTOR, 'ot_fortran_operand(&call, NAME)' ],
 );
 my @NUMBER_TYPES = qw{real(c_float) real(c_double) integer(c_int32_t) integer(c_int64_t)};
@@ -49,7 +50,12 @@ my %RESULTS      = (
 );
 
 # A matrix here is the transpose of the one that C sees.
-my %TRANSPOSED = ( matmul => 'optrace_matmul($2, $1)', tril => 'optrace_triu($1, -$2)', triu => 'optrace_tril($1, -$2)' );
+my %TRANSPOSED = (
+    matmul  => 'optrace_matmul($2, $1)',
+    tril    => 'optrace_triu($1, -$2)',
+    triu    => 'optrace_tril($1, -$2)',
+    nonzero => 'optrace_flip(ot_fortran_hold(&call, optrace_nonzero($1)), -1)',
+);
 
 # An argument's name says whether it counts from 1.
 my %BY_NAME = (
@@ -63,7 +69,8 @@ sub list_form {
     my ($arg) = @_;
     return "$arg->{item}s" if $arg->{item} =~ /\A(?:tensor|string)\z/x;
     return $arg->{name} eq 'grid' ? 'grid' : 'shape' if $arg->{item} eq 'int64';
-    return $arg->{item} eq 'int' && $arg->{name} =~ /\A(?:axes|order)\z/x ? 'axes' : ();
+    return 'positions' if $arg->{type} eq 'positions';
+    return $arg->{type} eq 'axes' ? 'axes' : ();
 }
 
 sub form_of {

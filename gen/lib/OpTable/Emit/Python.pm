@@ -105,7 +105,7 @@ sub annotation {
         $form =~ /\A(?:dtype|enum)\z/x ? ( $is_raw ? 'int' : $form eq 'dtype' ? 'DTypeLike' : class_name( $arg->{kind} ) )
       : $form eq 'tensor'              ? 'ArrayLike'
       : $form eq 'handle'              ? $CLASSES{ $arg->{kind} } // 'Handle'
-      : $arg->{name} =~ /path/x && $form eq 'string' ? 'str | PathLike[str]'
+      : $arg->{name} =~ /path|program|weights/x && $form eq 'string' ? 'str | PathLike[str]'
       : !$item                         ? $ANNOTATIONS{$form}
       : $item eq 'tensor'              ? 'Sequence[ArrayLike]'
       : $item eq 'string'              ? 'Sequence[str]'

@@ -1,0 +1,165 @@
+"""torch.compile and the exporter, against eager PyTorch."""
+
+import copy
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import optrace as ot
+import optrace.torch
+import pytest
+import torch
+from torch import nn
+from torch._dynamo.testing import CompileCounterWithBackend
+
+
+@pytest.fixture(autouse=True)
+def starts_afresh() -> None:
+    torch.manual_seed(0)
+    torch.compiler.reset()
+
+
+def compiled(model: Any, **options: Any) -> Any:
+    return torch.compile(model, backend="optrace", **options)
+
+
+def assert_close(got: Any, wanted: Any) -> None:
+    torch.testing.assert_close(got, wanted, rtol=1e-4, atol=1e-5)
+
+
+class Decoder(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed, self.norm = nn.Embedding(11, 8), nn.LayerNorm(8)
+        self.mix, self.head = nn.Linear(8, 24), nn.Linear(8, 11)
+
+    def forward(self, tokens: torch.Tensor) -> Any:
+        x = self.embed(tokens)
+        q, k, v = self.mix(self.norm(x)).unflatten(-1, (3, 2, 4)).permute(2, 0, 3, 1, 4)
+        seen = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        return self.head(nn.functional.gelu(x + seen.transpose(1, 2).flatten(2)))
+
+
+def classifier() -> nn.Module:
+    layers = [
+        nn.Conv2d(3, 4, 3, padding=1),
+        nn.BatchNorm2d(4),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+    ]
+    model = nn.Sequential(
+        *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 5)
+    )
+    model(torch.randn(4, 3, 8, 8))
+    return model.eval()
+
+
+def test_inference_with_dynamic_shapes(caplog: pytest.LogCaptureFixture) -> None:
+    model, counter = Decoder(), CompileCounterWithBackend("optrace")
+    fast = torch.compile(model, backend=counter, dynamic=True)
+    launches = ot.counter("kernel_launches")
+    with torch.no_grad():
+        for shape in ((3, 5), (6, 7)):
+            tokens = torch.randint(11, shape)
+            assert_close(fast(tokens), model(tokens))
+    assert counter.frame_count == 1
+    assert ot.counter("kernel_launches") > launches
+    assert "PyTorch runs" not in caplog.text
+
+
+def test_training_sees_the_optimizer(caplog: pytest.LogCaptureFixture) -> None:
+    ours, tokens = Decoder(), torch.randint(11, (3, 5))
+    theirs = copy.deepcopy(ours)
+    for model, forward in ((ours, compiled(ours)), (theirs, theirs)):
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
+        for _ in range(3):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(forward(tokens).mT, tokens).backward()
+            optimizer.step()
+    assert_close(ours.state_dict(), theirs.state_dict())
+    assert "PyTorch runs" not in caplog.text
+
+
+def test_what_we_lack_runs_in_pytorch(caplog: pytest.LogCaptureFixture) -> None:
+    def f(x: torch.Tensor) -> torch.Tensor:
+        return torch.lgamma(x.exp().T).T.to(torch.complex64).abs() + x
+
+    x = torch.randn(3, 4)
+    assert_close(compiled(f)(x), f(x))
+    assert "PyTorch runs aten.lgamma.default: it has no lowering" in caplog.text
+    assert "torch.complex64" in caplog.text
+
+
+def test_views_and_writes_keep_their_meaning() -> None:
+    def f(x: torch.Tensor, left: torch.Tensor, right: torch.Tensor) -> Any:
+        x.add_(1)
+        y = left * right
+        return x[1], y, y[1:]
+
+    x, line = torch.zeros(3, 4), torch.arange(8.0)
+    row, y, rest = compiled(f)(x, line[:6], line[2:])
+    assert_close(y, line[:6] * line[2:])
+    row += 1
+    rest.zero_()
+    assert x.sum(1).tolist() == [4, 8, 4]
+    assert not y.any()
+
+
+def test_a_bad_index_is_an_error() -> None:
+    with torch.no_grad(), pytest.raises(IndexError):
+        compiled(nn.Embedding(3, 2))(torch.tensor([1, 3]))
+
+
+def test_dlpack_both_ways() -> None:
+    theirs = torch.arange(6.0).bfloat16()
+    assert_close(torch.from_dlpack(ot.asarray(theirs) * 2), theirs * 2)
+
+
+@pytest.mark.parametrize("kind", ["images", "tokens"])
+def test_an_export_runs_at_any_batch_size(kind: str, tmp_path: Path) -> None:
+    model = classifier() if kind == "images" else Decoder()
+    x = torch.randn(3, 3, 8, 8) if kind == "images" else torch.randint(11, (3, 5))
+    optrace.torch.export(model, (x[:1],), tmp_path / "m")
+    wanted = model(x).detach().numpy()
+    loaded = ot.load_function(tmp_path / "m.optrace", tmp_path / "m.safetensors")
+    assert_close(loaded(x).numpy(), wanted)
+    assert_close(loaded(x[:1]).numpy(), wanted[:1])
+
+    name = "tokens" if kind == "tokens" else "input_"
+    np.save(tmp_path / "x.npy", x.numpy())
+    command = [str(Path(ot.__file__).parent / "bin" / "optrace"), "run", "m.optrace"]
+    command += [
+        "--in",
+        "m.safetensors",
+        "--in",
+        f"{name}=x.npy",
+        "--out",
+        "result=y.npy",
+    ]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert_close(np.load(tmp_path / "y.npy"), wanted)
+
+
+def test_an_export_holds_only_where_it_was_traced(tmp_path: Path) -> None:
+    class Branching(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return x + 1 if x.shape[0] > 4 else x
+
+    optrace.torch.export(Branching(), torch.zeros(6), tmp_path / "m")
+    loaded = ot.load_function(tmp_path / "m.optrace")
+    assert loaded(torch.zeros(5)).tolist() == [1] * 5
+    with pytest.raises(ot.Error):
+        loaded(torch.zeros(4))
+
+
+def test_a_failed_export_writes_nothing(tmp_path: Path) -> None:
+    with pytest.raises(ot.ArgumentError, match="aten.convolution"):
+        optrace.torch.export(
+            nn.ConvTranspose1d(1, 1, 2), torch.zeros(2, 1, 4), tmp_path / "m"
+        )
+    with pytest.raises(ot.ArgumentError, match="eval"):
+        optrace.torch.export(
+            classifier().train(), torch.zeros(2, 3, 8, 8), tmp_path / "m"
+        )
+    assert not list(tmp_path.iterdir())
