@@ -41,13 +41,18 @@ static struct flow flow_of(optrace_tensor density, optrace_tensor momentum_x,
     return flow;
 }
 
-static optrace_tensor collide(optrace_tensor f, struct flow flow, optrace_tensor x,
-                              optrace_tensor y, optrace_tensor weight)
+/* `along` is the velocity along the direction. */
+static optrace_tensor collide(optrace_tensor f, struct flow flow, optrace_tensor along,
+                              optrace_tensor weight)
 {
-    optrace_tensor along = ADD(MUL(flow.x, x), MUL(flow.y, y));
     optrace_tensor share = ADD(flow.at_rest, MUL(along, ADD(NUMBER(3), MUL(along, NUMBER(4.5)))));
     optrace_tensor equilibrium = MUL(MUL(flow.density, weight), share);
     return ADD(f, MUL(optrace_sub(equilibrium, f), NUMBER(RELAXATION)));
+}
+
+static optrace_tensor add_times(optrace_tensor sum, int sign, optrace_tensor term)
+{
+    return sign > 0 ? ADD(sum, term) : sign < 0 ? optrace_sub(sum, term) : sum;
 }
 
 static void step_by_directions(int k)
@@ -58,13 +63,16 @@ static void step_by_directions(int k)
     optrace_tensor density = f[0], x = NUMBER(0), y = NUMBER(0);
     for (int q = 1; q < DIRECTIONS; q++) {
         density = ADD(density, f[q]);
-        x = step_x[q] ? (step_x[q] > 0 ? ADD : optrace_sub)(x, f[q]) : x;
-        y = step_y[q] ? (step_y[q] > 0 ? ADD : optrace_sub)(y, f[q]) : y;
+        x = add_times(x, step_x[q], f[q]);
+        y = add_times(y, step_y[q], f[q]);
     }
     struct flow flow = flow_of(density, x, y);
-    for (int q = 0; q < DIRECTIONS; q++)
+    for (int q = 0; q < DIRECTIONS; q++) {
+        optrace_tensor along =
+            add_times(add_times(NUMBER(0), step_x[q], flow.x), step_y[q], flow.y);
         optrace_copy(optrace_select(lattices[1 - k % 2], 0, q),
-                     collide(f[q], flow, NUMBER(step_x[q]), NUMBER(step_y[q]), NUMBER(weights[q])));
+                     collide(f[q], flow, along, NUMBER(weights[q])));
+    }
     optrace_exit(trace);
 }
 
@@ -76,7 +84,8 @@ static void step_stacked(int k)
     optrace_tensor f = optrace_stack(DIRECTIONS, parts, 0);
     struct flow flow =
         flow_of(optrace_sum(f, 0), optrace_sum(MUL(f, all_x), 0), optrace_sum(MUL(f, all_y), 0));
-    optrace_copy(lattices[1 - k % 2], collide(f, flow, all_x, all_y, all_weights));
+    optrace_tensor along = ADD(MUL(flow.x, all_x), MUL(flow.y, all_y));
+    optrace_copy(lattices[1 - k % 2], collide(f, flow, along, all_weights));
     optrace_exit(trace);
 }
 

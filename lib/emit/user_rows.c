@@ -4,6 +4,19 @@
 
 enum { MAX_BOUNDS = 4, BOUND_DISTANCE = 6 };
 
+const char ot_rows_prelude[] =
+    "#define get_global_id(axis) ((size_t)((axis) == 0 ? ot_x : (axis) == 1 ? ot_y : (axis) == 2 ? "
+    "ot_z : 0))\n"
+    "#define OT_SKIP_ENDS(x, n) ot_low = min(max(ot_low, 1L), ot_end); "
+    "ot_high = min(ot_high, max((long)n, 1L) - 1);\n"
+    "#define OT_SKIP_FACE(y, n) if (y <= 0 || y >= max((long)n, 1L) - 1) ot_high = 0;\n"
+    "#if defined __clang__ && (defined __x86_64__ || defined __aarch64__)\n"
+    "#define OT_INSIDE(x, n) __builtin_assume(x > 0); __builtin_assume(x - 1 >= 0); "
+    "__builtin_assume(x + 1 < n); __builtin_assume(x < n - 1); __builtin_assume(x + 1 <= n - 1);\n"
+    "#else\n"
+    "#define OT_INSIDE(x, n)\n"
+    "#endif\n";
+
 static bool starts_with(struct token token, const char *start)
 {
     return token.kind == TOKEN_WORD && strncmp(token.start, start, strlen(start)) == 0;
@@ -44,18 +57,26 @@ bool ot_suits_rows(const struct user_kernel *kernel)
     return true;
 }
 
-/* The variable in `x = get_global_id(0)`, which may have a cast. */
-static struct token find_x(struct token brace, const char *end)
+/* The variable in `int x = get_global_id(0)`, and the type that its tests are made in. */
+struct coordinate {
+    struct token name;
+    const char *type;
+};
+
+static struct coordinate find_coordinate(struct token brace, int axis)
 {
-    struct token assigned = {0};
+    const char *end = ot_closing_bracket(brace).start, number[] = {(char)('0' + axis), '\0'};
+    struct coordinate latest = {.type = "long"};
     for (struct token token = brace; token.start < end; token = ot_code_after(token)) {
+        if (ot_token_is_among(token, "int ;"))
+            latest.type = token.kind == TOKEN_WORD ? "int" : "long";
         if (ot_token_is(ot_code_after(token), "="))
-            assigned = token;
+            latest.name = token;
         if (ot_token_is(token, "get_global_id") &&
-            ot_token_is(ot_code_after(ot_code_after(token)), "0"))
-            return assigned;
+            ot_token_is(ot_code_after(ot_code_after(token)), number))
+            return latest;
     }
-    return (struct token){0};
+    return (struct coordinate){.type = "long"};
 }
 
 static bool is_same_word(struct token a, struct token b)
@@ -66,10 +87,9 @@ static bool is_same_word(struct token a, struct token b)
 
 /* Whether the name seems to bound x, as in `x + 1 < n` or `min(x + 1, n - 1)`. A wrong guess costs
  * only speed. */
-static bool bounds_x(const char *name, struct token brace)
+static bool is_bound(const char *name, struct token x, struct token brace)
 {
     const char *end = ot_closing_bracket(brace).start;
-    struct token x = find_x(brace, end);
     for (struct token token = brace; x.kind && token.start < end; token = ot_code_after(token)) {
         struct token later = ot_code_after(token);
         for (int k = 0; k < BOUND_DISTANCE && is_same_word(token, x) &&
@@ -81,54 +101,56 @@ static bool bounds_x(const char *name, struct token brace)
     return false;
 }
 
-/* Prints each bound between two texts, and counts them. */
-static int list_bounds(const struct signature *signature, struct token brace, const char *before,
-                       const char *after, struct text *out)
+/* Prints `macro(variable, bound)` for each bound of the coordinate along an axis. */
+static bool apply_to_bounds(const struct signature *signature, struct token brace, int axis,
+                            const char *macro, struct text *out)
 {
+    struct coordinate own = find_coordinate(brace, axis);
     int count = 0;
     for (uint32_t i = 0; i < signature->sizes.count && count < MAX_BOUNDS; i++) {
         const struct named_size *size = &signature->sizes.items[i];
-        if (bounds_x(size->name.string, brace) && ++count)
-            ot_text_printf(out, "%sot_values.size%u_%d%s", before, size->parameter, size->axis,
-                           after);
+        if (is_bound(size->name.string, own.name, brace) && ++count)
+            ot_text_printf(out, " %s((%s)ot_%c, ot_values.size%u_%d)", macro, own.type, "xyz"[axis],
+                           size -> parameter, size -> axis);
     }
     for (uint32_t i = 0; i < signature->parameters.count && count < MAX_BOUNDS; i++) {
         const struct kernel_parameter *parameter = &signature->parameters.items[i];
         if (parameter->role == ROLE_SCALAR && dtype_is_integer(parameter->dtype) &&
-            bounds_x(parameter->name.string, brace) && ++count)
-            ot_text_printf(out, "%sot_values.value%u%s", before, i, after);
+            is_bound(parameter->name.string, own.name, brace) && ++count)
+            ot_text_printf(out, " %s((%s)ot_%c, ot_values.value%u)", macro, own.type, "xyz"[axis],
+                           i);
     }
     return count;
 }
 
-/* The loop over x counts in an int, which suits a body that does so and one that does not. The
- * first of two parts is the interior, and the second is what that leaves at both ends. */
+/* The first of two parts is a row's interior, and the second is what that leaves on its two sides.
+ */
 void ot_open_rows(const struct signature *signature, struct token brace, struct text *out)
 {
     ot_text_printf(
         out,
-        "const long ot_width = ((ot_values.grid0 - 1) / (long)get_num_groups(0) / %d + 1) * %d;"
-        " const long ot_height = (ot_values.grid1 - 1) / (long)get_num_groups(1) + 1;"
-        " const long ot_left = get_group_id(0) * ot_width,"
-        " ot_top = get_group_id(1) * ot_height;"
-        " const int ot_begin = min(ot_left, ot_values.grid0),"
-        " ot_end = min(ot_left + ot_width, ot_values.grid0);"
-        " const size_t ot_bottom = min(ot_top + ot_height, ot_values.grid1);"
-        " int ot_low = ot_begin, ot_high = ot_end;",
+        "const long ot_width = ((ot_values.grid0 - 1) / (long)get_num_groups(0) / %d + 1) * %d,"
+        " ot_height = (ot_values.grid1 - 1) / (long)get_num_groups(1) + 1,"
+        " ot_begin = min((long)get_group_id(0) * ot_width, ot_values.grid0),"
+        " ot_end = min(ot_begin + ot_width, ot_values.grid0),"
+        " ot_top = get_group_id(1) * ot_height, ot_z = get_group_id(2);"
+        " for (long ot_y = ot_top; ot_y < min(ot_top + ot_height, ot_values.grid1); ot_y++) {"
+        " long ot_low = ot_begin, ot_high = ot_end;",
         ROW_GRAIN, ROW_GRAIN);
-    int bounds = list_bounds(signature, brace, " ot_high = min((long)ot_high, max((long)",
-                             ", 1L) - 1);", out);
-    if (bounds)
-        ot_text_add(out, " ot_low = min(max(ot_low, 1), ot_end); ot_high = max(ot_high, ot_low);");
+    bool has_sides = false;
+    for (int axis = 0; axis < GRID_AXES; axis++)
+        has_sides |=
+            apply_to_bounds(signature, brace, axis, axis ? "OT_SKIP_FACE" : "OT_SKIP_ENDS", out);
+    const char *type = find_coordinate(brace, 0).type;
     ot_text_printf(out,
-                   " for (size_t ot_y = ot_top; ot_y < ot_bottom; ot_y++)"
-                   " _Pragma(\"unroll\") for (int ot_part = 0; ot_part < %d; ot_part++) {"
-                   " const int ot_stop = ot_part ? ot_end - (ot_high - ot_low) : ot_high;"
-                   " for (int ot_i = ot_part ? ot_begin : ot_low; ot_i < ot_stop; ot_i++) {"
-                   " const int ot_x = ot_part && ot_i >= ot_low ? ot_i + (ot_high - ot_low) : ot_i;"
-                   " if (!ot_part) {",
-                   bounds ? 2 : 1);
-    list_bounds(signature, brace, " OT_INSIDE(ot_x, ", ")", out);
-    list_bounds(signature, brace, " OT_INSIDE((long)ot_x, ", ")", out);
+                   " ot_high = max(ot_high, ot_low);"
+                   " _Pragma(\"unroll\") for (int ot_part = 0; ot_part < %d; ot_part++)"
+                   " _Pragma(\"nounroll\") for (int ot_side = 0; ot_side <= ot_part; ot_side++) {"
+                   " const %s ot_first = ot_side ? ot_high : ot_part ? ot_begin : ot_low,"
+                   " ot_stop = ot_side ? ot_end : ot_part ? ot_low : ot_high;"
+                   " for (%s ot_x = ot_first; ot_x < ot_stop; ot_x++) { if (!ot_part) {",
+                   has_sides ? 2 : 1, type, type);
+    for (int axis = 0; axis < GRID_AXES; axis++)
+        apply_to_bounds(signature, brace, axis, "OT_INSIDE", out);
     ot_text_add(out, " } { ");
 }

@@ -18,18 +18,11 @@ bool ot_suits_rows(const struct user_kernel *kernel);
 /* Opens the loops, and a block for the body that starts at the brace. */
 void ot_open_rows(const struct signature *signature, struct token brace, struct text *out);
 
-#define ROWS_PRELUDE                                                                       \
-    "#define get_global_id(axis) ((axis) == 0 ? (size_t)ot_x : (axis) == 1 ? ot_y : "      \
-    "get_global_id(axis))\n"                                                               \
-    "#if defined __clang__ && (defined __x86_64__ || defined __aarch64__)\n"               \
-    "#define OT_ASSUME(condition) __builtin_assume(condition);\n"                          \
-    "#else\n"                                                                              \
-    "#define OT_ASSUME(condition)\n"                                                       \
-    "#endif\n"                                                                             \
-    "#define OT_INSIDE(x, n) OT_ASSUME(x > 0) OT_ASSUME(x - 1 >= 0) OT_ASSUME(x + 1 < n) " \
-    "OT_ASSUME(x < n - 1) OT_ASSUME(x + 1 <= n - 1)\n"
+/* It goes before the source. */
+extern const char ot_rows_prelude[];
+
 /* What stands for `return`, and what comes before the body's closing brace. */
 #define ROWS_RETURN "goto ot_next"
-#define ROWS_END "} ot_next:; } } "
+#define ROWS_END "} ot_next:; } } } "
 
 #endif

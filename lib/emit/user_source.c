@@ -456,7 +456,7 @@ static void print_prelude(const struct rewriter *rewriter, const char *source)
     if (runs_exact_grid(rewriter))
         ot_text_add(out, ot_exact_grid_prelude);
     if (rewriter->variant->takes_rows)
-        ot_text_add(out, ROWS_PRELUDE);
+        ot_text_add(out, ot_rows_prelude);
     if (rewriter->is_cuda) {
         /* The definition takes its linkage from this declaration. */
         ot_text_add(out, ot_any_pointer_prelude);

@@ -66,15 +66,14 @@ loop_ref ot_build_value(struct builder *builder, uint32_t value)
     return known->latest;
 }
 
-/* Whether other threads of the team may still have to load what one of them is about to store. */
-static bool updates_a_shared_row(const struct builder *builder)
+/* Whether it stores what it has loaded, for each element or else for each row. */
+static bool updates(const struct nest *nest, bool elements)
 {
-    const struct nest *nest = builder->nest;
-    bool updates = false;
     for (uint32_t i = 0; i < nest->body->accesses.count; i++)
-        updates |= !nest_is_per_element(nest, i) && nest->accesses[i].is_loaded &&
-                   nest->accesses[i].is_stored;
-    return updates;
+        if (nest_is_per_element(nest, i) == elements && nest->accesses[i].is_loaded &&
+            nest->accesses[i].is_stored)
+            return true;
+    return false;
 }
 
 void ot_build_stores(struct builder *builder, bool elements)
@@ -82,11 +81,14 @@ void ot_build_stores(struct builder *builder, bool elements)
     struct loops *loops = builder->loops;
     const struct nest *nest = builder->nest;
     const struct body_store *stores = nest->body->stores.items;
-    for (uint32_t i = 0; i < nest->body->stores.count; i++)
+    /* Otherwise each value is stored as soon as it is made, which frees its register. */
+    bool is_loaded_first = !elements || updates(nest, true) || builder->schedule->group_size > 1;
+    for (uint32_t i = 0; is_loaded_first && i < nest->body->stores.count; i++)
         if (nest_is_per_element(nest, stores[i].access) == elements)
             ot_build_value(builder, stores[i].value);
+    /* Other threads of the team may still have to load what one of them is about to store. */
     bool is_shared = !elements && team_size(nest, builder->schedule) > 1;
-    if (is_shared && updates_a_shared_row(builder))
+    if (is_shared && updates(nest, false))
         EMIT(loops, BARRIER, .code = 0);
     if (is_shared) {
         loop_ref leads = COMPUTE(loops, EQ, builder->member, constant_index(builder, 0));

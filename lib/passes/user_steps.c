@@ -222,7 +222,8 @@ static bool add_launch(struct compilation *compilation, const struct node *node,
             "the arguments of '%s' take %zu bytes, which passes the device's limit of %d",
             kernel->callee.name, bytes, target->parameter_bytes);
     variant.takes_rows = target->loops == LOOPS_CPU && target->is_cpu && target->builds_alone &&
-                         ot_suits_rows(kernel) && size_at_most(grid[0], size_of(INT32_MAX));
+                         ot_suits_rows(kernel) &&
+                         size_at_most(size_max(grid[0], grid[1]), size_of(INT32_MAX));
     struct size blocks[GRID_AXES];
     find_blocks(target, grid, blocks);
     return shape_grid(target, &kernel->signature, variant.takes_rows ? blocks : grid,

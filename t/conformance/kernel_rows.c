@@ -15,19 +15,23 @@ static const char source[] = "kernel void visit(global int *cells, int n)\n"
                              "    cells[x] += (x > 0) + 2 * (x + 1 < n) + 4 * (x == n - 1) + 8 * "
                              "min(x + 1, n - 1) + terms[0];\n"
                              "    for (int k = 0; k < 2; k++) if (x % 5 == k) return;\n"
-                             "    cells[x] += 1000;\n"
+                             "    long y = get_global_id(1);\n"
+                             "    cells[x] += 1000 + 2000 * (y > 0 && y + 1 < n);\n"
                              "}\n";
 
-static int expected(int x, int n)
+static int expected(int x, int y, int n)
 {
     return (x > 0) + (2 * (x + 1 < n)) + (4 * (x == n - 1)) + (8 * (x + 2 < n ? x + 1 : n - 1)) +
-           ((3 - (x % 3)) % 3) + (x % 5 < 2 ? 0 : 1000);
+           ((3 - (x % 3)) % 3) +
+           (x % 5 < 2            ? 0
+            : y > 0 && y + 1 < n ? 3000
+                                 : 1000);
 }
 
 static bool visits_once(optrace_kernel kernel, uint64_t *random, int *cells)
 {
     int rank = (int)random_between(random, 1, 3);
-    int64_t grid[3] = {0}, items = 1;
+    int64_t grid[3] = {1, 1, 1}, items = 1;
     for (int axis = 0; axis < rank; items *= grid[axis++]) {
         int64_t most = random_between(random, 0, 1) ? 20 : 20000;
         grid[axis] = random_between(random, 1, most < MAX_ITEMS / items ? most : MAX_ITEMS / items);
@@ -44,7 +48,7 @@ static bool visits_once(optrace_kernel kernel, uint64_t *random, int *cells)
     bool is_right = optrace_read(arguments[0], cells, bytes) == OPTRACE_OK && !cells[items];
     optrace_exit(arena);
     for (int64_t i = 0; is_right && i < items; i++)
-        is_right = cells[i] == expected((int)(i % grid[0]), (int)n);
+        is_right = cells[i] == expected((int)(i % grid[0]), (int)(i / grid[0] % grid[1]), (int)n);
     return is_right;
 }
 

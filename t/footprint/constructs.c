@@ -61,6 +61,7 @@ static const struct construct {
     {"a generic pointer", "void set(generic int *p, int v) { *p = v; }",
      "int k; set(&k, n); set(a + k, 0);", "", "12-15"},
     {"a linear id", "", "a[get_global_linear_id() + 1] = 0;", "", "4-19"},
+    {"a builtin of the compiler", "", "__builtin_assume(n > 0); a[i] = 0;", "", "0-15"},
     {"an unrolled loop", "", "\n#pragma unroll\nfor (int k = 0; k < n; k++) a[k] = 0;", "", "0-11"},
     {"a gather", "", "a[i] = a[8 + (data[i] & 3)];", "?32-47", "0-15"},
     {"a branch on data", "", "if (data[i]) a[i] = 0;", "", "?0-15"},

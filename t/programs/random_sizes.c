@@ -8,6 +8,7 @@
 
 #include "programs/check.h"
 #include "programs/generator.h"
+#include "programs/shape_ops.h"
 #include "support/random.h"
 #include "support/tap.h"
 
@@ -94,13 +95,26 @@ static int write_in_place(struct maker *maker, int t)
     return t;
 }
 
+/* The shift and the padding follow the sizes. Windows of 3 are summed wherever one fits. */
+static int move_elements(struct maker *maker, int t, int axis, int choice)
+{
+    struct program *program = maker->program;
+    t = EMIT_SHAPE(program, REF_roll, t, choice ? choice : maker->m, axis);
+    t = EMIT_SHAPE(program, REF_flip, t, choice % 2);
+    t = EMIT_SHAPE(program, REF_pad, t, axis, 1 + (choice / 2 * maker->m), 2);
+    int sums = emit_reduce(program, REF_sum, EMIT_SHAPE(program, REF_unfold, t, axis, 3, 2), 2, 0);
+    return EMIT1(program, squeeze, sums, 2);
+}
+
 static int make_move(struct maker *maker)
 {
     static const enum ref_reduction reductions[] = {REF_sum, REF_amax, REF_softmax, REF_mean};
     struct program *program = maker->program;
     int a = random_part(maker, recent(maker)), b = random_part(maker, recent(maker));
     int axis = draw(maker, 2), choice = draw(maker, COUNT(reductions));
-    switch (draw(maker, 9)) {
+    switch (draw(maker, 10)) {
+    case 9:
+        return move_elements(maker, a, axis, choice);
     case 0:
     case 1:
         b = emit_reduce(program, reductions[choice], a, axis, 0);

@@ -19,9 +19,9 @@ INLINE void ot_split_rows_numberN(number *vectors, global const number *from, lo
             STORE(number, 8, both.odd, to + LANES)
         } else if (length == 3) {
             EACH(i, 3) v[i] = LOAD(number, 8, rows + 8 * i);
-            STORE(number, 8, (number8)(v[0].s036, v[1].s147, v[2].s25), to)
-            STORE(number, 8, (number8)(v[0].s147, v[1].s25, v[2].s036), to + LANES)
-            STORE(number, 8, (number8)(v[0].s25, v[1].s036, v[2].s147), to + 2 * LANES)
+            STORE(number, 8, ot_settled_number((number8)(v[0].s036, v[1].s147, v[2].s25)), to)
+            STORE(number, 8, ot_settled_number((number8)(v[0].s147, v[1].s25, v[2].s036)), to + LANES)
+            STORE(number, 8, ot_settled_number((number8)(v[0].s25, v[1].s036, v[2].s147)), to + 2 * LANES)
         } else {
             /* The last four columns may overlap those before them. */
             for (long next = 0; next < length; next += 4) {

@@ -10,3 +10,15 @@ INLINE void ot_transpose4_number(number8 *v)
     v[2] = (number8)(b.s01, d.s01, b.s45, d.s45);
     v[3] = (number8)(b.s23, d.s23, b.s67, d.s67);
 }
+
+/* Keeps LLVM from merging shuffles with those around them, which takes four times the instructions. */
+INLINE number8 ot_settled_number(number8 value)
+{
+#if defined CLANG_ON_CPU && defined __AVX2__
+    union { number8 lanes; float8 words; } both = {value};
+    if (sizeof(number) == 4)
+        __asm__("" : "+x"(both.words));
+    value = both.lanes;
+#endif
+    return value;
+}
