@@ -23,12 +23,12 @@ struct public_call {
 extern const struct public_call public_calls[];
 
 #define TAKE(name, position, part) memcpy(&(name), &samples[position]->slots[part], sizeof(name))
-#define GIVE(failure)                      \
-    __typeof__(given) failed = failure;    \
-    memcpy(result, &given, sizeof(given)); \
+#define GIVE(failure)                       \
+    __typeof__(given) failed = failure;     \
+    memcpy(outcome, &given, sizeof(given)); \
     return memcmp(&given, &failed, sizeof(given)) == 0
 #define GIVE_NOTHING \
-    (void)result;    \
+    (void)outcome;   \
     return true
 
 #endif

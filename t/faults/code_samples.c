@@ -195,6 +195,10 @@ bool add_code_samples(const char *op, const struct parameter *parameter)
         ADD_BAD("the most results", "limit", {.small = INT_MAX}, {.pointer = room});
         ADD_BAD("no list", "bad_argument", {.small = 1}, {.pointer = NULL});
         return true;
+    case TYPE_TENSOR_OUT: /* The two of topk must differ. */
+        ADD_GOOD({.pointer = (optrace_tensor *)room + (strcmp(parameter->name, "indices") == 0)});
+        ADD_BAD("null", "bad_argument", {.pointer = NULL});
+        return true;
     case TYPE_TEXT_OUT:
         ADD_GOOD({.pointer = room}, {.bytes = sizeof room});
         ADD_ODD("no room", {.pointer = NULL}, {.bytes = 0});

@@ -25,7 +25,7 @@ sub caller_of {
     my $type = result_type( $op->{returns} );
     my $call = function_name($op) . '(' . join( ', ', @names ) . ')';
     push @lines, $op->{returns} eq 'void' ? "$call; GIVE_NOTHING;" : "$type->{c}given = $call; GIVE($type->{failed});";
-    return "static bool call_$op->{op}(const struct sample *const *samples, union slot *result)\n{\n"
+    return "static bool call_$op->{op}(const struct sample *const *samples, union slot *outcome)\n{\n"
       . join( q{}, map { "    $_\n" } '(void)samples;', @lines ) . "}\n\n";
 }
 

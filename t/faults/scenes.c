@@ -172,6 +172,19 @@ static bool play_formulas(void)
     return holds(total, 4 * LENGTH);
 }
 
+/* The scan is long enough to be split, and the selection takes two launches. */
+static bool play_scan_and_sort(void)
+{
+    optrace_tensor x = vector(2), best, position;
+    optrace_scope trace = optrace_enter_trace("order");
+    make_trace_new();
+    optrace_tensor many = optrace_expand(optrace_narrow(x, 0, 0, 1), SHAPE(1 << 18));
+    optrace_topk(optrace_cumsum(many, 0), 1, 0, &best, &position);
+    optrace_keep(best);
+    optrace_exit(trace);
+    return holds(best, 1 << 19);
+}
+
 static int count_call(const optrace_invocation *invocation)
 {
     ++*(int *)invocation->user;
@@ -285,7 +298,7 @@ static bool inspect_text(struct text *out)
 {
     static const char text[] = "optrace 1\ninput x: f32[n, 4]\nside = new_stream()\n"
                                "y = softmax(x, 1) @side\nwait_stream(side, main)\n"
-                               "z = narrow(y, 1, 0, 2)\nfill(z, 0)\noutput y\n";
+                               "z = narrow(y, 1, 0, 2)\nfill(z, 0)\nv, i = topk(y, 1, 1)\noutput y\n";
     struct program program;
     struct survey survey = {0};
     struct findings findings = {0};
@@ -333,6 +346,7 @@ const struct scene scenes[] = {{"one op", play_one_op, NULL},
                                {"a compiled function", play_function, NULL},
                                {"a loop", play_loop, NULL},
                                {"formulas", play_formulas, NULL},
+                               {"a scan and a sort", play_scan_and_sort, NULL},
                                {"a kernel and a native call", play_own_kernel, NULL},
                                {"two devices", play_two_devices, NULL},
                                {"host memory", play_host_memory, NULL},
