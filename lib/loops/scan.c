@@ -69,9 +69,9 @@ static struct partial new_state(const struct scanner *scanner, int length)
 static struct partial get_state(const struct scanner *scanner, struct partial state, loop_ref at)
 {
     for (int k = 0; k < state.count; k++)
-        state.parts[k] =
-            ot_load_whole(scanner->builder,
-                          EMIT(scanner->loops, ADDRESS, OPERANDS(state.parts[k], at)), scanner->lanes);
+        state.parts[k] = ot_load_whole(scanner->builder,
+                                       EMIT(scanner->loops, ADDRESS, OPERANDS(state.parts[k], at)),
+                                       scanner->lanes);
     return state;
 }
 
@@ -79,8 +79,9 @@ static void set_state(const struct scanner *scanner, struct partial state, loop_
                       struct partial values)
 {
     for (int k = 0; k < state.count; k++)
-        ot_store_whole(scanner->builder, EMIT(scanner->loops, ADDRESS, OPERANDS(state.parts[k], at)),
-                       scanner->lanes, values.parts[k]);
+        ot_store_whole(scanner->builder,
+                       EMIT(scanner->loops, ADDRESS, OPERANDS(state.parts[k], at)), scanner->lanes,
+                       values.parts[k]);
 }
 
 static struct partial zeros(const struct scanner *scanner)
@@ -99,7 +100,8 @@ static struct partial total_before(const struct scanner *scanner, loop_ref colum
         return zeros(scanner);
     struct loops *loops = scanner->loops;
     loop_ref before = COMPUTE(loops, SUB, scanner->piece, ot_loops_index(loops, 1));
-    loop_ref indices[] = {scanner->outer, EMIT(loops, MAX, OPERANDS(before, scanner->zero)), column};
+    loop_ref indices[] = {scanner->outer, EMIT(loops, MAX, OPERANDS(before, scanner->zero)),
+                          column};
     return read_parts(scanner, scanner->totals, indices, lanes, count);
 }
 
@@ -109,27 +111,37 @@ static loop_ref has_total_before(const struct scanner *scanner, loop_ref positio
                    scanner->phase == SCAN_PIECES ? scanner->zero : scanner->begin, position);
 }
 
-/* Each lane takes the one `distance` before it, or the last one if that is 0. */
-static struct partial shift_lanes(const struct scanner *scanner, struct partial values, int distance)
+/* `sources` has 4 bits for each lane, which say which lane it takes. */
+static struct partial swizzle(const struct scanner *scanner, struct partial values,
+                              uint64_t sources)
 {
-    uint64_t sources = 0;
-    for (int lane = 0; lane < scanner->lanes; lane++)
-        sources |= (uint64_t)(distance ? max_i64(lane - distance, 0) : scanner->lanes - 1)
-                   << 4 * lane;
     for (int k = 0; k < values.count && scanner->lanes > 1; k++)
         values.parts[k] = EMIT(scanner->loops, SWIZZLE, .lanes = (uint8_t)scanner->lanes,
                                .constant.whole = (int64_t)sources, OPERANDS(values.parts[k]));
     return values;
 }
 
+static struct partial last_lane(const struct scanner *scanner, struct partial values)
+{
+    return swizzle(scanner, values, (uint64_t)(scanner->lanes - 1) * UINT64_C(0x1111111111111111));
+}
+
+/* Sklansky's network: blocks double, and the upper half of each takes in the last lane of its lower
+ * half. Few of those moves cross between a processor's narrower registers. */
 static struct partial scan_lanes(const struct scanner *scanner, struct partial values)
 {
     struct loops *loops = scanner->loops;
-    for (int distance = 1; distance < scanner->lanes; distance *= 2) {
-        loop_ref stays = EMIT(loops, LANE_MASK, .lanes = (uint8_t)scanner->lanes,
-                              OPERANDS(ot_loops_index(loops, distance)));
-        struct partial joined = combine(scanner, shift_lanes(scanner, values, distance), values);
-        values = ot_select_partial(loops, stays, values, joined);
+    for (int half = 1; half < scanner->lanes; half *= 2) {
+        uint64_t sources = 0, uppers = 0;
+        for (int lane = 0; lane < scanner->lanes; lane++) {
+            sources |= (uint64_t)((lane & -2 * half) + half - 1) << 4 * lane;
+            uppers |= (uint64_t)((lane & half) != 0) << 4 * lane;
+        }
+        loop_ref is_first = EMIT(loops, LANE_MASK, .lanes = (uint8_t)scanner->lanes,
+                                 OPERANDS(ot_loops_index(loops, 1)));
+        loop_ref is_lower = swizzle(scanner, (struct partial){1, {is_first}}, uppers).parts[0];
+        struct partial joined = combine(scanner, swizzle(scanner, values, sources), values);
+        values = ot_select_partial(loops, is_lower, values, joined);
     }
     return values;
 }
@@ -177,8 +189,7 @@ static void take_step(const struct scanner *scanner, const struct chunk *chunk, 
         values = scan_lanes(scanner, values);
     struct partial so_far = combine_if(scanner, has_carry, carry, values);
     set_state(scanner, chunk->carry, column.slot,
-              is_row ? combine_if(scanner, has_carry, carry, shift_lanes(scanner, values, 0))
-                     : so_far);
+              is_row ? combine_if(scanner, has_carry, carry, last_lane(scanner, values)) : so_far);
     if (scanner->phase == SCAN_TOTALS)
         return;
     struct partial base = get_state(scanner, chunk->base, column.slot);
@@ -190,8 +201,9 @@ static void scan_chunk(const struct scanner *scanner, const struct chunk *chunk)
 {
     struct loops *loops = scanner->loops;
     bool is_row = scanner->vector_axis == LINE_LENGTH;
-    loop_ref position = ot_loops_open_for(loops, is_row && scanner->lanes > 1 ? FOR_VECTORS : FOR_ROLLED,
-                                          chunk->begin, chunk->end, is_row ? scanner->lanes : 1);
+    loop_ref position =
+        ot_loops_open_for(loops, is_row && scanner->lanes > 1 ? FOR_VECTORS : FOR_ROLLED,
+                          chunk->begin, chunk->end, is_row ? scanner->lanes : 1);
     struct column column = open_columns(scanner);
     take_step(scanner, chunk, position, column,
               is_row ? EMIT(loops, LANE_COUNT, .code = (uint32_t)scanner->lanes,
@@ -222,7 +234,8 @@ static void scan_in_one_thread(const struct scanner *scanner)
               total_before(scanner, column.index, lanes_across, column.count));
     close_columns(scanner);
 
-    chunk.begin = ot_loops_open_for(loops, FOR_ROLLED, scanner->begin, scanner->end, schedule->chunk);
+    chunk.begin =
+        ot_loops_open_for(loops, FOR_ROLLED, scanner->begin, scanner->end, schedule->chunk);
     chunk.end = COMPUTE(loops, ADD, chunk.begin, ot_loops_index(loops, schedule->chunk));
     chunk.end = EMIT(loops, MIN, OPERANDS(chunk.end, scanner->end));
     chunk.has_base = has_total_before(scanner, chunk.begin);
@@ -251,8 +264,10 @@ static struct partial scan_team(const struct scanner *scanner, struct partial *t
         for (int k = 0; k < other.count; k++)
             other.parts[k] = EMIT(loops, CALL, .code = ROUTINE_EXCHANGE, .type = scanner->types[k],
                                   OPERANDS(total->parts[k], bit, scratch));
-        loop_ref is_later = COMPUTE(loops, LT, scanner->zero, COMPUTE(loops, AND, builder->member, bit));
-        loop_ref has_before = COMPUTE(loops, LT, scanner->zero, COMPUTE(loops, REM, builder->member, bit));
+        loop_ref is_later =
+            COMPUTE(loops, LT, scanner->zero, COMPUTE(loops, AND, builder->member, bit));
+        loop_ref has_before =
+            COMPUTE(loops, LT, scanner->zero, COMPUTE(loops, REM, builder->member, bit));
         struct partial longer =
             ot_select_partial(loops, has_before, combine(scanner, other, before), other);
         before = ot_select_partial(loops, is_later, longer, before);

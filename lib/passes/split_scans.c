@@ -20,7 +20,7 @@ static uint32_t piece_length(const struct target *target, const struct size *sha
     int64_t piece = on_cpu ? CPU_PIECE_ELEMENTS : inner > 1 ? SHORTEST_PIECE : GPU_ROW_PIECE;
     while (on_cpu && piece > SHORTEST_PIECE && piece * inner > CPU_PIECE_ELEMENTS)
         piece /= 2;
-    int64_t groups = size_hint(shape[LINE_OUTER]) * ceil_div(inner, MAX_SCANNED_COLUMNS);
+    int64_t groups = size_hint(shape[LINE_OUTER]) * ceil_div(inner, FEWEST_SCANNED_COLUMNS);
     if (!on_cpu && inner > 1)
         groups = ceil_div(size_hint(shape[LINE_OUTER]) * inner, GPU_GROUP_SIZE);
     int64_t wanted = (int64_t)target->compute_units * (on_cpu ? 1 : 4);

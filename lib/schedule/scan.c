@@ -21,14 +21,17 @@ static void choose_for_cpu(struct chooser *chooser, const struct node *node,
     for (int i = 0; i < node->result_count; i++)
         if (dtype_bytes(ot_scan_dtype(nest->graph, node, i)) == 8)
             lanes = nest->target->vector_lanes / 2;
+    bool is_row = size_is(scan->shape[LINE_INNER], 1);
+    while (lanes > 4 && lanes / 2 >= size_hint(scan->shape[is_row ? LINE_LENGTH : LINE_INNER]))
+        lanes /= 2;
     scan->lanes = ot_choose_power(chooser, (int)max_i64(lanes, 2), 2, 16);
-    if (size_is(scan->shape[LINE_INNER], 1))
+    if (is_row)
         return;
     /* Narrower tasks, if there would be too few for the threads. */
     int64_t others = size_hint(scan->shape[LINE_OUTER]) * size_hint(scan->pieces);
     int columns = MAX_SCANNED_COLUMNS;
-    while (columns > 16 &&
-           others * ceil_div(size_hint(scan->shape[LINE_INNER]), columns) < nest->target->compute_units)
+    while (columns > 16 && others * ceil_div(size_hint(scan->shape[LINE_INNER]), columns) <
+                               nest->target->compute_units)
         columns /= 2;
     scan->columns = ot_choose_power(chooser, columns, 16, MAX_SCANNED_COLUMNS);
 }

@@ -20,8 +20,8 @@ static inline enum scan_phase scan_phase_of(const struct node *node)
                                                       : SCAN_TOTALS;
 }
 
-/* A CPU's task carries so many columns at once. */
-enum { MAX_SCANNED_COLUMNS = 256 };
+/* A CPU's task carries so many columns at once. With fewer, memory is fetched ahead less well. */
+enum { FEWEST_SCANNED_COLUMNS = 256, MAX_SCANNED_COLUMNS = 1024 };
 
 struct scan_schedule {
     struct size shape[LINE_AXES], piece, pieces;
