@@ -102,6 +102,6 @@ bool ot_split_sort(struct rewriter *rewriter, const struct node *node)
            size_at_most(step->from[LINE_LENGTH], size_of(step->run / 2)))
         step->run /= 2;
     step->to[LINE_LENGTH] = wanted;
-    step->gives_values = node->op != OP_ARGSORT;
+    step->gives_values = node->op == OP_SORT || node->op == OP_TOPK;
     return ok && add_launch(&sorter, node->result_count, node->results);
 }

@@ -28,7 +28,8 @@ static void choose_merge(struct chooser *chooser, struct sort_schedule *sort)
 void ot_choose_sort(struct chooser *chooser, const struct node *node, void *own)
 {
     struct sort_schedule *sort = own;
-    *sort = (struct sort_schedule){*(const struct sort_step *)node->constants, .threads = 1, .lanes = 1};
+    *sort = (struct sort_schedule){*(const struct sort_step *)node->constants, .threads = 1,
+                                   .lanes = 1};
     const struct sort_step *step = &sort->step;
     struct size tiles = size_ceil_div(step->from[LINE_LENGTH], size_of(step->run));
     int cost = 16 * size_hint(step->to[LINE_LENGTH]) <= size_hint(step->from[LINE_LENGTH])
@@ -78,7 +79,7 @@ void ot_choose_search(struct chooser *chooser, const struct node *node, void *ow
     shape_as_lines(sorted, sorted->rank - 1, shape);
     search->lines = shape[LINE_OUTER];
     search->length = search->values = shape[LINE_LENGTH];
-    if (node->op == OP_SEARCHSORTED) {
+    if (node->op == OP_SEARCH_LINES) {
         search->values =
             size_ceil_div(sized_elements(&result_view(graph, node)->geometry), search->lines);
         while (!size_at_most(search->length, size_of((INT64_C(1) << search->halvings) - 1)))
