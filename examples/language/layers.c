@@ -29,7 +29,10 @@ static optrace_tensor append(optrace_tensor cache, int64_t position, optrace_ten
 {
     int64_t count = optrace_size(new, 0);
     optrace_copy(optrace_narrow(cache, 1, position, count), optrace_transpose(new, 0, 1));
-    return optrace_narrow(cache, 1, 0, position + count);
+    optrace_tensor all = optrace_narrow(cache, 1, 0, position + count);
+    if (count == 1) /* more will follow, so the first plan is made for every length */
+        optrace_mark_dynamic(all, 1);
+    return all;
 }
 
 optrace_tensor attend(struct cache cache, int64_t position, optrace_tensor q, optrace_tensor k,

@@ -11,7 +11,8 @@ enum role { ROLE_STRUCTURE, ROLE_ANCHOR, ROLE_OFFSET, ROLE_STRIDE, ROLE_EXTENT }
 
 /* An extent of 1 broadcasts, a stride of 0 repeats, and one of 1 is where vectors lie. So those
  * belong to the structure. */
-static inline enum role role_in(const uint64_t *entry, enum key_tag tag, uint32_t at, bool is_launch)
+static inline enum role role_in(const uint64_t *entry, enum key_tag tag, uint32_t at,
+                                bool is_launch)
 {
     if (at == 0)
         return tag == TAG_EXTERNAL ? ROLE_ANCHOR : ROLE_STRUCTURE;
@@ -257,6 +258,19 @@ static void lengthen_marked(const struct symbols *symbols, const struct key_hint
             words[i] = words[i + 1] * words[i + 2];
 }
 
+/* A view whose marked axis ends at its storage's first view, as a cache ends at the entry that has
+ * just been written, goes on doing so. */
+static void keep_marked_ends(const struct symbols *symbols, uint64_t *words)
+{
+    const uint64_t *real = symbols->samples[0];
+    for (uint32_t i = 0, offset = NO_INDEX; i + 1 < symbols->word_count; i++) {
+        offset = symbols->roles[i] == ROLE_OFFSET ? i : offset;
+        if (offset != NO_INDEX && symbols->roles[i] == ROLE_EXTENT && words[i] != real[i] &&
+            real[offset] == (1 - real[i]) * real[i + 1])
+            words[offset] = (1 - words[i]) * words[i + 1];
+    }
+}
+
 static uint64_t *add_sample(struct symbols *symbols, const struct graph_key *key)
 {
     uint64_t *words = ot_duplicate(key->words.items, key->words.count * sizeof *words);
@@ -288,6 +302,7 @@ bool ot_symbols_learn(struct symbols *symbols, const struct graph_key *key)
         return true;
     symbols->has_made_up_sample = true;
     lengthen_marked(symbols, &key->hints, made_up);
+    keep_marked_ends(symbols, made_up);
     return fit_samples(symbols);
 }
 
