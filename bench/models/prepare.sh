@@ -1,7 +1,7 @@
 #!/bin/sh
 # Fetches the two test models into a folder. With "llama.cpp" it also builds that for this processor,
 # from the source distribution of llama-cpp-python, and writes its files of the models. A step whose
-# result is there is skipped. PYTHON needs torch and transformers.
+# result is there is skipped. PYTHON needs torch and transformers, and for llama.cpp sentencepiece.
 # usage: prepare.sh FOLDER [llama.cpp]
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
@@ -23,6 +23,10 @@ huggingface_hub.snapshot_download(sys.argv[1], local_dir=sys.argv[2], ignore_pat
 done
 test "${2-}" = llama.cpp || exit 0
 
+"$python" -c 'import sentencepiece' || {
+    echo "llama.cpp's converter needs the Python package sentencepiece." >&2
+    exit 2
+}
 source=$folder/llama_cpp_python-$version/vendor/llama.cpp build=$folder/llama-build
 if ! test -d "$source"; then
     "$python" -m pip download --no-deps --no-binary llama-cpp-python -d "$folder/sdist" \

@@ -12,7 +12,9 @@ import transformers
 
 def main() -> None:
     transformers.logging.disable_progress_bar()
-    model = transformers.AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype=torch.float32)
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        sys.argv[1], dtype=torch.float32
+    )
     tokens, cache = torch.tensor([[int(word) for word in sys.argv[3:]]]), None
     with torch.inference_mode():
         model(tokens[:, :4])

@@ -115,24 +115,25 @@ static void make_room_to_stage(struct loader *loader, optrace_dtype dtype, int64
         optrace_empty(dtype, DIMS(elements > PIECE_ELEMENTS ? elements : PIECE_ELEMENTS));
 }
 
+/* A transposed matrix is the whole of the result. */
 static void convert(struct loader *loader, const struct stored *stored, struct matrix matrix,
                     int64_t first_row, bool transposes)
 {
     int64_t step = PIECE_ELEMENTS / stored->columns / BLOCK * BLOCK;
     step = step ? step : BLOCK;
     make_room_to_stage(loader, stored->dtype, step * stored->columns);
-    for (int64_t row = 0; row < stored->rows && !optrace_error(); row += step) {
-        int64_t rows = stored->rows - row < step ? stored->rows - row : step;
+    for (int64_t done = 0; done < stored->rows && !optrace_error(); done += step) {
+        int64_t rows = stored->rows - done < step ? stored->rows - done : step;
         optrace_scope arena = optrace_enter_arena();
         optrace_tensor piece =
             optrace_reshape(optrace_narrow(loader->staged, 0, 0, rows * stored->columns),
                             DIMS(rows, stored->columns));
-        optrace_safetensors_read(loader->file, stored->name, row, piece);
+        optrace_safetensors_read(loader->file, stored->name, done, piece);
         optrace_scope trace = optrace_enter_trace("convert");
         if (transposes)
-            store_in_matrix(matrix, first_row, row, optrace_transpose(piece, 0, 1));
+            store_in_matrix(matrix, 0, done, optrace_transpose(piece, 0, 1));
         else
-            store_in_matrix(matrix, first_row + row, 0, piece);
+            store_in_matrix(matrix, first_row + done, 0, piece);
         optrace_exit(trace);
         optrace_exit(arena);
     }

@@ -29,7 +29,7 @@ void print_characters(struct text *text, bool is_last)
         if (valid < wanted && done + valid == text->length && !is_last)
             break;
         if (valid == wanted && (wanted > 1 || *at < 0x80))
-            fwrite(at, 1, valid, stdout);
+            (void)fwrite(at, 1, valid, stdout);
         else
             fputs("\xef\xbf\xbd", stdout);
         done += valid;

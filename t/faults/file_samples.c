@@ -24,7 +24,7 @@ static const char *good_file(void)
         "{\"t\":{\"dtype\":\"F32\",\"shape\":[4,4],\"data_offsets\":[0,64]}}";
     FILE *file = *good_path ? NULL : fopen(scratch_path(good_path, "good.safetensors"), "wbe");
     if (file) {
-        fwrite(&(uint64_t){sizeof header - 1}, sizeof(uint64_t), 1, file);
+        (void)fwrite(&(uint64_t){sizeof header - 1}, sizeof(uint64_t), 1, file);
         fprintf(file, "%s%64s", header, "");
         fclose(file);
     }

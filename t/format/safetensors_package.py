@@ -9,7 +9,15 @@ import numpy as np
 import safetensors
 from safetensors.numpy import save_file
 
-DTYPES = {"f16": "f2", "f32": "f4", "f64": "f8", "i8": "i1", "u8": "u1", "i32": "i4", "i64": "i8"}
+DTYPES = {
+    "f16": "f2",
+    "f32": "f4",
+    "f64": "f8",
+    "i8": "i1",
+    "u8": "u1",
+    "i32": "i4",
+    "i64": "i8",
+}
 SHAPES = [(), (0, 3), (5,), (2, 3, 4)]
 
 
@@ -32,7 +40,9 @@ def write_inputs() -> str:
         end = 8 + int.from_bytes(data[:8], "little")
         header = data[8:end].replace(b'"U16"', b'"BF16"')
         path.write_bytes(len(header).to_bytes(8, "little") + header + data[end:])
-    shards = {name: f"{stem}.safetensors" for stem in ("even", "odd") for name in parts[stem]}
+    shards = {
+        name: f"{stem}.safetensors" for stem in ("even", "odd") for name in parts[stem]
+    }
     Path("in.index.json").write_text(json.dumps({"weight_map": shards}))
     return program
 
@@ -45,9 +55,18 @@ def main() -> None:
     Path("p.optrace").write_text(write_inputs())
     for number, source in enumerate(["in.safetensors", "in.index.json"], 1):
         result = f"out{number}.safetensors"
-        subprocess.run([sys.argv[1], "run", "p.optrace", "--in", source, "--out", result], check=True)
-        is_same = read(result) == read("in.safetensors") and len(read(result)) == 9 * len(SHAPES)
-        print("ok" if is_same else "not ok", number, f"- every dtype and shape of {source} comes back")
+        subprocess.run(
+            [sys.argv[1], "run", "p.optrace", "--in", source, "--out", result],
+            check=True,
+        )
+        is_same = read(result) == read("in.safetensors") and len(
+            read(result)
+        ) == 9 * len(SHAPES)
+        print(
+            "ok" if is_same else "not ok",
+            number,
+            f"- every dtype and shape of {source} comes back",
+        )
     print("1..2")
 
 

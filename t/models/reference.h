@@ -14,7 +14,7 @@ struct tiny_model {
 };
 
 /* Gives the logits after each token. It makes the weights as it meets them. */
-void run_reference(struct tiny_model model, const int64_t *tokens, int count,
+void run_reference(struct tiny_model wanted, const int64_t *tokens, int count,
                    double (*logits)[VOCABULARY]);
 /* Writes config.json and the weights of the latest run into a folder, which exists. */
 bool write_model(const char *folder);
