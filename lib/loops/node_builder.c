@@ -242,6 +242,20 @@ void ot_write_lanes(struct port *port, const loop_ref *indices, int axis, int la
     ot_loops_close(loops);
 }
 
+void ot_fetch_ahead(struct port *port, const loop_ref *indices)
+{
+    if (!port || port->nest.target->loops != LOOPS_CPU)
+        return;
+    struct builder *builder = &port->builder;
+    go_to(port, indices, -1, 0);
+    for (uint32_t i = 0; i < port->nest.body->accesses.count; i++) {
+        const struct nest_access *access = &port->nest.accesses[i];
+        if (access->is_loaded && !access->indexed_rank && nest_is_contiguous(&port->nest, i, 0))
+            EMIT(builder->loops, PREFETCH, .code = 1,
+                 OPERANDS(ot_address(builder, i, builder->positions), constant_index(builder, 0)));
+    }
+}
+
 loop_ref ot_operand_pointer(struct node_builder *builder, int position)
 {
     const struct graph_view *view =
@@ -256,7 +270,8 @@ loop_ref ot_result_pointer(struct node_builder *builder, int position)
     return ot_pointer_parameter(&builder->base, view->storage, view->geometry.offset, true);
 }
 
-struct tile ot_take_tile(struct builder *builder, loop_ref *task, struct size size, struct size tile)
+struct tile ot_take_tile(struct builder *builder, loop_ref *task, struct size size,
+                         struct size tile)
 {
     struct loops *loops = builder->loops;
     struct size tiles = size_ceil_div(size, tile);

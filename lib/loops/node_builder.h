@@ -47,6 +47,10 @@ void ot_write(struct port *port, const loop_ref *indices, loop_ref value);
 void ot_write_lanes(struct port *port, const loop_ref *indices, int axis, int lanes, loop_ref count,
                     loop_ref value);
 
+/* On a CPU, starts to fetch what a read there would load in order. The indices may be past the end.
+ */
+void ot_fetch_ahead(struct port *port, const loop_ref *indices);
+
 /* To the first element of a view. An operand must be one that its class keeps in memory. */
 loop_ref ot_operand_pointer(struct node_builder *builder, int position);
 loop_ref ot_result_pointer(struct node_builder *builder, int position);
@@ -57,7 +61,8 @@ struct tile {
 };
 
 /* Takes the tile's number from `*task`, as its lowest digit. */
-struct tile ot_take_tile(struct builder *builder, loop_ref *task, struct size size, struct size tile);
+struct tile ot_take_tile(struct builder *builder, loop_ref *task, struct size size,
+                         struct size tile);
 /* Turns an integer that is known to be in range into an index. */
 loop_ref ot_as_index(struct loops *loops, loop_ref integer);
 

@@ -8,6 +8,7 @@
 #include "loops/chunks.h"
 
 enum { ELEMENTS, OFFSETS, PLACES };
+enum { FETCHED_AHEAD = 256 }; /* in elements */
 enum { RESULT, PIECES, PIECES_OFFSETS, PIECES_PLACES };
 
 struct segmenter {
@@ -187,6 +188,14 @@ static void accumulate_staged(const struct segmenter *segmenter, loop_ref begin,
     accumulate_shared(segmenter, segmenter->staged, COMPUTE(loops, MUL, last, block), end);
 }
 
+/* Index checks leave the processor too few loads in flight to cover the way to memory. */
+static void fetch_ahead(const struct segmenter *segmenter, loop_ref at)
+{
+    const struct chunk_task *task = &segmenter->task;
+    ot_fetch_ahead(segmenter->elements,
+                   (loop_ref[]){task->outer, plus(task, at, FETCHED_AHEAD), task->first_column});
+}
+
 /* Takes the whole vectors of a long segment, and gives where the rest begins. */
 static loop_ref accumulate_vectors(const struct segmenter *segmenter, loop_ref begin, loop_ref end)
 {
@@ -199,6 +208,7 @@ static loop_ref accumulate_vectors(const struct segmenter *segmenter, loop_ref b
     loop_ref sums = EMIT(loops, VARIABLE, .lanes = (uint8_t)lanes,
                          OPERANDS(ot_identity_of(task, segmenter->reduction)));
     loop_ref at = ot_loops_open_for(loops, FOR_ROLLED, begin, end, lanes);
+    fetch_ahead(segmenter, at);
     loop_ref elements =
         ot_read_lanes(segmenter->elements, (loop_ref[]){task->outer, at, task->first_column},
                       AXIS_LENGTH, lanes, ot_loops_index(loops, lanes));
@@ -225,6 +235,8 @@ static void reduce_into(struct segmenter *segmenter, loop_ref begin, loop_ref en
     if (segmenter->schedule->is_staged) {
         accumulate_staged(segmenter, begin, end);
     } else {
+        if (segmenter->schedule->lanes > 1)
+            fetch_ahead(segmenter, begin);
         if (segmenter->schedule->lanes > 1 && may_be_long)
             begin = accumulate_vectors(segmenter, begin, end);
         loop_ref at = ot_loops_open_for(task->loops, FOR_ROLLED, begin, end, 1);
