@@ -15,10 +15,10 @@ write() {
 
 # solves 'X...' FILE...
 solves() {
-    wanted=$1
+    solution=$1
     shift
     exits_with 0 "$solver" "$@" &&
-        test "$(awk 'NR > 2 { printf "%s%.6g", (NR > 3 ? " " : ""), $1 }' stdout)" = "$wanted"
+        test "$(awk 'NR > 2 { printf "%s%.6g", (NR > 3 ? " " : ""), $1 }' stdout)" = "$solution"
 }
 
 # refuses MESSAGE KIND LINE...
