@@ -42,7 +42,8 @@ static void run_prefix_sum(double scale)
         out[i] = (float)(total += in[i]);
     scan_in_library(0);
     require_close("the running sums", y, out, 1e-6);
-    time_row((struct row){"a prefix sum", count, scan_in_library, in_c("C, one thread", scan_in_c), 1.0});
+    time_row((struct row){"a prefix sum", count, scan_in_library, in_c("C, one thread", scan_in_c),
+                          1.0});
 }
 
 static void sort_in_library(int step)
@@ -114,7 +115,8 @@ static void run_top(double scale)
     top_in_library(0);
     top_in_c(0);
     require_close("the largest values", y, out, 0);
-    time_row((struct row){"the largest 40 floats", count, top_in_library, in_c("C, one thread", top_in_c), 1.0});
+    time_row((struct row){"the largest 40 floats", count, top_in_library,
+                          in_c("C, one thread", top_in_c), 1.0});
 }
 
 WORKLOAD("prefix_sum", run_prefix_sum)

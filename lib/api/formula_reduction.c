@@ -135,8 +135,8 @@ static bool type_combine(struct typing *typing)
     return !ot_failed();
 }
 
-static bool record_reduction(struct context *context, enum op op, const struct typing *typing, int axis,
-                             struct geometry shape, optrace_tensor *values)
+static bool record_reduction(struct context *context, enum op op, const struct typing *typing,
+                             int axis, struct geometry shape, optrace_tensor *values)
 {
     struct tensor *operands[MAX_REDUCED_TOGETHER], *results[MAX_REDUCED_TOGETHER];
     int count = (int)typing->combine->outputs.count;
@@ -185,7 +185,8 @@ bool ot_reduce_by_formula(struct context *context, const struct formula *formula
     struct typing typing = {.combine = &formula->combine};
     for (uint32_t i = 0; i < formula->combine.outputs.count; i++)
         typing.dtypes[i] = dtype_computed(tensor_nominal_dtype(tensor_of(values[i])));
-    bool ok = type_combine(&typing) && record_reduction(context, formula->op, &typing, axis, *shape, values);
+    bool ok = type_combine(&typing) &&
+              record_reduction(context, formula->op, &typing, axis, *shape, values);
     ARRAY_RELEASE(typing.steps);
     return ok;
 }

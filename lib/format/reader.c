@@ -145,13 +145,14 @@ static bool name_results(struct reader *reader, const struct span *spellings, in
         return name_result(reader, *spellings, statement);
     if (count != info->out_count) {
         struct text form = {0};
-        ot_text_add(&form, info->out_count ? "write " : "only an op with several results takes several names");
+        ot_text_add(&form, info->out_count ? "write "
+                                           : "only an op with several results takes several names");
         for (int i = op_input_count(info); i < info->parameter_count; i++)
             ot_text_printf(&form, "%s%s", info->parameters[i].name,
                            i + 1 < info->parameter_count ? ", " : " = ...");
         program_fail(reader->program, statement->at, ot_text_string(&form),
-                     "too %s names for the results of '%s'", count < info->out_count ? "few" : "many",
-                     info->name);
+                     "too %s names for the results of '%s'",
+                     count < info->out_count ? "few" : "many", info->name);
         ot_text_release(&form);
         return false;
     }

@@ -308,8 +308,8 @@ static bool survey_call(struct surveyor *surveyor, uint32_t index)
     surveyor->lane = has_stream ? surveyor->subjects[statement->stream] : current_lane(surveyor);
     return ot_interpreter_call(&surveyor->interpreter, index) &&
            (!has_stream || make_current(surveyor, surveyor->lane)) &&
-           note_accesses(surveyor, statement) && note_further_results(surveyor, statement) && note_order(surveyor, statement) &&
-           note_names(surveyor, statement);
+           note_accesses(surveyor, statement) && note_further_results(surveyor, statement) &&
+           note_order(surveyor, statement) && note_names(surveyor, statement);
 }
 
 static bool survey_inputs(struct surveyor *surveyor)

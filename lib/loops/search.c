@@ -65,7 +65,8 @@ static void look_up(struct node_builder *builder, const struct search_schedule *
     loop_ref length = ot_size_parameter(&builder->base, schedule->length);
     loop_ref last = COMPUTE(loops, SUB, length, one);
 
-    loop_ref first = ot_loops_open_for(loops, FOR_ROLLED, tile.begin, tile.end, schedule->interleaved);
+    loop_ref first =
+        ot_loops_open_for(loops, FOR_ROLLED, tile.begin, tile.end, schedule->interleaved);
     loop_ref places[MAX_INTERLEAVED][2], values[MAX_INTERLEAVED];
     struct bisection searches[MAX_INTERLEAVED];
     for (int i = 0; i < schedule->interleaved; i++) {
@@ -86,7 +87,8 @@ static void look_up(struct node_builder *builder, const struct search_schedule *
     }
     ot_loops_close(loops);
     for (int i = 0; i < schedule->interleaved; i++)
-        ot_write(result, places[i], ot_loops_widen(loops, EMIT(loops, GET, OPERANDS(searches[i].low))));
+        ot_write(result, places[i],
+                 ot_loops_widen(loops, EMIT(loops, GET, OPERANDS(searches[i].low))));
     ot_loops_close(loops);
 }
 
@@ -111,7 +113,8 @@ static void compact(struct node_builder *builder, struct tile tile)
 void ot_build_search(struct node_builder *builder, const void *own, loop_ref task)
 {
     const struct search_schedule *schedule = own;
-    struct tile tile = ot_take_tile(&builder->base, &task, schedule->values, size_of(schedule->tile));
+    struct tile tile =
+        ot_take_tile(&builder->base, &task, schedule->values, size_of(schedule->tile));
     if (builder->node->op == OP_COMPACT)
         compact(builder, tile);
     else

@@ -23,8 +23,8 @@ static const loop_ref *place(struct sorter *sorter, loop_ref position)
 
 static loop_ref read_values(struct sorter *sorter, loop_ref position, int lanes, loop_ref count)
 {
-    return ot_as_compared(sorter->builder,
-                          ot_read_lanes(sorter->values, place(sorter, position), LINE_LENGTH, lanes, count));
+    return ot_as_compared(sorter->builder, ot_read_lanes(sorter->values, place(sorter, position),
+                                                         LINE_LENGTH, lanes, count));
 }
 
 static loop_ref read_value(struct sorter *sorter, loop_ref position)
@@ -81,17 +81,21 @@ static void sort_run_on_cpu(struct sorter *sorter, struct tile run, loop_ref fir
     ot_loops_close(loops);
 }
 
-static void sort_run_in_a_team(struct sorter *sorter, struct tile run, loop_ref first, loop_ref kept)
+static void sort_run_in_a_team(struct sorter *sorter, struct tile run, loop_ref first,
+                               loop_ref kept)
 {
     struct builder *builder = &sorter->builder->base;
     struct loops *loops = sorter->loops;
     int threads = sorter->schedule->threads;
     int64_t room = sorter->step->run * (GPU_GROUP_SIZE / threads);
-    loop_ref team_size = ot_loops_index(loops, threads), length = ot_loops_index(loops, sorter->step->run);
-    loop_ref start = COMPUTE(loops, MUL, COMPUTE(loops, DIV, EMIT(loops, THREAD, .code = 0), team_size), length);
+    loop_ref team_size = ot_loops_index(loops, threads),
+             length = ot_loops_index(loops, sorter->step->run);
+    loop_ref start =
+        COMPUTE(loops, MUL, COMPUTE(loops, DIV, EMIT(loops, THREAD, .code = 0), team_size), length);
     loop_ref values = element_of(
         sorter, ot_shared_array(builder, compared_dtype(sorter->builder->node), room, 0), start);
-    loop_ref places = element_of(sorter, ot_shared_array(builder, OPTRACE_I32, room, (uint32_t)room), start);
+    loop_ref places =
+        element_of(sorter, ot_shared_array(builder, OPTRACE_I32, room, (uint32_t)room), start);
     loop_ref count = COMPUTE(loops, SELECT, builder->task_exists,
                              COMPUTE(loops, SUB, run.end, run.begin), sorter->zero);
     loop_ref slot = ot_loops_open_for(loops, FOR_ROLLED, builder->member, count, threads);
@@ -117,7 +121,8 @@ static void sort_run(struct sorter *sorter, struct tile run)
     loop_ref kept = ot_size_parameter(&sorter->builder->base, sorter->step->kept);
     loop_ref first = COMPUTE(loops, MUL, run.number, kept);
     kept = EMIT(loops, MIN, OPERANDS(kept, COMPUTE(loops, SUB, run.end, run.begin)));
-    (sorter->schedule->threads > 1 ? sort_run_in_a_team : sort_run_on_cpu)(sorter, run, first, kept);
+    (sorter->schedule->threads > 1 ? sort_run_in_a_team : sort_run_on_cpu)(sorter, run, first,
+                                                                           kept);
 }
 
 /* Two runs that meet at `middle`. With so many elements taken from both that the next one goes to
@@ -126,7 +131,8 @@ struct pair {
     loop_ref begin, middle, end, last;
 };
 
-static loop_ref second_at(struct loops *loops, const struct pair *pair, loop_ref position, loop_ref first)
+static loop_ref second_at(struct loops *loops, const struct pair *pair, loop_ref position,
+                          loop_ref first)
 {
     return COMPUTE(loops, SUB, COMPUTE(loops, ADD, position, pair->middle), first);
 }
@@ -153,22 +159,25 @@ static void find_chunks(struct sorter *sorter, const struct pair *pair, const lo
         positions[i] = EMIT(loops, MIN, OPERANDS(begins[i], pair->end));
         loop_ref low = second_at(loops, pair, positions[i], pair->end);
         low = EMIT(loops, MAX, OPERANDS(low, pair->begin));
-        searches[i] = ot_start_bisection(loops, low, EMIT(loops, MIN, OPERANDS(positions[i], pair->middle)));
+        searches[i] =
+            ot_start_bisection(loops, low, EMIT(loops, MIN, OPERANDS(positions[i], pair->middle)));
         firsts[i] = searches[i].low;
     }
     struct size halvings = size_of(1 + __builtin_ctzll((uint64_t)sorter->step->run));
-    ot_loops_open_for(loops, FOR_ROLLED, sorter->zero, ot_size_parameter(&sorter->builder->base, halvings), 1);
+    ot_loops_open_for(loops, FOR_ROLLED, sorter->zero,
+                      ot_size_parameter(&sorter->builder->base, halvings), 1);
     for (int i = 0; i < chunks; i++) {
         loop_ref first = ot_bisect(loops, &searches[i]);
-        loop_ref second = COMPUTE(loops, SUB, second_at(loops, pair, positions[i], first), sorter->one);
+        loop_ref second =
+            COMPUTE(loops, SUB, second_at(loops, pair, positions[i], first), sorter->one);
         ot_narrow_bisection(loops, &searches[i],
                             COMPUTE(loops, NOT, second_goes_first(sorter, pair, first, second)));
     }
     ot_loops_close(loops);
 }
 
-static void take_next(struct sorter *sorter, const struct pair *pair, loop_ref position, loop_ref end,
-                      loop_ref variable)
+static void take_next(struct sorter *sorter, const struct pair *pair, loop_ref position,
+                      loop_ref end, loop_ref variable)
 {
     struct loops *loops = sorter->loops;
     EMIT(loops, IF, OPERANDS(COMPUTE(loops, LT, position, end)));
@@ -192,15 +201,18 @@ static void merge(struct sorter *sorter, struct tile part)
     loop_ref run = ot_size_parameter(builder, size_of(sorter->step->run));
     loop_ref length = ot_size_parameter(builder, sorter->step->from[LINE_LENGTH]);
     loop_ref both = COMPUTE(loops, ADD, run, run);
-    struct pair pair = {COMPUTE(loops, AND, part.begin, COMPUTE(loops, SUB, sorter->zero, both)), 0, 0, 0};
+    struct pair pair = {COMPUTE(loops, AND, part.begin, COMPUTE(loops, SUB, sorter->zero, both)), 0,
+                        0, 0};
     pair.middle = EMIT(loops, MIN, OPERANDS(COMPUTE(loops, ADD, pair.begin, run), length));
     pair.end = EMIT(loops, MIN, OPERANDS(COMPUTE(loops, ADD, pair.begin, both), length));
     pair.last = COMPUTE(loops, SUB, pair.end, sorter->one);
     loop_ref begins[MAX_INTERLEAVED] = {0}, firsts[MAX_INTERLEAVED] = {0};
     for (int i = 0; i < schedule->chunks; i++)
-        begins[i] = COMPUTE(loops, ADD, part.begin, ot_loops_index(loops, (int64_t)i * schedule->chunk_length));
+        begins[i] = COMPUTE(loops, ADD, part.begin,
+                            ot_loops_index(loops, (int64_t)i * schedule->chunk_length));
     find_chunks(sorter, &pair, begins, firsts);
-    loop_ref step = ot_loops_open_for(loops, FOR_ROLLED, sorter->zero, ot_loops_index(loops, schedule->chunk_length), 1);
+    loop_ref step = ot_loops_open_for(loops, FOR_ROLLED, sorter->zero,
+                                      ot_loops_index(loops, schedule->chunk_length), 1);
     for (int i = 0; i < schedule->chunks; i++)
         take_next(sorter, &pair, COMPUTE(loops, ADD, begins[i], step), part.end, firsts[i]);
     ot_loops_close(loops);
@@ -221,10 +233,12 @@ void ot_build_sort(struct node_builder *builder, const void *own, loop_ref task)
     sorter.zero = ot_loops_index(sorter.loops, 0);
     sorter.one = ot_loops_index(sorter.loops, 1);
     struct tile tile =
-        step->merges ? ot_take_tile(&builder->base, &task, step->to[LINE_LENGTH],
-                                    size_of((int64_t)schedule->chunks * schedule->chunk_length))
-                     : ot_take_tile(&builder->base, &task, step->from[LINE_LENGTH], size_of(step->run));
-    sorter.at[LINE_INNER] = ot_take_tile(&builder->base, &task, step->from[LINE_INNER], size_of(1)).number;
+        step->merges
+            ? ot_take_tile(&builder->base, &task, step->to[LINE_LENGTH],
+                           size_of((int64_t)schedule->chunks * schedule->chunk_length))
+            : ot_take_tile(&builder->base, &task, step->from[LINE_LENGTH], size_of(step->run));
+    sorter.at[LINE_INNER] =
+        ot_take_tile(&builder->base, &task, step->from[LINE_INNER], size_of(1)).number;
     sorter.at[LINE_OUTER] = task;
     (step->merges ? merge : sort_run)(&sorter, tile);
 }

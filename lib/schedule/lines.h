@@ -1,4 +1,5 @@
-/* A view as lines along one axis: the axes before it merged, that axis, and those after it merged. */
+/* A view as lines along one axis: the axes before it merged, that axis, and those after it merged.
+ */
 #ifndef OT_SCHEDULE_LINES_H
 #define OT_SCHEDULE_LINES_H
 

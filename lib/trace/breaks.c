@@ -45,8 +45,7 @@ static enum break_kind kind_of(enum op op)
     case ORDER_QUERY_EVENT:
         return BREAK_QUERY;
     default:
-        return op == OP_ENTER_DISABLE_TRACING ? BREAK_TRACING_DISABLED
-                                                : BREAK_NEEDS_DEVICE;
+        return op == OP_ENTER_DISABLE_TRACING ? BREAK_TRACING_DISABLED : BREAK_NEEDS_DEVICE;
     }
 }
 

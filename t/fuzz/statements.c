@@ -90,10 +90,10 @@ static void add_statement(struct author *author)
     if (type_is_handle(info->returns))
         ot_text_printf(&author->line, "v%u = ", number);
     for (int i = 0; i < info->out_count; i++)
-        ot_text_printf(&author->line, "v%u%s", number + (uint32_t)i, i + 1 < info->out_count ? ", " : " = ");
+        ot_text_printf(&author->line, "v%u%s", number + (uint32_t)i,
+                       i + 1 < info->out_count ? ", " : " = ");
     ot_text_printf(&author->line, "%s(", info->name);
-    for (int i = 0; i < op_input_count(info) && !type_is_host_data(info->parameters[i].type);
-         i++) {
+    for (int i = 0; i < op_input_count(info) && !type_is_host_data(info->parameters[i].type); i++) {
         add_value(author, info->parameters[i].type);
         ot_text_add(&author->line, ", ");
     }

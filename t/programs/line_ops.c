@@ -5,14 +5,20 @@ enum { MAX_SEARCHED_LENGTH = 300 };
 
 int emit_line_op(struct program *program, enum ref_line_op op, int a, int axis, int64_t option)
 {
-    return emit(program, (struct statement){.kind = DO_line, .op = (int)op, .operand_count = 1,
-                                            .operands = {a}, .integers = {axis, option}});
+    return emit(program, (struct statement){.kind = DO_line,
+                                            .op = (int)op,
+                                            .operand_count = 1,
+                                            .operands = {a},
+                                            .integers = {axis, option}});
 }
 
 int emit_search(struct program *program, int sorted, int values, bool is_right)
 {
-    return emit(program, (struct statement){.kind = DO_line, .op = REF_searchsorted, .operand_count = 2,
-                                            .operands = {sorted, values}, .integers = {-1, is_right}});
+    return emit(program, (struct statement){.kind = DO_line,
+                                            .op = REF_searchsorted,
+                                            .operand_count = 2,
+                                            .operands = {sorted, values},
+                                            .integers = {-1, is_right}});
 }
 
 optrace_tensor call_line_op(const struct statement *statement, const optrace_tensor *operands)

@@ -58,9 +58,10 @@ static void multiply_up(const struct line *line)
             *(magnitude > 1 ? &greatest : &least) *= magnitude;
         product = ref_apply(REF_mul, OPTRACE_F64, (struct ref_value[]){product, line->values[i]});
         double error = (double)i * type->epsilon * ref_magnitude(product);
-        line->values[i] = greatest > type->greatest / 2 || least < type->least_normal * 2
-                              ? ref_unknown()
-                              : ref_round(ref_widen(product, isfinite(error) ? error : 0), line->dtype);
+        line->values[i] =
+            greatest > type->greatest / 2 || least < type->least_normal * 2
+                ? ref_unknown()
+                : ref_round(ref_widen(product, isfinite(error) ? error : 0), line->dtype);
     }
 }
 
@@ -83,9 +84,10 @@ static void log_add_up(const struct line *line)
         high = log_add_exp(high, line->values[i].high);
         double steps = fmin((double)i + 4, 256), scale = 8 + fmax(fabs(low), fabs(high));
         double error = isfinite(scale) ? steps * ref_dtypes[line->dtype].epsilon * scale : 0;
-        line->values[i] = is_unknown   ? ref_unknown()
-                          : isnan(low) ? ref_real(NAN)
-                                       : ref_round(ref_widen(ref_range(low, high), error), line->dtype);
+        line->values[i] = is_unknown ? ref_unknown()
+                          : isnan(low)
+                              ? ref_real(NAN)
+                              : ref_round(ref_widen(ref_range(low, high), error), line->dtype);
     }
 }
 
@@ -111,8 +113,9 @@ struct key {
 static struct key key_of(const struct line *line, int64_t place, bool is_high)
 {
     struct ref_value value = line->values[place];
-    return ref_dtypes[line->dtype].is_float ? (struct key){is_high ? value.high : value.low, 0, place}
-                                            : (struct key){0, value.whole, place};
+    return ref_dtypes[line->dtype].is_float
+               ? (struct key){is_high ? value.high : value.low, 0, place}
+               : (struct key){0, value.whole, place};
 }
 
 static int compare_values(const struct key *a, const struct key *b)
@@ -165,11 +168,13 @@ static enum certainty certainty_of(const struct line *line)
 static void sort(const struct line *line, bool descends, bool gives_indices)
 {
     enum certainty certainty = certainty_of(line);
-    struct key *lows = sorted_keys(line, false, descends), *highs = sorted_keys(line, true, descends);
+    struct key *lows = sorted_keys(line, false, descends),
+               *highs = sorted_keys(line, true, descends);
     struct ref_value *sorted = ref_allocate(line->length, sizeof *sorted);
     for (int64_t i = 0; i < line->length; i++) {
         if (certainty == POINTS)
-            sorted[i] = gives_indices ? ref_whole(lows[i].place, OPTRACE_I64) : line->values[lows[i].place];
+            sorted[i] =
+                gives_indices ? ref_whole(lows[i].place, OPTRACE_I64) : line->values[lows[i].place];
         else if (certainty == UNKNOWN || gives_indices)
             sorted[i] = ref_unknown();
         else
@@ -190,7 +195,8 @@ static struct ref_tensor search(const struct ref_tensor *operands, bool is_right
     struct ref_tensor result = ref_empty(OPTRACE_I64, values.shape);
     int64_t length = sorted.shape.sizes[sorted.shape.rank - 1];
     for (int64_t i = 0; i < ref_count(values.shape); i++) {
-        int64_t row = sorted.shape.rank > 1 ? i / values.shape.sizes[values.shape.rank - 1] : 0, count = 0;
+        int64_t row = sorted.shape.rank > 1 ? i / values.shape.sizes[values.shape.rank - 1] : 0,
+                count = 0;
         struct line line = {sorted.storage + row * length, length, dtype};
         struct line value = {values.storage + i, 1, dtype};
         struct key wanted = key_of(&value, 0, false);
@@ -225,11 +231,13 @@ struct ref_tensor ref_line_op(enum ref_line_op op, const struct ref_tensor *oper
     struct line line = {NULL, shape.sizes[axis], ref_computed(dtype)};
     int64_t kept = shape.sizes[axis] = is_top ? option : line.length;
     struct ref_tensor result = ref_empty(gives_indices ? OPTRACE_I64 : dtype, shape);
-    struct ref_tensor from = ref_transpose(*operands, axis, -1), to = ref_transpose(result, axis, -1);
+    struct ref_tensor from = ref_transpose(*operands, axis, -1),
+                      to = ref_transpose(result, axis, -1);
     line.values = ref_allocate(line.length, sizeof *line.values);
     for (int64_t row = 0; row * kept < ref_count(shape); row++) {
         for (int64_t i = 0; i < line.length; i++)
-            line.values[i] = ref_convert(*ref_at(&from, row * line.length + i), from.dtype, line.dtype);
+            line.values[i] =
+                ref_convert(*ref_at(&from, row * line.length + i), from.dtype, line.dtype);
         if (op < REF_SCANS)
             scan(op, &line);
         else
