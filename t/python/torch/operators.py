@@ -129,6 +129,8 @@ def run_together(batch: list[Case]) -> Any:
     for case in batch:
         outputs.append(graph.graph_copy(case.lowered.graph, {}))
     graph.output(outputs)
+    for node in graph.find_nodes(op="placeholder"):
+        node.target = node.name  # each graph has named its own from 0
     constants = {name: x for case in batch for name, x in case.lowered.named_buffers()}
     inputs = [x for case in batch for x in case.inputs]
     return compile_aten(torch.fx.GraphModule(constants, graph))(inputs)

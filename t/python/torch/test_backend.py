@@ -11,7 +11,6 @@ import optrace.torch
 import pytest
 import torch
 from torch import nn
-from torch._dynamo.testing import CompileCounterWithBackend
 
 
 @pytest.fixture(autouse=True)
@@ -56,14 +55,13 @@ def classifier() -> nn.Module:
 
 
 def test_inference_with_dynamic_shapes(caplog: pytest.LogCaptureFixture) -> None:
-    model, counter = Decoder(), CompileCounterWithBackend("optrace")
-    fast = torch.compile(model, backend=counter, dynamic=True)
+    model = Decoder()
+    fast = compiled(model, dynamic=True)
     launches = ot.counter("kernel_launches")
-    with torch.no_grad():
+    with torch.no_grad(), torch._dynamo.config.patch(error_on_recompile=True):
         for shape in ((3, 5), (6, 7)):
             tokens = torch.randint(11, shape)
             assert_close(fast(tokens), model(tokens))
-    assert counter.frame_count == 1
     assert ot.counter("kernel_launches") > launches
     assert "PyTorch runs" not in caplog.text
 
