@@ -142,7 +142,7 @@ static const uint32_t *group_for(const struct signature *signature, const struct
 /* Gives a grid with an item for each block of rows. There are enough blocks for all cores. */
 static void find_blocks(const struct target *target, const struct size *grid, struct size *blocks)
 {
-    enum { SMALLEST = 4 * ROW_GRAIN, LARGEST = 8192, BLOCKS_PER_CORE = 16 };
+    enum { SMALLEST = 4 * ROW_GRAIN, LARGEST = 1 << 18, BLOCKS_PER_CORE = 16 };
     double items =
         (double)size_hint(grid[0]) * (double)size_hint(grid[1]) * (double)size_hint(grid[2]);
     double share = items / BLOCKS_PER_CORE / target->compute_units;
