@@ -220,7 +220,80 @@ def embedding_gradient(words: str, width: str, count: str) -> Variants:
     return {"builtin": lambda _: backward(rows, tokens, int(words), -1, False)}
 
 
+def transformer_loss(parameters: list[Tensor], text: Tensor) -> Tensor:
+    """The model of examples/byte_model.c, with its parameters in the same order."""
+    take = iter(parameters).__next__
+
+    def normalise(x: Tensor) -> Tensor:
+        return torch.layer_norm(x, x.shape[-1:], take(), take())
+
+    def linear(x: Tensor) -> Tensor:
+        return torch.nn.functional.linear(x, take().T, take())
+
+    x = torch.nn.functional.embedding(text[:, :-1], take()) + take()
+    for _ in range((len(parameters) - 6) // 12):
+        q, k, v = linear(normalise(x)).unflatten(2, (3, -1, 64)).permute(2, 0, 3, 1, 4)
+        heads = torch.nn.functional.scaled_dot_product_attention(
+            q, k, v, is_causal=True
+        )
+        x = x + linear(heads.transpose(1, 2).flatten(2))
+        x = x + linear(torch.nn.functional.gelu(linear(normalise(x))))
+    return cross_entropy(linear(normalise(x)).flatten(0, 1), text[:, 1:].flatten())
+
+
+def descend(
+    optimizer: torch.optim.Optimizer, loss: Callable[[], Tensor]
+) -> Callable[[int], object]:
+    def step(_: int) -> None:
+        with torch.enable_grad():
+            optimizer.zero_grad()
+            torch.autograd.backward(loss())
+        optimizer.step()
+
+    return step
+
+
+def transformer(batch: str) -> Variants:
+    width = 256
+    norm: list[tuple[int, ...]] = [(width,), (width,)]
+    block = [*norm, (width, 3 * width), (3 * width,), (width, width), (width,)]
+    block += [*norm, (width, 4 * width), (4 * width,), (4 * width, width), (width,)]
+    shapes = [(256, width), (128, width), *block * 4, *norm, (width, 256), (256,)]
+    parameters = [uniform(-0.03, 0.03, *shape).requires_grad_() for shape in shapes]
+    text = torch.randint(256, (int(batch), 129))
+    compiled = torch.compile(transformer_loss)
+    plain = torch.optim.AdamW(parameters)
+    fused = torch.optim.AdamW(parameters, fused=True)
+    return {
+        "eager": descend(plain, lambda: transformer_loss(parameters, text)),
+        "compiled": descend(fused, lambda: compiled(parameters, text)),
+    }
+
+
+def convnet(batch: str) -> Variants:
+    nn = torch.nn
+    first = [nn.Conv2d(1, 16, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
+    second = [nn.Conv2d(16, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
+    model = nn.Sequential(*first, *second, nn.Flatten(), nn.Linear(32 * 7 * 7, 10))
+    x, y = uniform(-1, 1, int(batch), 1, 28, 28), torch.randint(10, (int(batch),))
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    return {"eager": descend(optimizer, lambda: cross_entropy(model(x), y))}
+
+
+def per_example(batch: str) -> Variants:
+    def loss(first: Tensor, second: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return cross_entropy(torch.tanh(x @ first) @ second, y)
+
+    weights = uniform(-0.03, 0.03, 784, 128), uniform(-0.1, 0.1, 128, 10)
+    x, y = uniform(-1, 1, int(batch), 784), torch.randint(10, (int(batch),))
+    gradients = torch.func.vmap(torch.func.grad(loss, (0, 1)), (None, None, 0, 0))
+    return {"eager": lambda _: gradients(*weights, x, y)}
+
+
 WORKLOADS: dict[str, Callable[..., Variants]] = {
+    "transformer": transformer,
+    "convnet": convnet,
+    "per_example": per_example,
     "embedding_gradient": embedding_gradient,
     "adam_small": lambda: adam(4096),
     "adam_large": lambda: adam(1 << 24),

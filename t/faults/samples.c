@@ -263,7 +263,8 @@ void make_samples(const char *op, const struct parameter *parameter, struct samp
     bool takes_null = parameter->takes_null;
     list = samples;
     list->count = 0;
-    if (add_code_samples(op, parameter) || add_native_samples(op, parameter))
+    if (add_transform_samples(op, parameter) || add_code_samples(op, parameter) ||
+        add_native_samples(op, parameter))
         return;
     switch (parameter->type) {
     case TYPE_PREDICATE:
@@ -327,6 +328,7 @@ void end_samples(void)
 {
     optrace_exit(open_scope);
     open_scope.id = 0;
+    end_transform_samples();
     end_code_samples();
     id_count = 0;
 }

@@ -87,6 +87,8 @@ void add_choices(int first, int second);
 bool add_code_samples(const char *op, const struct parameter *parameter);
 bool add_native_samples(const char *op, const struct parameter *parameter);
 bool add_file_samples(const char *op, const struct parameter *parameter);
+bool add_transform_samples(const char *op, const struct parameter *parameter);
+void end_transform_samples(void);
 void end_code_samples(void);
 void end_file_samples(void);
 

@@ -14,6 +14,7 @@ rule:    promote
 kernel:  a * a * a + b
 since:   9.9
 summary: add b to the cube of a
+derivative: a: 3 * grad * square(a); b: grad
 END
 
 # generate TABLE...
@@ -41,7 +42,8 @@ check 'it yields a man page' contains out/man/optrace_cube_plus.3 'add b to the 
 check 'a page says if a stream may be null' \
     contains out/man/optrace_record_event.3 'A null stream is the current one'
 check 'the overview lists it' contains out/man/optrace.3 'optrace_cube_plus'
-check 'its wrapper and formula compile' compiles out/wrappers.c out/formulas.c out/op_info.c
+check 'its wrapper and formula compile' compiles out/wrappers.c out/formulas.c out/op_info.c \
+    out/derivatives.c
 
 # is_refused SED-SCRIPT LINE MESSAGE [EARLIER-TABLE]
 is_refused() {
@@ -80,6 +82,10 @@ refuses 'a reduction with no axis' 's/pointwise/reduction~identity: zero/; s/^ke
     'a reduction takes a tensor and an int'
 refuses 'a write to no argument' 's/^class.*/kind: primitive/; /^rule/d; s/^kernel.*/writes: c/' 7 \
     "no handle argument is named 'c'"
+refuses 'an op with no derivative and no mark' '/^derivative/d' 3 "the key 'derivative' is missing"
+refuses 'a derivative of no argument' '11s/a: 3.*/c: grad/' 11 "no tensor argument is named 'c'"
+refuses 'an unknown op in a derivative' '11s/b: grad/b: cube(grad)/;11s/3 [*] grad [*] square(a)/0/' 11 \
+    "unknown op 'cube'"
 refuses 'an unknown name in a formula' '8s/+ b/+ c/' 8 "unknown name 'c'"
 refuses 'an unknown function' '8s/+ b/+ cube(b)/' 8 "unknown function 'cube'"
 refuses 'a wrong number of operands' '8s/+ b/+ fabs(a, b)/' 8 "'fabs' takes 1"

@@ -362,10 +362,12 @@ static void test_checkpoints(void)
 int main(void)
 {
     start_without_verifying();
-    void (*const tests[])(void) = {test_nesting,    test_skipped_bodies, test_scope_in_skipped_body,
-                                   test_vmap,       test_control_flow,   test_custom_derivatives,
-                                   test_checkpoints};
-    for (int i = 0; i < LIST_LENGTH(tests); i++) {
+    /* Each call builds a kernel, so only OPTRACE_TEST_ALL=1 runs those after the first few. */
+    enum { QUICK_TESTS = 3 };
+    void (*const tests[])(void) = {
+        test_skipped_bodies, test_scope_in_skipped_body, test_custom_derivatives, test_nesting,
+        test_vmap,           test_control_flow,          test_checkpoints};
+    for (int i = 0; i < (tests_all() ? LIST_LENGTH(tests) : QUICK_TESTS); i++) {
         optrace_scope arena = optrace_enter_arena();
         tests[i]();
         optrace_exit(arena);

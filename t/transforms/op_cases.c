@@ -1,6 +1,6 @@
-/* Every op's derivative and batching rule. By default each case gets the check of its gradient and
- * a few get another; OPTRACE_TEST_ALL=1 gives all the checks to all. An argument picks the cases
- * whose names contain it. */
+/* Every op's derivative and batching rule. By default a sample of the cases get the check of their
+ * gradient, and a few of those another; OPTRACE_TEST_ALL=1 gives all the checks to all. An argument
+ * picks the cases whose names contain it. */
 #include "transforms/trial.h"
 
 #include "support/f64.h"
@@ -121,7 +121,7 @@ static const struct subject cases[] = {
 
 int main(int argc, char **argv)
 {
-    enum { GROUP = 16 };
+    enum { GROUP = 16, SAMPLE_STEP = 7 };
     start_on_device();
     if (runnable_dtype(OPTRACE_F64) != OPTRACE_F64) {
         tap_skip("central differences need f64");
@@ -131,7 +131,8 @@ int main(int argc, char **argv)
     unsigned checks[GROUP];
     int count = 0;
     for (int i = 0; i < LIST_LENGTH(cases); i++) {
-        if (argc < 2 || strstr(cases[i].name, argv[1])) {
+        if (argc > 1 ? strstr(cases[i].name, argv[1]) != NULL
+                     : tests_all() || i % SAMPLE_STEP == 0) {
             checks[count] =
                 tests_all() || argc > 1 ? ALL_CHECKS : REVERSE | (1U << i % 24 & ALL_CHECKS);
             group[count++] = cases[i];

@@ -143,7 +143,7 @@ int main(void)
         char name[32];
         snprintf(name, sizeof name, "program %d", (int)seed);
         struct subject subject = {name, run_program, "4x4, 4x4", -1, 1, &seed};
-        unsigned checks = tests_all() ? ALL_CHECKS : REVERSE | FORWARD;
+        unsigned checks = tests_all() ? ALL_CHECKS : REVERSE;
         try_subjects(1, &subject, &checks, seed);
     }
     optrace_exit(strict);

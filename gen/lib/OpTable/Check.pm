@@ -194,7 +194,12 @@ sub check_derivative {
     }
     fault( $stanza, 'derivative', q{a composite op has the derivative of its parts, unless it gives formulas} )
       if $op->{kind} eq 'composite' && defined $text && !$op->{pull_back};
-    return;
+    return if defined $text || $op->{kind} !~ $COMPUTES || $op->{kind} eq 'composite';
+    return if ( $op->{rule} // q{} ) =~ /\A(?:compare|logical|bits|integer|position)\z/x;
+    my %takes = map { $_->{type} => 1 } @{ $op->{args} };
+    return if !$takes{tensor} && !$takes{tensors};
+    return if $op->{returns} ne 'tensor' && !$op->{writes} && !$takes{tensor_out};
+    return fault( $stanza, 'derivative', q{the key 'derivative' is missing; 'none' marks an op that has none} );
 }
 
 sub batching_of_class {
