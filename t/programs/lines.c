@@ -5,8 +5,6 @@
 #include "programs/line_ops.h"
 #include "support/tap.h"
 
-enum { LONG = 300007 };
-
 static bool runs_all;
 
 /* With no sweep, each case takes every `sparseness`th op, and the next case others. */
@@ -75,7 +73,7 @@ static void test_long(optrace_dtype dtype, struct ref_shape shape, int axis, con
     emit_keep(p, emit_line_op(p, REF_argsort, mixed, axis, false));
     emit_keep(p, emit_line_op(p, REF_top_indices, mixed, axis, 40));
     if (runs_all) {
-        int spiked = emit_input(p, dtype, shape, (struct data){DATA_SPIKED, LONG / 50.0});
+        int spiked = emit_input(p, dtype, shape, (struct data){DATA_SPIKED, 6000});
         emit_keep(p, emit_line_op(p, REF_cummax, mixed, axis, 0));
         emit_keep(p, emit_line_op(p, REF_logcumsumexp, small, axis, 0));
         emit_keep(p, emit_line_op(p, REF_sort, spiked, axis, true));
@@ -118,9 +116,9 @@ int main(void)
     test_shape(SHAPE(35, 1), 1, "an axis of length 1");
     test_empty();
     test_inlined_producers();
-    test_long(OPTRACE_F32, SHAPE(LONG), 0, "one long row");
-    test_long(OPTRACE_I64, SHAPE(LONG / 6, 2), 0, "a few long columns");
+    test_long(OPTRACE_F32, SHAPE(runs_all ? 300007 : 40009), 0, "one long row");
+    test_long(OPTRACE_I64, SHAPE(runs_all ? 140009 : 17011, 2), 0, "a few long columns");
     if (runs_all)
-        test_long(OPTRACE_F64, SHAPE(3, LONG / 3), 1, "a few long rows");
+        test_long(OPTRACE_F64, SHAPE(3, 100003), 1, "a few long rows");
     return tap_done();
 }
