@@ -191,7 +191,7 @@ void ot_choose_attention(struct chooser *chooser, const struct node *node, void 
     struct attention_schedule *schedule = own;
     struct attention_shape shape = attention_shape_of(chooser->nest->graph, node);
     bool on_cpu = target->loops == LOOPS_CPU;
-    int lanes = on_cpu ? (int)max_i64(target->vector_lanes * 4 / dtype_bytes(shape.dtype), 1) : 1;
+    int lanes = on_cpu ? (int)max_i64(target->vector_lanes / (dtype_bytes(shape.dtype) / 4), 1) : 1;
     *schedule = (struct attention_schedule){.shape = shape,
                                             .pieces = (int)attention_constants_of(node)->pieces,
                                             .folded = fold_of(&shape),
