@@ -5,12 +5,15 @@ It prints each new token's id and seconds. A short pass comes first, to load PyT
 
 import sys
 import time
+import warnings
 
 import torch
 import transformers
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", FutureWarning)
+    transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     model = transformers.AutoModelForCausalLM.from_pretrained(
         sys.argv[1], dtype=torch.float32
