@@ -35,7 +35,7 @@ struct attention_constants {
 
 struct attention_shape {
     struct size batches, heads, queries, keys;
-    int group;     /* the heads that share their keys */
+    int64_t group; /* the heads that share their keys */
     int widths[2]; /* of the queries and keys, and of the values */
     enum op op;
     optrace_dtype dtype;
@@ -61,7 +61,7 @@ static inline struct attention_shape attention_shape_of(const struct graph *grap
         .heads = q->shape[heads],
         .queries = q->shape[heads + 1],
         .keys = v->shape[heads + 1],
-        .group = (int)size_fix(size_floor_div(q->shape[heads], v->shape[heads])),
+        .group = size_fix(size_floor_div(q->shape[heads], v->shape[heads])),
         .widths = {(int)size_fix(q->shape[heads + 2]), (int)size_fix(v->shape[heads + 2])},
         .op = (enum op)node->op,
         .dtype = (optrace_dtype)node->dtype};

@@ -23,7 +23,7 @@ static void open_ports(struct attention_task *task, struct node_builder *builder
 
 /* A task takes `together` heads. */
 static void find_heads(struct attention_task *task, loop_ref number,
-                       const struct sized_geometry *result, int together)
+                       const struct sized_geometry *result, int64_t together)
 {
     struct builder *builder = task->builder;
     const struct attention_shape *shape = &task->schedule->shape;

@@ -3,6 +3,6 @@
 
 #include "loops/node_builder.h"
 
-void ot_build_attention(struct node_builder *builder, const void *own, loop_ref task);
+void ot_build_attention(struct node_builder *builder, const void *own, loop_ref number);
 
 #endif

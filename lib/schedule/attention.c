@@ -26,7 +26,7 @@ static int fold_of(const struct attention_shape *shape)
 {
     bool folds =
         shape->op != OP_ATTENTION_KEY_GRADIENT && size_hint(shape->queries) < FOLDED_QUERIES;
-    return folds ? shape->group : 1;
+    return folds && shape->group <= CPU_KEPT ? (int)shape->group : 1;
 }
 
 static struct size kept_rows(const struct attention_shape *shape)
@@ -39,15 +39,15 @@ static struct size kept_rows(const struct attention_shape *shape)
 /* The heads, or the groups of them, of all batches. */
 static struct size count_units(const struct attention_shape *shape)
 {
-    int together = shape->op == OP_ATTENTION_KEY_GRADIENT ? shape->group : fold_of(shape);
+    int64_t together = shape->op == OP_ATTENTION_KEY_GRADIENT ? shape->group : fold_of(shape);
     return size_mul(shape->batches, size_ceil_div(shape->heads, size_of(together)));
 }
 
 /* In vector instructions. With few queries, loading the keys counts as much as one more. */
 static double cost_of(const struct target *target, const struct attention_shape *shape)
 {
-    double rows =
-        (double)size_hint(shape->heads) * ((double)size_hint(shape->queries) + 1.0 / shape->group);
+    double rows = (double)size_hint(shape->heads) *
+                  ((double)size_hint(shape->queries) + 1 / (double)shape->group);
     return (double)size_hint(shape->batches) * rows * (double)size_hint(shape->keys) *
            (shape->widths[0] + shape->widths[1] + SOFTMAX_COST) *
            (shape->op == OP_FUSED_ATTENTION ? 1 : 2) / (double)max_i64(target->vector_lanes, 1);
@@ -89,7 +89,7 @@ double ot_attention_reads(const struct graph *graph, const struct node *node, in
     if (is_of_keys == (node->op == OP_ATTENTION_KEY_GRADIENT))
         return constants->pieces;
     return (double)ceil_div(size_hint(kept_rows(&shape)), GPU_KEPT) *
-           (is_of_keys ? shape.group / (double)fold_of(&shape) : 1);
+           (is_of_keys ? (double)shape.group / (double)fold_of(&shape) : 1);
 }
 
 struct attention_arrays ot_attention_arrays(const struct attention_schedule *schedule,
