@@ -61,16 +61,23 @@ EXPORTED bool optrace_fortran_failed(void)
     return optrace_error();
 }
 
-/* Turns "[3, 20]" into "(20, 3)", in place. */
+static void reverse(char *first, char *last)
+{
+    for (; first < last; first++, last--) {
+        char letter = *first;
+        *first = *last;
+        *last = letter;
+    }
+}
+
+/* Turns "[3, 20]" into "(20, 3)": all is reversed, and then each number and separator is put right.
+ */
 static void reverse_shape(char *open, char *close)
 {
-    char sizes[TEXT_BYTES], *end = close;
-    snprintf(sizes, sizeof sizes, "%.*s", (int)(close - open - 1), open + 1);
-    for (char *rest, *size = strtok_r(sizes, ", ", &rest); size;
-         size = strtok_r(NULL, ", ", &rest)) {
-        if (end != close)
-            memcpy(end -= 2, ", ", 2);
-        memcpy(end -= strlen(size), size, strlen(size));
+    reverse(open + 1, close - 1);
+    for (char *part = open + 1, *end; part < close; part = end) {
+        end = part + (*part == ' ' ? 2 : strcspn(part, " ]"));
+        reverse(part, end - 1);
     }
     *open = '(';
     *close = ')';
