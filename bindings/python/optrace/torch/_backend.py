@@ -34,7 +34,8 @@ class _Graph:
     """Callable with a list of a graph's inputs."""
 
     def __init__(self, module: GraphModule) -> None:
-        self._boxed_call = True  # PyTorch's wrappers copy only the instance's attributes
+        # PyTorch's wrappers copy only the instance's attributes.
+        self._boxed_call = True
         self.steps: list[Segment | Node] = []
         self.constants: dict[Node, Any] = {}
         self.placeholders: list[Node] = []

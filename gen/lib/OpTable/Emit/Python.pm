@@ -216,12 +216,13 @@ sub files {
     my @lists    = map { slurp("$folder/optrace/$_") =~ /^__all__[ ]=[ ]\[(.*?)\]/msx } grep { /\A_\w+[.]py\z/x } readdir $modules;
     my %is_taken = map { $_ => 1 } map { /(\w+)/gx } @lists;
     my @free     = grep { !$is_taken{ $names{ $_->{op} } } } @public;
+    my %is_used  = map { $_->{kind} => 1 } grep { $_->{form} eq 'enum' } map { @{ $_->{args} } } @public;
     my $enums    = enums($table);
     my %parts    = (
         %{$enums},
         STUBS     => join( q{}, map { stub($_) } @calls ),
         FUNCTIONS => all_of( values %names ) . join( q{}, map { function( $_, \%names ) } @public ),
-        ALIASES   => join( q{}, map { '    ' . class_name($_) . ",\n" } grep { !/\A(?:dtype|status)\z/x } sort keys %{ $table->{enums} } ),
+        ALIASES   => join( q{}, map { '    ' . class_name($_) . ",\n" } sort keys %is_used ),
         IMPORTS   => join( q{}, map { "    $names{$_->{op}},\n" } grep { $_->{kind} ne 'reduction' } @free ),
         EXPORTS   => join( q{},
             all_of( @{ $enums->{names} }, map { $names{ $_->{op} } } @free ),
