@@ -94,9 +94,11 @@ static struct port *open_port(struct node_builder *builder, int argument,
         builder->ports = port;
         port->value = source->value;
         port->is_result = argument >= builder->node->operand_count;
-        port->rank = !view ? 0 : shape ? rank : view->geometry.rank;
-        shape = shape || !view ? shape : view->geometry.shape;
-        if (find_runs(port, builder, &source->body, shape) && start_builder(port, &builder->base))
+        static const struct sized_geometry of_a_scalar;
+        const struct sized_geometry *own = view ? &view->geometry : &of_a_scalar;
+        port->rank = view && shape ? rank : own->rank;
+        if (find_runs(port, builder, &source->body, shape ? shape : own->shape) &&
+            start_builder(port, &builder->base))
             return port;
     }
     builder->base.loops->failed = true;
