@@ -157,8 +157,7 @@ static optrace_tensor convolve_planes(const struct convolution *c)
     optrace_tensor filters = widened(RESHAPE(c->weight, c->groups, shape[2], depth_of(c)));
     filters = optrace_expand(filters, 4, (int64_t[]){c->batches, c->groups, shape[2], depth_of(c)});
     optrace_tensor result = multiply(c, filters, widened(windows), 4, shape);
-    result = RESHAPE(result, c->batches, c->filters, height, width);
-    return c->bias.id ? optrace_add(result, RESHAPE(c->bias, c->filters, 1, 1)) : result;
+    return RESHAPE(result, c->batches, c->filters, height, width);
 }
 
 /* Each window is a row, and each filter a column. The result has its channels last. */
@@ -172,8 +171,19 @@ static optrace_tensor convolve_pixels(const struct convolution *c)
     optrace_tensor filters = RESHAPE(PERMUTE(c->weight, 0, 2, 3, 1), c->filters, depth_of(c));
     optrace_tensor result =
         multiply(c, windows, optrace_transpose(widened(filters), 0, 1), 2, shape);
-    result = RESHAPE(result, c->batches, height, width, c->filters);
-    return c->bias.id ? optrace_add(result, c->bias) : result;
+    return RESHAPE(result, c->batches, height, width, c->filters);
+}
+
+optrace_tensor ot_op_convolve(optrace_tensor a, optrace_tensor weight, int64_t sy, int64_t sx,
+                              int64_t py, int64_t px, int64_t dy, int64_t dx, int64_t groups,
+                              bool by_pixels)
+{
+    struct slide down = {.stride = sy, .padding = py, .dilation = dy};
+    struct slide across = {.stride = sx, .padding = px, .dilation = dx};
+    struct convolution c = {a, weight, .slides = {down, across}, .groups = groups};
+    if (!check_shapes(&c, 2))
+        return (optrace_tensor){0};
+    return by_pixels ? convolve_pixels(&c) : convolve_planes(&c);
 }
 
 static optrace_tensor convolve(struct convolution c, int dimensions)
@@ -194,7 +204,11 @@ static optrace_tensor convolve(struct convolution c, int dimensions)
         c.a = optrace_unsqueeze(c.a, HEIGHT);
         c.weight = optrace_unsqueeze(c.weight, HEIGHT);
     }
-    optrace_tensor result = has_channels_last ? convolve_pixels(&c) : convolve_planes(&c);
+    const struct slide *y = &c.slides[0], *x = &c.slides[1];
+    optrace_tensor result = ot_convolve(c.a, c.weight, y->stride, x->stride, y->padding, x->padding,
+                                        y->dilation, x->dilation, c.groups, has_channels_last);
+    if (c.bias.id)
+        result = optrace_add(result, has_channels_last ? c.bias : RESHAPE(c.bias, c.filters, 1, 1));
     if (dtype_is_encoded(a->dtype))
         result = optrace_cast(result, a->dtype);
     if (has_channels_last)
