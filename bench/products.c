@@ -124,6 +124,14 @@ static void compare(step_function *step, step_function *baseline, int rounds, do
     report_ratio(variants[0].microseconds / variants[1].microseconds, target, goal);
 }
 
+static void time_alone(step_function *step, int rounds)
+{
+    struct variant variant = through_library(step);
+    time_in_turns(&variant, 1, rounds);
+    report_number(variant.microseconds);
+    report_number(NAN);
+}
+
 static const char *const format_names[] = {"f32", "f16", "bf16", "8-bit blocks", "4-bit blocks"};
 static const char *const layout_names[] = {"K × N", "N × K"};
 
@@ -138,7 +146,7 @@ static void time_format(enum format format, bool has_depth_last, int rounds)
         plain_input = optrace_ones(OPTRACE_F32, SHAPE(rows[i] == MANY_ROWS ? MANY_ROWS : 1, DEPTH));
         require_all(multiply(input, &small, false), DEPTH);
         if (format == F32 && i != 1)
-            compare(small_step, plain_step, rounds, INFINITY, "f32 weights / themselves");
+            time_alone(plain_step, rounds);
         else if (i == 0)
             compare(small_step, plain_step, rounds, format >= Q8 ? 0.5 : 0.6,
                     "a row of small weights / f32");

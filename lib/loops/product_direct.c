@@ -214,9 +214,11 @@ static loop_ref add_lanes(struct loops *loops, loop_ref vector, int lanes)
     return vector;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares those names */
 #define FOR_EACH_SUM(product, row, column)                       \
     for (int row = 0; (row) < (product)->register_rows; (row)++) \
         for (int column = 0; (column) < (product)->register_vectors; (column)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The columns of a register tile lie far apart, so that each goes on where its last one ended. */
 void ot_build_dots(struct block *block)

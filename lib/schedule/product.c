@@ -301,6 +301,9 @@ static enum product_form choose_cpu_form(struct chooser *chooser)
     bool suits = extent_of_side(chooser, SIDE_DEPTH) <= MAX_DIRECT_DEPTH &&
                  (has_dots ? extent_of_side(chooser, SIDE_DEPTH) >= SHORTEST_DOT
                            : size_hint(columns.sizes[0]) >= native_lanes(chooser) / 2);
+    /* Sums of a single vector are best kept in registers all through a long depth. */
+    suits &= has_dots || !has_rows || extent_of_side(chooser, SIDE_COLUMNS) > EPILOGUE_LANES ||
+             extent_of_side(chooser, SIDE_DEPTH) < SHORTEST_DOT;
     if (!choose_whether(chooser, suits))
         return has_rows ? FORM_PACKED : FORM_SUM;
     return choose_whether(chooser, has_dots) ? FORM_DOTS : FORM_SCALED_ROWS;

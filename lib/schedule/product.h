@@ -74,7 +74,7 @@ bool ot_find_product(const struct nest *nest, struct schedule *schedule);
 /* Lets a and b change places. */
 void ot_swap_factors(const struct nest *nest, struct schedule *schedule);
 struct side ot_side_of(const struct nest *nest, const struct schedule *schedule,
-                       enum product_side side, unsigned users);
+                       enum product_side which, unsigned users);
 /* Whether the factor is just a matrix in memory, of the dtype that it is multiplied in. */
 bool ot_is_plain_matrix(const struct nest *nest, const struct schedule *schedule, int factor);
 /* What the factor's loads cost for each element, if vectors run along an axis of that size. */

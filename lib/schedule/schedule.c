@@ -71,6 +71,10 @@ bool ot_choose_schedule(const struct nest *nest, struct schedule *schedule)
         ot_choose_gpu_schedule(&chooser);
     else if (!ot_choose_cpu_schedule(&chooser))
         return false;
+    /* Teams that multiply few rows by one column then run together, and fetch it once. */
+    if (target->loops == LOOPS_GPU && schedule->product.axes[SIDE_ROWS] &&
+        !schedule->interleaves_teams)
+        schedule->task_axis = __builtin_ctz(schedule->product.axes[SIDE_ROWS]);
     choose_accumulators(&chooser);
     return true;
 }

@@ -22,7 +22,12 @@ INLINE void ot_matmulROWSxVECTORS_numberN(number *block, long pitch, bool is_emp
             number *to = block + row * pitch + column;
             numberN sums[ROWS][VECTORS];
             EACH(r, ROWS) EACH(v, VECTORS) sums[r][v] = is_empty ? (numberN)0 : ((numberN *)(to + r * pitch))[v];
+            /* Beside a computed b, a is a layer's filters, which come from far away. Each panel
+             * fetches two of the next rows. */
+            long next = row + ROWS + column / WIDTH * 2 % ROWS;
             _Pragma("unroll 2") for (long k = 0; k < depth; k++) {
+                if (!strip && b_pitch)
+                    PREFETCH_FAR(a + (next + k % 2) * a_row + k * a_step);
                 EACH(r, ROWS) {
                     number factor = strip ? staged[r][k * (a_row ? a_step : ROWS)] : from[r][k * a_step];
                     EACH(v, VECTORS) sums[r][v] += factor * ((const numberN *)(panel + k * (b_pitch ? b_pitch : WIDTH)))[v];
