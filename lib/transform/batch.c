@@ -130,10 +130,50 @@ static optrace_tensor batch_leading(struct batching *call)
     return invoke(call->op, call->arguments);
 }
 
+/* Where each example has offsets of its own, the examples are laid end to end. One more segment
+ * after each of them takes what lies in between. */
+static optrace_tensor batch_segments(struct batching *call)
+{
+    enum { ELEMENTS, AXIS, OFFSETS };
+    const struct geometry *example = geometry_of(given_at(call, ELEMENTS));
+    int axis = (int)call->given[AXIS].whole + (call->given[AXIS].whole < 0 ? example->rank : 0);
+    optrace_tensor whole = aligned(call, given_at(call, ELEMENTS), 0);
+    if (!is_batched_in(call->batch, given_at(call, OFFSETS))) {
+        call->arguments[ELEMENTS].handle = whole.id;
+        call->arguments[AXIS].whole = axis + 1;
+        return invoke(call->op, call->arguments);
+    }
+    int64_t size = call->batch->size, length = example->shape[axis];
+    int64_t count = call->shape.shape[axis];
+    /* Picking each offset from the positions gives it back, checked. */
+    optrace_tensor offsets =
+        optrace_gather(ot_iota(1, (int64_t[]){length + 1}), 0,
+                       optrace_flatten(aligned(call, given_at(call, OFFSETS), 0)));
+    optrace_tensor starts =
+        optrace_mul(ot_iota(2, (int64_t[]){size, 1}), optrace_scalar_int(length));
+    offsets = optrace_add(optrace_reshape(offsets, 2, (int64_t[]){size, count + 1}), starts);
+    optrace_tensor end = optrace_full(OPTRACE_I64, 1, (int64_t[]){1}, (double)(size * length));
+    call->arguments[OFFSETS].handle =
+        optrace_cat(2, (optrace_tensor[]){optrace_flatten(offsets), end}, 0).id;
+    whole = optrace_transpose(whole, 0, axis);
+    if (ot_failed())
+        return NO_TENSOR;
+    struct geometry apart = *geometry_of(whole), joined = *example;
+    memcpy(joined.shape, apart.shape, (size_t)axis * sizeof *joined.shape);
+    joined.shape[axis] = size * length;
+    call->arguments[ELEMENTS].handle = optrace_reshape(whole, joined.rank, joined.shape).id;
+    call->arguments[AXIS].whole = axis;
+    apart.shape[axis + 1] = count + 1;
+    whole = optrace_reshape(invoke(call->op, call->arguments), apart.rank, apart.shape);
+    return optrace_transpose(optrace_narrow(whole, axis + 1, 0, count), 0, axis);
+}
+
 /* The axis counts those of the first tensor. One of rank 0 counts as a vector. */
 static optrace_tensor batch_along_axis(struct batching *call)
 {
     const struct op_info *info = &ot_ops[call->op];
+    if (info->op_class == CLASS_SEGMENT)
+        return batch_segments(call);
     for (int i = 0; i < info->parameter_count; i++) {
         optrace_tensor example = given_at(call, i);
         if (example.id && (tensor_of(example)->storage || i == 0))
