@@ -203,7 +203,7 @@ static loop_ref accumulate_vectors(const struct segmenter *segmenter, loop_ref b
     struct loops *loops = task->loops;
     int lanes = segmenter->schedule->lanes;
     loop_ref count = COMPUTE(loops, SUB, end, begin), rest = EMIT(loops, VARIABLE, OPERANDS(begin));
-    EMIT(loops, IF, OPERANDS(COMPUTE(loops, LE, ot_loops_index(loops, 2 * lanes), count)));
+    EMIT(loops, IF, OPERANDS(COMPUTE(loops, LE, ot_loops_index(loops, INT64_C(2) * lanes), count)));
     end = COMPUTE(loops, ADD, begin, COMPUTE(loops, AND, count, ot_loops_index(loops, -lanes)));
     loop_ref sums = EMIT(loops, VARIABLE, .lanes = (uint8_t)lanes,
                          OPERANDS(ot_identity_of(task, segmenter->reduction)));
@@ -294,7 +294,7 @@ static void reduce_whole_segments(struct segmenter *segmenter, loop_ref first)
         return;
     }
     loop_ref most = COMPUTE(loops, MUL, COMPUTE(loops, SUB, segmenter->last, first),
-                            ot_loops_index(loops, 2 * schedule->lanes));
+                            ot_loops_index(loops, INT64_C(2) * schedule->lanes));
     loop_ref are_long =
         COMPUTE(loops, LT, most, COMPUTE(loops, SUB, segmenter->end, segmenter->begin));
     for (int side = 0; side < 2; side++) {

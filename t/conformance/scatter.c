@@ -98,15 +98,15 @@ static void test_bad_offsets(void)
     look_at(optrace_segment_sum(optrace_narrow(a, 0, 0, 0), 0, INDICES(0, 0, 0, 1)));
     expect_error("index_out_of_range", "an axis of size 0", "also of an empty axis");
 
-    enum { SEGMENTS = 30000, TRIALS = 12 };
+    enum { SEGMENTS = 30000, ELEMENTS = 3 * SEGMENTS, TRIALS = 12 };
     int64_t *offsets = allocate(SEGMENTS + 1, sizeof *offsets);
-    optrace_tensor elements = optrace_ones(OPTRACE_F32, SHAPE(3 * SEGMENTS));
+    optrace_tensor elements = optrace_ones(OPTRACE_F32, SHAPE(ELEMENTS));
     uint64_t state = 1;
     int refused = 0;
     for (int trial = 0; trial < TRIALS; trial++) {
         for (int64_t i = 0; i <= SEGMENTS; i++)
             offsets[i] = trial % 3 == 0   ? 3 * i
-                         : trial % 3 == 1 ? random_between(&state, 0, 3 * SEGMENTS)
+                         : trial % 3 == 1 ? random_between(&state, 0, ELEMENTS)
                                           : (int64_t)random_bits(&state);
         offsets[random_between(&state, 2, SEGMENTS)] = 1;
         look_at(optrace_segment_sum(elements, 0, upload(OPTRACE_I64, SEGMENTS + 1, offsets)));
@@ -128,7 +128,7 @@ static void test_in_place(void)
     optrace_copy(table, optrace_index_add(table, 0, index, step));
     optrace_exit(trace);
     struct counts used = counts_since(before);
-    expect(used.launches == 1 && used.held < ROWS * WIDTH,
+    expect(used.launches == 1 && used.held < (int64_t)ROWS * WIDTH,
            "copying a scatter back to its tensor is one launch, with no copy of that tensor");
     expect(holds(optrace_select(table, 0, 7), 5) && holds(optrace_select(table, 0, 9000), 3) &&
                holds(optrace_select(table, 0, 8), 1),
