@@ -101,6 +101,13 @@ static optrace_tensor reduced(const optrace_tensor *x)
     return optrace_add(parts[0], optrace_square(parts[1]));
 }
 
+static optrace_tensor largest_two(optrace_tensor x)
+{
+    optrace_tensor values, positions;
+    optrace_topk(x, 2, -1, &values, &positions);
+    return values;
+}
+
 #define UNARY(op, low, high) CASE(op, "5", low, high, optrace_##op(x[0]))
 #define BINARY(op, low, high) CASE(op, "2x3, 3", low, high, optrace_##op(x[0], x[1]))
 #define ALONG(op) CASE(op, "3x4", -2, 2, optrace_##op(x[0], 1))
