@@ -77,50 +77,50 @@ static optrace_tensor narrowed(optrace_tensor result, optrace_tensor a)
                : result;
 }
 
-optrace_tensor ot_op_sum_axes(optrace_tensor a, int count, const int *axes)
+optrace_tensor ot_op_sum_axes(optrace_tensor a, int rank, const int *axes)
 {
-    return narrowed(one_by_one(optrace_sum, widened(a), set_of(a, count, axes)), a);
+    return narrowed(one_by_one(optrace_sum, widened(a), set_of(a, rank, axes)), a);
 }
 
-optrace_tensor ot_op_prod_axes(optrace_tensor a, int count, const int *axes)
+optrace_tensor ot_op_prod_axes(optrace_tensor a, int rank, const int *axes)
 {
-    return narrowed(one_by_one(optrace_prod, widened(a), set_of(a, count, axes)), a);
+    return narrowed(one_by_one(optrace_prod, widened(a), set_of(a, rank, axes)), a);
 }
 
-optrace_tensor ot_op_mean_axes(optrace_tensor a, int count, const int *axes)
+optrace_tensor ot_op_mean_axes(optrace_tensor a, int rank, const int *axes)
 {
     const struct tensor *given = tensor_of(a);
     if (!dtype_is_float(given->dtype))
         ot_fail(FAIL_DTYPE, "it needs floats, not %s", ot_dtype_name(given->dtype));
-    unsigned set = set_of(a, count, axes);
+    unsigned set = set_of(a, rank, axes);
     optrace_tensor sum = one_by_one(optrace_sum, widened(a), set);
     double length = (double)length_over(&given->geometry, set);
     return narrowed(optrace_div(sum, optrace_scalar(length)), a);
 }
 
-optrace_tensor ot_op_amax_axes(optrace_tensor a, int count, const int *axes)
+optrace_tensor ot_op_amax_axes(optrace_tensor a, int rank, const int *axes)
 {
-    return one_by_one(optrace_amax, a, set_of(a, count, axes));
+    return one_by_one(optrace_amax, a, set_of(a, rank, axes));
 }
 
-optrace_tensor ot_op_amin_axes(optrace_tensor a, int count, const int *axes)
+optrace_tensor ot_op_amin_axes(optrace_tensor a, int rank, const int *axes)
 {
-    return one_by_one(optrace_amin, a, set_of(a, count, axes));
+    return one_by_one(optrace_amin, a, set_of(a, rank, axes));
 }
 
-optrace_tensor ot_op_any_axes(optrace_tensor a, int count, const int *axes)
+optrace_tensor ot_op_any_axes(optrace_tensor a, int rank, const int *axes)
 {
-    return one_by_one(optrace_any, a, set_of(a, count, axes));
+    return one_by_one(optrace_any, a, set_of(a, rank, axes));
 }
 
-optrace_tensor ot_op_all_axes(optrace_tensor a, int count, const int *axes)
+optrace_tensor ot_op_all_axes(optrace_tensor a, int rank, const int *axes)
 {
-    return one_by_one(optrace_all, a, set_of(a, count, axes));
+    return one_by_one(optrace_all, a, set_of(a, rank, axes));
 }
 
-optrace_tensor ot_op_logsumexp_axes(optrace_tensor a, int count, const int *axes)
+optrace_tensor ot_op_logsumexp_axes(optrace_tensor a, int rank, const int *axes)
 {
-    return narrowed(one_by_one(optrace_logsumexp, widened(a), set_of(a, count, axes)), a);
+    return narrowed(one_by_one(optrace_logsumexp, widened(a), set_of(a, rank, axes)), a);
 }
 
 /* A variance cannot be taken in stages, so all its axes are moved to the last of them. */
@@ -145,12 +145,12 @@ static optrace_tensor spread_over(optrace_tensor (*spread)(optrace_tensor, int, 
                   correction);
 }
 
-optrace_tensor ot_op_var_axes(optrace_tensor a, int count, const int *axes, int correction)
+optrace_tensor ot_op_var_axes(optrace_tensor a, int rank, const int *axes, int correction)
 {
-    return spread_over(optrace_var, a, set_of(a, count, axes), correction);
+    return spread_over(optrace_var, a, set_of(a, rank, axes), correction);
 }
 
-optrace_tensor ot_op_std_axes(optrace_tensor a, int count, const int *axes, int correction)
+optrace_tensor ot_op_std_axes(optrace_tensor a, int rank, const int *axes, int correction)
 {
-    return spread_over(optrace_std, a, set_of(a, count, axes), correction);
+    return spread_over(optrace_std, a, set_of(a, rank, axes), correction);
 }

@@ -218,7 +218,7 @@ static struct scalar read_displaced(struct attempt *attempt, const struct graph_
                                     const struct layout *where, struct displacement displacement)
 {
     struct layout layout;
-    if (!attempt->ok || !locate(&layout, where, geometry))
+    if (!attempt->ok || attempt->body->failed || !locate(&layout, where, geometry))
         return give_up(attempt);
     struct displacement outer = attempt->displacement;
     attempt->displacement = displacement;
