@@ -112,14 +112,13 @@ sub specifics_of {
     $c =~ s/\b$args[$_]{name}\b(?![(])/\$${\( $_ + 1 )}/gx for keys @args;
     my $first = { generic => $generic, name => "intrinsic_$number", args => \@args, gives => $gives, c => $c, has_arena => $gives->{form} eq 'tensor' };
     return $first if !$is_pair;
-    return $first, map {
-        +{
-            %{$first},
-            name => "intrinsic_${number}_$_",
-            args => [ { %{ $args[0] }, form => 'number', c => $NUMBER_TYPES[$_] }, { %{ $args[1] }, form => 'handle' } ],
-            $_ ? ( same_as => "intrinsic_${number}_0" ) : (),
-        }
-    } keys @NUMBER_TYPES;
+    my @specifics = $first;
+    for my $kind ( keys @NUMBER_TYPES ) {
+        my @swapped = ( { %{ $args[0] }, form => 'number', c => $NUMBER_TYPES[$kind] }, { %{ $args[1] }, form => 'handle' } );
+        push @specifics, { %{$first}, name => "intrinsic_${number}_$kind", args => \@swapped };
+        $specifics[-1]{same_as} = $specifics[1]{name} if $kind;
+    }
+    return @specifics;
 }
 
 # A name in C ends in an underscore, so that it hides none of the function's own.
