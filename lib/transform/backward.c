@@ -83,7 +83,9 @@ static void run_pass(struct context *context, struct tape *tape, const struct ba
                      optrace_tensor *gradients)
 {
     struct seed *seeds = ot_alloc_zeroed((size_t)call->count + 1, sizeof *seeds);
-    for (uint32_t i = 0; seeds && i < call->count; i++)
+    if (!seeds)
+        return;
+    for (uint32_t i = 0; i < call->count; i++)
         if (!find_seed(tape, call->results[i], call->seeds[i], &seeds[i]))
             break;
     if (tape->is_damaged)

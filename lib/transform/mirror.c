@@ -17,8 +17,8 @@ static struct mirror *add_mirror(struct mirrored_level *level, const struct tens
 
 struct mirror *ot_mirror_for(struct mirrored_level *level, const struct tensor *tensor)
 {
-    struct mirror *mirror = ot_mirror_find(level, tensor);
-    return mirror ? mirror : add_mirror(level, tensor);
+    uint32_t index = index_map_find(&level->by_alias_set, alias_set_of(tensor));
+    return index == NO_INDEX ? add_mirror(level, tensor) : &level->mirrors.items[index];
 }
 
 static struct mirror *set_image(struct context *context, struct mirrored_level *level,

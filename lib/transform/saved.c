@@ -148,25 +148,9 @@ void ot_saved_free(struct saved_tensor *saved)
     ot_free(saved);
 }
 
-static optrace_tensor unpacked(struct context *context, const struct saved_tensor *saved,
-                               const struct form *form, struct origin saver)
+static optrace_tensor unchanged(struct context *context, struct saved_tensor *saved,
+                                struct origin saver)
 {
-    optrace_tensor whole = NO_TENSOR, *pieces = ot_alloc_zeroed(saved->piece_count, sizeof *pieces);
-    for (uint32_t i = 0; pieces && i < saved->piece_count; i++)
-        pieces[i] = ot_restore(context, saved->pieces[i], NULL, saver);
-    ot_call_unobserved(context, saved->unpack, pieces, &whole, NULL, 0);
-    ot_free(pieces);
-    if (!ot_failed() && !ot_shapes_equal(geometry_of(whole), &form->geometry))
-        ot_fail(FAIL_SHAPE, "the hook '%s' has unpacked the shape %s as %s", saved->unpack->name,
-                SHAPE_OF(form->geometry), SHAPE_OF(*geometry_of(whole)));
-    return ot_fit_form(context, whole, form);
-}
-
-optrace_tensor ot_restore(struct context *context, struct saved_tensor *saved,
-                          const struct form *form, struct origin saver)
-{
-    if (saved->unpack)
-        return unpacked(context, saved, form, saver);
     struct origin writer;
     if (!ot_watch_is_written(&saved->watch, &writer))
         return ot_held_handle(context, &saved->held);
@@ -179,4 +163,24 @@ optrace_tensor ot_restore(struct context *context, struct saved_tensor *saved,
             ot_ops[saver.op].name, saved_at, ot_dtype_name(saved->held.tensor.dtype),
             SHAPE_OF(saved->held.tensor.geometry), ot_ops[writer.op].name, written_at);
     return NO_TENSOR;
+}
+
+static optrace_tensor unpacked(struct context *context, const struct saved_tensor *saved,
+                               const struct form *form, struct origin saver)
+{
+    optrace_tensor whole = NO_TENSOR, *pieces = ot_alloc_zeroed(saved->piece_count, sizeof *pieces);
+    for (uint32_t i = 0; pieces && i < saved->piece_count; i++)
+        pieces[i] = unchanged(context, saved->pieces[i], saver);
+    ot_call_unobserved(context, saved->unpack, pieces, &whole, NULL, 0);
+    ot_free(pieces);
+    if (!ot_failed() && !ot_shapes_equal(geometry_of(whole), &form->geometry))
+        ot_fail(FAIL_SHAPE, "the hook '%s' has unpacked the shape %s as %s", saved->unpack->name,
+                SHAPE_OF(form->geometry), SHAPE_OF(*geometry_of(whole)));
+    return ot_fit_form(context, whole, form);
+}
+
+optrace_tensor ot_restore(struct context *context, struct saved_tensor *saved,
+                          const struct form *form, struct origin saver)
+{
+    return saved->unpack ? unpacked(context, saved, form, saver) : unchanged(context, saved, saver);
 }

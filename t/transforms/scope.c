@@ -182,7 +182,7 @@ static void test_duals(void)
         optrace_device_synchronize();
     }
     expect(has_numbers(optrace_tangent(y), NUMBERS(2, 40, 600)) &&
-               optrace_counter("held_bytes") - held < 20 * 512,
+               optrace_counter("held_bytes") - held < 20L * 512,
            "a tangent goes when its primal does");
     optrace_make_dual(x, floats(NUMBERS(1, 2)));
     expect_error("shape_mismatch", "the tangent has the shape [2]", "a tangent must fit");
