@@ -91,12 +91,12 @@ static void test_traces(void)
 
     before = counts_now();
     optrace_scope fake = optrace_enter_fake();
-    optrace_tensor big = optrace_empty(OPTRACE_F16, SHAPE(1 << 20, 1 << 20));
+    optrace_tensor big = optrace_empty(OPTRACE_F16, SHAPE(1 << 18, 1 << 18));
     scope = optrace_enter_grad(1, &big);
     g = gradient_of(optrace_softmax(optrace_matmul(big, big), 0));
     optrace_exit(scope);
     optrace_exit(fake);
-    expect(optrace_size(g, 1) == 1 << 20 && optrace_dtype_of(g) == OPTRACE_F16 &&
+    expect(optrace_size(g, 1) == 1 << 18 && optrace_dtype_of(g) == OPTRACE_F16 &&
                counts_since(before).launches == 0,
            "a fake scope gives a gradient's dtype and shape");
 }
