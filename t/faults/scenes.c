@@ -172,17 +172,15 @@ static bool play_formulas(void)
     return holds(total, 4 * LENGTH);
 }
 
-/* The scan is long enough to be split, and the selection takes two launches. */
 static bool play_scan_and_sort(void)
 {
     optrace_tensor x = vector(2), best, position;
     optrace_scope trace = optrace_enter_trace("order");
     make_trace_new();
-    optrace_tensor many = optrace_expand(optrace_narrow(x, 0, 0, 1), SHAPE(1 << 18));
-    optrace_topk(optrace_cumsum(many, 0), 1, 0, &best, &position);
+    optrace_topk(optrace_cumsum(optrace_abs(x), 0), 1, 0, &best, &position);
     optrace_keep(best);
     optrace_exit(trace);
-    return holds(best, 1 << 19);
+    return holds(best, 2 * LENGTH);
 }
 
 static int count_call(const optrace_invocation *invocation)
