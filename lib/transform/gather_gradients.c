@@ -78,9 +78,8 @@ optrace_tensor ot_op_remap_gradient(optrace_tensor grad, optrace_tensor source, 
     if (index == OP_COPY || index == OP_REVERSED_INDEX ||
         (index == OP_WRAPPED_INDEX && result->shape[axis] == size))
         return ot_remap(grad, axis, size, index, -shift, 0);
-    union op_value arguments[] = {{positions_along(result, axis).id},
-                                  {optrace_scalar_int(shift).id},
-                                  {optrace_scalar_int(size).id}};
+    optrace_tensor shifted = optrace_sub(positions_along(result, axis), optrace_scalar_int(shift));
+    union op_value arguments[] = {{shifted.id}, {optrace_scalar_int(size).id}};
     optrace_tensor places = {ot_op_invokers[index](arguments).handle};
     return ot_gather_gradient(grad, source, axis,
                               optrace_expand(places, result->rank, result->shape));
