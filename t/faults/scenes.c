@@ -294,9 +294,10 @@ static bool lasting_is_right(void)
 
 static bool inspect_text(struct text *out)
 {
-    static const char text[] = "optrace 1\ninput x: f32[n, 4]\nside = new_stream()\n"
-                               "y = softmax(x, 1) @side\nwait_stream(side, main)\n"
-                               "z = narrow(y, 1, 0, 2)\nfill(z, 0)\nv, i = topk(y, 1, 1)\noutput y\n";
+    static const char text[] =
+        "optrace 1\ninput x: f32[n, 4]\nside = new_stream()\n"
+        "y = softmax(x, 1) @side\nwait_stream(side, main)\n"
+        "z = narrow(y, 1, 0, 2)\nfill(z, 0)\nv, i = topk(y, 1, 1)\noutput y\n";
     struct program program;
     struct survey survey = {0};
     struct findings findings = {0};
