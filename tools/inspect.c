@@ -2,8 +2,8 @@
 #include "tool.h"
 
 #include "format/analysis.h"
+#include "format/placeholders.h"
 #include "format/show.h"
-#include "format/stand_ins.h"
 
 #include <stdio.h>
 
@@ -15,7 +15,7 @@ enum exit_status survey_program(struct program *program, struct survey *survey)
     if (ot_program_has_unknown_symbols(program)) {
         struct text note = {0};
         ot_text_add(&note, "  note: this is with ");
-        ot_describe_stand_ins(program, &note);
+        ot_describe_placeholders(program, &note);
         ot_text_add(&note, "; --size gives a symbol its real value\n");
         print_message(&note);
     }

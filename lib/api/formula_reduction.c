@@ -39,7 +39,7 @@ static uint32_t add_conversion(struct typing *typing, uint32_t value, optrace_dt
 }
 
 /* A tensor that promotes as the value does. */
-static struct tensor stand_in_for(const struct typing *typing, uint32_t value)
+static struct tensor placeholder_for(const struct typing *typing, uint32_t value)
 {
     static struct storage some_storage;
     if (typing->numbers[value].id)
@@ -50,26 +50,26 @@ static struct tensor stand_in_for(const struct typing *typing, uint32_t value)
 
 static void type_pointwise(struct typing *typing, const struct formula_step *step, uint32_t value)
 {
-    struct tensor stand_ins[MAX_OPERANDS];
+    struct tensor placeholders[MAX_OPERANDS];
     bool is_known = true;
     for (int k = 0; k < step->operand_count; k++) {
-        stand_ins[k] = stand_in_for(typing, step->operands[k]);
-        is_known &= !stand_ins[k].storage;
+        placeholders[k] = placeholder_for(typing, step->operands[k]);
+        is_known &= !placeholders[k].storage;
     }
     optrace_dtype work;
     if (is_known)
         typing->numbers[value] = ot_expand_pointwise(step, typing->numbers);
     if (is_known ||
         !ot_pointwise_dtypes((enum op)step->op,
-                             (struct tensor *[]){stand_ins, stand_ins + 1, stand_ins + 2}, &work,
-                             &typing->values[value].dtype))
+                             (struct tensor *[]){placeholders, placeholders + 1, placeholders + 2},
+                             &work, &typing->values[value].dtype))
         return;
     struct combiner_step typed = {step->op, .dtype = (uint16_t)dtype_computed(work)};
     for (int k = 0; k < step->operand_count; k++) {
         uint32_t operand = step->operands[k];
         optrace_dtype wanted =
             k == 0 && ot_ops[step->op].rule == RULE_SELECT ? OPTRACE_BOOL : dtype_computed(work);
-        typed.operands[k] = stand_ins[k].storage && stand_ins[k].dtype == wanted
+        typed.operands[k] = placeholders[k].storage && placeholders[k].dtype == wanted
                                 ? typing->values[operand].index
                                 : add_conversion(typing, operand, wanted);
     }
@@ -108,7 +108,7 @@ static bool type_once(struct typing *typing)
     }
     bool has_widened = false;
     for (uint32_t i = 0; i < results && !ot_failed(); i++) {
-        struct tensor merged = stand_in_for(typing, combine->outputs.items[i]);
+        struct tensor merged = placeholder_for(typing, combine->outputs.items[i]);
         optrace_dtype before = typing->dtypes[i];
         typing->dtypes[i] = dtype_computed(
             merged.storage ? dtype_promote(before, merged.dtype)

@@ -14,7 +14,7 @@ enum { MAX_WAITING = 1 << 14 };
 /* It outlasts its plan, so it has copies of all that it needs. */
 struct job {
     struct user_kernel *kernel;
-    struct lane *lane;
+    struct queue *queue;
     struct taint *operands, *own; /* it holds references */
     uint64_t last_earlier_serial;
     struct backend_gate *gate;
@@ -42,8 +42,8 @@ static void poison_results(const struct job *job)
 
 static void call_back(const struct job *job, const char *failure)
 {
-    ot_begin_host_call(job->lane, job->own->tick);
-    ot_call_back(job->kernel, (optrace_invocation){.backend = job->lane->runtime->backend->name,
+    ot_begin_host_call(job->queue, job->own->tick);
+    ot_call_back(job->kernel, (optrace_invocation){.backend = job->queue->runtime->backend->name,
                                                    .arguments = job->arguments,
                                                    .failure = failure});
     ot_end_host_call();
@@ -92,7 +92,7 @@ static void do_job(void *argument, size_t unused)
     (void)unused;
     struct job *job = argument;
     struct user_kernel *kernel = job->kernel;
-    const struct backend *backend = job->lane->runtime->backend;
+    const struct backend *backend = job->queue->runtime->backend;
     struct backend_gate *gate = job->gate;
     call_and_settle(job);
     ot_free(job);
@@ -109,7 +109,7 @@ static struct job *new_job(const struct bound_call *call)
     if (!job)
         return NULL;
     *job = (struct job){.kernel = call->kernel,
-                        .lane = call->lane,
+                        .queue = call->queue,
                         .operands = call->watched->operands,
                         .own = call->watched->own,
                         .last_earlier_serial = ot_workspace.flow.last_earlier_serial,
@@ -127,13 +127,13 @@ static struct job *new_job(const struct bound_call *call)
 
 bool ot_run_host_function(const struct bound_call *call)
 {
-    struct lane *lane = call->lane;
-    const struct backend *backend = lane->runtime->backend;
+    struct queue *queue = call->queue;
+    const struct backend *backend = queue->runtime->backend;
     ot_await_backlog(&waiting, MAX_WAITING);
     struct job *job = new_job(call);
-    struct crossing *room = job ? ot_bridge_reserve(lane) : NULL;
-    struct backend_fence *start = room ? ot_bridge_record(lane) : NULL;
-    struct backend_gate *gate = start ? backend->hold(lane->queue) : NULL;
+    struct crossing *room = job ? ot_bridge_reserve(queue) : NULL;
+    struct backend_fence *start = room ? ot_bridge_record(queue) : NULL;
+    struct backend_gate *gate = start ? backend->hold(queue->backend_queue) : NULL;
     if (!gate) {
         if (start)
             backend->fence_release(start);
@@ -145,7 +145,7 @@ bool ot_run_host_function(const struct bound_call *call)
     *call->watched = (struct watched_run){0};
     callee_retain(&job->kernel->callee);
     waiting.size++;
-    ot_bridge_do_after(lane, room, start, do_job, job, 0);
+    ot_bridge_do_after(queue, room, start, do_job, job, 0);
     return true;
 }
 
@@ -160,5 +160,5 @@ bool ot_run_host_transfer(const struct bound_call *call)
         .bytes = (size_t)(geometry_elements(dst->geometry) * dtype_bytes(dst->dtype)),
         .host = host->block->host.address + host->byte_offset,
         .is_upload = is_upload};
-    return call->lane->runtime->backend->transfer(call->lane->queue, &transfer);
+    return call->queue->runtime->backend->transfer(call->queue->backend_queue, &transfer);
 }

@@ -6,7 +6,7 @@
 static bool call_with_queue(void *native_queue, const void *bound)
 {
     const struct bound_call *call = bound;
-    const struct backend *backend = call->lane->runtime->backend;
+    const struct backend *backend = call->queue->runtime->backend;
     optrace_argument arguments[MAX_KERNEL_PARAMETERS];
     for (int i = 0; i < call->kernel->signature.argument_count; i++) {
         const struct bound_argument *argument = &call->arguments[i];
@@ -24,9 +24,9 @@ static bool call_with_queue(void *native_queue, const void *bound)
 
 bool ot_run_native_call(const struct bound_call *call)
 {
-    struct lane *lane = call->lane;
+    struct queue *queue = call->queue;
     if (call->watched &&
-        !ot_await_taint(lane, call->watched->operands, ot_workspace.flow.last_earlier_serial))
+        !ot_await_taint(queue, call->watched->operands, ot_workspace.flow.last_earlier_serial))
         return false;
-    return lane->runtime->backend->call_native(lane->queue, call_with_queue, call);
+    return queue->runtime->backend->call_native(queue->backend_queue, call_with_queue, call);
 }

@@ -1,4 +1,4 @@
-/* Lends a lane's queue and the buffers to a function of the user's, which queues work there itself.
+/* Lends a queue and the buffers to a function of the user's, which queues work there itself.
  */
 #ifndef OT_CALLBACK_NATIVE_CALL_H
 #define OT_CALLBACK_NATIVE_CALL_H

@@ -10,18 +10,18 @@ enum action_kind {
     ACTION_WRITE,       /* a buffer */
     ACTION_RECORD,      /* an event */
     ACTION_WAIT_EVENT,  /* an event */
-    ACTION_WAIT_STREAM, /* a lane */
+    ACTION_WAIT_STREAM, /* a queue */
     ACTION_SEE_EVENT,   /* an event, which the host sees finish */
-    ACTION_SEE_STREAM,  /* none: the host sees the action's own lane finish */
+    ACTION_SEE_STREAM,  /* none: the host sees the action's own queue finish */
     ACTION_SEE_DEVICE,
 };
 
-/* A statement's accesses are neighbours and on one lane, with the reads first. */
+/* A statement's accesses are neighbours and on one queue, with the reads first. */
 struct action {
     uint8_t kind;
     bool is_wide : 1;      /* the access may be smaller, for it depends on an unknown symbol */
     bool is_removable : 1; /* its statement does nothing but wait */
-    uint16_t lane;
+    uint16_t queue;
     uint32_t statement;
     uint32_t subject;
     uint32_t region; /* the list's maker says what this means */
@@ -30,7 +30,7 @@ struct action {
 struct action_list {
     const struct action *items;
     uint32_t count;
-    uint32_t lane_count, event_count, statement_count;
+    uint32_t queue_count, event_count, statement_count;
 };
 
 /* A race between two actions. A record directly after the earlier statement repairs it, with a wait
@@ -54,7 +54,7 @@ static inline bool action_is_access(const struct action *action)
 }
 
 /* In needless_waits.c. Finds removable waits that can all go without changing what comes before any
- * access or the end of any lane, once the repairs are made. */
+ * access or the end of any queue, once the repairs are made. */
 bool ot_find_needless_waits(const struct action_list *list, const struct repairs *repairs,
                             struct action_indices *waits);
 

@@ -1,5 +1,5 @@
-/* A wait is needless if its lane already knows all that it brings, or if later waits bring all of
- * that before anything depends on the lane. */
+/* A wait is needless if its queue already knows all that it brings, or if later waits bring all of
+ * that before anything depends on the queue. */
 #include "check/actions.h"
 
 #include "check/timekeeper.h"
@@ -10,24 +10,24 @@ struct walk {
     const struct action_list *list;
     const bool *is_dropped; /* by action */
     struct timekeeper keeper;
-    /* By lane: for each tick that it has learnt since anything depended on it, which wait brought
+    /* By queue: for each tick that it has learnt since anything depended on it, which wait brought
      * that tick, plus 1. */
     struct vclock *bringers;
     uint16_t *brought; /* by wait: how many ticks rest on it */
     uint32_t *saved;   /* by statement: the saved clock of its accesses, if there are repairs */
 };
 
-static void depend_on(struct walk *walk, uint32_t lane)
+static void depend_on(struct walk *walk, uint32_t queue)
 {
-    walk->bringers[lane].ticks.count = 0;
+    walk->bringers[queue].ticks.count = 0;
 }
 
-static bool brings_news(const struct walk *walk, uint32_t lane, struct moment moment)
+static bool brings_news(const struct walk *walk, uint32_t queue, struct moment moment)
 {
     const struct timekeeper *keeper = &walk->keeper;
-    for (uint32_t other = 0; other < keeper->lane_count; other++) {
+    for (uint32_t other = 0; other < keeper->queue_count; other++) {
         uint32_t tick = moment_tick(keeper, moment, other);
-        if (tick > vclock_get(&keeper->lanes[lane].clock, other) &&
+        if (tick > vclock_get(&keeper->queues[queue].clock, other) &&
             tick > vclock_get(&keeper->seen, other))
             return true;
     }
@@ -37,11 +37,11 @@ static bool brings_news(const struct walk *walk, uint32_t lane, struct moment mo
 static bool take_wait(struct walk *walk, uint32_t index, struct moment moment)
 {
     struct timekeeper *keeper = &walk->keeper;
-    uint32_t lane = walk->list->items[index].lane;
-    struct vclock *bringers = &walk->bringers[lane];
-    for (uint32_t other = 0; other < keeper->lane_count; other++) {
+    uint32_t queue = walk->list->items[index].queue;
+    struct vclock *bringers = &walk->bringers[queue];
+    for (uint32_t other = 0; other < keeper->queue_count; other++) {
         uint64_t tick = moment_tick(keeper, moment, other);
-        uint64_t known = vclock_get(&keeper->lanes[lane].clock, other);
+        uint64_t known = vclock_get(&keeper->queues[queue].clock, other);
         uint64_t bringer = vclock_get(bringers, other);
         if (tick < known || (tick == known && !bringer) || tick <= vclock_get(&keeper->seen, other))
             continue;
@@ -51,7 +51,7 @@ static bool take_wait(struct walk *walk, uint32_t index, struct moment moment)
         if (!ot_vclock_raise(bringers, other, index + 1))
             return false;
     }
-    return ot_timekeeper_wait(keeper, lane, moment);
+    return ot_timekeeper_wait(keeper, queue, moment);
 }
 
 static bool take_action(struct walk *walk, uint32_t index)
@@ -61,19 +61,19 @@ static bool take_action(struct walk *walk, uint32_t index)
     if (action->kind == ACTION_WAIT_EVENT || action->kind == ACTION_WAIT_STREAM) {
         if (!ot_timekeeper_awaited(&walk->keeper, action, &moment))
             return false;
-        if (!brings_news(walk, action->lane, moment))
+        if (!brings_news(walk, action->queue, moment))
             return true;
         if (action->kind == ACTION_WAIT_STREAM)
             depend_on(walk, action->subject);
         return take_wait(walk, index, moment);
     }
     if (action->kind != ACTION_SEE_EVENT && action->kind != ACTION_SEE_DEVICE)
-        depend_on(walk, action->lane);
+        depend_on(walk, action->queue);
     if (!ot_timekeeper_follow(&walk->keeper, action))
         return false;
     if (!walk->saved || !action_is_access(action))
         return true;
-    if (!ot_timekeeper_now(&walk->keeper, action->lane, &moment))
+    if (!ot_timekeeper_now(&walk->keeper, action->queue, &moment))
         return false;
     walk->saved[action->statement] = moment.saved;
     return true;
@@ -87,7 +87,7 @@ static bool take_actions(struct walk *walk, const struct repairs *repairs)
                actions[repairs->list.items[next].later].statement == actions[i].statement;
              next++) {
             const struct action *earlier = &actions[repairs->list.items[next].earlier];
-            struct moment moment = {walk->saved[earlier->statement], earlier->lane,
+            struct moment moment = {walk->saved[earlier->statement], earlier->queue,
                                     earlier->statement + 1};
             if (!take_wait(walk, i, moment))
                 return false;
@@ -102,7 +102,7 @@ static bool drop_waits(const struct action_list *list, const struct repairs *rep
                        bool *is_dropped, bool *may_find_more)
 {
     struct walk walk = {.list = list, .is_dropped = is_dropped};
-    walk.bringers = ot_alloc_zeroed(list->lane_count, sizeof *walk.bringers);
+    walk.bringers = ot_alloc_zeroed(list->queue_count, sizeof *walk.bringers);
     walk.brought = ot_alloc_zeroed(list->count + 1, sizeof *walk.brought);
     if (repairs->list.count)
         walk.saved = ot_alloc_zeroed(list->statement_count, sizeof *walk.saved);
@@ -112,8 +112,8 @@ static bool drop_waits(const struct action_list *list, const struct repairs *rep
     for (uint32_t i = 0; ok && i < list->count; i++)
         if (list->items[i].is_removable && !walk.brought[i] && !is_dropped[i])
             *may_find_more = is_dropped[i] = true;
-    for (uint32_t lane = 0; walk.bringers && lane < list->lane_count; lane++)
-        ot_vclock_release(&walk.bringers[lane]);
+    for (uint32_t queue = 0; walk.bringers && queue < list->queue_count; queue++)
+        ot_vclock_release(&walk.bringers[queue]);
     ot_free(walk.bringers);
     ot_free(walk.brought);
     ot_free(walk.saved);

@@ -5,25 +5,25 @@
 bool ot_timekeeper_begin(struct timekeeper *keeper, const struct action_list *list)
 {
     *keeper = (struct timekeeper){
-        .lanes = ot_alloc_zeroed(list->lane_count, sizeof *keeper->lanes),
+        .queues = ot_alloc_zeroed(list->queue_count, sizeof *keeper->queues),
         .events = ot_alloc_zeroed(list->event_count + 1, sizeof *keeper->events)};
-    keeper->lane_count = keeper->lanes ? list->lane_count : 0;
-    return keeper->lanes && keeper->events;
+    keeper->queue_count = keeper->queues ? list->queue_count : 0;
+    return keeper->queues && keeper->events;
 }
 
 void ot_timekeeper_release(struct timekeeper *keeper)
 {
-    for (uint32_t lane = 0; lane < keeper->lane_count; lane++)
-        ot_vclock_release(&keeper->lanes[lane].clock);
-    ot_free(keeper->lanes);
+    for (uint32_t queue = 0; queue < keeper->queue_count; queue++)
+        ot_vclock_release(&keeper->queues[queue].clock);
+    ot_free(keeper->queues);
     ot_free(keeper->events);
     ot_vclock_release(&keeper->seen);
     ARRAY_RELEASE(keeper->pool);
 }
 
-bool ot_timekeeper_now(struct timekeeper *keeper, uint32_t lane, struct moment *moment)
+bool ot_timekeeper_now(struct timekeeper *keeper, uint32_t queue, struct moment *moment)
 {
-    struct lane_time *time = &keeper->lanes[lane];
+    struct queue_time *time = &keeper->queues[queue];
     if (time->has_learnt) {
         uint32_t length = time->clock.ticks.count;
         if (keeper->pool.count + length >= MAX_SAVED_TICKS)
@@ -37,30 +37,30 @@ bool ot_timekeeper_now(struct timekeeper *keeper, uint32_t lane, struct moment *
         for (uint32_t other = 0; other < length; other++)
             keeper->pool.items[keeper->pool.count++] = (uint32_t)time->clock.ticks.items[other];
     }
-    *moment = (struct moment){time->saved, lane, (uint32_t)vclock_get(&time->clock, lane)};
+    *moment = (struct moment){time->saved, queue, (uint32_t)vclock_get(&time->clock, queue)};
     return true;
 }
 
-static bool raise_tick(struct vclock *clock, uint32_t lane, uint32_t tick, bool *has_learnt)
+static bool raise_tick(struct vclock *clock, uint32_t queue, uint32_t tick, bool *has_learnt)
 {
-    if (tick <= vclock_get(clock, lane))
+    if (tick <= vclock_get(clock, queue))
         return true;
     *has_learnt = true;
-    return ot_vclock_raise(clock, lane, tick);
+    return ot_vclock_raise(clock, queue, tick);
 }
 
 static bool learn(const struct timekeeper *keeper, struct vclock *clock, struct moment moment,
                   bool *has_learnt)
 {
-    for (uint32_t lane = moment.saved ? keeper->pool.items[moment.saved - 1] : 0; lane-- > 0;)
-        if (!raise_tick(clock, lane, keeper->pool.items[moment.saved + lane], has_learnt))
+    for (uint32_t queue = moment.saved ? keeper->pool.items[moment.saved - 1] : 0; queue-- > 0;)
+        if (!raise_tick(clock, queue, keeper->pool.items[moment.saved + queue], has_learnt))
             return false;
-    return raise_tick(clock, moment.lane, moment.tick, has_learnt);
+    return raise_tick(clock, moment.queue, moment.tick, has_learnt);
 }
 
-bool ot_timekeeper_wait(struct timekeeper *keeper, uint32_t lane, struct moment moment)
+bool ot_timekeeper_wait(struct timekeeper *keeper, uint32_t queue, struct moment moment)
 {
-    return learn(keeper, &keeper->lanes[lane].clock, moment, &keeper->lanes[lane].has_learnt);
+    return learn(keeper, &keeper->queues[queue].clock, moment, &keeper->queues[queue].has_learnt);
 }
 
 bool ot_timekeeper_awaited(struct timekeeper *keeper, const struct action *wait,
@@ -74,26 +74,27 @@ bool ot_timekeeper_awaited(struct timekeeper *keeper, const struct action *wait,
 
 bool ot_timekeeper_follow(struct timekeeper *keeper, const struct action *action)
 {
-    struct vclock *clock = &keeper->lanes[action->lane].clock;
+    struct vclock *clock = &keeper->queues[action->queue].clock;
     struct moment moment;
     bool has_learnt;
     switch ((enum action_kind)action->kind) {
     case ACTION_READ:
     case ACTION_WRITE:
-        return ot_vclock_raise(clock, action->lane, action->statement + 1);
+        return ot_vclock_raise(clock, action->queue, action->statement + 1);
     case ACTION_RECORD:
-        return ot_timekeeper_now(keeper, action->lane, &keeper->events[action->subject]);
+        return ot_timekeeper_now(keeper, action->queue, &keeper->events[action->subject]);
     case ACTION_WAIT_EVENT:
     case ACTION_WAIT_STREAM:
         return ot_timekeeper_awaited(keeper, action, &moment) &&
-               ot_timekeeper_wait(keeper, action->lane, moment);
+               ot_timekeeper_wait(keeper, action->queue, moment);
     case ACTION_SEE_EVENT:
         return learn(keeper, &keeper->seen, keeper->events[action->subject], &has_learnt);
     case ACTION_SEE_STREAM:
         return ot_vclock_merge(&keeper->seen, clock);
     case ACTION_SEE_DEVICE:
-        for (uint32_t lane = 0; lane < keeper->lane_count; lane++)
-            if (!ot_vclock_raise(&keeper->seen, lane, vclock_get(&keeper->lanes[lane].clock, lane)))
+        for (uint32_t queue = 0; queue < keeper->queue_count; queue++)
+            if (!ot_vclock_raise(&keeper->seen, queue,
+                                 vclock_get(&keeper->queues[queue].clock, queue)))
                 return false;
         break;
     }

@@ -25,7 +25,7 @@ const char *ot_stream_argument(const struct survey *survey, const struct action 
     uint32_t name = statement_of(survey, access)->stream;
     if (name != NO_INDEX)
         return name_text(program, name);
-    name = survey->lanes.items[access->lane];
+    name = survey->queues.items[access->queue];
     /* A stream stays current after its name is freed. */
     return program->names.items[name].freed_by > access->statement ? name_text(program, name)
                                                                    : "null";

@@ -4,7 +4,7 @@
 #include "core/hash_table.h"
 #include "core/settings.h"
 #include "format/interpreter.h"
-#include "format/stand_ins.h"
+#include "format/placeholders.h"
 #include "plan/plan.h"
 
 struct preview {
@@ -99,7 +99,7 @@ static bool show(struct program *program, struct preview *preview)
 {
     if (ot_program_has_unknown_symbols(program)) {
         ot_text_printf(preview->out, "%s for ", comment_sign(preview));
-        ot_describe_stand_ins(program, preview->out);
+        ot_describe_placeholders(program, preview->out);
         ot_text_add(preview->out, "; --size chooses other values\n");
     }
     bool ok = ot_interpreter_begin(&preview->interpreter, program) && plan_statements(preview);

@@ -25,7 +25,7 @@ struct walk {
 
 static struct viewpoint viewpoint_of(const struct walk *walk, const struct action *action)
 {
-    return (struct viewpoint){&walk->keeper.lanes[action->lane].clock, &walk->keeper.seen};
+    return (struct viewpoint){&walk->keeper.queues[action->queue].clock, &walk->keeper.seen};
 }
 
 static bool counts(const struct walk *walk, const struct action *action)
@@ -62,10 +62,10 @@ static enum race_outcome repair_race(void *context, struct race_query *query,
 {
     struct walk *walk = context;
     const struct access *earlier = &conflict->access;
-    struct moment moment = {earlier->stream, earlier->lane, (uint32_t)earlier->tick};
+    struct moment moment = {earlier->stream, earlier->queue, (uint32_t)earlier->tick};
     bool ok =
         ARRAY_PUSH(walk->repairs->list, (struct repair){(uint32_t)earlier->site, query->tag}) &&
-        ot_timekeeper_wait(&walk->keeper, walk->survey->actions.items[query->tag].lane, moment);
+        ot_timekeeper_wait(&walk->keeper, walk->survey->actions.items[query->tag].queue, moment);
     return ok ? RACE_ORDERED : RACE_FAILED;
 }
 
@@ -89,7 +89,7 @@ static bool note_access(struct walk *walk, uint32_t index, struct moment now)
     /* No two accesses share a site, so the history never folds any, and stays exact. */
     struct access access = {.tick = now.tick,
                             .site = index,
-                            .lane = now.lane,
+                            .queue = now.queue,
                             .stream = now.saved,
                             .writes = action->kind == ACTION_WRITE};
     struct region region;
@@ -110,7 +110,7 @@ static bool take_accesses(struct walk *walk, uint32_t first, uint32_t end)
     bool ok = ot_timekeeper_follow(&walk->keeper, action) && list_queries(walk, first, end) &&
               check_races(walk->queries.items, walk->queries.count, viewpoint_of(walk, action),
                           repair_race, walk) &&
-              ot_timekeeper_now(&walk->keeper, action->lane, &now);
+              ot_timekeeper_now(&walk->keeper, action->queue, &now);
     for (uint32_t i = first; ok && i < end; i++)
         ok = note_access(walk, i, now);
     return ok;

@@ -5,7 +5,7 @@
 #include "core/target.h"
 #include "format/findings.h"
 
-/* In dot.c. A Graphviz picture: a lane per stream, waits as arrows and races in red. */
+/* In dot.c. A Graphviz picture: a queue per stream, waits as arrows and races in red. */
 bool ot_show_picture(const struct findings *findings, struct text *out);
 
 /* In preview.c. For a typical device, and for a program that has been surveyed. */

@@ -1,12 +1,12 @@
 /* Makes the calls in a fake scope, and reads their effects off the op table and the tensors. */
 #include "format/survey.h"
 
-#include "format/doubt.h"
-#include "format/stand_ins.h"
+#include "format/placeholders.h"
+#include "format/unknown.h"
 
 struct parallel {
     uint32_t depth; /* its place in the stack of scopes, plus 1 */
-    uint32_t outer_lane, start_event;
+    uint32_t outer_queue, start_event;
     ARRAY(uint32_t) branches;
 };
 
@@ -14,38 +14,38 @@ struct surveyor {
     struct survey *survey;
     struct program *program;
     struct interpreter interpreter;
-    struct doubts doubts;
+    struct unknowns unknowns;
     uint32_t *subjects; /* by name: its buffer or event */
-    struct index_map lane_of_number;
+    struct index_map queue_of_number;
     ARRAY(struct parallel) parallels;
-    /* The statement in hand, and the lane that it runs on. */
-    uint32_t statement, lane;
+    /* The statement in hand, and the queue that it runs on. */
+    uint32_t statement, queue;
 };
 
-static uint32_t lane_for(struct surveyor *surveyor, const struct stream *stream, uint32_t name)
+static uint32_t queue_for(struct surveyor *surveyor, const struct stream *stream, uint32_t name)
 {
     struct survey *survey = surveyor->survey;
-    uint32_t *lane = index_map_at(&surveyor->lane_of_number, stream->number);
-    if (lane && *lane == NO_INDEX && ARRAY_PUSH(survey->lanes, name))
-        *lane = survey->lanes.count - 1;
-    return lane && *lane != NO_INDEX ? *lane : 0;
+    uint32_t *queue = index_map_at(&surveyor->queue_of_number, stream->number);
+    if (queue && *queue == NO_INDEX && ARRAY_PUSH(survey->queues, name))
+        *queue = survey->queues.count - 1;
+    return queue && *queue != NO_INDEX ? *queue : 0;
 }
 
 /* Null stands for the statement's own stream. */
-static uint32_t lane_named(struct surveyor *surveyor, const struct argument *argument)
+static uint32_t queue_named(struct surveyor *surveyor, const struct argument *argument)
 {
-    return argument->kind == ARGUMENT_NAME ? surveyor->subjects[argument->name] : surveyor->lane;
+    return argument->kind == ARGUMENT_NAME ? surveyor->subjects[argument->name] : surveyor->queue;
 }
 
-static uint32_t current_lane(struct surveyor *surveyor)
+static uint32_t current_queue(struct surveyor *surveyor)
 {
-    return lane_for(surveyor, surveyor->interpreter.context->ambient.stream, MAIN_STREAM_NAME);
+    return queue_for(surveyor, surveyor->interpreter.context->ambient.stream, MAIN_STREAM_NAME);
 }
 
-static bool act(struct surveyor *surveyor, enum action_kind kind, uint32_t lane, uint32_t subject)
+static bool act(struct surveyor *surveyor, enum action_kind kind, uint32_t queue, uint32_t subject)
 {
     return ARRAY_PUSH(surveyor->survey->actions, (struct action){.kind = (uint8_t)kind,
-                                                                 .lane = (uint16_t)lane,
+                                                                 .queue = (uint16_t)queue,
                                                                  .statement = surveyor->statement,
                                                                  .subject = subject});
 }
@@ -55,11 +55,11 @@ static bool add_access(struct surveyor *surveyor, uint32_t name, const struct te
 {
     struct survey *survey = surveyor->survey;
     struct region region;
-    bool is_wide = ot_doubts_region(&surveyor->doubts, name, tensor, &region);
+    bool is_wide = ot_unknowns_region(&surveyor->unknowns, name, tensor, &region);
     if (!region.run)
         return true;
     if (!ARRAY_RESERVE(survey->regions, region_words(&region)) ||
-        !act(surveyor, kind, surveyor->lane, surveyor->subjects[name]))
+        !act(surveyor, kind, surveyor->queue, surveyor->subjects[name]))
         return false;
     struct action *action = &survey->actions.items[survey->actions.count - 1];
     action->is_wide = is_wide;
@@ -126,11 +126,11 @@ static bool add_buffer(struct surveyor *surveyor, const struct statement *statem
                             .starts_unwritten = statement->form == FORM_CALL &&
                                                 ot_ops[statement->op].result == RESULT_UNWRITTEN,
                             .has_unknown_size =
-                                doubts_have_open_size(&surveyor->doubts, statement->result)};
+                                unknowns_have_open_size(&surveyor->unknowns, statement->result)};
     return ARRAY_PUSH(survey->buffers, buffer);
 }
 
-/* An op that gives no element touches none, unless that is owed to a stand-in. */
+/* An op that gives no element touches none, unless that is owed to a placeholder. */
 static bool does_nothing(struct surveyor *surveyor, const struct statement *statement)
 {
     const struct op_info *info = &ot_ops[statement->op];
@@ -139,7 +139,7 @@ static bool does_nothing(struct surveyor *surveyor, const struct statement *stat
         if (info->parameters[i].use == USE_WRITE)
             target = interpreter_tensor(&surveyor->interpreter,
                                         &arguments_of(surveyor->program, statement)[i]);
-    return target && tensor_is_empty(target) && !surveyor->doubts.of_name;
+    return target && tensor_is_empty(target) && !surveyor->unknowns.of_name;
 }
 
 static bool note_accesses(struct surveyor *surveyor, const struct statement *statement)
@@ -151,7 +151,8 @@ static bool note_accesses(struct surveyor *surveyor, const struct statement *sta
         info->kind == KIND_VIEW ? interpreter_tensor(&surveyor->interpreter, arguments) : NULL;
     bool has_name = result && result->storage && statement->result != NO_INDEX;
     bool is_view = result && base && result->storage == base->storage;
-    if (has_name && !ot_doubts_follow(&surveyor->doubts, statement, result, is_view ? base : NULL))
+    if (has_name &&
+        !ot_unknowns_follow(&surveyor->unknowns, statement, result, is_view ? base : NULL))
         return false;
     if (has_name && is_view)
         surveyor->subjects[statement->result] = surveyor->subjects[arguments->name];
@@ -174,7 +175,7 @@ static bool note_further_results(struct surveyor *surveyor, const struct stateme
     for (uint32_t i = 1; i < statement_names(statement); i++) {
         const struct tensor *result = handle_slot_at(surveyor->interpreter.results[i])->object;
         further.result++;
-        if (!ot_doubts_follow(&surveyor->doubts, &further, result, NULL) ||
+        if (!ot_unknowns_follow(&surveyor->unknowns, &further, result, NULL) ||
             !add_buffer(surveyor, &further, result) ||
             (!does_nothing(surveyor, statement) &&
              !add_access(surveyor, further.result, result, ACTION_WRITE)))
@@ -183,26 +184,26 @@ static bool note_further_results(struct surveyor *surveyor, const struct stateme
     return true;
 }
 
-static bool make_current(struct surveyor *surveyor, uint32_t lane)
+static bool make_current(struct surveyor *surveyor, uint32_t queue)
 {
     if (!surveyor->parallels.count)
         return true;
     struct parallel *parallel = &surveyor->parallels.items[surveyor->parallels.count - 1];
-    bool is_known = lane == parallel->outer_lane;
+    bool is_known = queue == parallel->outer_queue;
     for (uint32_t i = 0; !is_known && i < parallel->branches.count; i++)
-        is_known = parallel->branches.items[i] == lane;
-    return is_known || (ARRAY_PUSH(parallel->branches, lane) &&
-                        act(surveyor, ACTION_WAIT_EVENT, lane, parallel->start_event));
+        is_known = parallel->branches.items[i] == queue;
+    return is_known || (ARRAY_PUSH(parallel->branches, queue) &&
+                        act(surveyor, ACTION_WAIT_EVENT, queue, parallel->start_event));
 }
 
 static bool begin_parallel(struct surveyor *surveyor)
 {
     struct survey *survey = surveyor->survey;
     struct parallel parallel = {.depth = surveyor->interpreter.context->scopes.count,
-                                .outer_lane = surveyor->lane,
+                                .outer_queue = surveyor->queue,
                                 .start_event = survey->events.count};
     return ARRAY_PUSH(survey->events, NO_INDEX) && ARRAY_PUSH(surveyor->parallels, parallel) &&
-           act(surveyor, ACTION_RECORD, surveyor->lane, parallel.start_event);
+           act(surveyor, ACTION_RECORD, surveyor->queue, parallel.start_event);
 }
 
 static bool end_parallel_if_exited(struct surveyor *surveyor)
@@ -213,7 +214,7 @@ static bool end_parallel_if_exited(struct surveyor *surveyor)
     if (parallel->depth <= surveyor->interpreter.context->scopes.count)
         return true;
     for (uint32_t i = 0; i < parallel->branches.count; i++)
-        if (!act(surveyor, ACTION_WAIT_STREAM, parallel->outer_lane, parallel->branches.items[i]))
+        if (!act(surveyor, ACTION_WAIT_STREAM, parallel->outer_queue, parallel->branches.items[i]))
             return false;
     ARRAY_RELEASE(parallel->branches);
     surveyor->parallels.count--;
@@ -221,10 +222,10 @@ static bool end_parallel_if_exited(struct surveyor *surveyor)
 }
 
 static bool add_wait(struct surveyor *surveyor, const struct statement *statement,
-                     enum action_kind kind, uint32_t lane, uint32_t subject)
+                     enum action_kind kind, uint32_t queue, uint32_t subject)
 {
     const struct op_info *info = &ot_ops[statement->op];
-    if (!act(surveyor, kind, lane, subject))
+    if (!act(surveyor, kind, queue, subject))
         return false;
     /* In a parallel scope, an @stream makes a branch. */
     bool is_removable = statement->stream == NO_INDEX || !surveyor->parallels.count;
@@ -239,7 +240,8 @@ static bool see_events(struct surveyor *surveyor, const struct statement *statem
 {
     const struct argument *arguments = arguments_of(surveyor->program, statement);
     for (int i = 0; i < ot_ops[statement->op].parameter_count; i++)
-        if (!act(surveyor, ACTION_SEE_EVENT, surveyor->lane, surveyor->subjects[arguments[i].name]))
+        if (!act(surveyor, ACTION_SEE_EVENT, surveyor->queue,
+                 surveyor->subjects[arguments[i].name]))
             return false;
     return true;
 }
@@ -250,27 +252,28 @@ static bool note_order(struct surveyor *surveyor, const struct statement *statem
     const struct tensor *read;
     switch (ot_ops[statement->op].order) {
     case ORDER_SWITCH:
-        return make_current(surveyor, current_lane(surveyor));
+        return make_current(surveyor, current_queue(surveyor));
     case ORDER_PARALLEL:
         return begin_parallel(surveyor);
     case ORDER_RECORD:
-        return act(surveyor, ACTION_RECORD, lane_named(surveyor, &arguments[1]),
+        return act(surveyor, ACTION_RECORD, queue_named(surveyor, &arguments[1]),
                    surveyor->subjects[arguments[0].name]);
     case ORDER_WAIT:
-        return add_wait(surveyor, statement, ACTION_WAIT_EVENT, lane_named(surveyor, &arguments[1]),
+        return add_wait(surveyor, statement, ACTION_WAIT_EVENT,
+                        queue_named(surveyor, &arguments[1]),
                         surveyor->subjects[arguments[0].name]);
     case ORDER_WAIT_STREAM:
         return add_wait(surveyor, statement, ACTION_WAIT_STREAM,
-                        lane_named(surveyor, &arguments[0]), lane_named(surveyor, &arguments[1]));
+                        queue_named(surveyor, &arguments[0]), queue_named(surveyor, &arguments[1]));
     case ORDER_SYNCHRONIZE_CURRENT:
         read = interpreter_tensor(&surveyor->interpreter, arguments);
-        return !read || !read->storage || act(surveyor, ACTION_SEE_STREAM, surveyor->lane, 0);
+        return !read || !read->storage || act(surveyor, ACTION_SEE_STREAM, surveyor->queue, 0);
     case ORDER_SYNCHRONIZE_STREAM:
-        return act(surveyor, ACTION_SEE_STREAM, lane_named(surveyor, arguments), 0);
+        return act(surveyor, ACTION_SEE_STREAM, queue_named(surveyor, arguments), 0);
     case ORDER_SYNCHRONIZE_EVENT:
         return see_events(surveyor, statement);
     case ORDER_SYNCHRONIZE_DEVICE:
-        return act(surveyor, ACTION_SEE_DEVICE, surveyor->lane, 0);
+        return act(surveyor, ACTION_SEE_DEVICE, surveyor->queue, 0);
     case ORDER_QUERY_STREAM: /* the answer may be false, and then it orders nothing */
     case ORDER_QUERY_EVENT:
     case ORDER_NONE:
@@ -293,7 +296,7 @@ static bool note_names(struct surveyor *surveyor, const struct statement *statem
         return true;
     struct handle_slot *stream = handle_find(surveyor->interpreter.handles[name], HANDLE_STREAM);
     if (stream)
-        surveyor->subjects[name] = lane_for(surveyor, stream->object, name);
+        surveyor->subjects[name] = queue_for(surveyor, stream->object, name);
     if (ot_ops[statement->op].returns != TYPE_EVENT)
         return true;
     surveyor->subjects[name] = survey->events.count;
@@ -305,9 +308,9 @@ static bool survey_call(struct surveyor *surveyor, uint32_t index)
     const struct statement *statement = &surveyor->program->statements.items[index];
     bool has_stream = statement->stream != NO_INDEX;
     surveyor->statement = index;
-    surveyor->lane = has_stream ? surveyor->subjects[statement->stream] : current_lane(surveyor);
+    surveyor->queue = has_stream ? surveyor->subjects[statement->stream] : current_queue(surveyor);
     return ot_interpreter_call(&surveyor->interpreter, index) &&
-           (!has_stream || make_current(surveyor, surveyor->lane)) &&
+           (!has_stream || make_current(surveyor, surveyor->queue)) &&
            note_accesses(surveyor, statement) && note_further_results(surveyor, statement) &&
            note_order(surveyor, statement) && note_names(surveyor, statement);
 }
@@ -323,7 +326,7 @@ static bool survey_inputs(struct surveyor *surveyor)
             continue;
         const struct tensor *input =
             handle_slot_at(surveyor->interpreter.handles[statement->result])->object;
-        if (!ot_doubts_follow(&surveyor->doubts, statement, input, NULL) ||
+        if (!ot_unknowns_follow(&surveyor->unknowns, statement, input, NULL) ||
             !add_buffer(surveyor, statement, input))
             return false;
     }
@@ -333,7 +336,7 @@ static bool survey_inputs(struct surveyor *surveyor)
 static bool survey_statements(struct surveyor *surveyor)
 {
     const struct program *program = surveyor->program;
-    current_lane(surveyor);
+    current_queue(surveyor);
     if (!optrace_enter_fake().id || !survey_inputs(surveyor))
         return false;
     for (uint32_t i = 0; i < program->statements.count; i++) {
@@ -347,19 +350,19 @@ static bool survey_statements(struct surveyor *surveyor)
 bool ot_survey_program(struct survey *survey, struct program *program)
 {
     *survey = (struct survey){.program = program};
-    if (!ot_choose_stand_ins(program))
+    if (!ot_choose_placeholders(program))
         return false;
     struct surveyor surveyor = {.survey = survey, .program = program};
     surveyor.subjects = ot_alloc_zeroed(program->names.count, sizeof *surveyor.subjects);
     bool ok = ot_interpreter_begin(&surveyor.interpreter, program) && surveyor.subjects &&
-              ot_doubts_begin(&surveyor.doubts, &surveyor.interpreter) &&
+              ot_unknowns_begin(&surveyor.unknowns, &surveyor.interpreter) &&
               survey_statements(&surveyor);
     ot_interpreter_end(&surveyor.interpreter);
-    ot_doubts_release(&surveyor.doubts);
+    ot_unknowns_release(&surveyor.unknowns);
     for (uint32_t i = 0; i < surveyor.parallels.count; i++)
         ARRAY_RELEASE(surveyor.parallels.items[i].branches);
     ARRAY_RELEASE(surveyor.parallels);
-    ot_index_map_release(&surveyor.lane_of_number);
+    ot_index_map_release(&surveyor.queue_of_number);
     ot_free(surveyor.subjects);
     return ok;
 }
@@ -368,7 +371,7 @@ void ot_survey_release(struct survey *survey)
 {
     ARRAY_RELEASE(survey->actions);
     ARRAY_RELEASE(survey->buffers);
-    ARRAY_RELEASE(survey->lanes);
+    ARRAY_RELEASE(survey->queues);
     ARRAY_RELEASE(survey->events);
     ARRAY_RELEASE(survey->regions);
 }

@@ -20,7 +20,7 @@ struct survey {
     struct program *program;
     ARRAY(struct action) actions; /* each one's region is a place in `regions` */
     ARRAY(struct buffer) buffers;
-    ARRAY(uint32_t) lanes;  /* their names */
+    ARRAY(uint32_t) queues; /* their names */
     ARRAY(uint32_t) events; /* their names; NO_INDEX for the start of a parallel scope */
     ARRAY(int64_t) regions;
     bool has_wide_actions;
@@ -40,7 +40,7 @@ static inline uint32_t region_words(const struct region *region)
 
 static inline struct action_list actions_of(const struct survey *survey)
 {
-    return (struct action_list){survey->actions.items, survey->actions.count, survey->lanes.count,
+    return (struct action_list){survey->actions.items, survey->actions.count, survey->queues.count,
                                 survey->events.count, survey->program->statements.count};
 }
 
@@ -50,9 +50,9 @@ static inline const struct statement *statement_of(const struct survey *survey,
     return &survey->program->statements.items[action->statement];
 }
 
-static inline const char *lane_name(const struct survey *survey, uint32_t lane)
+static inline const char *queue_name(const struct survey *survey, uint32_t queue)
 {
-    return name_text(survey->program, survey->lanes.items[lane]);
+    return name_text(survey->program, survey->queues.items[queue]);
 }
 
 #endif

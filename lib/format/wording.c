@@ -30,7 +30,7 @@ static void word_race(const struct survey *survey, const struct program_finding 
     bool is_real = finding->kind == FINDING_RACE;
     ot_text_printf(&wording->message, "%srace on '%s': %s on %s %s ", is_real ? "" : "possible ",
                    ot_text_string(&wording->buffer), op_of(survey, later),
-                   lane_name(survey, later->lane), verb_of(later));
+                   queue_name(survey, later->queue), verb_of(later));
     if (is_real && !buffer->has_unknown_size) {
         struct region regions[2];
         ot_action_region(survey, later, &regions[0]);
@@ -43,7 +43,7 @@ static void word_race(const struct survey *survey, const struct program_finding 
         ot_text_add(&wording->message, is_real ? "bytes" : "what may be bytes");
     }
     ot_text_printf(&wording->message, " that %s on %s %s on line %u, and nothing orders the two",
-                   op_of(survey, earlier), lane_name(survey, earlier->lane), verb_of(earlier),
+                   op_of(survey, earlier), queue_name(survey, earlier->queue), verb_of(earlier),
                    wording->other_line);
     if (*indices.string)
         ot_text_printf(&wording->message, "; they share %s", indices.string);
@@ -92,7 +92,7 @@ static void word_action(const struct survey *survey, const struct program_findin
         ot_text_add(&wording->hint, "empty sets no values: fill the tensor, or use zeros");
     } else if (finding->kind == FINDING_REDUNDANT_WAIT) {
         ot_text_printf(&wording->message, "this wait adds no order that %s would lack without it",
-                       lane_name(survey, action->lane));
+                       queue_name(survey, action->queue));
         ot_text_add(&wording->hint, "remove it, or run 'optrace fix --prune'");
     } else {
         word_race(survey, finding, wording);

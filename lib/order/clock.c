@@ -2,53 +2,53 @@
 
 #include <string.h>
 
-static bool reach_lanes(struct vclock *clock, size_t lanes)
+static bool reach_queues(struct vclock *clock, size_t queues)
 {
-    if (lanes <= clock->ticks.count)
+    if (queues <= clock->ticks.count)
         return true;
-    size_t extra = lanes - clock->ticks.count;
+    size_t extra = queues - clock->ticks.count;
     if (!ARRAY_RESERVE(clock->ticks, extra))
         return false;
     memset(clock->ticks.items + clock->ticks.count, 0, extra * sizeof *clock->ticks.items);
-    clock->ticks.count = (uint32_t)lanes;
+    clock->ticks.count = (uint32_t)queues;
     return true;
 }
 
-bool ot_vclock_raise(struct vclock *clock, uint32_t lane, uint64_t tick)
+bool ot_vclock_raise(struct vclock *clock, uint32_t queue, uint64_t tick)
 {
-    if (tick <= vclock_get(clock, lane))
+    if (tick <= vclock_get(clock, queue))
         return true;
-    if (!reach_lanes(clock, (size_t)lane + 1))
+    if (!reach_queues(clock, (size_t)queue + 1))
         return false;
-    clock->ticks.items[lane] = tick;
+    clock->ticks.items[queue] = tick;
     return true;
 }
 
 bool ot_vclock_merge(struct vclock *clock, const struct vclock *other)
 {
-    if (!reach_lanes(clock, other->ticks.count))
+    if (!reach_queues(clock, other->ticks.count))
         return false;
-    for (uint32_t lane = 0; lane < other->ticks.count; lane++)
-        if (clock->ticks.items[lane] < other->ticks.items[lane])
-            clock->ticks.items[lane] = other->ticks.items[lane];
+    for (uint32_t queue = 0; queue < other->ticks.count; queue++)
+        if (clock->ticks.items[queue] < other->ticks.items[queue])
+            clock->ticks.items[queue] = other->ticks.items[queue];
     return true;
 }
 
 bool ot_vclock_copy(struct vclock *clock, const struct vclock *other)
 {
-    uint32_t lanes = other->ticks.count;
-    if (!reach_lanes(clock, lanes))
+    uint32_t queues = other->ticks.count;
+    if (!reach_queues(clock, queues))
         return false;
-    if (lanes)
-        memmove(clock->ticks.items, other->ticks.items, lanes * sizeof *clock->ticks.items);
-    clock->ticks.count = lanes;
+    if (queues)
+        memmove(clock->ticks.items, other->ticks.items, queues * sizeof *clock->ticks.items);
+    clock->ticks.count = queues;
     return true;
 }
 
 bool ot_vclock_includes(const struct vclock *clock, const struct vclock *other)
 {
-    for (uint32_t lane = 0; lane < other->ticks.count; lane++)
-        if (vclock_get(clock, lane) < other->ticks.items[lane])
+    for (uint32_t queue = 0; queue < other->ticks.count; queue++)
+        if (vclock_get(clock, queue) < other->ticks.items[queue])
             return false;
     return true;
 }

@@ -1,4 +1,4 @@
-/* Bounds the history of a lane that keeps touching new regions while nothing synchronizes. */
+/* Bounds the history of a queue that keeps touching new regions while nothing synchronizes. */
 #ifndef OT_ORDER_COMPACT_H
 #define OT_ORDER_COMPACT_H
 

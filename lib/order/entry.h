@@ -7,9 +7,9 @@
 struct entry {
     int64_t first, last, run;
     uint64_t tick;
-    uint64_t serial; /* counts a history's accesses from 1, over all lanes */
+    uint64_t serial; /* counts a history's accesses from 1, over all queues */
     call_site site;
-    uint32_t lane, stream, epoch;
+    uint32_t queue, stream, epoch;
     uint16_t op;
     uint8_t rank;
     bool writes : 1;
@@ -18,10 +18,10 @@ struct entry {
     struct region_axis axes[];
 };
 
-static inline uint64_t known_tick(struct viewpoint now, uint32_t lane)
+static inline uint64_t known_tick(struct viewpoint now, uint32_t queue)
 {
-    uint64_t by_stream = vclock_get(now.stream, lane);
-    uint64_t by_host = vclock_get(now.seen, lane);
+    uint64_t by_stream = vclock_get(now.stream, queue);
+    uint64_t by_host = vclock_get(now.seen, queue);
     return by_stream > by_host ? by_stream : by_host;
 }
 

@@ -193,7 +193,7 @@ static const struct entry *find_below(const struct entry_tree *tree, struct tree
     for (const struct entry *entry = entry_at(&tree->entries, 0); entry;
          entry = entry_after(&tree->entries, entry))
         if (entry->tick > search->known_tick && entry->serial > serial_of(latest) &&
-            (!search->mixed || entry->tick > known_tick(*search->mixed, entry->lane)) &&
+            (!search->mixed || entry->tick > known_tick(*search->mixed, entry->queue)) &&
             entry_overlaps(entry, &search->probe))
             latest = entry;
 
@@ -222,26 +222,26 @@ const struct entry *ot_entry_tree_find(const struct entry_tree *tree, struct tre
     return find_below(tree, search, latest);
 }
 
-static lane_set lanes_below(const struct entry_tree *tree, struct tree_search *search,
-                            int *patience)
+static queue_set queues_below(const struct entry_tree *tree, struct tree_search *search,
+                              int *patience)
 {
     if (!footprint_may_meet(&tree->summary.box, search->probe.region, &search->shadow))
         return 0;
     if (--*patience < 0)
-        return ALL_LANES;
-    lane_set lanes = 0;
+        return ALL_QUEUES;
+    queue_set queues = 0;
     for (const struct entry *entry = entry_at(&tree->entries, 0); entry;
          entry = entry_after(&tree->entries, entry))
-        if (!(lanes & lane_set_of(entry->lane)) && entry_overlaps(entry, &search->probe))
-            lanes |= lane_set_of(entry->lane);
-    for (uint32_t i = 0; i < tree->children.count && lanes != ALL_LANES; i++)
-        lanes |= lanes_below(&tree->children.items[i], search, patience);
-    return lanes;
+        if (!(queues & queue_set_of(entry->queue)) && entry_overlaps(entry, &search->probe))
+            queues |= queue_set_of(entry->queue);
+    for (uint32_t i = 0; i < tree->children.count && queues != ALL_QUEUES; i++)
+        queues |= queues_below(&tree->children.items[i], search, patience);
+    return queues;
 }
 
-lane_set ot_entry_tree_lanes_near(const struct entry_tree *tree, struct tree_search *search)
+queue_set ot_entry_tree_queues_near(const struct entry_tree *tree, struct tree_search *search)
 {
-    return lanes_below(tree, search, &(int){FIRST_PATIENCE});
+    return queues_below(tree, search, &(int){FIRST_PATIENCE});
 }
 
 struct purge {
@@ -312,7 +312,7 @@ static bool is_old_and_hidden(const struct entry *entry, const void *context)
 {
     const struct purge *purge = context;
     const struct viewpoint *mixed = purge->search->mixed;
-    return (mixed ? entry->tick <= known_tick(*mixed, entry->lane) : is_old(entry, purge)) &&
+    return (mixed ? entry->tick <= known_tick(*mixed, entry->queue) : is_old(entry, purge)) &&
            entry->serial != purge->spared_serial &&
            entry_is_hidden_by(entry, &purge->search->probe);
 }

@@ -1,4 +1,4 @@
-/* An index of entries, most often of one lane: a B-tree in the order of their footprints, where
+/* An index of entries, most often of one queue: a B-tree in the order of their footprints, where
  * each subtree knows the box and the ticks of what it holds. */
 #ifndef OT_ORDER_ENTRY_TREE_H
 #define OT_ORDER_ENTRY_TREE_H
@@ -27,7 +27,7 @@ struct tree_search {
     struct footprint shadow;
     uint64_t known_tick; /* the entries up to here come before the access; set it for each tree */
     const struct viewpoint
-        *mixed; /* for a tree of several lanes, in place of that; otherwise null */
+        *mixed; /* for a tree of several queues, in place of that; otherwise null */
 };
 
 typedef bool entry_visitor(struct entry *entry, void *context);
@@ -39,18 +39,18 @@ bool ot_entry_tree_insert(struct entry_tree *tree, const struct entry *entry);
 const struct entry *ot_entry_tree_find(const struct entry_tree *tree, struct tree_search *search,
                                        const struct entry *latest);
 
-/* A set of lanes that may stand for more of them. */
-typedef uint64_t lane_set;
-#define ALL_LANES UINT64_MAX
+/* A set of queues that may stand for more of them. */
+typedef uint64_t queue_set;
+#define ALL_QUEUES UINT64_MAX
 
-static inline lane_set lane_set_of(uint32_t lane)
+static inline queue_set queue_set_of(uint32_t queue)
 {
-    return UINT64_C(1) << lane % 64;
+    return UINT64_C(1) << queue % 64;
 }
 
-/* The lanes of the entries that overlap the probe, in a tree of any lanes; all if those are many.
+/* The queues of the entries that overlap the probe, in a tree of any queues; all if those are many.
  */
-lane_set ot_entry_tree_lanes_near(const struct entry_tree *tree, struct tree_search *search);
+queue_set ot_entry_tree_queues_near(const struct entry_tree *tree, struct tree_search *search);
 
 /* Drops known entries that the probe hides, except the one numbered `spared_serial`. It gives up
  * where it meets many that the probe only partly covers. */

@@ -1,7 +1,7 @@
-/* A small history is one list. A large one has an index for each lane's reads and for its writes,
+/* A small history is one list. A large one has an index for each queue's reads and for its writes,
  * so that a search passes over whatever is ordered, and a read over other reads, at no cost.
  * With many such tracks, a directory says which of them have anything near an access. Past a limit,
- * the further lanes share two mixed tracks, so that no access has to visit a track for each. */
+ * the further queues share two mixed tracks, so that no access has to visit a track for each. */
 #include "order/history.h"
 
 #include "order/compact.h"
@@ -15,10 +15,10 @@ enum {
     MAX_TRACKS = 128,
 };
 
-#define MIXED_LANES UINT32_MAX
+#define MIXED_QUEUES UINT32_MAX
 
 struct track {
-    uint32_t lane;
+    uint32_t queue;
     bool writes;
     uint32_t compacted_count; /* the fewest entries since the last compaction */
     struct entry_tree tree;
@@ -39,10 +39,10 @@ struct arrival {
     struct viewpoint now;
 };
 
-static uint64_t tick_before(const struct arrival *arrival, uint32_t lane)
+static uint64_t tick_before(const struct arrival *arrival, uint32_t queue)
 {
     const struct access *access = arrival->access;
-    return lane == access->lane ? access->tick : vclock_get(arrival->now.stream, lane);
+    return queue == access->queue ? access->tick : vclock_get(arrival->now.stream, queue);
 }
 
 static const struct entry *find_in_list(const struct entry_list *list, const struct probe *probe,
@@ -50,7 +50,7 @@ static const struct entry *find_in_list(const struct entry_list *list, const str
 {
     const struct entry *latest = NULL;
     for (const struct entry *entry = entry_at(list, 0); entry; entry = entry_after(list, entry))
-        if ((probe->writes || entry->writes) && entry->tick > known_tick(now, entry->lane) &&
+        if ((probe->writes || entry->writes) && entry->tick > known_tick(now, entry->queue) &&
             (!latest || entry->serial > latest->serial) && entry_overlaps(entry, probe))
             latest = entry;
     return latest;
@@ -62,15 +62,15 @@ static void begin_search(struct tree_search *search, const struct probe *probe)
     ot_footprint_of(&search->shadow, probe->region);
 }
 
-static lane_set lanes_near(const struct history *history, struct tree_search *search)
+static queue_set queues_near(const struct history *history, struct tree_search *search)
 {
-    return history->directory.summary.count ? ot_entry_tree_lanes_near(&history->directory, search)
-                                            : ALL_LANES;
+    return history->directory.summary.count ? ot_entry_tree_queues_near(&history->directory, search)
+                                            : ALL_QUEUES;
 }
 
-static bool is_near(const struct track *track, lane_set near)
+static bool is_near(const struct track *track, queue_set near)
 {
-    return near & (track->lane == MIXED_LANES ? ALL_LANES : lane_set_of(track->lane));
+    return near & (track->queue == MIXED_QUEUES ? ALL_QUEUES : queue_set_of(track->queue));
 }
 
 static const struct entry *find_in_tracks(const struct history *history, const struct probe *probe,
@@ -79,11 +79,11 @@ static const struct entry *find_in_tracks(const struct history *history, const s
     struct tree_search search;
     begin_search(&search, probe);
     const struct entry *latest = NULL;
-    lane_set near = lanes_near(history, &search);
+    queue_set near = queues_near(history, &search);
     for (uint32_t i = 0; near && i < history->tracks.count; i++) {
         const struct track *track = &history->tracks.items[i];
-        search.known_tick = known_tick(now, track->lane);
-        search.mixed = track->lane == MIXED_LANES ? &now : NULL;
+        search.known_tick = known_tick(now, track->queue);
+        search.mixed = track->queue == MIXED_QUEUES ? &now : NULL;
         if ((probe->writes || track->writes) && is_near(track, near))
             latest = ot_entry_tree_find(&track->tree, &search, latest);
     }
@@ -102,7 +102,7 @@ bool ot_history_find_conflict(const struct history *history, const struct region
         return false;
     conflict->access = (struct access){.tick = entry->tick,
                                        .site = entry->site,
-                                       .lane = entry->lane,
+                                       .queue = entry->queue,
                                        .stream = entry->stream,
                                        .op = entry->op,
                                        .writes = entry->writes,
@@ -119,7 +119,7 @@ static inline void stamp_entry(struct entry *entry, struct history *history,
     entry->tick = access->tick;
     entry->serial = ++history->serial;
     entry->site = access->site;
-    entry->lane = access->lane;
+    entry->queue = access->queue;
     entry->stream = access->stream;
     entry->epoch = access->epoch;
     entry->op = access->op;
@@ -144,9 +144,9 @@ static bool append_arrival(struct history *history, const struct arrival *arriva
 
 static inline bool is_obsolete(const struct entry *entry, const struct arrival *arrival)
 {
-    return entry->tick <= vclock_get(arrival->now.seen, entry->lane) ||
+    return entry->tick <= vclock_get(arrival->now.seen, entry->queue) ||
            (entry_is_hidden_by(entry, &arrival->probe) &&
-            entry->tick <= tick_before(arrival, entry->lane));
+            entry->tick <= tick_before(arrival, entry->queue));
 }
 
 static bool add_to_list(struct history *history, const struct arrival *arrival)
@@ -176,14 +176,14 @@ static bool insert_in_track(struct history *history, const struct entry *entry)
     struct track *mixed = NULL;
     for (uint32_t i = 0; i < history->tracks.count; i++) {
         struct track *track = &history->tracks.items[i];
-        if (track->lane == entry->lane && track->writes == entry->writes)
+        if (track->queue == entry->queue && track->writes == entry->writes)
             return ot_entry_tree_insert(&track->tree, entry);
-        if (track->lane == MIXED_LANES && track->writes == entry->writes)
+        if (track->queue == MIXED_QUEUES && track->writes == entry->writes)
             mixed = track;
     }
     if (mixed && history->tracks.count >= MAX_TRACKS)
         return ot_entry_tree_insert(&mixed->tree, entry);
-    struct track track = {.lane = history->tracks.count < MAX_TRACKS ? entry->lane : MIXED_LANES,
+    struct track track = {.queue = history->tracks.count < MAX_TRACKS ? entry->queue : MIXED_QUEUES,
                           .writes = entry->writes};
     return ARRAY_RESERVE(history->tracks, 1) && ot_entry_tree_insert(&track.tree, entry) &&
            ARRAY_PUSH(history->tracks, track);
@@ -231,12 +231,12 @@ static void drop_obsolete_from_tracks(struct history *history, const struct arri
 {
     struct tree_search search;
     begin_search(&search, &arrival->probe);
-    lane_set near = lanes_near(history, &search);
+    queue_set near = queues_near(history, &search);
     for (uint32_t i = history->tracks.count; i-- > 0;) {
         struct track *track = &history->tracks.items[i];
-        ot_entry_tree_drop_through(&track->tree, vclock_get(arrival->now.seen, track->lane));
-        search.known_tick = tick_before(arrival, track->lane);
-        search.mixed = track->lane == MIXED_LANES ? &arrival->now : NULL;
+        ot_entry_tree_drop_through(&track->tree, vclock_get(arrival->now.seen, track->queue));
+        search.known_tick = tick_before(arrival, track->queue);
+        search.mixed = track->queue == MIXED_QUEUES ? &arrival->now : NULL;
         if ((arrival->probe.writes || !track->writes) && is_near(track, near))
             ot_entry_tree_drop_hidden(&track->tree, &search, history->serial);
         if (track->tree.summary.count == 0) {
@@ -248,14 +248,14 @@ static void drop_obsolete_from_tracks(struct history *history, const struct arri
 
 static bool mark_if_seen(struct entry *entry, void *seen)
 {
-    entry->redundant = entry->tick <= vclock_get(seen, entry->lane);
+    entry->redundant = entry->tick <= vclock_get(seen, entry->queue);
     return true;
 }
 
-/* Only the entries of one lane can stand for each other. */
+/* Only the entries of one queue can stand for each other. */
 static bool compact_track(struct track *track, const struct vclock *seen)
 {
-    if (track->lane != MIXED_LANES)
+    if (track->queue != MIXED_QUEUES)
         return ot_compact_entries(&track->tree);
     ot_entry_tree_visit(&track->tree, mark_if_seen, (void *)seen);
     ot_entry_tree_drop_redundant(&track->tree);
@@ -325,7 +325,7 @@ static inline struct entry *find_repeated(const struct history *history,
     if (list->count > (access->writes ? 1 : 2))
         return NULL;
     for (struct entry *entry = entry_at(list, 0); entry; entry = entry_after(list, entry))
-        if (entry->lane == access->lane && entry->writes == access->writes &&
+        if (entry->queue == access->queue && entry->writes == access->writes &&
             entry_has_region(entry, region))
             return entry;
     return NULL;
@@ -364,7 +364,7 @@ bool ot_history_add(struct history **history, const struct region *region,
 
 static bool raise_to_entry(struct entry *entry, void *clock)
 {
-    return ot_vclock_raise(clock, entry->lane, entry->tick);
+    return ot_vclock_raise(clock, entry->queue, entry->tick);
 }
 
 bool ot_history_raise_clock(const struct history *history, struct vclock *clock)
@@ -374,12 +374,12 @@ bool ot_history_raise_clock(const struct history *history, struct vclock *clock)
     bool ok = true;
     const struct entry_list *list = &history->list;
     for (const struct entry *entry = entry_at(list, 0); entry; entry = entry_after(list, entry))
-        ok = ok && ot_vclock_raise(clock, entry->lane, entry->tick);
+        ok = ok && ot_vclock_raise(clock, entry->queue, entry->tick);
     for (uint32_t i = 0; i < history->tracks.count; i++) {
         const struct track *track = &history->tracks.items[i];
-        ok = ok && (track->lane == MIXED_LANES
+        ok = ok && (track->queue == MIXED_QUEUES
                         ? ot_entry_tree_visit(&track->tree, raise_to_entry, clock)
-                        : ot_vclock_raise(clock, track->lane, track->tree.summary.newest_tick));
+                        : ot_vclock_raise(clock, track->queue, track->tree.summary.newest_tick));
     }
     return ok;
 }

@@ -2,7 +2,7 @@
 
 enum { SLOT_BITS = 4, SLOTS = 1 << SLOT_BITS };
 
-/* A node may stand where a higher one is expected. It then holds the first lanes of that place. */
+/* A node may stand where a higher one is expected. It then holds the first queues of that place. */
 struct clock_node {
     uint32_t references;
     int level; /* 0 for a leaf */
@@ -22,15 +22,15 @@ static int higher_level(const struct clock_node *a, const struct clock_node *b)
     return level_of(a) > level_of(b) ? level_of(a) : level_of(b);
 }
 
-static int level_for(uint32_t lane)
+static int level_for(uint32_t queue)
 {
     int level = 0;
-    while (lane >>= SLOT_BITS)
+    while (queue >>= SLOT_BITS)
         level++;
     return level;
 }
 
-static uint32_t lanes_per_slot(int level)
+static uint32_t queues_per_slot(int level)
 {
     return UINT32_C(1) << (SLOT_BITS * level);
 }
@@ -58,15 +58,15 @@ static void drop(struct clock_node *node)
     ot_free(node);
 }
 
-uint64_t ot_shared_clock_get(struct shared_clock clock, uint32_t lane)
+uint64_t ot_shared_clock_get(struct shared_clock clock, uint32_t queue)
 {
     for (const struct clock_node *node = clock.root; node;) {
-        uint32_t slot = lane >> (SLOT_BITS * node->level);
+        uint32_t slot = queue >> (SLOT_BITS * node->level);
         if (slot >= SLOTS)
             break;
         if (node->level == 0)
             return node->ticks[slot];
-        lane &= lanes_per_slot(node->level) - 1;
+        queue &= queues_per_slot(node->level) - 1;
         node = node->children[slot];
     }
     return 0;
@@ -95,18 +95,18 @@ static struct clock_node *own(struct clock_node **place, int level)
     return *place = node;
 }
 
-bool ot_shared_clock_raise(struct shared_clock *clock, uint32_t lane, uint64_t tick)
+bool ot_shared_clock_raise(struct shared_clock *clock, uint32_t queue, uint64_t tick)
 {
-    if (tick <= ot_shared_clock_get(*clock, lane))
+    if (tick <= ot_shared_clock_get(*clock, queue))
         return true;
-    struct clock_node *node = own(&clock->root, level_for(lane));
+    struct clock_node *node = own(&clock->root, level_for(queue));
     while (node && node->level) {
-        struct clock_node **child = &node->children[lane / lanes_per_slot(node->level)];
-        lane %= lanes_per_slot(node->level);
-        node = own(child, level_for(lane));
+        struct clock_node **child = &node->children[queue / queues_per_slot(node->level)];
+        queue %= queues_per_slot(node->level);
+        node = own(child, level_for(queue));
     }
     if (node)
-        node->ticks[lane] = tick;
+        node->ticks[queue] = tick;
     return node != NULL;
 }
 
@@ -159,34 +159,34 @@ void ot_shared_clock_release(struct shared_clock *clock)
     ot_shared_clock_assign(clock, (struct shared_clock){0});
 }
 
-static bool compare(struct clock_node *from, struct clock_node *to, uint32_t first_lane,
-                    lane_visitor *visit, void *context)
+static bool compare(struct clock_node *from, struct clock_node *to, uint32_t first_queue,
+                    queue_visitor *visit, void *context)
 {
     int level = higher_level(from, to);
     for (uint32_t slot = 0; from != to && slot < SLOTS; slot++) {
-        uint32_t lane = first_lane + slot * lanes_per_slot(level);
+        uint32_t queue = first_queue + slot * queues_per_slot(level);
         if (level) {
-            if (!compare(child_of(from, level, slot), child_of(to, level, slot), lane, visit,
+            if (!compare(child_of(from, level, slot), child_of(to, level, slot), queue, visit,
                          context))
                 return false;
             continue;
         }
         uint64_t before = from ? from->ticks[slot] : 0, after = to ? to->ticks[slot] : 0;
-        if (before != after && !visit(context, lane, before, after))
+        if (before != after && !visit(context, queue, before, after))
             return false;
     }
     return true;
 }
 
-bool ot_shared_clock_compare(struct shared_clock from, struct shared_clock to, lane_visitor *visit,
+bool ot_shared_clock_compare(struct shared_clock from, struct shared_clock to, queue_visitor *visit,
                              void *context)
 {
     return compare(from.root, to.root, 0, visit, context);
 }
 
-static bool is_no_news(void *context, uint32_t lane, uint64_t from, uint64_t to)
+static bool is_no_news(void *context, uint32_t queue, uint64_t from, uint64_t to)
 {
-    (void)context, (void)lane;
+    (void)context, (void)queue;
     return to < from;
 }
 
@@ -195,13 +195,13 @@ bool ot_shared_clock_includes(struct shared_clock clock, struct shared_clock oth
     return compare(clock.root, other.root, 0, is_no_news, NULL);
 }
 
-static bool set_tick(void *clock, uint32_t lane, uint64_t from, uint64_t to)
+static bool set_tick(void *clock, uint32_t queue, uint64_t from, uint64_t to)
 {
     struct vclock *plain = clock;
     if (to > from)
-        return ot_vclock_raise(plain, lane, to);
-    if (lane < plain->ticks.count)
-        plain->ticks.items[lane] = to;
+        return ot_vclock_raise(plain, queue, to);
+    if (queue < plain->ticks.count)
+        plain->ticks.items[queue] = to;
     return true;
 }
 

@@ -33,7 +33,7 @@ static bool note_race(struct walk *walk, const struct node *node, uint32_t stora
 {
     const struct graph_storage *info = &walk->compilation->graph.storages.items[storage];
     struct plan_race race = {
-        .earlier = {(uint32_t)conflict->access.site, conflict->access.lane,
+        .earlier = {(uint32_t)conflict->access.site, conflict->access.queue,
                     conflict->access.writes},
         .later = {node->call, node->stream, writes},
         .storage = storage,
@@ -69,7 +69,7 @@ static enum race_outcome settle_race(void *context, struct race_query *query,
         !note_race(access->walk, node, access->storage, query->region, query->writes, conflict))
         return RACE_FAILED;
     if (node->race_policy == OPTRACE_RACES_REPAIR)
-        return add_wait(access->walk, node, conflict->access.lane) ? RACE_ORDERED : RACE_FAILED;
+        return add_wait(access->walk, node, conflict->access.queue) ? RACE_ORDERED : RACE_FAILED;
     compilation->plan->refused = node->race_policy == OPTRACE_RACES_ERROR;
     compilation->has_standing_race = true;
     return RACE_STANDS;
@@ -94,7 +94,7 @@ static bool note_access(struct walk *walk, const struct node *node, const struct
     struct viewpoint now = clocks_viewpoint(&walk->clocks, node->stream);
     struct access access = {.tick = vclock_get(now.stream, node->stream),
                             .site = node->call,
-                            .lane = node->stream,
+                            .queue = node->stream,
                             .writes = writes};
     if (!state->first_tick) {
         state->first_tick = access.tick;

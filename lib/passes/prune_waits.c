@@ -7,29 +7,29 @@
 struct translation {
     ARRAY(struct action) actions;
     bool *is_recorded; /* by event */
-    uint32_t lane_count;
+    uint32_t queue_count;
 };
 
-static bool add_action(struct translation *out, enum action_kind kind, uint32_t lane,
+static bool add_action(struct translation *out, enum action_kind kind, uint32_t queue,
                        uint32_t subject, uint32_t node)
 {
     bool waits = kind == ACTION_WAIT_EVENT || kind == ACTION_WAIT_STREAM;
     struct action action = {.kind = (uint8_t)kind,
                             .is_removable = waits,
-                            .lane = (uint16_t)lane,
+                            .queue = (uint16_t)queue,
                             .statement = out->actions.count,
                             .subject = subject,
                             .region = node};
     return ARRAY_PUSH(out->actions, action);
 }
 
-/* What an event stood for before the graph is not known, so it gets a lane of its own. */
+/* What an event stood for before the graph is not known, so it gets a queue of its own. */
 static bool add_earlier_record(struct translation *out, uint32_t event)
 {
-    uint32_t lane = out->lane_count++;
+    uint32_t queue = out->queue_count++;
     out->is_recorded[event] = true;
-    return add_action(out, ACTION_WRITE, lane, 0, NO_INDEX) &&
-           add_action(out, ACTION_RECORD, lane, event, NO_INDEX);
+    return add_action(out, ACTION_WRITE, queue, 0, NO_INDEX) &&
+           add_action(out, ACTION_RECORD, queue, event, NO_INDEX);
 }
 
 static bool add_node(struct translation *out, const struct node *node, uint32_t index)
@@ -51,7 +51,7 @@ static bool add_node(struct translation *out, const struct node *node, uint32_t 
 /* Each stream starts with an access, which stands for its work before the graph. */
 static bool translate(const struct graph *graph, struct translation *out)
 {
-    out->lane_count = graph->stream_count;
+    out->queue_count = graph->stream_count;
     out->is_recorded = ot_alloc_zeroed(graph->event_escapes.count + 1, sizeof *out->is_recorded);
     bool ok = out->is_recorded;
     for (uint32_t stream = 0; ok && stream < graph->stream_count; stream++)
@@ -67,10 +67,10 @@ static bool prune_implied_waits(struct graph *graph)
     struct translation out = {0};
     struct action_indices needless = {0};
     bool ok = translate(graph, &out);
-    const struct action_list actions = {out.actions.items, out.actions.count, out.lane_count,
+    const struct action_list actions = {out.actions.items, out.actions.count, out.queue_count,
                                         graph->event_escapes.count, out.actions.count};
-    if (ok && out.lane_count <= UINT16_MAX &&
-        (uint64_t)(out.lane_count + 1) * actions.count < MAX_SAVED_TICKS)
+    if (ok && out.queue_count <= UINT16_MAX &&
+        (uint64_t)(out.queue_count + 1) * actions.count < MAX_SAVED_TICKS)
         ok = ot_find_needless_waits(&actions, &(struct repairs){0}, &needless);
     for (uint32_t i = 0; ok && actions.items && i < needless.list.count; i++)
         graph->nodes.items[actions.items[needless.list.items[i]].region].dead = true;

@@ -4,7 +4,7 @@ bool ot_clocks_init(struct stream_clocks *clocks, const struct graph *graph)
 {
     *clocks = (struct stream_clocks){.stream_count = graph->stream_count,
                                      .event_count = graph->event_escapes.count,
-                                     .lane_count = graph->stream_count};
+                                     .queue_count = graph->stream_count};
     clocks->streams =
         ot_alloc_zeroed(clocks->stream_count + clocks->event_count, sizeof(struct vclock));
     if (!clocks->streams)
@@ -26,7 +26,7 @@ const struct vclock *ot_clocks_awaited(struct stream_clocks *clocks, const struc
     if (wait->op == OP_WAIT_STREAM)
         return &clocks->streams[wait->other];
     struct vclock *event = &clocks->events[wait->other];
-    return event->ticks.count || ot_vclock_raise(event, clocks->lane_count++, 1) ? event : NULL;
+    return event->ticks.count || ot_vclock_raise(event, clocks->queue_count++, 1) ? event : NULL;
 }
 
 bool ot_clocks_follow(struct stream_clocks *clocks, const struct node *node)

@@ -1,6 +1,6 @@
 /* The vector clocks of a graph's streams and events, for a pass that walks it in order.
  * Tick 1 of a stream stands for its work before the graph. What an event stood for before the graph
- * is not known, so each such event has a lane of its own. */
+ * is not known, so each such event has a queue of its own. */
 #ifndef OT_PASSES_STREAM_CLOCKS_H
 #define OT_PASSES_STREAM_CLOCKS_H
 
@@ -8,7 +8,7 @@
 #include "order/history.h"
 
 struct stream_clocks {
-    uint32_t stream_count, event_count, lane_count;
+    uint32_t stream_count, event_count, queue_count;
     struct vclock *streams, *events;
     struct vclock nothing;
 };

@@ -22,14 +22,14 @@ static enum race_outcome refuse_plan(void *context, struct race_query *query,
     (void)query;
     const struct checked_access *access = context;
     ot_fail(FAIL_INTERNAL, "in the finished plan, streams %u and %u race on buffer %u",
-            conflict->access.lane, access->stream, access->buffer);
+            conflict->access.queue, access->stream, access->buffer);
     return RACE_FAILED;
 }
 
 static bool check_group(struct verifier *verifier, const struct group *group, uint32_t stream)
 {
     const struct compilation *compilation = verifier->compilation;
-    struct access access = {.tick = ot_clocks_tick(&verifier->clocks, stream), .lane = stream};
+    struct access access = {.tick = ot_clocks_tick(&verifier->clocks, stream), .queue = stream};
     struct viewpoint now = clocks_viewpoint(&verifier->clocks, stream);
     struct group_access touched;
     for (uint32_t i = 0; ot_group_access(&compilation->graph, group, i, &touched); i++) {

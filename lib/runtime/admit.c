@@ -1,6 +1,6 @@
 /* Lets a plan in: locks what it uses, finds it memory, checks it, and puts it in the order. */
 #include "runtime/drain.h"
-#include "runtime/lane_reuse.h"
+#include "runtime/queue_reuse.h"
 #include "runtime/shared_memory.h"
 #include "runtime/workspace.h"
 
@@ -33,11 +33,11 @@ static bool take_blocks(const struct plan *plan, const struct bindings *bindings
         const struct storage *keeper = keeper_of(buffer, bindings);
         struct block *block = keeper ? keeper->block : NULL;
         if (!block) {
-            struct lane *lane = lane_of(bindings, buffer->stream);
+            struct queue *queue = queue_of(bindings, buffer->stream);
             int64_t bytes = keeper ? keeper->bytes : buffer->bytes;
-            block = ot_block_take(bytes, lane, buffer->is_shared, &shortage->awaited);
+            block = ot_block_take(bytes, queue, buffer->is_shared, &shortage->awaited);
             if (!block) {
-                shortage->runtime = lane->runtime;
+                shortage->runtime = queue->runtime;
                 shortage->bytes = bytes;
                 return false;
             }
@@ -60,9 +60,9 @@ static void bind_new_blocks(const struct plan *plan, const struct bindings *bind
             blocks[i] = keeper->block;
             continue;
         }
-        struct lane *lane = lane_of(bindings, buffer->stream);
+        struct queue *queue = queue_of(bindings, buffer->stream);
         if (!buffer->is_shared && blocks[i]->uses.count)
-            keeper->birth = (struct block_use){lane, lane_tick(lane) + 1};
+            keeper->birth = (struct block_use){queue, queue_tick(queue) + 1};
         if (!keeper->history) {
             keeper->history = blocks[i]->spare_history;
             blocks[i]->spare_history = NULL;
@@ -77,10 +77,10 @@ static bool note_uses(const struct plan *plan, const struct bindings *bindings)
     for (uint32_t i = 0; i < plan->uses.count; i++) {
         struct buffer_use use = plan->uses.items[i];
         struct block *block = blocks[use.buffer];
-        struct lane *lane = lane_of(bindings, use.stream);
-        if (block->uses.count == 1 && block->uses.items[0].lane == lane)
-            block->uses.items[0].tick = lane_tick(lane);
-        else if (!ot_block_use(block, lane))
+        struct queue *queue = queue_of(bindings, use.stream);
+        if (block->uses.count == 1 && block->uses.items[0].queue == queue)
+            block->uses.items[0].tick = queue_tick(queue);
+        else if (!ot_block_use(block, queue))
             return false;
     }
     return true;
@@ -105,11 +105,11 @@ void ot_end_run(const struct plan *plan, const struct bindings *bindings, bool a
     if (work->parcel.data)
         ot_drop_parcel();
     ot_unlatch_events(bindings);
-    ot_unlock_lanes();
+    ot_unlock_queues();
 }
 
 /* The storages are free again before any work is queued. Whoever then finds an access of this plan
- * in their histories needs its lane to wait for it. */
+ * in their histories needs its queue to wait for it. */
 static bool take_place(const struct plan *plan, const struct bindings *bindings,
                        struct race_list *races, bool *has_moved_clocks)
 {
@@ -123,7 +123,7 @@ static bool take_place(const struct plan *plan, const struct bindings *bindings,
              ot_commit_outline(plan, bindings) && note_uses(plan, bindings);
     }
     ot_unlatch_storages(plan, bindings);
-    if (*has_moved_clocks && ot_lane_count > FIRST_WATCHED_LANE)
+    if (*has_moved_clocks && ot_queue_count > FIRST_WATCHED_QUEUE)
         ot_watch_histories(plan, bindings);
     return ok;
 }
@@ -148,14 +148,14 @@ static bool was_drained(const struct reclaimed *reclaimed, const struct runtime 
 static bool await_queued_work(const struct runtime *runtime)
 {
     bool is_moving = true;
-    for (uint32_t i = 0; ot_outside_holds && is_moving && i < ot_lane_count; i++) {
-        struct lane *lane = ot_lanes[i];
-        if (lane->runtime != runtime)
+    for (uint32_t i = 0; ot_outside_holds && is_moving && i < ot_queue_count; i++) {
+        struct queue *queue = ot_queues[i];
+        if (queue->runtime != runtime)
             continue;
-        lane_lock(lane);
-        uint64_t end = lane_tick(lane);
-        lane_unlock(lane);
-        is_moving = ot_lane_await_patiently(lane, end, (struct patience){.is_last_resort = true});
+        queue_lock(queue);
+        uint64_t end = queue_tick(queue);
+        queue_unlock(queue);
+        is_moving = ot_queue_await_patiently(queue, end, (struct patience){.is_last_resort = true});
     }
     return is_moving ? ot_drain(runtime) : !ot_failed();
 }
@@ -163,7 +163,7 @@ static bool await_queued_work(const struct runtime *runtime)
 static bool reclaim(struct reclaimed *reclaimed, const struct shortage *shortage)
 {
     struct runtime *runtime = shortage->runtime;
-    if (shortage->awaited.lane)
+    if (shortage->awaited.queue)
         return ot_cache_await(&runtime->device_cache, shortage->awaited);
     reclaimed->devices[runtime->number / 64] |= UINT64_C(1) << runtime->number % 64;
     if (!await_queued_work(runtime))
@@ -175,9 +175,9 @@ static bool reclaim(struct reclaimed *reclaimed, const struct shortage *shortage
 bool ot_begin_run(const struct plan *plan, const struct bindings *bindings, struct race_list *races)
 {
     struct workspace *work = held_in_register(&ot_workspace);
-    if ((plan->orders_streams && !plan->refused && ot_lane_count > FIRST_WATCHED_LANE &&
-         !ot_take_lanes_after_waits(plan, bindings)) ||
-        !ot_list_lanes(bindings) ||
+    if ((plan->orders_streams && !plan->refused && ot_queue_count > FIRST_WATCHED_QUEUE &&
+         !ot_take_queues_after_waits(plan, bindings)) ||
+        !ot_list_queues(bindings) ||
         (ot_blocks_have_limits && !ot_check_block_limits(plan, bindings)) ||
         (plan->races.count && !ot_list_plan_races(plan, bindings, races)) || plan->refused)
         return false;
@@ -186,18 +186,19 @@ bool ot_begin_run(const struct plan *plan, const struct bindings *bindings, stru
     for (;;) {
         struct shortage shortage = {0};
         bool has_moved_clocks = false;
-        ot_lock_lanes();
+        ot_lock_queues();
         if (take_blocks(plan, bindings, &shortage) &&
             take_place(plan, bindings, races, &has_moved_clocks))
             return true;
-        if (shortage.runtime && !shortage.awaited.lane && was_drained(&reclaimed, shortage.runtime))
+        if (shortage.runtime && !shortage.awaited.queue &&
+            was_drained(&reclaimed, shortage.runtime))
             ot_fail_for_lack_of_room(shortage.runtime, shortage.bytes, reclaimed.bytes);
         ot_end_run(plan, bindings, !has_moved_clocks);
-        struct lane *wanted = work->wanted_lane;
-        work->wanted_lane = NULL;
+        struct queue *wanted = work->wanted_queue;
+        work->wanted_queue = NULL;
         if (wanted)
             forget_unrepaired(races, own_races);
-        if (ot_failed() || !(wanted ? ARRAY_PUSH(work->lanes, wanted)
+        if (ot_failed() || !(wanted ? ARRAY_PUSH(work->queues, wanted)
                                     : shortage.runtime && reclaim(&reclaimed, &shortage)))
             return false;
     }

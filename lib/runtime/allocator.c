@@ -19,17 +19,17 @@ static struct backend_buffer *try_buffer(struct runtime *runtime, int64_t bytes)
     return buffer;
 }
 
-static struct block *new_block(struct lane *lane, int64_t bytes)
+static struct block *new_block(struct queue *queue, int64_t bytes)
 {
     struct block *block = ot_alloc_zeroed(1, sizeof *block);
     if (block)
-        block->buffer = try_buffer(lane->runtime, bytes);
+        block->buffer = try_buffer(queue->runtime, bytes);
     if (!block || !block->buffer) {
         ot_free(block);
         return NULL;
     }
     block->bytes = bytes;
-    ot_cache_adopt(&lane->pool, block);
+    ot_cache_adopt(&queue->pool, block);
     if (!ot_failed())
         return block;
     ot_block_give_back(block);
@@ -54,28 +54,28 @@ bool ot_fail_for_lack_of_room(const struct runtime *runtime, int64_t bytes, int6
                    given_back);
 }
 
-struct block *ot_block_take(int64_t bytes, struct lane *lane, bool is_shared,
+struct block *ot_block_take(int64_t bytes, struct queue *queue, bool is_shared,
                             struct block_use *awaited)
 {
-    if (!ot_check_buffer_size(lane->runtime, bytes))
+    if (!ot_check_buffer_size(queue->runtime, bytes))
         return NULL;
-    struct block *block = ot_cache_take(&lane->pool, bytes, is_shared ? NULL : lane, awaited);
-    if (block || awaited->lane || ot_failed())
+    struct block *block = ot_cache_take(&queue->pool, bytes, is_shared ? NULL : queue, awaited);
+    if (block || awaited->queue || ot_failed())
         return block;
-    return new_block(lane, ot_block_bytes(lane->runtime, bytes));
+    return new_block(queue, ot_block_bytes(queue->runtime, bytes));
 }
 
 /* Uses by earlier owners stay until they are known to be over, so a block that goes back unused is
- * as safe as it was. So do those that this lane has waited for: a wait takes no tick, and what
- * comes after the lane's last tick need not come after the wait. */
-bool ot_block_use(struct block *block, struct lane *lane)
+ * as safe as it was. So do those that this queue has waited for: a wait takes no tick, and what
+ * comes after the queue's last tick need not come after the wait. */
+bool ot_block_use(struct block *block, struct queue *queue)
 {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < block->uses.count; i++) {
         struct block_use use = block->uses.items[i];
-        if (use.lane != lane && !ot_lane_has_finished(use.lane, use.tick, false))
+        if (use.queue != queue && !ot_queue_has_finished(use.queue, use.tick, false))
             block->uses.items[kept++] = use;
     }
     block->uses.count = kept;
-    return ARRAY_PUSH(block->uses, (struct block_use){lane, lane_tick(lane)});
+    return ARRAY_PUSH(block->uses, (struct block_use){queue, queue_tick(queue)});
 }

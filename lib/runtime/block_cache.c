@@ -171,7 +171,7 @@ int64_t ot_cache_empty(struct block_cache *cache)
     return discard_all(all);
 }
 
-static inline struct block *take_from(struct block_pool *pool, int class, const struct lane *user,
+static inline struct block *take_from(struct block_pool *pool, int class, const struct queue *user,
                                       bool poll)
 {
     if (!pool->bytes)
@@ -189,7 +189,7 @@ static inline struct block *take_from(struct block_pool *pool, int class, const 
     return block;
 }
 
-static inline struct block *take_free(struct block_pool *own, int class, const struct lane *user,
+static inline struct block *take_free(struct block_pool *own, int class, const struct queue *user,
                                       bool poll)
 {
     struct block *block = take_from(own, class, user, poll);
@@ -252,13 +252,13 @@ static int64_t budget_for(int64_t in_use)
     return in_use + max_i64(in_use / 8, ALLOWANCE);
 }
 
-/* Gives the use to wait for, whose lane is null if the cache now holds at most `limit`, or may not
+/* Gives the use to wait for, whose queue is null if the cache now holds at most `limit`, or may not
  * wait. */
 static struct block_use shrink_to(struct block_cache *cache, int64_t limit, int64_t wanted,
                                   struct block **evicted)
 {
     struct block_use stalled = cache->stalled_on, awaited = {0};
-    bool is_stalled = stalled.lane && !ot_lane_has_finished(stalled.lane, stalled.tick, true);
+    bool is_stalled = stalled.queue && !ot_queue_has_finished(stalled.queue, stalled.tick, true);
     for (int64_t held = cache->held; held > limit;) {
         struct block *block = is_stalled ? find_oldest(cache, true) : NULL;
         if (!block && !(is_stalled && held <= cache->granted))
@@ -312,7 +312,7 @@ static struct block_use make_room(struct block_cache *cache, int64_t bytes)
         note_miss(cache, bytes) ? max_i64(cache->working_set, needed) : cache->working_set - bytes;
     struct block_use awaited =
         shrink_to(cache, max_i64(budget_for(in_use), working_set) - bytes, bytes, &evicted);
-    if (!awaited.lane)
+    if (!awaited.queue)
         cache->working_set = max_i64(working_set, 0);
     latch_drop(&cache->latch);
     discard_all(evicted);
@@ -341,7 +341,7 @@ static __attribute__((noinline)) void release_stale(struct block_cache *cache)
     discard_all(evicted);
 }
 
-struct block *ot_cache_take(struct block_pool *pool, int64_t bytes, const struct lane *user,
+struct block *ot_cache_take(struct block_pool *pool, int64_t bytes, const struct queue *user,
                             struct block_use *awaited)
 {
     uint32_t requests = atomic_load_explicit(&pool->requests, memory_order_relaxed) + 1;
@@ -364,7 +364,7 @@ struct block *ot_cache_take(struct block_pool *pool, int64_t bytes, const struct
 
 bool ot_cache_await(struct block_cache *cache, struct block_use awaited)
 {
-    if (ot_lane_await_patiently(awaited.lane, awaited.tick, (struct patience){0}))
+    if (ot_queue_await_patiently(awaited.queue, awaited.tick, (struct patience){0}))
         return !ot_failed();
     latch_take(&cache->latch);
     cache->stalled_on = awaited;

@@ -13,18 +13,18 @@
 #include <stdint.h>
 
 struct block;
-struct lane;
+struct queue;
 struct runtime;
 
 /* Sizes are rounded up to one of 16 steps in each doubling, which wastes at most a sixteenth. */
 enum { SIZE_STEP_BITS = 4, SIZE_CLASSES = 64 << SIZE_STEP_BITS, REMEMBERED_CLASSES = 256 };
 
 struct block_use {
-    struct lane *lane;
+    struct queue *queue;
     uint64_t tick;
 };
 
-/* Each lane has a pool, so a lane that reuses its own memory meets no other thread. */
+/* Each queue has a pool, so a queue that reuses its own memory meets no other thread. */
 struct block_pool {
     struct runtime *runtime;
     struct block_cache *cache;
@@ -67,8 +67,8 @@ void ot_cache_add_pool(struct block_cache *cache, struct block_pool *pool, struc
 
 /* Gives a free block whose uses have finished or come before the end of `user`, which may be null.
  * If there is none it gives null, and has made room for a new block unless it sets `awaited`. The
- * caller then lets go of its lanes, calls ot_cache_await and asks again. */
-struct block *ot_cache_take(struct block_pool *pool, int64_t bytes, const struct lane *user,
+ * caller then lets go of its queues, calls ot_cache_await and asks again. */
+struct block *ot_cache_take(struct block_pool *pool, int64_t bytes, const struct queue *user,
                             struct block_use *awaited);
 /* It gives false only after an error. */
 bool ot_cache_await(struct block_cache *cache, struct block_use awaited);

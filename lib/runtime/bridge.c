@@ -18,9 +18,9 @@ struct crossing {
     struct crossing *prev, *next;
 };
 
-/* The lane passes its gates in order, so taking them in order delays none. */
+/* The queue passes its gates in order, so taking them in order delays none. */
 struct bridge {
-    const struct backend *backend; /* of the waiting lane */
+    const struct backend *backend; /* of the waiting queue */
     pthread_mutex_t lock;
     pthread_cond_t has_work;
     struct crossing *crossings;
@@ -118,21 +118,21 @@ struct crossing *ot_crossing_new(void)
     return ot_alloc(sizeof(struct crossing));
 }
 
-struct crossing *ot_bridge_reserve(struct lane *lane)
+struct crossing *ot_bridge_reserve(struct queue *queue)
 {
-    if (!lane->bridge && (lane->bridge = ot_alloc_zeroed(1, sizeof *lane->bridge))) {
-        lane->bridge->backend = lane->runtime->backend;
-        pthread_mutex_init(&lane->bridge->lock, NULL);
-        pthread_cond_init(&lane->bridge->has_work, NULL);
+    if (!queue->bridge && (queue->bridge = ot_alloc_zeroed(1, sizeof *queue->bridge))) {
+        queue->bridge->backend = queue->runtime->backend;
+        pthread_mutex_init(&queue->bridge->lock, NULL);
+        pthread_cond_init(&queue->bridge->has_work, NULL);
     }
-    return lane->bridge ? ot_crossing_new() : NULL;
+    return queue->bridge ? ot_crossing_new() : NULL;
 }
 
-struct backend_fence *ot_bridge_record(struct lane *lane)
+struct backend_fence *ot_bridge_record(struct queue *queue)
 {
-    const struct backend *backend = lane->runtime->backend;
-    return backend->signal_at_end ? backend->signal_at_end(lane->queue)
-                                  : backend->record(lane->queue, false);
+    const struct backend *backend = queue->runtime->backend;
+    return backend->signal_at_end ? backend->signal_at_end(queue->backend_queue)
+                                  : backend->record(queue->backend_queue, false);
 }
 
 static struct backend_fence *fence_to_await(const struct backend *backend,
@@ -144,24 +144,25 @@ static struct backend_fence *fence_to_await(const struct backend *backend,
     return fence;
 }
 
-void ot_bridge_do_after(struct lane *lane, struct crossing *room, struct backend_fence *fence,
+void ot_bridge_do_after(struct queue *queue, struct crossing *room, struct backend_fence *fence,
                         bridge_action *action, void *data, size_t bytes)
 {
     *room = (struct crossing){
-        .source = lane->runtime, .fence = fence, .action = action, .data = data, .bytes = bytes};
-    hand_over(lane->bridge, room);
+        .source = queue->runtime, .fence = fence, .action = action, .data = data, .bytes = bytes};
+    hand_over(queue->bridge, room);
 }
 
-bool ot_bridge_wait(struct lane *lane, struct runtime *source, struct backend_fence *fence)
+bool ot_bridge_wait(struct queue *queue, struct runtime *source, struct backend_fence *fence)
 {
     bool reached = false;
     if (!source->backend->fence_poll(fence, &reached))
         return false;
     if (reached)
         return source->backend->fence_await(fence);
-    struct crossing *crossing = ot_bridge_reserve(lane);
+    struct crossing *crossing = ot_bridge_reserve(queue);
     struct backend_fence *awaited = crossing ? fence_to_await(source->backend, fence) : NULL;
-    struct backend_gate *gate = awaited ? lane->runtime->backend->hold(lane->queue) : NULL;
+    struct backend_gate *gate =
+        awaited ? queue->runtime->backend->hold(queue->backend_queue) : NULL;
     if (!gate) {
         if (awaited)
             source->backend->fence_release(awaited);
@@ -169,25 +170,25 @@ bool ot_bridge_wait(struct lane *lane, struct runtime *source, struct backend_fe
         return false;
     }
     *crossing = (struct crossing){.source = source, .fence = awaited, .gate = gate};
-    hand_over(lane->bridge, crossing);
+    hand_over(queue->bridge, crossing);
     return true;
 }
 
 static struct bridge aside = {.lock = PTHREAD_MUTEX_INITIALIZER,
                               .has_work = PTHREAD_COND_INITIALIZER};
 
-bool ot_await_aside(struct lane *lane)
+bool ot_await_aside(struct queue *queue)
 {
     struct crossing *crossing = ot_crossing_new();
-    lane_lock(lane);
+    queue_lock(queue);
     struct backend_fence *end =
-        crossing ? lane->runtime->backend->record(lane->queue, false) : NULL;
-    lane_unlock(lane);
+        crossing ? queue->runtime->backend->record(queue->backend_queue, false) : NULL;
+    queue_unlock(queue);
     if (!end) {
         ot_free(crossing);
         return false;
     }
-    *crossing = (struct crossing){.source = lane->runtime, .fence = end};
+    *crossing = (struct crossing){.source = queue->runtime, .fence = end};
     hand_over(&aside, crossing);
     return true;
 }

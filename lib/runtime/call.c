@@ -9,7 +9,7 @@ bool ot_run_call(const struct plan *plan, const struct plan_step *step,
     struct bound_call bound;
     bound.watched = ot_watched_call(plan, step->call);
     bound.kernel = kernel_of_callee(call->callee);
-    bound.lane = lane_of(bindings, step->stream);
+    bound.queue = queue_of(bindings, step->stream);
     bound.origin = bindings->calls.items[step->call];
     for (uint32_t i = 0; i < call->arguments.count; i++) {
         const struct plan_argument *planned = &call->arguments.items[i];

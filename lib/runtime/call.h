@@ -13,10 +13,10 @@ struct bound_argument {
     union number value;
 };
 
-/* There is an argument for each parameter of the kernel's signature. The lane is locked. */
+/* There is an argument for each parameter of the kernel's signature. The queue is locked. */
 struct bound_call {
     struct user_kernel *kernel;
-    struct lane *lane;
+    struct queue *queue;
     struct origin origin;
     struct watched_run *watched; /* or null */
     struct bound_argument arguments[MAX_KERNEL_PARAMETERS];

@@ -1,7 +1,7 @@
 /* The race checker at the border between a plan and all that ran before it. */
 #include "check/races.h"
-#include "runtime/lane_reuse.h"
-#include "runtime/lane_wait.h"
+#include "runtime/queue_reuse.h"
+#include "runtime/queue_wait.h"
 #include "runtime/workspace.h"
 
 #include <stdio.h>
@@ -18,7 +18,7 @@ struct walk {
 static struct vclock *stream_clock(const struct walk *walk, uint32_t stream)
 {
     return walk->copies ? &walk->copies[stream]
-                        : &walk->bindings->streams.items[stream]->lane->clock;
+                        : &walk->bindings->streams.items[stream]->queue->clock;
 }
 
 static struct vclock *event_clock(const struct walk *walk, uint32_t event)
@@ -72,7 +72,7 @@ static const struct region *bound_region(const struct outline_access *access,
 static struct race_party party_of(const struct bindings *bindings, struct race_side side)
 {
     struct race_party party = {.origin = bindings->calls.items[side.call], .writes = side.writes};
-    ot_lane_stream_name(lane_of(bindings, side.stream), NO_INDEX, party.stream);
+    ot_queue_stream_name(queue_of(bindings, side.stream), NO_INDEX, party.stream);
     return party;
 }
 
@@ -108,7 +108,7 @@ struct race_party ot_party_of_access(const struct access *access)
 {
     struct race_party party = {.origin = {.site = access->site, .op = access->op},
                                .writes = access->writes};
-    if (!ot_lane_stream_name(ot_lanes[access->lane], access->stream, party.stream))
+    if (!ot_queue_stream_name(ot_queues[access->queue], access->stream, party.stream))
         snprintf(party.stream, sizeof party.stream, "stream %u (since freed)", access->stream);
     return party;
 }
@@ -124,18 +124,18 @@ static struct race race_with(const struct conflict *conflict, const struct outli
         .policy = access->policy};
 }
 
-/* A new storage may have a block that its first lane was still using. Making the tensor ordered
- * nothing, so another lane may rightly fill a part of it without waiting for that lane. */
-static bool wait_for_last_owner(struct storage *storage, struct lane *lane,
+/* A new storage may have a block that its first queue was still using. Making the tensor ordered
+ * nothing, so another queue may rightly fill a part of it without waiting for that queue. */
+static bool wait_for_last_owner(struct storage *storage, struct queue *queue,
                                 const struct vclock *clock)
 {
     struct block_use birth = storage->birth;
-    if (!birth.lane || birth.tick <= vclock_get(clock, birth.lane->index) ||
-        birth.tick <= vclock_get(&lane->silent, birth.lane->index) ||
-        ot_lane_has_finished(birth.lane, birth.tick, false))
+    if (!birth.queue || birth.tick <= vclock_get(clock, birth.queue->index) ||
+        birth.tick <= vclock_get(&queue->silent, birth.queue->index) ||
+        ot_queue_has_finished(birth.queue, birth.tick, false))
         return true;
-    return ot_lock_further_lane(birth.lane) && ot_lane_queue_after(lane, birth.lane, 0) &&
-           ot_vclock_raise(&lane->silent, birth.lane->index, lane_tick(birth.lane));
+    return ot_lock_further_queue(birth.queue) && ot_queue_order_after(queue, birth.queue, 0) &&
+           ot_vclock_raise(&queue->silent, birth.queue->index, queue_tick(birth.queue));
 }
 
 static enum race_outcome settle_race(void *context, struct race_query *query,
@@ -144,11 +144,11 @@ static enum race_outcome settle_race(void *context, struct race_query *query,
     const struct walk *walk = context;
     const struct bindings *bindings = walk->bindings;
     const struct outline_access *access = &walk->plan->accesses.items[walk->entry->subject];
-    struct lane *lane = bindings->streams.items[walk->entry->stream]->lane;
-    struct lane *other = ot_lanes[conflict->access.lane];
+    struct queue *queue = bindings->streams.items[walk->entry->stream]->queue;
+    struct queue *other = ot_queues[conflict->access.queue];
     bool repairs = access->policy == OPTRACE_RACES_REPAIR ||
                    (access->policy == OPTRACE_RACES_ERROR && conflict->approximate);
-    if (repairs && !ot_lock_further_lane(other))
+    if (repairs && !ot_lock_further_queue(other))
         return RACE_FAILED;
     struct race race = race_with(conflict, walk->entry, access, bindings);
     race.shared = ot_regions_shared(query->region, &conflict->region);
@@ -163,8 +163,8 @@ static enum race_outcome settle_race(void *context, struct race_query *query,
         return RACE_STANDS;
     other->epoch++;
     const struct vclock *known = ot_clock_of_stream_at(other, conflict->access.tick);
-    bool ok = ot_lane_queue_after(lane, other, race.later.origin.site) &&
-              ot_vclock_merge(&lane->clock, known) &&
+    bool ok = ot_queue_order_after(queue, other, race.later.origin.site) &&
+              ot_vclock_merge(&queue->clock, known) &&
               ot_vclock_merge(stream_clock(walk, walk->entry->stream), known);
     return ok ? RACE_ORDERED : RACE_FAILED;
 }
@@ -174,7 +174,7 @@ static bool check_access(struct walk *walk, const struct outline_entry *entry,
 {
     const struct bindings *bindings = walk->bindings;
     struct storage *root = storage_root(bindings->storages.items[access->storage].storage);
-    struct lane *lane = bindings->streams.items[entry->stream]->lane;
+    struct queue *queue = bindings->streams.items[entry->stream]->queue;
     struct vclock *clock = stream_clock(walk, entry->stream);
     struct region moved;
     walk->entry = entry;
@@ -183,13 +183,13 @@ static bool check_access(struct walk *walk, const struct outline_entry *entry,
                                    access->first_write != NO_INDEX,
                                    (struct viewpoint){clock, &ot_workspace.seen}, settle_race,
                                    walk)) &&
-           wait_for_last_owner(root, lane, clock);
+           wait_for_last_owner(root, queue, clock);
 }
 
 bool ot_check_outline(const struct plan *plan, const struct bindings *bindings,
                       struct race_list *races)
 {
-    if (ot_lane_count == 1)
+    if (ot_queue_count == 1)
         return true;
     struct walk walk = {.bindings = bindings, .plan = plan, .races = races};
     if (plan->orders_streams && !copy_clocks(&walk))
@@ -209,18 +209,18 @@ static bool commit_access(const struct outline_access *access, const struct bind
 {
     bool writes = access->last_write != NO_INDEX;
     struct origin origin = bindings->calls.items[writes ? access->last_write : access->last_call];
-    struct lane *lane = stream->lane;
-    struct access noted = {.tick = lane_tick(lane),
+    struct queue *queue = stream->queue;
+    struct access noted = {.tick = queue_tick(queue),
                            .site = origin.site,
-                           .lane = lane->index,
+                           .queue = queue->index,
                            .stream = stream->number,
-                           .epoch = lane->epoch,
+                           .epoch = queue->epoch,
                            .op = origin.op,
                            .writes = writes};
     struct region moved;
     return ot_history_add(&storage_root(bindings->storages.items[access->storage].storage)->history,
                           bound_region(access, bindings, &moved), &noted,
-                          (struct viewpoint){&lane->clock, &ot_workspace.seen});
+                          (struct viewpoint){&queue->clock, &ot_workspace.seen});
 }
 
 bool ot_commit_outline(const struct plan *plan, const struct bindings *bindings)
@@ -230,7 +230,7 @@ bool ot_commit_outline(const struct plan *plan, const struct bindings *bindings)
         const struct outline_entry *entry = &plan->outline.items[i];
         const struct stream *stream = bindings->streams.items[entry->stream];
         if (entry->kind == OUTLINE_TICK) {
-            lane_advance(stream->lane);
+            queue_advance(stream->queue);
         } else if (entry->kind == OUTLINE_ACCESS) {
             /* Under `off` too, since a later call may be checked under another policy. */
             if (!commit_access(&plan->accesses.items[entry->subject], bindings, stream))
@@ -239,9 +239,9 @@ bool ot_commit_outline(const struct plan *plan, const struct bindings *bindings)
             return false;
         }
         if (entry->kind == OUTLINE_RECORD)
-            stream->lane->epoch++;
+            stream->queue->epoch++;
         else if (entry->kind == OUTLINE_WAIT_STREAM)
-            bindings->streams.items[entry->subject]->lane->epoch++;
+            bindings->streams.items[entry->subject]->queue->epoch++;
     }
     return true;
 }

@@ -12,7 +12,7 @@ struct fault {
     int64_t index;
 };
 
-/* A lane's pages are listed from the oldest to the one in use, and their ops in the order of their
+/* A queue's pages are listed from the oldest to the one in use, and their ops in the order of their
  * ticks. Kernels write the host's memory if they can; otherwise that is a copy of the buffer. */
 struct fault_page {
     struct runtime *runtime;
@@ -29,7 +29,7 @@ static struct fault *faults_of(const struct fault_page *page)
     return (struct fault *)(void *)page->host.address;
 }
 
-/* The lane itself may hold later work, which the host must not wait for, so this goes by a queue on
+/* The queue itself may hold later work, which the host must not wait for, so this uses another on
  * the side. */
 static bool copy_slots(const struct fault_page *page, uint32_t first, uint32_t count,
                        bool is_upload)
@@ -43,11 +43,11 @@ static bool copy_slots(const struct fault_page *page, uint32_t first, uint32_t c
     pthread_mutex_lock(&runtime->side_lock);
     if (!runtime->side_queue)
         runtime->side_queue = backend->queue_new(runtime->device, 0);
-    struct backend_queue *queue = runtime->side_queue;
+    struct backend_queue *side = runtime->side_queue;
     struct backend_fence *done = NULL;
-    if (queue)
-        done = is_upload ? backend->upload_in_order(queue, page->buffer, offset, host, bytes)
-                         : backend->download(queue, page->buffer, offset, host, bytes);
+    if (side)
+        done = is_upload ? backend->upload_in_order(side, page->buffer, offset, host, bytes)
+                         : backend->download(side, page->buffer, offset, host, bytes);
     pthread_mutex_unlock(&runtime->side_lock);
     bool ok = done && backend->fence_await(done);
     if (done)
@@ -79,47 +79,47 @@ static struct fault_page *new_page(struct runtime *runtime, uint32_t capacity)
     return NULL;
 }
 
-static struct fault_page *page_in_use(const struct lane *lane)
+static struct fault_page *page_in_use(const struct queue *queue)
 {
-    return lane->fault_pages ? lane->fault_pages->prev : NULL;
+    return queue->fault_pages ? queue->fault_pages->prev : NULL;
 }
 
-bool ot_reserve_fault_slots(struct lane *lane, uint32_t count)
+bool ot_reserve_fault_slots(struct queue *queue, uint32_t count)
 {
-    struct fault_page *page = page_in_use(lane);
+    struct fault_page *page = page_in_use(queue);
     if (page && page->used + count <= page->capacity)
         return true;
-    DL_FOREACH (lane->fault_pages, page)
+    DL_FOREACH (queue->fault_pages, page)
         if (!page->used && count <= page->capacity)
             break;
     uint32_t capacity = FEWEST_SLOTS;
     while (capacity < count)
         capacity *= 2;
     bool is_new = !page;
-    if (is_new && !(page = new_page(lane->runtime, capacity)))
+    if (is_new && !(page = new_page(queue->runtime, capacity)))
         return false;
     pthread_mutex_lock(&ot_taint_lock);
     if (!is_new)
-        DL_DELETE(lane->fault_pages, page);
+        DL_DELETE(queue->fault_pages, page);
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a head has a prev */
-    DL_APPEND(lane->fault_pages, page);
+    DL_APPEND(queue->fault_pages, page);
     pthread_mutex_unlock(&ot_taint_lock);
     return true;
 }
 
 int32_t ot_take_fault_slot(struct taint *op)
 {
-    op->page = page_in_use(op->lane);
+    op->page = page_in_use(op->queue);
     op->slot = op->page->used++;
     op->page->ops[op->slot] = op;
-    if (!op->lane->first_unchecked)
-        op->lane->first_unchecked = op->tick;
+    if (!op->queue->first_unchecked)
+        op->queue->first_unchecked = op->tick;
     return (int32_t)(op->slot * (sizeof(struct fault) / sizeof(int64_t)));
 }
 
-struct backend_buffer *ot_fault_buffer(const struct lane *lane)
+struct backend_buffer *ot_fault_buffer(const struct queue *queue)
 {
-    return page_in_use(lane)->buffer;
+    return page_in_use(queue)->buffer;
 }
 
 /* The host's copy of its slot is up to date. */
@@ -158,18 +158,18 @@ static bool settle_page(struct fault_page *page, uint64_t finished)
     return true;
 }
 
-static bool settle_lane(struct lane *lane)
+static bool settle_queue(struct queue *queue)
 {
-    uint64_t first = lane->first_unchecked, finished = (uint64_t)lane->finished;
+    uint64_t first = queue->first_unchecked, finished = (uint64_t)queue->finished;
     if (!first || first > finished)
         return true;
     bool ok = true;
     struct fault_page *page;
     pthread_mutex_lock(&ot_taint_lock);
-    DL_FOREACH (lane->fault_pages, page)
+    DL_FOREACH (queue->fault_pages, page)
         if (!(ok = settle_page(page, finished)) || page->used)
             break;
-    lane->first_unchecked = page ? page->ops[page->settled]->tick : 0;
+    queue->first_unchecked = page ? page->ops[page->settled]->tick : 0;
     pthread_mutex_unlock(&ot_taint_lock);
     return ok;
 }
@@ -177,27 +177,27 @@ static bool settle_lane(struct lane *lane)
 bool ot_settle_finished_faults(void)
 {
     bool ok = true;
-    for (uint32_t i = 0; i < ot_lane_count; i++)
-        ok = settle_lane(ot_lanes[i]) && ok;
+    for (uint32_t i = 0; i < ot_queue_count; i++)
+        ok = settle_queue(ot_queues[i]) && ok;
     return ok;
 }
 
 /* A page that must be downloaded is worth a look only when it is nearly full. */
-void ot_poll_faults(struct lane *lane)
+void ot_poll_faults(struct queue *queue)
 {
-    uint32_t interval = page_in_use(lane)->host.buffer ? POLL_INTERVAL : FEWEST_SLOTS / 2;
-    if (++lane->unpolled_faults < interval)
+    uint32_t interval = page_in_use(queue)->host.buffer ? POLL_INTERVAL : FEWEST_SLOTS / 2;
+    if (++queue->unpolled_faults < interval)
         return;
-    lane->unpolled_faults = 0;
-    ot_lane_has_finished(lane, lane_tick(lane), true);
-    settle_lane(lane);
+    queue->unpolled_faults = 0;
+    ot_queue_has_finished(queue, queue_tick(queue), true);
+    settle_queue(queue);
 }
 
-bool ot_faults_may_precede(const struct lane *lane)
+bool ot_faults_may_precede(const struct queue *queue)
 {
-    for (uint32_t i = 0; i < ot_lane_count; i++) {
-        uint64_t first = ot_lanes[i]->first_unchecked;
-        if (first && first <= vclock_get(&lane->clock, i))
+    for (uint32_t i = 0; i < ot_queue_count; i++) {
+        uint64_t first = ot_queues[i]->first_unchecked;
+        if (first && first <= vclock_get(&queue->clock, i))
             return true;
     }
     return false;

@@ -12,7 +12,7 @@ bool ot_prepare_flow(const struct plan *plan, const struct bindings *bindings)
     for (uint32_t i = 0; i < plan->flow.watched.count; i++) {
         const struct watched_op *op = &plan->flow.watched.items[i];
         if (op->kind == WATCHED_INDEXING &&
-            !ot_reserve_fault_slots(lane_of(bindings, op->stream), plan->flow.watched.count))
+            !ot_reserve_fault_slots(queue_of(bindings, op->stream), plan->flow.watched.count))
             return false;
     }
     return true;
@@ -76,8 +76,8 @@ static bool follow_watch(const struct watched_op *op, const struct bindings *bin
     *watched = (struct watched_run){.operands = taint_retain(*value)};
     if (op->kind == WATCHED_SINK)
         return true;
-    struct lane *lane = lane_of(bindings, op->stream);
-    *value = ot_taint_new(lane, lane_tick(lane) + op->tick, bindings->calls.items[op->call]);
+    struct queue *queue = queue_of(bindings, op->stream);
+    *value = ot_taint_new(queue, queue_tick(queue) + op->tick, bindings->calls.items[op->call]);
     if (*value && op->kind == WATCHED_INDEXING)
         watched->slot = ot_take_fault_slot(*value);
     else
@@ -199,7 +199,7 @@ void ot_end_flow(const struct plan *plan, const struct bindings *bindings, bool 
     run->watched.count = run->replaced.taints.count = run->replaced_in.count = 0;
     for (uint32_t i = 0; all_is_queued && i < plan->flow.watched.count; i++)
         if (plan->flow.watched.items[i].kind == WATCHED_INDEXING)
-            ot_poll_faults(lane_of(bindings, plan->flow.watched.items[i].stream));
+            ot_poll_faults(queue_of(bindings, plan->flow.watched.items[i].stream));
 }
 
 static int compare_calls(const void *call, const void *op)
@@ -240,14 +240,14 @@ bool ot_check_taint(struct taint *taint)
     return check_up_to(taint, UINT64_MAX);
 }
 
-bool ot_await_taint(struct lane *lane, struct taint *taint, uint64_t last_complete)
+bool ot_await_taint(struct queue *queue, struct taint *taint, uint64_t last_complete)
 {
     if (!taint)
         return true;
     pthread_mutex_lock(&ot_taint_lock);
     bool is_pending = taint->state == TAINT_PENDING;
     pthread_mutex_unlock(&ot_taint_lock);
-    return (!is_pending || ot_await_queued(lane)) && check_up_to(taint, last_complete);
+    return (!is_pending || ot_await_queued(queue)) && check_up_to(taint, last_complete);
 }
 
 bool ot_heal_on_host(struct storage *storage, const struct region *region)

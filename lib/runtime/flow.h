@@ -30,7 +30,7 @@ static inline bool flow_may_matter(const struct plan *plan)
            atomic_load_explicit(&ot_taint_map_count, memory_order_relaxed);
 }
 
-/* The three parts of a run, all with its lanes locked. The second comes just before the clocks
+/* The three parts of a run, all with its queues locked. The second comes just before the clocks
  * move, with the storages latched. */
 bool ot_prepare_flow(const struct plan *plan, const struct bindings *bindings);
 bool ot_follow_flow(const struct plan *plan, const struct bindings *bindings);
@@ -46,8 +46,8 @@ struct watched_run *ot_watched_call(const struct plan *plan, uint32_t call);
 bool ot_taint_of(struct storage *storage, const struct region *region, struct taint **taint);
 /* Fails if the data depends on a failure. The work that has made it must have finished. */
 bool ot_check_taint(struct taint *taint);
-/* The same, for work that is queued on the lane. It waits for that only if the taint is pending. */
-bool ot_await_taint(struct lane *lane, struct taint *taint, uint64_t last_complete);
+/* The same, for work that is put on the queue. It waits for that only if the taint is pending. */
+bool ot_await_taint(struct queue *queue, struct taint *taint, uint64_t last_complete);
 /* For the host's own write to a host tensor. What depended on a failure becomes NaN. */
 bool ot_heal_on_host(struct storage *storage, const struct region *region);
 void ot_forget_taints(struct storage *storage);

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-/* Keeps two threads from wrapping one object twice. It is taken before any lane. */
+/* Keeps two threads from wrapping one object twice. It is taken before any queue. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static bool lives_on(const struct runtime *runtime, const struct backend *backend,
@@ -65,20 +65,20 @@ struct runtime *ot_runtime_of_native(const struct backend *backend, struct nativ
     return runtime;
 }
 
-static void *share(struct lane *lane, void *native)
+static void *share(struct queue *queue, void *native)
 {
-    lane_lock(lane);
-    void *queue = lane->runtime->backend->queue_share(lane->queue, native);
-    if (queue)
-        lane->shared_queue = queue;
-    lane_unlock(lane);
-    return queue;
+    queue_lock(queue);
+    void *shared = queue->runtime->backend->queue_share(queue->backend_queue, native);
+    if (shared)
+        queue->shared_native = shared;
+    queue_unlock(queue);
+    return shared;
 }
 
 void *ot_share_queue(struct stream *stream)
 {
-    struct lane *lane = stream_lane(stream);
-    return lane ? share(lane, NULL) : NULL;
+    struct queue *queue = stream_queue(stream);
+    return queue ? share(queue, NULL) : NULL;
 }
 
 static bool try_to_retain(struct stream *stream)
@@ -87,45 +87,45 @@ static bool try_to_retain(struct stream *stream)
 }
 
 /* The stream that runs on the queue, or null. One that is being freed is waited out. */
-static struct stream *find_stream(const struct runtime *runtime, const void *queue)
+static struct stream *find_stream(const struct runtime *runtime, const void *native)
 {
     for (unsigned attempt = 0;; attempt++) {
         struct stream *stream = NULL;
-        pthread_mutex_lock(&ot_lane_table_lock);
-        for (uint32_t i = 0; !stream && i < ot_lane_count; i++)
-            if (ot_lanes[i]->runtime == runtime && ot_lanes[i]->shared_queue == queue)
-                stream = ot_lanes[i]->stream;
+        pthread_mutex_lock(&ot_queue_table_lock);
+        for (uint32_t i = 0; !stream && i < ot_queue_count; i++)
+            if (ot_queues[i]->runtime == runtime && ot_queues[i]->shared_native == native)
+                stream = ot_queues[i]->stream;
         bool is_settled = !stream || try_to_retain(stream);
-        pthread_mutex_unlock(&ot_lane_table_lock);
+        pthread_mutex_unlock(&ot_queue_table_lock);
         if (is_settled)
             return stream;
         ot_back_off(attempt);
     }
 }
 
-/* A queue that is wrapped again gets its old lane, so its work is known to follow the earlier. */
-static struct lane *take_lane(struct stream *stream, const void *queue)
+/* One that is wrapped again gets its old number, so its work is known to follow the earlier. */
+static struct queue *take_queue(struct stream *stream, const void *native)
 {
-    pthread_mutex_lock(&ot_lane_table_lock);
-    for (uint32_t i = 0; !stream->lane && i < ot_lane_count; i++) {
-        struct lane *lane = ot_lanes[i];
-        if (!lane->stream && lane->runtime == stream->runtime && lane->former_queue == queue) {
-            lane->stream = stream;
-            stream->lane = lane;
+    pthread_mutex_lock(&ot_queue_table_lock);
+    for (uint32_t i = 0; !stream->queue && i < ot_queue_count; i++) {
+        struct queue *queue = ot_queues[i];
+        if (!queue->stream && queue->runtime == stream->runtime && queue->former_native == native) {
+            queue->stream = stream;
+            stream->queue = queue;
         }
     }
-    pthread_mutex_unlock(&ot_lane_table_lock);
-    return stream_lane(stream);
+    pthread_mutex_unlock(&ot_queue_table_lock);
+    return stream_queue(stream);
 }
 
-struct stream *ot_wrap_queue(struct runtime *runtime, void *queue, bool *is_new)
+struct stream *ot_wrap_queue(struct runtime *runtime, void *native, bool *is_new)
 {
     pthread_mutex_lock(&lock);
-    struct stream *stream = find_stream(runtime, queue);
+    struct stream *stream = find_stream(runtime, native);
     *is_new = !stream;
     if (*is_new && (stream = ot_stream_new(runtime, 0))) {
-        struct lane *lane = take_lane(stream, queue);
-        if (!lane || !share(lane, queue)) {
+        struct queue *queue = take_queue(stream, native);
+        if (!queue || !share(queue, native)) {
             ot_stream_release(stream);
             stream = NULL;
         }

@@ -9,7 +9,7 @@ struct runtime *ot_runtime_of_native(const struct backend *backend, struct nativ
                                      struct runtime *preferred);
 
 /* These give a reference. A queue that is a stream already gives that, and `is_new` is false. */
-struct stream *ot_wrap_queue(struct runtime *runtime, void *queue, bool *is_new);
+struct stream *ot_wrap_queue(struct runtime *runtime, void *native, bool *is_new);
 struct event *ot_wrap_event(struct runtime *runtime, void *native);
 
 /* Gives the driver's queue. The program may use it until the stream is freed. */

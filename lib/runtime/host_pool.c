@@ -60,7 +60,7 @@ static struct block *take_block(struct runtime *runtime, int64_t bytes)
         struct block *block = ot_cache_take(pool, bytes, NULL, &awaited);
         if (block || ot_failed())
             return block;
-        if (!awaited.lane)
+        if (!awaited.queue)
             return new_block(pool, bytes);
         ot_cache_await(pool->cache, awaited);
     }

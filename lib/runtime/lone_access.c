@@ -40,19 +40,19 @@ bool ot_lend_to_stream(const struct lone_access *request)
     struct taint *taint = NULL;
     bool ok = ot_run_bound(&lone.plan, &lone.bindings) &&
               ot_taint_of(request->storage, &request->region, &taint) &&
-              ot_await_taint(request->stream->lane, taint, UINT64_MAX);
+              ot_await_taint(request->stream->queue, taint, UINT64_MAX);
     ot_taint_drop(taint);
     return ok && ot_storage_add_unseen_user(request->storage, request->stream);
 }
 
 static bool comes_before_stream(const struct access *access, const struct stream *stream)
 {
-    struct lane *lane = stream->lane;
-    if (!lane)
+    struct queue *queue = stream->queue;
+    if (!queue)
         return false;
-    lane_lock(lane);
-    bool is_before = access->tick <= vclock_get(&lane->clock, access->lane);
-    lane_unlock(lane);
+    queue_lock(queue);
+    bool is_before = access->tick <= vclock_get(&queue->clock, access->queue);
+    queue_unlock(queue);
     return is_before;
 }
 
@@ -104,7 +104,7 @@ static enum race_outcome wait_on_host(const struct host_check *check,
     /* A race that stands may hide the streams' own work, which still comes first. */
     if (request->policy != OPTRACE_RACES_REPAIR && request->policy != OPTRACE_RACES_ERROR)
         return await_all(check->followed) ? RACE_STANDS : RACE_FAILED;
-    return ot_await_lane(ot_lanes[conflict->access.lane]) ? RACE_ORDERED : RACE_FAILED;
+    return ot_await_queue(ot_queues[conflict->access.queue]) ? RACE_ORDERED : RACE_FAILED;
 }
 
 /* The storage is not held over a wait. Asking what the host has seen brings that clock up to date.

@@ -1,8 +1,8 @@
-/* A point in a lane's work that the host can wait for. */
+/* A point in a queue's work that the host can wait for. */
 #ifndef OT_RUNTIME_MILESTONE_H
 #define OT_RUNTIME_MILESTONE_H
 
-#include "runtime/lane.h"
+#include "runtime/queue.h"
 
 /* A fence, and all that comes before it. */
 struct milestone {
@@ -19,13 +19,14 @@ static inline struct milestone milestone_at(struct runtime *runtime, struct back
     return milestone;
 }
 
-static inline struct milestone end_of_lane(struct lane *lane)
+static inline struct milestone end_of_queue(struct queue *queue)
 {
-    lane_lock(lane);
-    lane->epoch++;
-    struct milestone end = milestone_at(
-        lane->runtime, lane->runtime->backend->record(lane->queue, false), &lane->clock);
-    lane_unlock(lane);
+    queue_lock(queue);
+    queue->epoch++;
+    struct milestone end =
+        milestone_at(queue->runtime, queue->runtime->backend->record(queue->backend_queue, false),
+                     &queue->clock);
+    queue_unlock(queue);
     return end;
 }
 

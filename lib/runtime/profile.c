@@ -19,8 +19,8 @@ struct pending {
     struct pending *prev, *next;
 };
 
-struct lane_profile {
-    uint32_t lane;
+struct queue_profile {
+    uint32_t queue;
     const struct runtime *runtime;
     struct backend_fence *before;
     struct pending *pending; /* the oldest comes first */
@@ -43,7 +43,7 @@ static struct {
     struct timeline *timeline;
     struct time_origin origins[MAX_DEVICES];
     double first_origin_ms;
-    ARRAY(struct lane_profile) lanes;
+    ARRAY(struct queue_profile) queues;
 } profile;
 
 static void finish_at_exit(void)
@@ -94,18 +94,18 @@ static bool take_origin(struct runtime *runtime)
 }
 
 /* Null too if another thread has just finished the timeline. */
-static struct lane_profile *profile_of(const struct lane *lane)
+static struct queue_profile *profile_of(const struct queue *queue)
 {
-    while (profile.timeline && profile.lanes.count <= lane->index) {
-        const struct lane *next = ot_lanes[profile.lanes.count];
+    while (profile.timeline && profile.queues.count <= queue->index) {
+        const struct queue *next = ot_queues[profile.queues.count];
         char name[STREAM_NAME_BYTES] = "a freed stream";
-        ot_lane_stream_name(next, NO_INDEX, name);
-        struct lane_profile added = {.lane = ot_timeline_add_lane(profile.timeline, name, true),
-                                     .runtime = next->runtime};
-        if (!ARRAY_PUSH(profile.lanes, added))
+        ot_queue_stream_name(next, NO_INDEX, name);
+        struct queue_profile added = {.queue = ot_timeline_add_track(profile.timeline, name, true),
+                                      .runtime = next->runtime};
+        if (!ARRAY_PUSH(profile.queues, added))
             return NULL;
     }
-    return profile.timeline ? &profile.lanes.items[lane->index] : NULL;
+    return profile.timeline ? &profile.queues.items[queue->index] : NULL;
 }
 
 static void take_times(const struct runtime *runtime, const struct pending *pending)
@@ -121,92 +121,92 @@ static void take_times(const struct runtime *runtime, const struct pending *pend
                               llround((origin->ms + end) * 1e6));
 }
 
-static void collect(struct lane_profile *lane, bool blocks)
+static void collect(struct queue_profile *queue, bool blocks)
 {
-    const struct backend *backend = lane->runtime->backend;
-    for (struct pending *oldest; (oldest = lane->pending);) {
+    const struct backend *backend = queue->runtime->backend;
+    for (struct pending *oldest; (oldest = queue->pending);) {
         bool reached = false;
         if (blocks)
             reached = backend->fence_await(oldest->after);
         else if (!backend->fence_poll(oldest->after, &reached) || !reached)
             return;
         if (reached)
-            take_times(lane->runtime, oldest);
+            take_times(queue->runtime, oldest);
         if (oldest->before)
             backend->fence_release(oldest->before);
         backend->fence_release(oldest->after);
-        DL_DELETE(lane->pending, oldest);
+        DL_DELETE(queue->pending, oldest);
         ot_free(oldest);
     }
 }
 
 /* On a shared queue a fence is a command of its own. */
-static bool commands_tell_times(const struct lane *lane)
+static bool commands_tell_times(const struct queue *queue)
 {
-    return lane->runtime->backend->command_ms && !lane->shared_queue;
+    return queue->runtime->backend->command_ms && !queue->shared_native;
 }
 
-bool ot_profile_before(struct lane *lane)
+bool ot_profile_before(struct queue *queue)
 {
-    const struct backend *backend = lane->runtime->backend;
+    const struct backend *backend = queue->runtime->backend;
     pthread_mutex_lock(&lock);
-    struct lane_profile *own = take_origin(lane->runtime) ? profile_of(lane) : NULL;
-    if (own && !commands_tell_times(lane)) {
+    struct queue_profile *own = take_origin(queue->runtime) ? profile_of(queue) : NULL;
+    if (own && !commands_tell_times(queue)) {
         if (own->before)
             backend->fence_release(own->before);
-        own->before = backend->record(lane->queue, true);
+        own->before = backend->record(queue->backend_queue, true);
     }
     pthread_mutex_unlock(&lock);
     return !ot_failed();
 }
 
-static void add_command(struct lane *lane, struct lane_profile *own,
+static void add_command(struct queue *queue, struct queue_profile *own,
                         const struct timeline_command *command)
 {
-    const struct backend *backend = lane->runtime->backend;
-    ot_timeline_name_lane(profile.timeline, own->lane, ot_stream_name(lane->stream).string);
+    const struct backend *backend = queue->runtime->backend;
+    ot_timeline_name_track(profile.timeline, own->queue, ot_stream_name(queue->stream).string);
     collect(own, false);
     struct pending *pending = ot_alloc_zeroed(1, sizeof *pending);
     if (pending)
-        pending->after = backend->record(lane->queue, own->before);
+        pending->after = backend->record(queue->backend_queue, own->before);
     if (!pending || !pending->after) {
         ot_free(pending);
         return;
     }
-    pending->mark = ot_timeline_add_command(profile.timeline, own->lane, command);
+    pending->mark = ot_timeline_add_command(profile.timeline, own->queue, command);
     pending->before = own->before;
     own->before = NULL;
     DL_APPEND(own->pending, pending);
 }
 
-bool ot_profile_after(struct lane *lane, const char *name, const char *category,
+bool ot_profile_after(struct queue *queue, const char *name, const char *category,
                       struct origin origin)
 {
     pthread_mutex_lock(&lock);
     struct timeline_command command = {name, category, ot_label_text(site_label(origin.site)),
                                        site_without_label(origin.site)};
-    struct lane_profile *own = profile_of(lane);
+    struct queue_profile *own = profile_of(queue);
     if (own)
-        add_command(lane, own, &command);
+        add_command(queue, own, &command);
     pthread_mutex_unlock(&lock);
     return !ot_failed();
 }
 
-timeline_mark ot_profile_end_of(struct lane *lane)
+timeline_mark ot_profile_end_of(struct queue *queue)
 {
     pthread_mutex_lock(&lock);
-    const struct lane_profile *own = profile_of(lane);
-    timeline_mark end = own ? ot_timeline_end_of(profile.timeline, own->lane) : 0;
+    const struct queue_profile *own = profile_of(queue);
+    timeline_mark end = own ? ot_timeline_end_of(profile.timeline, own->queue) : 0;
     pthread_mutex_unlock(&lock);
     return end;
 }
 
-void ot_profile_wait(struct lane *lane, timeline_mark awaited, call_site site)
+void ot_profile_wait(struct queue *queue, timeline_mark awaited, call_site site)
 {
     pthread_mutex_lock(&lock);
-    const struct lane_profile *own = profile_of(lane);
+    const struct queue_profile *own = profile_of(queue);
     if (own)
-        ot_timeline_add_wait(profile.timeline, own->lane, awaited, site);
+        ot_timeline_add_wait(profile.timeline, own->queue, awaited, site);
     pthread_mutex_unlock(&lock);
 }
 
@@ -216,8 +216,8 @@ bool ot_profile_finish(void)
     bool ok = true;
     if (ot_profiling) {
         ot_profiling = false;
-        for (uint32_t i = 0; i < profile.lanes.count; i++)
-            collect(&profile.lanes.items[i], !ot_has_abandoned_work());
+        for (uint32_t i = 0; i < profile.queues.count; i++)
+            collect(&profile.queues.items[i], !ot_has_abandoned_work());
         ok = ot_timeline_write(profile.timeline, profile.path, stderr);
         if (!ok)
             ot_warn("cannot write the timeline, '%s': %s", profile.path, strerror(errno));

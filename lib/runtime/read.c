@@ -19,16 +19,16 @@ static size_t span_of(const struct region *region)
 
 static struct milestone download(const struct lone_access *request, void *host)
 {
-    struct lane *lane = request->stream->lane;
-    lane->epoch++;
+    struct queue *queue = request->stream->queue;
+    queue->epoch++;
     struct backend_fence *fence = NULL;
-    if (!ot_profiling || ot_profile_before(lane))
-        fence = lane->runtime->backend->download(lane->queue, request->storage->block->buffer,
-                                                 (size_t)request->region.offset, host,
-                                                 span_of(&request->region));
+    if (!ot_profiling || ot_profile_before(queue))
+        fence = queue->runtime->backend->download(
+            queue->backend_queue, request->storage->block->buffer, (size_t)request->region.offset,
+            host, span_of(&request->region));
     if (fence && ot_profiling)
-        ot_profile_after(lane, "read", "copy", request->origin);
-    return milestone_at(lane->runtime, fence, &lane->clock);
+        ot_profile_after(queue, "read", "copy", request->origin);
+    return milestone_at(queue->runtime, fence, &queue->clock);
 }
 
 /* A plan with one access and no step gives the read its race check and its memory.
@@ -44,14 +44,14 @@ static bool read_in_order(const struct lone_access *request, void *host, struct 
     for (bool is_first = true;; is_first = false) {
         if (!ot_begin_run(&lone.plan, &lone.bindings, races))
             return false;
-        struct lane *lane = request->stream->lane;
+        struct queue *queue = request->stream->queue;
         struct taint *taint;
         bool ok = ot_taint_of(request->storage, &request->region, &taint);
-        bool may_fail = taint || ot_faults_may_precede(lane);
+        bool may_fail = taint || ot_faults_may_precede(queue);
         bool is_staged = may_fail && bytes <= sizeof staged;
         bool waits_first = is_first && ((may_fail && !is_staged) || ot_is_exiting);
         struct milestone end =
-            waits_first || !ok ? end_of_lane(lane) : download(request, is_staged ? staged : host);
+            waits_first || !ok ? end_of_queue(queue) : download(request, is_staged ? staged : host);
         ot_end_run(&lone.plan, &lone.bindings, true);
         ok = ot_await_milestone(end, true) && ot_check_taint(taint);
         ot_taint_drop(taint);

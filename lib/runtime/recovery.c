@@ -7,15 +7,15 @@
 
 static _Atomic int64_t failed_runs, settled_runs;
 
-bool ot_launch_with_room(struct lane *lane, const struct launch *launch)
+bool ot_launch_with_room(struct queue *queue, const struct launch *launch)
 {
-    struct runtime *runtime = lane->runtime;
-    if (runtime->backend->launch(lane->queue, launch))
+    struct runtime *runtime = queue->runtime;
+    if (runtime->backend->launch(queue->backend_queue, launch))
         return true;
     if (!ot_take_error(FAIL_DEVICE_MEMORY))
         return false;
     int64_t given_back = ot_release_cached_blocks(runtime);
-    if (runtime->backend->launch(lane->queue, launch))
+    if (runtime->backend->launch(queue->backend_queue, launch))
         return true;
     if (ot_take_error(FAIL_DEVICE_MEMORY))
         ot_fail(FAIL_DEVICE_MEMORY,
@@ -31,8 +31,8 @@ bool ot_settle_failed_runs(void)
     int64_t failed = failed_runs;
     if (failed == settled_runs)
         return true;
-    for (uint32_t i = 0; i < ot_lane_count; i++)
-        if (!ot_await_queued(ot_lanes[i]))
+    for (uint32_t i = 0; i < ot_queue_count; i++)
+        if (!ot_await_queued(ot_queues[i]))
             return false;
     atomic_raise(&settled_runs, failed);
     return true;

@@ -2,14 +2,14 @@
 
 #include "plan/spans.h"
 #include "runtime/flow.h"
-#include "runtime/lane_wait.h"
+#include "runtime/queue_wait.h"
 #include "runtime/steps.h"
 
-/* Launches of one graph run one after another, so each home lane gets its own. */
+/* Launches of one graph run one after another, so each home queue gets its own. */
 enum { GRAPHS_PER_SPAN = 8 };
 
 struct instance {
-    struct lane *_Atomic home; /* null while it is free; its lock guards the graph */
+    struct queue *_Atomic home; /* null while it is free; its lock guards the graph */
     struct backend_graph *graph;
 };
 
@@ -58,9 +58,9 @@ void ot_replay_release(struct plan *plan)
 /* A graph has one priority, and cannot time a record in its midst. */
 static bool suits_objects(const struct span *span, const struct bindings *bindings)
 {
-    int priority = lane_of(bindings, span->home)->priority;
+    int priority = queue_of(bindings, span->home)->priority;
     for (uint32_t i = 0; i < span->other_streams.count; i++)
-        if (lane_of(bindings, span->other_streams.items[i])->priority != priority)
+        if (queue_of(bindings, span->other_streams.items[i])->priority != priority)
             return false;
     for (uint32_t i = 0; i < span->events.count; i++)
         if (bindings->events.items[span->events.items[i]]->is_timed)
@@ -76,9 +76,9 @@ static struct instance *find_instance(const struct replay *replay, uint32_t inde
     if (!replay->has_run || !suits_objects(span, bindings))
         return NULL;
     struct instance *instances = replay->instances + (size_t)index * GRAPHS_PER_SPAN;
-    struct lane *home = lane_of(bindings, span->home);
+    struct queue *home = queue_of(bindings, span->home);
     for (int i = 0; i < GRAPHS_PER_SPAN; i++) {
-        struct lane *owner = instances[i].home;
+        struct queue *owner = instances[i].home;
         if (owner ? owner == home
                   : atomic_compare_exchange_strong(&instances[i].home, &owner, home))
             return &instances[i];
@@ -119,19 +119,19 @@ static bool bind_instance(const struct plan *plan, const struct span *span,
 static bool run_span(const struct plan *plan, const struct span *span, struct bindings *bindings,
                      struct instance *instance)
 {
-    struct lane *home = lane_of(bindings, span->home);
+    struct queue *home = queue_of(bindings, span->home);
     bool ok = true;
     for (uint32_t i = 0; ok && i < span->entry_steps.count; i++)
         ok = ot_run_steps(plan, span->entry_steps.items[i], span->entry_steps.items[i] + 1,
                           bindings);
-    /* Binding may make a lane wait for its new fault buffer, so it comes before the joins. */
+    /* Binding may make a queue wait for its new fault buffer, so it comes before the joins. */
     ok = ok && bind_instance(plan, span, bindings, instance);
     for (uint32_t i = 0; ok && i < span->other_streams.count; i++)
-        ok = ot_lane_queue_after(home, lane_of(bindings, span->other_streams.items[i]), 0);
-    ok = ok && home->runtime->backend->graph_launch(home->queue, instance->graph);
+        ok = ot_queue_order_after(home, queue_of(bindings, span->other_streams.items[i]), 0);
+    ok = ok && home->runtime->backend->graph_launch(home->backend_queue, instance->graph);
     uint32_t queued = ok ? span->end_step : span->first_step;
     for (uint32_t i = 0; ok && i < span->other_streams.count; i++)
-        ok = ot_lane_queue_after(lane_of(bindings, span->other_streams.items[i]), home, 0);
+        ok = ot_queue_order_after(queue_of(bindings, span->other_streams.items[i]), home, 0);
     for (uint32_t i = 0; ok && i < span->events.count; i++)
         ok = ot_run_record(bindings->events.items[span->events.items[i]], home);
     if (!ok)

@@ -23,12 +23,12 @@ static bool run_and_submit(const struct plan *plan, struct bindings *bindings)
                 : !ot_run_steps(plan, 0, plan->steps.count, bindings))
         return false;
     for (uint32_t i = 0; i < bindings->streams.count; i++) {
-        struct lane *lane = lane_of(bindings, i);
-        if (!lane->runtime->backend->submit(lane->queue))
+        struct queue *queue = queue_of(bindings, i);
+        if (!queue->runtime->backend->submit(queue->backend_queue))
             return false;
         /* The probes let exit tell a long queue from one that the program holds back. */
-        if (lane_tick(lane) % PROBE_INTERVAL == 0 && ot_outside_holds)
-            ot_lane_has_finished(lane, lane_tick(lane), true);
+        if (queue_tick(queue) % PROBE_INTERVAL == 0 && ot_outside_holds)
+            ot_queue_has_finished(queue, queue_tick(queue), true);
     }
     return true;
 }

@@ -22,9 +22,9 @@ struct bindings {
     ARRAY(struct origin) calls;
 };
 
-static inline struct lane *lane_of(const struct bindings *bindings, uint32_t stream)
+static inline struct queue *queue_of(const struct bindings *bindings, uint32_t stream)
 {
-    return bindings->streams.items[stream]->lane;
+    return bindings->streams.items[stream]->queue;
 }
 
 /* For a loaded plan. The kernel cache's entry starts with the kernel. */
@@ -44,15 +44,15 @@ static inline struct plan *plan_retain(struct plan *plan)
 bool ot_run_bound(const struct plan *plan, struct bindings *bindings);
 
 /* In admit.c; the first and last part of a run. Beginning gives the plan its place in the order and
- * its memory, and if it succeeds leaves its lanes locked. The caller queues the work, ends the run,
- * and then delivers the races. */
+ * its memory, and if it succeeds leaves its queues locked. The caller queues the work, ends the
+ * run, and then delivers the races. */
 bool ot_begin_run(const struct plan *plan, const struct bindings *bindings,
                   struct race_list *races);
 void ot_end_run(const struct plan *plan, const struct bindings *bindings, bool all_is_queued);
 
 /* In check.c. Compares the plan's accesses with earlier work, and queues the waits that repair
  * races. It leaves no mark of the plan itself, so a refusal loses nothing. It may also give false
- * because it wants a lane: see ot_lock_further_lane. */
+ * because it wants a queue: see ot_lock_further_queue. */
 bool ot_check_outline(const struct plan *plan, const struct bindings *bindings,
                       struct race_list *races);
 /* Moves the clocks on, and adds the plan's accesses to the histories. */

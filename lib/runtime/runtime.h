@@ -1,8 +1,8 @@
 /* The devices of the process. Each has a runtime, which lasts as long as the process does.
  *
- * No lock covers a whole device. A thread takes, in this order: lanes; events and storages; then
+ * No lock covers a whole device. A thread takes, in this order: queues; events and storages; then
  * locks that are held only around a list or a call to the back end. It never blocks on a second
- * lane, event or storage while it holds one: it tries, and on failure lets go and starts again. */
+ * queue, event or storage while it holds one: it tries, and on failure lets go and starts again. */
 #ifndef OT_RUNTIME_RUNTIME_H
 #define OT_RUNTIME_RUNTIME_H
 

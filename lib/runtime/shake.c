@@ -1,5 +1,5 @@
 /* OPTRACE_SHAKE: delays streams by a seed, so that a missing wait gives a wrong result. */
-#include "runtime/lane.h"
+#include "runtime/queue.h"
 
 #include "core/hash_table.h"
 #include "core/settings.h"
@@ -25,7 +25,7 @@ static void *wait_and_let_go(void *argument)
     return NULL;
 }
 
-bool ot_shake(struct lane *lane)
+bool ot_shake(struct queue *queue)
 {
     static _Atomic uint64_t draws;
     uint64_t draw = draws++;
@@ -33,13 +33,13 @@ bool ot_shake(struct lane *lane)
     if (bits % 2)
         return true;
     struct delay *delay = ot_alloc(sizeof *delay);
-    struct backend_gate *gate = delay ? lane->runtime->backend->hold(lane->queue) : NULL;
+    struct backend_gate *gate = delay ? queue->runtime->backend->hold(queue->backend_queue) : NULL;
     if (!gate) {
         ot_free(delay);
         return false;
     }
     *delay = (struct delay){
-        lane->runtime->backend, gate, {.tv_nsec = (long)(bits / 2 % LONGEST_DELAY_NS)}};
+        queue->runtime->backend, gate, {.tv_nsec = (long)(bits / 2 % LONGEST_DELAY_NS)}};
     pthread_t thread;
     if (pthread_create(&thread, NULL, wait_and_let_go, delay) == 0)
         pthread_detach(thread);

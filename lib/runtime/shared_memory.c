@@ -40,7 +40,7 @@ struct alias {
     atomic_uint forbidden; /* the uses that the flags of all those tensors forbid */
 };
 
-/* The lock guards the allocations and their aliases. It is taken before any lane or storage. */
+/* The lock guards the allocations and their aliases. It is taken before any queue or storage. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *allocations;         /* a tree; no two ranges overlap */
 static struct allocation *parked; /* the oldest come first */
@@ -398,19 +398,19 @@ static void tell_owners(void *argument, size_t unused)
 static void tell_owners_after_uses(struct alias *alias, struct storage *root)
 {
     struct crossing *room = NULL;
-    for (uint32_t i = 0; alias->owners.count && i < ot_lane_count; i++) {
-        struct lane *lane = ot_lanes[i];
+    for (uint32_t i = 0; alias->owners.count && i < ot_queue_count; i++) {
+        struct queue *queue = ot_queues[i];
         uint64_t tick = 0;
         latch_take(&root->latch);
         for (uint32_t k = 0; k < root->block->uses.count; k++)
-            if (root->block->uses.items[k].lane == lane)
+            if (root->block->uses.items[k].queue == queue)
                 tick = root->block->uses.items[k].tick;
         latch_drop(&root->latch);
-        if (ot_lane_has_finished(lane, tick, true))
+        if (ot_queue_has_finished(queue, tick, true))
             continue;
         room = room ? room : ot_crossing_new();
-        if (!room || !ot_await_aside(lane))
-            ot_drain_lane(lane);
+        if (!room || !ot_await_aside(queue))
+            ot_drain_queue(queue);
     }
     if (room)
         ot_do_aside(room, tell_owners, alias);

@@ -33,7 +33,7 @@ atomic_bool ot_is_exiting;
 
 /* Host functions make progress that no fence shows: they return, and they use the processor. */
 static _Atomic uint64_t host_calls_done;
-static _Atomic clockid_t host_call_clocks[MAX_LANES]; /* 0 for a lane that is in none */
+static _Atomic clockid_t host_call_clocks[MAX_QUEUES]; /* 0 for a queue that is in none */
 static _Thread_local struct block_use running_host_call;
 
 static _Thread_local bool is_watched, is_renewing, is_exiting_here;
@@ -63,9 +63,9 @@ static double seconds_on(clockid_t clock)
 static double seconds_computed(void)
 {
     double seconds = 0;
-    for (uint32_t i = 0; i < ot_lane_count; i++) {
+    for (uint32_t i = 0; i < ot_queue_count; i++) {
         clockid_t clock = host_call_clocks[i];
-        if (clock && ot_lanes[i] != running_host_call.lane)
+        if (clock && ot_queues[i] != running_host_call.queue)
             seconds += seconds_on(clock);
     }
     return seconds;
@@ -74,8 +74,8 @@ static double seconds_computed(void)
 static uint64_t progress_so_far(void)
 {
     uint64_t progress = host_calls_done;
-    for (uint32_t i = 0; i < ot_lane_count; i++)
-        progress += (uint64_t)ot_lanes[i]->finished;
+    for (uint32_t i = 0; i < ot_queue_count; i++)
+        progress += (uint64_t)ot_queues[i]->finished;
     return progress;
 }
 
@@ -119,72 +119,72 @@ bool ot_await_fence(const struct backend *backend, struct backend_fence *fence)
     return reached && backend->fence_await(fence);
 }
 
-/* The end of a lane's work, as it was when exit first got hold of the lane. */
-struct lane_end {
+/* The end of a queue's work, as it was when exit first got hold of the queue. */
+struct queue_end {
     struct backend_fence *fence;
     uint64_t tick;
     bool is_reached;
     bool follows_caller; /* it waits for the host function that has called exit */
 };
 
-/* A lane whose device has failed has nothing more to wait for. */
-static void poll_end(struct lane *lane, struct lane_end *end)
+/* A queue whose device has failed has nothing more to wait for. */
+static void poll_end(struct queue *queue, struct queue_end *end)
 {
-    const struct backend *backend = lane->runtime->backend;
+    const struct backend *backend = queue->runtime->backend;
     struct block_use caller = running_host_call;
-    if (!end->fence && lane_try_lock(lane)) {
-        end->fence = backend->record(lane->queue, false);
-        end->tick = lane_tick(lane);
+    if (!end->fence && queue_try_lock(queue)) {
+        end->fence = backend->record(queue->backend_queue, false);
+        end->tick = queue_tick(queue);
         end->follows_caller =
-            caller.lane && caller.tick <= vclock_get(&lane->clock, caller.lane->index);
-        lane_unlock(lane);
+            caller.queue && caller.tick <= vclock_get(&queue->clock, caller.queue->index);
+        queue_unlock(queue);
     }
-    ot_lane_has_finished(lane, end->tick, true);
+    ot_queue_has_finished(queue, end->tick, true);
     if (end->fence && backend->fence_poll(end->fence, &end->is_reached) && end->is_reached &&
         backend->fence_await(end->fence))
-        atomic_raise(&lane->finished, (int64_t)end->tick);
+        atomic_raise(&queue->finished, (int64_t)end->tick);
     end->is_reached |= ot_failed();
     if (ot_failed() && !ot_take_error(FAIL_DEVICE))
         ot_print_error("queued work could not be awaited at exit");
     ot_clear_error();
 }
 
-/* Gives a lane that is held back, or null. */
-static const struct lane *await_lanes(void)
+/* Gives a queue that is held back, or null. */
+static const struct queue *await_queues(void)
 {
-    static struct lane_end ends[MAX_LANES];
-    uint32_t count = ot_lane_count;
-    const struct lane *busy = NULL;
+    static struct queue_end ends[MAX_QUEUES];
+    uint32_t count = ot_queue_count;
+    const struct queue *busy = NULL;
     struct stopwatch watch = {0};
     double seconds;
     do {
         busy = NULL;
         seconds = HELD_SECONDS;
         for (uint32_t i = 0; i < count; i++) {
-            if (ends[i].is_reached || ot_lanes[i] == running_host_call.lane)
+            if (ends[i].is_reached || ot_queues[i] == running_host_call.queue)
                 continue;
-            poll_end(ot_lanes[i], &ends[i]);
+            poll_end(ot_queues[i], &ends[i]);
             if (!ends[i].is_reached && !ends[i].follows_caller) {
-                busy = ot_lanes[i];
+                busy = ot_queues[i];
                 seconds = seconds_to_wait();
             } else if (!ends[i].is_reached && !busy) {
-                busy = running_host_call.lane;
+                busy = running_host_call.queue;
             }
         }
     } while (busy && keep_waiting(&watch, seconds));
     for (uint32_t i = 0; i < count; i++) {
         if (ends[i].fence)
-            ot_lanes[i]->runtime->backend->fence_release(ends[i].fence);
-        ends[i] = (struct lane_end){0};
+            ot_queues[i]->runtime->backend->fence_release(ends[i].fence);
+        ends[i] = (struct queue_end){0};
     }
-    return busy ? busy : running_host_call.lane;
+    return busy ? busy : running_host_call.queue;
 }
 
-static void warn_of_held_work(const struct lane *lane)
+static void warn_of_held_work(const struct queue *queue)
 {
     char name[STREAM_NAME_BYTES] = "a freed stream";
-    ot_lane_stream_name(lane, NO_INDEX, name);
-    if (lane == running_host_call.lane)
+    ot_queue_stream_name(queue, NO_INDEX, name);
+    if (queue == running_host_call.queue)
         ot_warn("a host function on %s has called exit, so the work that waits for it does not run",
                 name);
     else
@@ -201,11 +201,11 @@ static void finish_queued_work(void)
     ot_set_error_aside(&saved);
     for (unsigned attempt = 0; builds; attempt++)
         ot_back_off(attempt);
-    const struct lane *held = await_lanes();
+    const struct queue *held = await_queues();
     if (held && !has_abandoned_work)
         warn_of_held_work(held);
     has_abandoned_work = held;
-    if (held && held != running_host_call.lane)
+    if (held && held != running_host_call.queue)
         may_have_work = true;
     if (!ot_settle_finished_faults() || !ot_check_bridges())
         ot_print_error("no call waited for this failure");
@@ -220,7 +220,7 @@ static void handle_exit(void *unused)
     if (!is_exiting_here) {
         is_exiting_here = true;
         ot_caught_warnings_leave_thread();
-        if (running_host_call.lane)
+        if (running_host_call.queue)
             ot_clear_error();
         if (exit_prologue)
             exit_prologue();
@@ -318,21 +318,21 @@ void ot_watch_thread_for_exit(void)
 
 /* Watching the thread would take the loader's lock, which a plugin's constructor or destructor
  * holds while it waits for this call. */
-void ot_begin_host_call(struct lane *lane, uint64_t tick)
+void ot_begin_host_call(struct queue *queue, uint64_t tick)
 {
     clockid_t clock;
     if (!is_watched && !ot_is_exiting)
         renew_handler();
     is_watched = true;
-    running_host_call = (struct block_use){lane, tick};
+    running_host_call = (struct block_use){queue, tick};
     if (pthread_getcpuclockid(pthread_self(), &clock) == 0)
-        host_call_clocks[lane->index] = clock;
+        host_call_clocks[queue->index] = clock;
 }
 
 void ot_end_host_call(void)
 {
-    host_call_clocks[running_host_call.lane->index] = 0;
-    running_host_call.lane = NULL;
+    host_call_clocks[running_host_call.queue->index] = 0;
+    running_host_call.queue = NULL;
     host_calls_done++;
 }
 
@@ -399,7 +399,7 @@ bool ot_admit_launches(const struct plan *plan, const struct bindings *bindings)
         const struct plan_step *step = &plan->steps.items[i];
         if (step->kind != STEP_LAUNCH)
             continue;
-        const struct runtime *runtime = lane_of(bindings, step->stream)->runtime;
+        const struct runtime *runtime = queue_of(bindings, step->stream)->runtime;
         uint32_t *known = index_map_at(
             &known_launches, hash_launch(plan, &plan->launches.items[step->subject], runtime));
         ok = known && (*known != NO_INDEX || !is_exiting || refuse_new_kernel());

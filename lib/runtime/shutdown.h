@@ -11,7 +11,7 @@
 extern atomic_bool ot_is_exiting;
 
 /* These go around a host function, on its thread. */
-void ot_begin_host_call(struct lane *lane, uint64_t tick);
+void ot_begin_host_call(struct queue *queue, uint64_t tick);
 void ot_end_host_call(void);
 
 /* For a thread that may come to call exit. */
@@ -24,7 +24,7 @@ void ot_set_exit_prologue(void (*prologue)(void));
 bool ot_begin_build(void);
 void ot_end_build(void);
 
-/* For a plan's first run, and for any during exit, with its lanes locked. A driver may compile a
+/* For a plan's first run, and for any during exit, with its queues locked. A driver may compile a
  * kernel again when it is first launched in some shape, so during exit that fails. */
 bool ot_admit_launches(const struct plan *plan, const struct bindings *bindings);
 /* For the end of a wait, in which the driver may have compiled. */

@@ -8,6 +8,6 @@ bool ot_run_steps(const struct plan *plan, uint32_t first, uint32_t end, struct 
 /* A bound launch is valid until the next one. */
 bool ot_bind_launch(const struct plan *plan, const struct plan_step *step,
                     const struct bindings *bindings, struct launch *bound);
-bool ot_run_record(struct event *event, struct lane *lane);
+bool ot_run_record(struct event *event, struct queue *queue);
 
 #endif

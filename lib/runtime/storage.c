@@ -2,7 +2,7 @@
 
 #include "runtime/drain.h"
 #include "runtime/flow.h"
-#include "runtime/lane_reuse.h"
+#include "runtime/queue_reuse.h"
 
 _Static_assert(sizeof(struct storage) <= RECYCLED_BYTES, "a storage fits in a recycled block");
 
@@ -11,15 +11,15 @@ static void note_unseen_uses(struct storage *storage)
 {
     struct storage *root = storage_root(storage);
     for (uint32_t i = 0; i < storage->unseen_users.count; i++) {
-        struct lane *lane = storage->unseen_users.items[i];
-        lane_lock(lane);
-        lane_advance(lane);
+        struct queue *queue = storage->unseen_users.items[i];
+        queue_lock(queue);
+        queue_advance(queue);
         latch_take(&root->latch);
-        bool is_noted = ot_block_use(storage->block, lane);
+        bool is_noted = ot_block_use(storage->block, queue);
         latch_drop(&root->latch);
-        lane_unlock(lane);
+        queue_unlock(queue);
         if (!is_noted)
-            ot_drain_lane(lane);
+            ot_drain_queue(queue);
     }
     storage->unseen_users.count = 0;
 }
@@ -79,17 +79,17 @@ bool ot_storage_set_name(struct storage *storage, const char *name)
     return true;
 }
 
-/* It keeps the lane and not the stream, whose queue the program may want back before then. */
+/* It keeps the queue and not the stream, which the program may free before then. */
 bool ot_storage_add_unseen_user(struct storage *storage, struct stream *stream)
 {
-    struct lane *lane = stream_lane(stream);
-    if (!lane)
+    struct queue *queue = stream_queue(stream);
+    if (!queue)
         return false;
     latch_take(&storage_root(storage)->latch);
     bool ok = false;
     for (uint32_t i = 0; i < storage->unseen_users.count; i++)
-        ok |= storage->unseen_users.items[i] == lane;
-    ok = ok || ARRAY_PUSH(storage->unseen_users, lane);
+        ok |= storage->unseen_users.items[i] == queue;
+    ok = ok || ARRAY_PUSH(storage->unseen_users, queue);
     latch_drop(&storage_root(storage)->latch);
     return ok;
 }

@@ -41,7 +41,7 @@ struct storage {
     struct history *history;
     struct write_watch *_Atomic watches; /* see trace/write_watch.h */
     char *name;
-    ARRAY(struct lane *) unseen_users;
+    ARRAY(struct queue *) unseen_users;
 };
 
 /* These are for one that has no references left. */

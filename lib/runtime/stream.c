@@ -25,12 +25,12 @@ void ot_stream_release(struct stream *stream)
 {
     if (stream == &ot_main_stream || atomic_fetch_sub(&stream->references, 1) > 1)
         return;
-    if (stream->lane && stream->lane->shared_queue) {
-        ot_unshare_lane(stream->lane);
-    } else if (stream->lane) {
-        pthread_mutex_lock(&ot_lane_table_lock);
-        stream->lane->stream = NULL;
-        pthread_mutex_unlock(&ot_lane_table_lock);
+    if (stream->queue && stream->queue->shared_native) {
+        ot_unshare_queue(stream->queue);
+    } else if (stream->queue) {
+        pthread_mutex_lock(&ot_queue_table_lock);
+        stream->queue->stream = NULL;
+        pthread_mutex_unlock(&ot_queue_table_lock);
     }
     for (size_t i = 0; i < COUNT_OF(stream->borrowed_handles); i++)
         if (stream->borrowed_handles[i])
@@ -40,17 +40,17 @@ void ot_stream_release(struct stream *stream)
 
 void ot_stream_set_name(struct stream *stream, const char *name)
 {
-    pthread_mutex_lock(&ot_lane_table_lock);
+    pthread_mutex_lock(&ot_queue_table_lock);
     snprintf(stream->name, sizeof stream->name, "%s", name);
-    pthread_mutex_unlock(&ot_lane_table_lock);
+    pthread_mutex_unlock(&ot_queue_table_lock);
 }
 
 struct stream_name ot_stream_name(const struct stream *stream)
 {
     struct stream_name name;
-    pthread_mutex_lock(&ot_lane_table_lock);
+    pthread_mutex_lock(&ot_queue_table_lock);
     memcpy(name.string, stream->name, sizeof name.string);
-    pthread_mutex_unlock(&ot_lane_table_lock);
+    pthread_mutex_unlock(&ot_queue_table_lock);
     return name;
 }
 

@@ -3,14 +3,14 @@
 #define OT_RUNTIME_STREAM_H
 
 #include "core/latch.h"
-#include "runtime/lane.h"
+#include "runtime/queue.h"
 
 struct stream {
     atomic_uint references;
     uint32_t number; /* 0 is the default device's main stream */
     int priority;
     struct runtime *runtime;
-    struct lane *_Atomic lane;
+    struct queue *_Atomic queue;
     _Atomic uint64_t borrowed_handles[2]; /* see ot_op_current_stream */
     char name[STREAM_NAME_BYTES];         /* read it with ot_stream_name */
 };
@@ -52,14 +52,14 @@ static inline struct event *event_retain(struct event *event)
     return event;
 }
 
-/* In lane_reuse.c. Gives the stream's lane. Its device is open. `awaited` is what it is about to
+/* In queue_reuse.c. Gives the stream's queue. Its device is open. `awaited` is what it is about to
  * wait for, or null. */
-struct lane *ot_lane_take(struct stream *stream, const struct vclock *awaited);
+struct queue *ot_queue_take(struct stream *stream, const struct vclock *awaited);
 
-static inline struct lane *stream_lane(struct stream *stream)
+static inline struct queue *stream_queue(struct stream *stream)
 {
-    struct lane *lane = stream->lane;
-    return lane || !runtime_ready(stream->runtime) ? lane : ot_lane_take(stream, NULL);
+    struct queue *queue = stream->queue;
+    return queue || !runtime_ready(stream->runtime) ? queue : ot_queue_take(stream, NULL);
 }
 
 #endif

@@ -44,52 +44,52 @@ bool ot_await_milestone(struct milestone milestone, bool blocks)
     return reached;
 }
 
-bool ot_await_lane(struct lane *lane)
+bool ot_await_queue(struct queue *queue)
 {
-    bool finished = ot_await_milestone(end_of_lane(lane), true);
-    ot_lane_drop_passed_probes(lane);
+    bool finished = ot_await_milestone(end_of_queue(queue), true);
+    ot_queue_drop_passed_probes(queue);
     return finished;
 }
 
-static bool is_known_to_be_busy(struct lane *lane)
+static bool is_known_to_be_busy(struct queue *queue)
 {
-    const struct backend *backend = lane->runtime->backend;
+    const struct backend *backend = queue->runtime->backend;
     bool reached = false;
-    lane_lock(lane);
-    if (lane->unreached && backend->fence_poll(lane->unreached, &reached) && reached) {
-        backend->fence_release(lane->unreached);
-        lane->unreached = NULL;
+    queue_lock(queue);
+    if (queue->unreached && backend->fence_poll(queue->unreached, &reached) && reached) {
+        backend->fence_release(queue->unreached);
+        queue->unreached = NULL;
     }
-    bool is_busy = lane->unreached;
-    lane_unlock(lane);
+    bool is_busy = queue->unreached;
+    queue_unlock(queue);
     return is_busy;
 }
 
 /* Only a fresh fence tells what the program has queued, and even an idle queue takes a moment to
  * reach one. So it gets that moment, and a busy queue gets no more fences until it has. */
-static bool query_shared_lane(struct lane *lane)
+static bool query_shared_queue(struct queue *queue)
 {
-    if (is_known_to_be_busy(lane))
+    if (is_known_to_be_busy(queue))
         return false;
-    struct milestone end = end_of_lane(lane);
+    struct milestone end = end_of_queue(queue);
     bool reached = false;
     for (unsigned i = 0; i < PATIENCE && !(reached = reach(&end, false)) && !ot_failed(); i++)
         ot_back_off(i);
-    lane_lock(lane);
-    if (!reached && !lane->unreached) {
-        lane->unreached = end.fence;
+    queue_lock(queue);
+    if (!reached && !queue->unreached) {
+        queue->unreached = end.fence;
         end.fence = NULL;
     }
-    lane_unlock(lane);
+    queue_unlock(queue);
     milestone_release(&end);
     return reached;
 }
 
 bool ot_await_stream(struct stream *stream, bool blocks)
 {
-    if (!blocks && stream->lane && stream->lane->shared_queue)
-        return query_shared_lane(stream->lane);
-    return !stream->lane || ot_await_milestone(end_of_lane(stream->lane), blocks);
+    if (!blocks && stream->queue && stream->queue->shared_native)
+        return query_shared_queue(stream->queue);
+    return !stream->queue || ot_await_milestone(end_of_queue(stream->queue), blocks);
 }
 
 bool ot_await_event(struct event *event, bool blocks)
@@ -97,12 +97,12 @@ bool ot_await_event(struct event *event, bool blocks)
     return ot_await_milestone(record_of(event), blocks);
 }
 
-/* Every lane is awaited even after an error, so that the caller can rely on an idle device. */
+/* Every queue is awaited even after an error, so that the caller can rely on an idle device. */
 bool ot_await_device(void)
 {
     bool finished = true;
-    for (uint32_t i = 0; i < ot_lane_count; i++)
-        finished = ot_await_lane(ot_lanes[i]) && finished;
+    for (uint32_t i = 0; i < ot_queue_count; i++)
+        finished = ot_await_queue(ot_queues[i]) && finished;
     return finished;
 }
 

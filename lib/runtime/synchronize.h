@@ -9,8 +9,8 @@
 bool ot_await_stream(struct stream *stream, bool blocks);
 bool ot_await_event(struct event *event, bool blocks);
 bool ot_await_milestone(struct milestone milestone, bool blocks); /* it takes the milestone */
-bool ot_await_lane(struct lane *lane);
-/* Waits for every lane of every device. */
+bool ot_await_queue(struct queue *queue);
+/* Waits for every queue of every device. */
 bool ot_await_device(void);
 
 bool ot_elapsed_ms(struct event *start, struct event *end, double *ms);

@@ -6,8 +6,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* A wait reports one failure of a lane, so a program that never waits need not keep them all. */
-enum { MAX_UNREPORTED_PER_LANE = 16 };
+/* A wait reports one failure of a queue, so a program that never waits need not keep them all. */
+enum { MAX_UNREPORTED_PER_QUEUE = 16 };
 /* AddressSanitizer would not see the use of a spare one. */
 #ifdef HAS_ADDRESS_SANITIZER
 enum { MAX_SPARE_TAINTS = 0 };
@@ -48,13 +48,13 @@ static void free_taint(struct taint *taint)
     spare_count++;
 }
 
-struct taint *ot_taint_new(struct lane *lane, uint64_t tick, struct origin origin)
+struct taint *ot_taint_new(struct queue *queue, uint64_t tick, struct origin origin)
 {
     struct taint *op = new_taint(1);
     if (op) {
         op->first_serial = op->last_serial = ++last_serial;
         op->is_dense = true;
-        op->lane = lane;
+        op->queue = queue;
         op->tick = tick;
         op->origin = origin;
     }
@@ -159,12 +159,12 @@ static void add_unreported(struct taint *op)
     int count = 0;
     LL_FOREACH2(unreported, other, next_unreported)
     {
-        if (other->lane == op->lane) {
+        if (other->queue == op->queue) {
             newest = other;
             count++;
         }
     }
-    if (count == MAX_UNREPORTED_PER_LANE)
+    if (count == MAX_UNREPORTED_PER_QUEUE)
         remove_unreported(newest);
     taint_retain(op);
     LL_APPEND2(unreported, op, next_unreported);
@@ -212,7 +212,7 @@ struct taint *ot_pending_ops(struct taint *taint)
     while (open) {
         struct taint *visited = open;
         open = open->next;
-        if (visited->lane)
+        if (visited->queue)
             LL_PREPEND(ops, visited);
         for (int i = 0; i < 2; i++) {
             struct taint *part = visited->parts[i];
@@ -267,11 +267,11 @@ static void report(const struct taint *op)
 /* Null stands for all work. */
 static bool is_among(const struct taint *op, const struct vclock *finished)
 {
-    return !finished || op->tick <= vclock_get(finished, op->lane->index);
+    return !finished || op->tick <= vclock_get(finished, op->queue->index);
 }
 
 /* A thread takes only the failures of work that it has waited for, and so no other thread's. The
- * first one stands for the later ones of its lane, and for those that it has caused. */
+ * first one stands for the later ones of its queue, and for those that it has caused. */
 bool ot_report_failures(const struct vclock *finished)
 {
     if (!has_unreported || ot_failed())
@@ -283,7 +283,7 @@ bool ot_report_failures(const struct vclock *finished)
         if (!is_among(op, finished))
             continue;
         first = first ? first : taint_retain(op);
-        if (op->lane == first->lane || op->failure == first->failure)
+        if (op->queue == first->queue || op->failure == first->failure)
             remove_unreported(op);
     }
     pthread_mutex_unlock(&ot_taint_lock);

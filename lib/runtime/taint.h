@@ -5,7 +5,7 @@
 #ifndef OT_RUNTIME_TAINT_H
 #define OT_RUNTIME_TAINT_H
 
-#include "runtime/lane.h"
+#include "runtime/queue.h"
 
 enum taint_state { TAINT_PENDING, TAINT_CLEAN, TAINT_FAILED };
 
@@ -32,7 +32,7 @@ struct taint {
     uint64_t walk; /* the last that came by */
 
     /* For an op. */
-    struct lane *lane;
+    struct queue *queue;
     uint64_t tick;
     struct origin origin;
     struct fault_page *page; /* where a kernel notes a bad index; null for a host function */
@@ -44,14 +44,14 @@ struct taint {
     struct taint *next_unreported;
 };
 
-/* Guards every taint, taint map and fault page. It is taken after lanes and storages, and is never
- * held while a lane is given work, so a host function's thread may take it. */
+/* Guards every taint, taint map and fault page. It is taken after queues and storages, and is never
+ * held while a queue is given work, so a host function's thread may take it. */
 extern pthread_mutex_t ot_taint_lock;
 
 /* These are called with the lock. */
 
 /* The caller has the one reference, and must settle it. */
-struct taint *ot_taint_new(struct lane *lane, uint64_t tick, struct origin origin);
+struct taint *ot_taint_new(struct queue *queue, uint64_t tick, struct origin origin);
 /* For a run that has been queued in part, whose caller gets the error. */
 struct taint *ot_taint_new_cut_short(struct origin origin, enum failure kind);
 /* Adds `other` to `taint`. It gives no reference. False if memory has run out. */

@@ -1,7 +1,7 @@
 #include "runtime/transfer.h"
 
 #include "runtime/bridge.h"
-#include "runtime/lane_wait.h"
+#include "runtime/queue_wait.h"
 #include "runtime/workspace.h"
 
 /* With more than this on its way between devices, a send waits. */
@@ -26,17 +26,18 @@ void ot_drop_parcel(void)
     parcel->data = NULL;
 }
 
-bool ot_send(struct lane *lane, const struct lane *receiver, struct backend_buffer *buffer,
+bool ot_send(struct queue *queue, const struct queue *receiver, struct backend_buffer *buffer,
              size_t offset, size_t bytes)
 {
     ot_drop_parcel();
-    ot_workspace.parcel = (struct parcel){lane, buffer, offset, bytes, NULL, NULL};
-    if (are_peers(lane->runtime, receiver->runtime))
+    ot_workspace.parcel = (struct parcel){queue, buffer, offset, bytes, NULL, NULL};
+    if (are_peers(queue->runtime, receiver->runtime))
         return true;
     ot_await_backlog(&bytes_in_transit, MAX_BYTES_IN_TRANSIT);
     void *data = ot_alloc(bytes);
     struct backend_fence *filled =
-        data ? lane->runtime->backend->download(lane->queue, buffer, offset, data, bytes) : NULL;
+        data ? queue->runtime->backend->download(queue->backend_queue, buffer, offset, data, bytes)
+             : NULL;
     if (!filled) {
         ot_free(data);
         return false;
@@ -48,7 +49,7 @@ bool ot_send(struct lane *lane, const struct lane *receiver, struct backend_buff
 }
 
 /* The receiver does the sender's reading too, so the sender's later work must come after it. */
-static bool receive_from_peer(struct lane *lane, const struct parcel *parcel,
+static bool receive_from_peer(struct queue *queue, const struct parcel *parcel,
                               struct backend_buffer *buffer, size_t offset)
 {
     struct peer_copy copy = {.source = parcel->sender->runtime->device,
@@ -57,29 +58,29 @@ static bool receive_from_peer(struct lane *lane, const struct parcel *parcel,
                              .from_offset = parcel->offset,
                              .to_offset = offset,
                              .bytes = parcel->bytes};
-    return lane->runtime->backend->copy_across(lane->queue, &copy) &&
-           ot_lane_queue_after(parcel->sender, lane, 0);
+    return queue->runtime->backend->copy_across(queue->backend_queue, &copy) &&
+           ot_queue_order_after(parcel->sender, queue, 0);
 }
 
-bool ot_receive(struct lane *lane, struct backend_buffer *buffer, size_t offset)
+bool ot_receive(struct queue *queue, struct backend_buffer *buffer, size_t offset)
 {
-    const struct backend *backend = lane->runtime->backend;
+    const struct backend *backend = queue->runtime->backend;
     struct parcel parcel = ot_workspace.parcel;
     if (!parcel.data)
-        return receive_from_peer(lane, &parcel, buffer, offset);
-    struct crossing *cleanup = ot_bridge_reserve(lane);
-    if (!cleanup || !ot_bridge_wait(lane, parcel.sender->runtime, parcel.filled)) {
+        return receive_from_peer(queue, &parcel, buffer, offset);
+    struct crossing *cleanup = ot_bridge_reserve(queue);
+    if (!cleanup || !ot_bridge_wait(queue, parcel.sender->runtime, parcel.filled)) {
         ot_free(cleanup);
         return false;
     }
     ot_workspace.parcel.data = NULL;
     parcel.sender->runtime->backend->fence_release(parcel.filled);
     struct backend_fence *done =
-        backend->upload_in_order(lane->queue, buffer, offset, parcel.data, parcel.bytes);
-    struct backend_fence *end = done ? ot_bridge_record(lane) : NULL;
+        backend->upload_in_order(queue->backend_queue, buffer, offset, parcel.data, parcel.bytes);
+    struct backend_fence *end = done ? ot_bridge_record(queue) : NULL;
     if (end)
         backend->fence_release(done);
     /* The bridge does this after the wait, so the download is over even if the upload failed. */
-    ot_bridge_do_after(lane, cleanup, end ? end : done, free_parcel, parcel.data, parcel.bytes);
+    ot_bridge_do_after(queue, cleanup, end ? end : done, free_parcel, parcel.data, parcel.bytes);
     return end;
 }

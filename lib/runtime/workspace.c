@@ -17,7 +17,7 @@ void ot_workspace_leave_thread(void)
     for (uint32_t i = 0; i < work->trial_clocks.count; i++)
         ot_vclock_release(&work->trial_clocks.items[i]);
     ARRAY_RELEASE(work->trial_clocks);
-    ARRAY_RELEASE(work->lanes);
+    ARRAY_RELEASE(work->queues);
     ARRAY_RELEASE(work->blocks);
     ARRAY_RELEASE(work->launch_buffers);
     ARRAY_RELEASE(work->launch_values);
@@ -26,50 +26,50 @@ void ot_workspace_leave_thread(void)
     work->seen_version = 0;
 }
 
-bool ot_list_lanes(const struct bindings *bindings)
+bool ot_list_queues(const struct bindings *bindings)
 {
-    ot_workspace.lanes.count = 0;
+    ot_workspace.queues.count = 0;
     for (uint32_t i = 0; i < bindings->streams.count; i++) {
-        struct lane *lane = stream_lane(bindings->streams.items[i]);
-        if (!lane || !ARRAY_PUSH(ot_workspace.lanes, lane))
+        struct queue *queue = stream_queue(bindings->streams.items[i]);
+        if (!queue || !ARRAY_PUSH(ot_workspace.queues, queue))
             return false;
     }
     return true;
 }
 
-/* It sleeps on one lane only, and with no other in hand, so it neither deadlocks nor holds up a
+/* It sleeps on one queue only, and with no other in hand, so it neither deadlocks nor holds up a
  * thread that wants one of the others. */
-void ot_lock_lanes(void)
+void ot_lock_queues(void)
 {
-    struct lane **lanes = ot_workspace.lanes.items;
-    for (uint32_t count = ot_workspace.lanes.count; count;) {
-        lane_lock(lanes[0]);
+    struct queue **queues = ot_workspace.queues.items;
+    for (uint32_t count = ot_workspace.queues.count; count;) {
+        queue_lock(queues[0]);
         uint32_t held = 1;
-        while (held < count && lane_try_lock(lanes[held]))
+        while (held < count && queue_try_lock(queues[held]))
             held++;
         if (held == count)
             return;
         for (uint32_t i = 0; i < held; i++)
-            lane_unlock(lanes[i]);
-        struct lane *busy = lanes[held];
-        lanes[held] = lanes[0];
-        lanes[0] = busy;
+            queue_unlock(queues[i]);
+        struct queue *busy = queues[held];
+        queues[held] = queues[0];
+        queues[0] = busy;
     }
 }
 
-void ot_unlock_lanes(void)
+void ot_unlock_queues(void)
 {
-    for (uint32_t i = 0; i < ot_workspace.lanes.count; i++)
-        lane_unlock(ot_workspace.lanes.items[i]);
+    for (uint32_t i = 0; i < ot_workspace.queues.count; i++)
+        queue_unlock(ot_workspace.queues.items[i]);
 }
 
-bool ot_lock_further_lane(struct lane *lane)
+bool ot_lock_further_queue(struct queue *queue)
 {
-    if (!ARRAY_RESERVE(ot_workspace.lanes, 1))
+    if (!ARRAY_RESERVE(ot_workspace.queues, 1))
         return false;
-    if (lane_try_lock(lane))
-        return ARRAY_PUSH(ot_workspace.lanes, lane);
-    ot_workspace.wanted_lane = lane;
+    if (queue_try_lock(queue))
+        return ARRAY_PUSH(ot_workspace.queues, queue);
+    ot_workspace.wanted_queue = queue;
     return false;
 }
 
@@ -124,8 +124,8 @@ const struct vclock *ot_seen(void)
 {
     uint64_t version = ot_seen_version;
     if (ot_workspace.seen_version != version)
-        for (uint32_t i = ot_lane_count; i-- > 0;)
-            if (!ot_vclock_raise(&ot_workspace.seen, i, (uint64_t)ot_lanes[i]->seen))
+        for (uint32_t i = ot_queue_count; i-- > 0;)
+            if (!ot_vclock_raise(&ot_workspace.seen, i, (uint64_t)ot_queues[i]->seen))
                 return NULL;
     ot_workspace.seen_version = version;
     return &ot_workspace.seen;

@@ -7,8 +7,8 @@
 #include "runtime/transfer.h"
 
 struct workspace {
-    ARRAY(struct lane *) lanes;   /* the plan's, then those that a repair needs */
-    struct lane *wanted_lane;     /* a repair needs it, and another thread has it */
+    ARRAY(struct queue *) queues; /* the plan's, then those that a repair needs */
+    struct queue *wanted_queue;   /* a repair needs it, and another thread has it */
     ARRAY(struct block *) blocks; /* for each of the plan's buffers */
     ARRAY(struct backend_buffer *) launch_buffers;
     ARRAY(unsigned char) launch_values;
@@ -26,13 +26,13 @@ void ot_workspace_leave_thread(void);
 /* The thread's copy of all that the process has seen finish, brought up to date; or null. */
 const struct vclock *ot_seen(void);
 
-/* Starts the list of lanes with those of the streams. */
-bool ot_list_lanes(const struct bindings *bindings);
-void ot_lock_lanes(void);
-void ot_unlock_lanes(void);
-/* Locks one more lane until the run ends. If another thread has it, this gives false with no error,
- * and it becomes the wanted lane. */
-bool ot_lock_further_lane(struct lane *lane);
+/* Starts the list of queues with those of the streams. */
+bool ot_list_queues(const struct bindings *bindings);
+void ot_lock_queues(void);
+void ot_unlock_queues(void);
+/* Locks one more queue until the run ends. If another thread has it, this gives false with no
+ * error, and it becomes the wanted queue. */
+bool ot_lock_further_queue(struct queue *queue);
 
 /* Takes the latches of the events, and of the storages that outlast the plan. */
 void ot_latch_objects(const struct plan *plan, const struct bindings *bindings);

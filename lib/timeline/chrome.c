@@ -1,14 +1,14 @@
-/* Chrome's trace event format: a thread for each lane, a slice for each command, a flow for each
+/* Chrome's trace event format: a thread for each track, a slice for each command, a flow for each
  * wait. It is printed piece by piece, since a tree of a million events would take gigabytes. */
 #include "timeline/marks.h"
 
 #include <inttypes.h>
 
-/* Perfetto drops a slice that overlaps another of its thread. So a lane whose commands run at once
- * takes further threads. The first rows are the lanes' own. */
+/* Perfetto drops a slice that overlaps another of its thread. So a track whose commands run at once
+ * takes further threads. The first rows are the tracks' own. */
 struct row {
     int64_t end;
-    uint32_t next; /* of the same lane, or 0 */
+    uint32_t next; /* of the same track, or 0 */
 };
 
 struct rows {
@@ -71,12 +71,12 @@ static void print_arrows(const struct timeline *timeline, const struct mark *com
     }
 }
 
-static bool add_row(const struct timeline *timeline, uint32_t lane, struct rows *rows,
+static bool add_row(const struct timeline *timeline, uint32_t track, struct rows *rows,
                     struct text *out)
 {
     open_event(out, 'M', rows->list.count, "\"thread_name\"");
     ot_text_printf(out, ",\"args\":{\"name\":%s}}",
-                   json_of(timeline, timeline->lanes.items[lane].name));
+                   json_of(timeline, timeline->tracks.items[track].name));
     out->failed |= !ARRAY_PUSH(rows->list, (struct row){.end = INT64_MIN});
     return !out->failed;
 }
@@ -84,12 +84,12 @@ static bool add_row(const struct timeline *timeline, uint32_t lane, struct rows 
 static bool find_row(const struct timeline *timeline, struct mark *command, struct rows *rows,
                      struct text *out)
 {
-    uint32_t row = command->lane;
+    uint32_t row = command->track;
     for (; rows->list.items[row].end > command->start; row = rows->list.items[row].next) {
         if (rows->list.items[row].next)
             continue;
         rows->list.items[row].next = rows->list.count;
-        if (!add_row(timeline, command->lane, rows, out))
+        if (!add_row(timeline, command->track, rows, out))
             return false;
     }
     rows->list.items[row].end = command->end;
@@ -103,8 +103,8 @@ void ot_timeline_print_json(struct timeline *timeline, struct text *out)
     ot_text_add(
         out, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
              "{\"ph\":\"M\",\"pid\":1,\"name\":\"process_name\",\"args\":{\"name\":\"device\"}}");
-    for (uint32_t lane = 0; lane < timeline->lanes.count; lane++)
-        add_row(timeline, lane, &rows, out);
+    for (uint32_t track = 0; track < timeline->tracks.count; track++)
+        add_row(timeline, track, &rows, out);
     for (timeline_mark i = 1; rows.list.items && !out->failed && i < timeline->marks.count; i++) {
         struct mark *mark = &timeline->marks.items[i];
         if (!mark->is_timed || !find_row(timeline, mark, &rows, out))

@@ -11,14 +11,14 @@ enum { MAX_MARKS = 1 << 20 };
 /* Strings are indices into the timeline's, and 0 is the empty one. */
 struct mark {
     bool is_wait, is_timed;
-    uint32_t lane, row; /* a command is given its row as it is printed */
+    uint32_t track, row; /* a command is given its row as it is printed */
     timeline_mark previous, awaited;
     uint32_t name, category, annotation, place;
     int64_t start, end;
     timeline_mark last_command; /* of those that it is or comes after, the one that ends last */
 };
 
-struct timeline_lane {
+struct track {
     uint32_t name;
     bool is_ordered;
     timeline_mark last;
@@ -32,7 +32,7 @@ struct timeline_string {
 
 struct timeline {
     ARRAY(struct mark) marks; /* the first stands for none */
-    ARRAY(struct timeline_lane) lanes;
+    ARRAY(struct track) tracks;
     ARRAY(struct timeline_string) strings;
     struct index_map strings_by_hash, places_by_site;
     int64_t first_start, last_end;

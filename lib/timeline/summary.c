@@ -1,4 +1,4 @@
-/* The costliest commands, each lane's busy share, and the waits on the critical path. */
+/* The costliest commands, each track's busy share, and the waits on the critical path. */
 #include "timeline/marks.h"
 
 #include "core/arithmetic.h"
@@ -25,9 +25,9 @@ static const char *plain(const struct timeline *timeline, uint32_t string)
     return timeline->strings.items[string].plain;
 }
 
-static const char *lane_name(const struct timeline *timeline, const struct mark *mark)
+static const char *track_name(const struct timeline *timeline, const struct mark *mark)
 {
-    return plain(timeline, timeline->lanes.items[mark->lane].name);
+    return plain(timeline, timeline->tracks.items[mark->track].name);
 }
 
 static void add_to(struct tally *tally, const uint32_t key[3], struct row row)
@@ -59,8 +59,8 @@ static void print_and_release(const struct timeline *timeline, struct tally *tal
         const struct row *row = &tally->rows.items[i];
         fprintf(out, "  %12.3f ms %8u x  ", (double)row->nanoseconds * 1e-6, row->count);
         if (row->source)
-            fprintf(out, "%s for %s", lane_name(timeline, row->example),
-                    lane_name(timeline, row->source));
+            fprintf(out, "%s for %s", track_name(timeline, row->example),
+                    track_name(timeline, row->source));
         else
             fputs(plain(timeline, row->example->name), out);
         fprintf(out, "%s%s\n", row->example->place ? " at " : "",
@@ -82,16 +82,16 @@ static void print_costliest(const struct timeline *timeline, FILE *out)
     print_and_release(timeline, &tally, "costliest commands", out);
 }
 
-static int by_lane_and_start(const void *a, const void *b)
+static int by_track_and_start(const void *a, const void *b)
 {
     const struct mark *first = *(const struct mark *const *)a,
                       *second = *(const struct mark *const *)b;
-    if (first->lane != second->lane)
-        return first->lane < second->lane ? -1 : 1;
+    if (first->track != second->track)
+        return first->track < second->track ? -1 : 1;
     return (first->start > second->start) - (first->start < second->start);
 }
 
-/* The commands of an unordered lane may overlap, and such time counts once. */
+/* The commands of an unordered track may overlap, and such time counts once. */
 static void print_busy_shares(const struct timeline *timeline, FILE *out)
 {
     const struct mark **sorted = ot_try_alloc(timeline->marks.count * sizeof(struct mark *));
@@ -100,24 +100,24 @@ static void print_busy_shares(const struct timeline *timeline, FILE *out)
         if (timeline->marks.items[i].is_timed)
             sorted[count++] = &timeline->marks.items[i];
     if (count)
-        qsort((void *)sorted, count, sizeof(struct mark *), by_lane_and_start);
+        qsort((void *)sorted, count, sizeof(struct mark *), by_track_and_start);
     int64_t span = max_i64(timeline->last_end - timeline->first_start, 1);
     fprintf(out, "  busy, of %.3f ms\n", (double)span * 1e-6);
     for (size_t i = 0; i < count;) {
         const struct mark *first = sorted[i];
         int64_t busy = 0, until = first->start;
-        for (; i < count && sorted[i]->lane == first->lane; i++) {
+        for (; i < count && sorted[i]->track == first->track; i++) {
             busy += max_i64(0, sorted[i]->end - max_i64(until, sorted[i]->start));
             until = max_i64(until, sorted[i]->end);
         }
         fprintf(out, "  %12.3f ms %8.1f %%  %s\n", (double)busy * 1e-6,
-                100.0 * (double)busy / (double)span, lane_name(timeline, first));
+                100.0 * (double)busy / (double)span, track_name(timeline, first));
     }
     ot_free((void *)sorted);
 }
 
 /* Goes back from the command that ends last, always to the predecessor that ended last. A wait on
- * that path costs the time by which it held its lane back. */
+ * that path costs the time by which it held its track back. */
 static void print_critical_waits(const struct timeline *timeline, FILE *out)
 {
     const struct mark *marks = timeline->marks.items;
@@ -130,7 +130,7 @@ static void print_critical_waits(const struct timeline *timeline, FILE *out)
         const struct mark *other = last_command_of(timeline, mark->awaited);
         bool holds_back = other && (!own || other->end > own->end);
         if (holds_back)
-            add_to(&tally, (uint32_t[]){mark->lane, other->lane, mark->place},
+            add_to(&tally, (uint32_t[]){mark->track, other->track, mark->place},
                    (struct row){mark, other,
                                 other->end - max_i64(other->start, own ? own->end : other->start),
                                 1});

@@ -70,44 +70,44 @@ struct timeline *ot_timeline_new(void)
     return NULL;
 }
 
-uint32_t ot_timeline_add_lane(struct timeline *timeline, const char *name, bool is_ordered)
+uint32_t ot_timeline_add_track(struct timeline *timeline, const char *name, bool is_ordered)
 {
     bool had_failed = ot_failed();
-    struct timeline_lane lane = {
+    struct track track = {
         .name = intern(timeline, name), .is_ordered = is_ordered, .last_end = INT64_MIN};
-    bool added = ARRAY_PUSH(timeline->lanes, lane);
+    bool added = ARRAY_PUSH(timeline->tracks, track);
     settle(timeline, had_failed);
-    return added ? timeline->lanes.count - 1 : NO_INDEX;
+    return added ? timeline->tracks.count - 1 : NO_INDEX;
 }
 
-void ot_timeline_name_lane(struct timeline *timeline, uint32_t lane, const char *name)
+void ot_timeline_name_track(struct timeline *timeline, uint32_t track, const char *name)
 {
     bool had_failed = ot_failed();
-    if (lane < timeline->lanes.count)
-        timeline->lanes.items[lane].name = intern(timeline, name);
+    if (track < timeline->tracks.count)
+        timeline->tracks.items[track].name = intern(timeline, name);
     settle(timeline, had_failed);
 }
 
 static timeline_mark add_mark(struct timeline *timeline, struct mark mark)
 {
     timeline->is_cut_short |= timeline->marks.count > MAX_MARKS;
-    if (timeline->is_cut_short || mark.lane >= timeline->lanes.count)
+    if (timeline->is_cut_short || mark.track >= timeline->tracks.count)
         return 0;
-    struct timeline_lane *lane = &timeline->lanes.items[mark.lane];
-    if (lane->is_ordered || timeline->marks.items[lane->last].is_wait)
-        mark.previous = lane->last;
+    struct track *track = &timeline->tracks.items[mark.track];
+    if (track->is_ordered || timeline->marks.items[track->last].is_wait)
+        mark.previous = track->last;
     if (!ARRAY_PUSH(timeline->marks, mark))
         return 0;
-    return lane->last = timeline->marks.count - 1;
+    return track->last = timeline->marks.count - 1;
 }
 
-timeline_mark ot_timeline_add_command(struct timeline *timeline, uint32_t lane,
+timeline_mark ot_timeline_add_command(struct timeline *timeline, uint32_t track,
                                       const struct timeline_command *command)
 {
     if (timeline->is_cut_short)
         return 0;
     bool had_failed = ot_failed();
-    struct mark mark = {.lane = lane};
+    struct mark mark = {.track = track};
     mark.name = intern(timeline, command->name);
     mark.category = intern(timeline, command->category);
     mark.annotation = intern(timeline, command->annotation);
@@ -128,28 +128,28 @@ void ot_timeline_set_times(struct timeline *timeline, timeline_mark command, int
     mark->end = max_i64(start, end);
 }
 
-void ot_timeline_add_wait(struct timeline *timeline, uint32_t lane, timeline_mark awaited,
+void ot_timeline_add_wait(struct timeline *timeline, uint32_t track, timeline_mark awaited,
                           call_site site)
 {
     bool had_failed = ot_failed();
     if (awaited)
         add_mark(timeline, (struct mark){.is_wait = true,
-                                         .lane = lane,
+                                         .track = track,
                                          .awaited = awaited,
                                          .place = intern_place(timeline, site)});
     settle(timeline, had_failed);
 }
 
-timeline_mark ot_timeline_end_of(const struct timeline *timeline, uint32_t lane)
+timeline_mark ot_timeline_end_of(const struct timeline *timeline, uint32_t track)
 {
-    return lane < timeline->lanes.count ? timeline->lanes.items[lane].last : 0;
+    return track < timeline->tracks.count ? timeline->tracks.items[track].last : 0;
 }
 
 /* Rounded times can make a command seem to start before the one before it has ended. */
-static void keep_in_order(struct timeline_lane *lane, struct mark *command)
+static void keep_in_order(struct track *track, struct mark *command)
 {
-    command->start = max_i64(command->start, lane->last_end);
-    lane->last_end = command->end = max_i64(command->end, command->start);
+    command->start = max_i64(command->start, track->last_end);
+    track->last_end = command->end = max_i64(command->end, command->start);
 }
 
 static void resolve(struct timeline *timeline)
@@ -166,8 +166,8 @@ static void resolve(struct timeline *timeline)
         if (!mark->is_timed)
             continue;
         mark->last_command = i;
-        if (timeline->lanes.items[mark->lane].is_ordered)
-            keep_in_order(&timeline->lanes.items[mark->lane], mark);
+        if (timeline->tracks.items[mark->track].is_ordered)
+            keep_in_order(&timeline->tracks.items[mark->track], mark);
         timeline->first_start = min_i64(timeline->first_start, mark->start);
         timeline->last_end = max_i64(timeline->last_end, mark->end);
     }
@@ -201,7 +201,7 @@ void ot_timeline_free(struct timeline *timeline)
         ot_free(timeline->strings.items[i].plain);
     }
     ARRAY_RELEASE(timeline->marks);
-    ARRAY_RELEASE(timeline->lanes);
+    ARRAY_RELEASE(timeline->tracks);
     ARRAY_RELEASE(timeline->strings);
     ot_index_map_release(&timeline->strings_by_hash);
     ot_index_map_release(&timeline->places_by_site);

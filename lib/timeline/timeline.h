@@ -22,21 +22,21 @@ struct timeline_command {
 
 /* Null if memory has run out. */
 struct timeline *ot_timeline_new(void);
-/* Gives the lane's number. In an ordered lane each mark comes after the one before it. */
-uint32_t ot_timeline_add_lane(struct timeline *timeline, const char *name, bool is_ordered);
-void ot_timeline_name_lane(struct timeline *timeline, uint32_t lane, const char *name);
+/* Gives the track's number. In an ordered track each mark comes after the one before it. */
+uint32_t ot_timeline_add_track(struct timeline *timeline, const char *name, bool is_ordered);
+void ot_timeline_name_track(struct timeline *timeline, uint32_t track, const char *name);
 
 /* Strings are copied. A command whose times are never set is left out. */
-timeline_mark ot_timeline_add_command(struct timeline *timeline, uint32_t lane,
+timeline_mark ot_timeline_add_command(struct timeline *timeline, uint32_t track,
                                       const struct timeline_command *command);
 /* In nanoseconds, from any one origin. */
 void ot_timeline_set_times(struct timeline *timeline, timeline_mark command, int64_t start,
                            int64_t end);
-/* The lane's next command comes after a mark, which may itself be a wait. */
-void ot_timeline_add_wait(struct timeline *timeline, uint32_t lane, timeline_mark awaited,
+/* The track's next command comes after a mark, which may itself be a wait. */
+void ot_timeline_add_wait(struct timeline *timeline, uint32_t track, timeline_mark awaited,
                           call_site site);
-/* What a record at the end of the lane would stand for. */
-timeline_mark ot_timeline_end_of(const struct timeline *timeline, uint32_t lane);
+/* What a record at the end of the track would stand for. */
+timeline_mark ot_timeline_end_of(const struct timeline *timeline, uint32_t track);
 
 /* Writes the file and prints the summary. Gives false, with errno set, if the file fails. */
 bool ot_timeline_write(struct timeline *timeline, const char *path, FILE *summary);

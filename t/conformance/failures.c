@@ -372,9 +372,9 @@ int main(void)
     test_far_ahead("of many queued gathers, only the bad one fails");
     if (ot_default_runtime.device->shares_host_memory && !is_on_cuda()) {
         ot_default_runtime.device->shares_host_memory = false;
-        optrace_scope new_lane = optrace_enter_stream(optrace_new_stream());
+        optrace_scope new_queue = optrace_enter_stream(optrace_new_stream());
         test_far_ahead("so too where kernels cannot reach the host's memory");
-        optrace_exit(new_lane);
+        optrace_exit(new_queue);
         ot_default_runtime.device->shares_host_memory = true;
     }
     optrace_free_kernel(load);

@@ -12,12 +12,12 @@
 static inline struct backend_gate *hold(optrace_stream stream)
 {
     struct stream *object = ot_handle_get(stream.id, HANDLE_STREAM, "stream");
-    struct lane *lane = object ? stream_lane(object) : NULL;
-    if (!lane)
+    struct queue *queue = object ? stream_queue(object) : NULL;
+    if (!queue)
         return NULL;
-    lane_lock(lane);
-    struct backend_gate *gate = lane->runtime->backend->hold(lane->queue);
-    lane_unlock(lane);
+    queue_lock(queue);
+    struct backend_gate *gate = queue->runtime->backend->hold(queue->backend_queue);
+    queue_unlock(queue);
     return gate;
 }
 

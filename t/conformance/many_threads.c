@@ -283,9 +283,9 @@ static void test_independence(void)
     expect(passed && reader.passed, "a thread that waits for the device stops no other");
 
     struct stream *busy = ot_handle_get(shared.streams[0].id, HANDLE_STREAM, "stream");
-    lane_lock(busy->lane);
+    queue_lock(busy->queue);
     passed = steps_pass();
-    lane_unlock(busy->lane);
+    queue_unlock(busy->queue);
     expect(passed, "nor does one that is in the middle of a launch on another stream");
     pthread_barrier_destroy(&shared.barrier);
 }

@@ -156,7 +156,7 @@ static void test_flat(bool traced)
     optrace_tensor state = vector(0), constant = vector(3);
     run_steps(state, constant, WARM_UP, traced);
     struct counts before = counts_now();
-    uint32_t queues = ot_lane_count;
+    uint32_t queues = ot_queue_count;
     /* A leak shows in every round; a driver's pools grow now and then. */
     int64_t grown = INT64_MAX;
     for (int round = 0; round < ROUNDS; round++) {
@@ -170,7 +170,7 @@ static void test_flat(bool traced)
     int64_t in_flight =
         STEPS_PER_SYNC * ot_block_bytes(&ot_default_runtime, LENGTH * sizeof(float));
     expect(holds(state, 3) && used.held < in_flight && !used.races && !used.traces &&
-               ot_lane_count == queues,
+               ot_queue_count == queues,
            "%s: ever-new streams and events take no more queues or plans, and memory only for the "
            "steps in flight",
            mode);

@@ -97,7 +97,7 @@ static void finish_unseen(optrace_stream stream)
 {
     struct stream *object = ot_handle_get(stream.id, HANDLE_STREAM, "stream");
     struct backend_fence *fence =
-        ot_default_runtime.backend->record(stream_lane(object)->queue, false);
+        ot_default_runtime.backend->record(stream_queue(object)->backend_queue, false);
     ot_default_runtime.backend->fence_await(fence);
     ot_default_runtime.backend->fence_release(fence);
 }

@@ -2,7 +2,7 @@
  */
 #include "conformance/support.h"
 
-#include "runtime/lane.h"
+#include "runtime/queue.h"
 #include "support/random.h"
 
 enum { TASKS = 600, CELLS = 8, FEW_QUEUES = 300 };
@@ -29,7 +29,7 @@ static void test_unordered_writers(void)
     }
     expect(races_since(before) == TASKS - 1 && holds(t, TASKS - 1),
            "each of %d short-lived streams races with the one before", TASKS);
-    expect(ot_lane_count < FEW_QUEUES, "and they share queues");
+    expect(ot_queue_count < FEW_QUEUES, "and they share queues");
 }
 
 static void test_fork_and_join(bool traced)
@@ -50,7 +50,7 @@ static void test_fork_and_join(bool traced)
         optrace_exit(scope);
     }
     expect(holds(optrace_narrow(t, 0, 0, LENGTH), 1) && races_since(before) == 0 &&
-               ot_lane_count < FEW_QUEUES,
+               ot_queue_count < FEW_QUEUES,
            "%s: streams that fork and join have no races, and share queues",
            traced ? "traced" : "eager");
 }

@@ -96,7 +96,7 @@ static void start_unseen_read(struct unseen_read *read, optrace_stream stream, o
 {
     const struct tensor *tensor = ot_handle_get(t.id, HANDLE_TENSOR, "t");
     struct stream *object = ot_handle_get(stream.id, HANDLE_STREAM, "stream");
-    read->fence = ot_default_runtime.backend->download(stream_lane(object)->queue,
+    read->fence = ot_default_runtime.backend->download(stream_queue(object)->backend_queue,
                                                        tensor->storage->block->buffer, 0,
                                                        read->values, sizeof read->values);
 }

@@ -88,7 +88,7 @@ int main(void)
     tap_ok(number_of(find(events, "M", odd_name), "tid") == number_of(write, "tid") &&
                number_of(find(events, "M", "main"), "tid") == number_of(add, "tid") &&
                number_of(write, "tid") != number_of(add, "tid"),
-           "each stream has a lane, whose name stays text");
+           "each stream has a track, whose name stays text");
     tap_ok(number_of(write, "ts") <= number_of(add, "ts") &&
                number_of(add, "ts") <= number_of(read, "ts"),
            "the times follow the order");

@@ -273,7 +273,7 @@ static void test_modules(void)
                                  "KERNEL(1) idle() {}\n";
     const struct backend *backend = ot_default_runtime.backend;
     forget_tallies();
-    struct backend_queue *queue = ot_main_stream.lane->queue;
+    struct backend_queue *queue = ot_main_stream.queue->backend_queue;
     struct backend_program *program = backend->build(ot_default_runtime.device, source);
     struct launch launch = {.groups = 1, .group_size = 1};
     launch.kernel = program ? backend->kernel_new(program, "idle") : NULL;
@@ -356,7 +356,7 @@ static void test_sticky_error(void)
     optrace_tensor t = vector(1);
     const struct backend *backend = ot_default_runtime.backend;
     hold(CURRENT);
-    struct backend_fence *signal = backend->signal_at_end(ot_main_stream.lane->queue);
+    struct backend_fence *signal = backend->signal_at_end(ot_main_stream.queue->backend_queue);
     IN_DRIVER(standin_break_context)();
     if (signal) {
         backend->fence_await(signal);

@@ -166,7 +166,7 @@ check 'the kind must match' suppressed 1 '1 error' 'possible_race *'
 check 'a wrong kind is refused by its line' suppressed 2 "known.txt:2: error: unknown kind 'rase'" \
     '\nrase *'
 check 'a missing pattern is refused' suppressed 2 'a pattern is missing' 'race'
-check 'a timeline has device times, lanes and arrows' writes_a_timeline
+check 'a timeline has device times, tracks and arrows' writes_a_timeline
 check 'a missing program is refused' refuses "cannot run './absent'" check -- ./absent
 check 'record needs a file' refuses 'needs -o FILE' record -- true
 check 'a bad path is refused before the run' refuses 'no/f: error' record -o no/f -- true

@@ -10,7 +10,7 @@ int main(void)
     ot_vclock_raise(&a, 5, 7);
     ot_vclock_raise(&a, 5, 3);
     tap_ok(vclock_get(&a, 5) == 7, "raising never lowers a tick");
-    tap_ok(vclock_get(&a, 4) == 0 && vclock_get(&a, 99) == 0, "other lanes stay unknown");
+    tap_ok(vclock_get(&a, 4) == 0 && vclock_get(&a, 99) == 0, "other queues stay unknown");
 
     ot_vclock_raise(&b, 1, 2);
     ot_vclock_raise(&b, 5, 4);
@@ -18,7 +18,7 @@ int main(void)
            "of two unordered clocks, neither includes the other");
     ot_vclock_merge(&b, &a);
     tap_ok(vclock_get(&b, 1) == 2 && vclock_get(&b, 5) == 7 && ot_vclock_includes(&b, &a),
-           "a merge takes the later tick of each lane");
+           "a merge takes the later tick of each queue");
 
     ot_vclock_copy(&a, &b);
     ot_vclock_copy(&a, &a);

@@ -3,34 +3,34 @@
 #include "support/tap.h"
 #include "views.h"
 
-enum { LANES = 16, OBSERVER = LANES, SIDE = 48, TILES = SIDE * SIDE };
+enum { QUEUES = 16, OBSERVER = QUEUES, SIDE = 48, TILES = SIDE * SIDE };
 
 struct world {
     struct history *history;
-    struct vclock clocks[LANES + 1], seen;
+    struct vclock clocks[QUEUES + 1], seen;
     call_site site;
     uint32_t epoch, largest;
     int races;
 };
 
-static bool find(const struct world *world, uint32_t lane, struct region region, bool writes,
+static bool find(const struct world *world, uint32_t queue, struct region region, bool writes,
                  struct conflict *conflict)
 {
-    struct viewpoint now = {&world->clocks[lane], &world->seen};
+    struct viewpoint now = {&world->clocks[queue], &world->seen};
     return ot_history_find_conflict(world->history, &region, writes, now, conflict);
 }
 
-static void touch(struct world *world, uint32_t lane, struct region region, bool writes)
+static void touch(struct world *world, uint32_t queue, struct region region, bool writes)
 {
-    struct vclock *clock = &world->clocks[lane];
-    struct access access = {.tick = vclock_get(clock, lane) + 1,
+    struct vclock *clock = &world->clocks[queue];
+    struct access access = {.tick = vclock_get(clock, queue) + 1,
                             .site = world->site,
-                            .lane = lane,
+                            .queue = queue,
                             .writes = writes,
                             .epoch = world->epoch};
-    ot_vclock_raise(clock, lane, access.tick);
+    ot_vclock_raise(clock, queue, access.tick);
     struct conflict conflict;
-    world->races += find(world, lane, region, writes, &conflict);
+    world->races += find(world, queue, region, writes, &conflict);
     ot_history_add(&world->history, &region, &access, (struct viewpoint){clock, &world->seen});
     if (ot_history_size(world->history) > world->largest)
         world->largest = ot_history_size(world->history);
@@ -38,14 +38,14 @@ static void touch(struct world *world, uint32_t lane, struct region region, bool
 
 static void learn_all(struct vclock *clock, const struct world *world)
 {
-    for (int lane = 0; lane < LANES; lane++)
-        ot_vclock_merge(clock, &world->clocks[lane]);
+    for (int queue = 0; queue < QUEUES; queue++)
+        ot_vclock_merge(clock, &world->clocks[queue]);
 }
 
 static void barrier(struct world *world)
 {
-    for (int lane = 0; lane < LANES; lane++)
-        learn_all(&world->clocks[lane], world);
+    for (int queue = 0; queue < QUEUES; queue++)
+        learn_all(&world->clocks[queue], world);
 }
 
 static void end_world(struct world *world)
@@ -86,7 +86,7 @@ static struct region comb_tile(int64_t i)
 static void write_tiles(struct world *world, struct region (*tile)(int64_t), int64_t turn)
 {
     for (int64_t i = 0; i < TILES; i++)
-        touch(world, (uint32_t)((i + turn) % LANES), tile(i * 1009 % TILES), true);
+        touch(world, (uint32_t)((i + turn) % QUEUES), tile(i * 1009 % TILES), true);
 }
 
 static void test_tiles(struct region (*tile)(int64_t), const char *kind)
@@ -95,7 +95,8 @@ static void test_tiles(struct region (*tile)(int64_t), const char *kind)
     struct region whole = range(0, INT64_C(16) * TILES);
     for (int round = 0; round < 3; round++)
         write_tiles(&world, tile, 0);
-    tap_ok(!world.races && world.largest == TILES, "%s: a lane's new write replaces its old", kind);
+    tap_ok(!world.races && world.largest == TILES, "%s: a queue's new write replaces its old",
+           kind);
     for (int turn = 1; turn < 4; turn++) {
         barrier(&world);
         touch(&world, 0, whole, false);
@@ -108,7 +109,7 @@ static void test_tiles(struct region (*tile)(int64_t), const char *kind)
     for (int64_t i = 0; i < TILES; i++) {
         struct conflict conflict;
         right += find(&world, OBSERVER, tile(i * 1009 % TILES), false, &conflict) &&
-                 conflict.access.lane == (i + 3) % LANES;
+                 conflict.access.queue == (i + 3) % QUEUES;
     }
     tap_ok(right == TILES, "%s: each tile still races with its writer", kind);
     barrier(&world);
@@ -121,7 +122,7 @@ static void test_seen(void)
 {
     struct world world = {0};
     for (int64_t i = 1; i <= 20000; i++) {
-        touch(&world, (uint32_t)(i % LANES), range_tile(i), true);
+        touch(&world, (uint32_t)(i % QUEUES), range_tile(i), true);
         if (i % 100 == 0)
             learn_all(&world.seen, &world);
     }
@@ -133,8 +134,8 @@ static void test_shared_reads(void)
 {
     struct world world = {0};
     for (int64_t i = 0; i < 20000; i++)
-        touch(&world, (uint32_t)(i % LANES), column_tile(0), false);
-    tap_equal(world.largest, LANES, "unordered readers of one region hold one access each");
+        touch(&world, (uint32_t)(i % QUEUES), column_tile(0), false);
+    tap_equal(world.largest, QUEUES, "unordered readers of one region hold one access each");
     end_world(&world);
 }
 

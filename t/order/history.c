@@ -7,13 +7,13 @@
 #define PROGRAMS 12
 #endif
 
-enum { ACCESSES = 1536, FEW_LANES = 6, MAX_LANES = 600, EVENTS = 3, LAYOUTS = 2 };
+enum { ACCESSES = 1536, FEW_QUEUES = 6, MAX_QUEUES = 600, EVENTS = 3, LAYOUTS = 2 };
 
 enum policy { LEAVE_RACES, WAIT_FOR_CONFLICT };
 
 struct style {
     const char *name;
-    int max_lanes, max_rank;
+    int max_queues, max_rank;
     int64_t longest;                              /* of a view's axes */
     int64_t wait_rarity, sync_rarity, big_rarity; /* one step in so many */
     bool epochs; /* all from one site, so that they can be joined */
@@ -35,11 +35,11 @@ struct program {
     const struct style *style;
     uint64_t seed;
     enum policy policy;
-    uint32_t lane_count, count;
+    uint32_t queue_count, count;
     struct view layouts[LAYOUTS];
-    struct point lanes[MAX_LANES], events[EVENTS], seen;
-    uint32_t epochs[MAX_LANES];
-    bool may_share_tick[MAX_LANES];
+    struct point queues[MAX_QUEUES], events[EVENTS], seen;
+    uint32_t epochs[MAX_QUEUES];
+    bool may_share_tick[MAX_QUEUES];
     struct logged log[ACCESSES];
     struct history *history;
 };
@@ -56,17 +56,17 @@ static void learn(struct point *point, const struct point *other)
         point->before[i] |= other->before[i];
 }
 
-/* Whoever takes a lane's clock can tell its earlier accesses from its later ones. */
-static const struct point *take_lane(struct program *program, uint32_t lane)
+/* Whoever takes a queue's clock can tell its earlier accesses from its later ones. */
+static const struct point *take_queue(struct program *program, uint32_t queue)
 {
-    program->epochs[lane]++;
-    program->may_share_tick[lane] = false;
-    return &program->lanes[lane];
+    program->epochs[queue]++;
+    program->may_share_tick[queue] = false;
+    return &program->queues[queue];
 }
 
-static uint32_t random_lane(struct program *program)
+static uint32_t random_queue(struct program *program)
 {
-    return (uint32_t)random_between(&program->seed, 0, program->lane_count - 1);
+    return (uint32_t)random_between(&program->seed, 0, program->queue_count - 1);
 }
 
 static void order_at_random(struct program *program)
@@ -76,10 +76,10 @@ static void order_at_random(struct program *program)
     if (one_in(seed, program->style->wait_rarity)) {
         ot_vclock_release(&event->clock);
         memset(event->before, 0, sizeof event->before);
-        learn(event, take_lane(program, random_lane(program)));
+        learn(event, take_queue(program, random_queue(program)));
     }
     if (one_in(seed, program->style->wait_rarity))
-        learn(&program->lanes[random_lane(program)], event);
+        learn(&program->queues[random_queue(program)], event);
     if (one_in(seed, program->style->sync_rarity))
         learn(&program->seen, event);
 }
@@ -99,7 +99,7 @@ static bool races_with(const struct program *program, uint32_t index, const stru
 {
     const struct logged *earlier = &program->log[index];
     uint64_t before =
-        program->lanes[next->access.lane].before[index / 64] | program->seen.before[index / 64];
+        program->queues[next->access.queue].before[index / 64] | program->seen.before[index / 64];
     return !(before >> index % 64 & 1) && (earlier->access.writes || next->access.writes) &&
            bitmaps_meet(&earlier->bytes, &next->bytes);
 }
@@ -124,7 +124,7 @@ static bool is_right_conflict(const struct program *program, const struct confli
         return conflict->access.stream >= wanted && bitmaps_meet(&bytes, &next->bytes);
     const struct access *got = &conflict->access;
     const struct access *made = &logged->access;
-    return got->stream == wanted && got->lane == made->lane && got->tick == made->tick &&
+    return got->stream == wanted && got->queue == made->queue && got->tick == made->tick &&
            got->site == made->site && got->op == made->op && got->writes == made->writes &&
            memcmp(&bytes, &logged->bytes, sizeof bytes) == 0;
 }
@@ -132,8 +132,8 @@ static bool is_right_conflict(const struct program *program, const struct confli
 static void check_conflicts(struct program *program, const struct region *region,
                             const struct logged *next, struct tally *tally)
 {
-    struct point *lane = &program->lanes[next->access.lane];
-    struct viewpoint now = {&lane->clock, &program->seen.clock};
+    struct point *queue = &program->queues[next->access.queue];
+    struct viewpoint now = {&queue->clock, &program->seen.clock};
     for (;;) {
         struct conflict conflict;
         bool found =
@@ -148,30 +148,30 @@ static void check_conflicts(struct program *program, const struct region *region
         tally->clean += !found;
         if (!found || program->policy == LEAVE_RACES)
             return;
-        learn(lane, take_lane(program, conflict.access.lane));
+        learn(queue, take_queue(program, conflict.access.queue));
     }
 }
 
 static void access_at_random(struct program *program, struct tally *tally)
 {
     uint32_t index = program->count;
-    uint32_t lane = random_lane(program);
-    struct point *point = &program->lanes[lane];
-    bool shares_tick = program->may_share_tick[lane] && one_in(&program->seed, 3);
+    uint32_t queue = random_queue(program);
+    struct point *point = &program->queues[queue];
+    bool shares_tick = program->may_share_tick[queue] && one_in(&program->seed, 3);
     bool epochs = program->style->epochs;
     struct view view = random_view(program);
     struct region region = view_region(&view);
     struct logged *next = &program->log[index];
     next->bytes = view_bitmap(&view);
-    next->access = (struct access){.tick = vclock_get(&point->clock, lane) + !shares_tick,
+    next->access = (struct access){.tick = vclock_get(&point->clock, queue) + !shares_tick,
                                    .site = epochs ? 1 : text_site((int)index),
-                                   .lane = lane,
+                                   .queue = queue,
                                    .stream = index,
                                    .op = epochs ? 0 : (uint16_t)(index % 7),
                                    .writes = one_in(&program->seed, 2),
-                                   .epoch = epochs ? program->epochs[lane] + 1 : 0};
-    ot_vclock_raise(&point->clock, lane, next->access.tick);
-    program->may_share_tick[lane] = true;
+                                   .epoch = epochs ? program->epochs[queue] + 1 : 0};
+    ot_vclock_raise(&point->clock, queue, next->access.tick);
+    program->may_share_tick[queue] = true;
 
     check_conflicts(program, &region, next, tally);
     struct viewpoint now = {&point->clock, &program->seen.clock};
@@ -189,7 +189,7 @@ static void run_program(const struct style *style, uint64_t seed, struct tally *
     program.style = style;
     program.seed = seed;
     program.policy = seed % 3 ? LEAVE_RACES : WAIT_FOR_CONFLICT;
-    program.lane_count = (uint32_t)random_between(&program.seed, 2, style->max_lanes);
+    program.queue_count = (uint32_t)random_between(&program.seed, 2, style->max_queues);
     for (int i = 0; i < LAYOUTS; i++)
         program.layouts[i] = random_layout(&program.seed, style->max_rank);
     while (program.count < ACCESSES) {
@@ -197,8 +197,8 @@ static void run_program(const struct style *style, uint64_t seed, struct tally *
         access_at_random(&program, tally);
     }
     ot_history_free(program.history);
-    for (int i = 0; i < MAX_LANES; i++)
-        ot_vclock_release(&program.lanes[i].clock);
+    for (int i = 0; i < MAX_QUEUES; i++)
+        ot_vclock_release(&program.queues[i].clock);
     for (int i = 0; i < EVENTS; i++)
         ot_vclock_release(&program.events[i].clock);
     ot_vclock_release(&program.seen.clock);
@@ -207,10 +207,10 @@ static void run_program(const struct style *style, uint64_t seed, struct tally *
 int main(void)
 {
     static const struct style styles[] = {
-        {"short histories", FEW_LANES, 3, 30, 2, 6, 2, false, 10},
+        {"short histories", FEW_QUEUES, 3, 30, 2, 6, 2, false, 10},
         {"histories that grow and shrink", 4, 3, 6, 6, 40, 15, false, 50},
-        {"many tiles", FEW_LANES, 3, 3, 20, 900, 200, false, 500},
-        {"more lanes than tracks", MAX_LANES, 3, 3, 2, 100, 200, false, 500},
+        {"many tiles", FEW_QUEUES, 3, 3, 20, 900, 200, false, 500},
+        {"more queues than tracks", MAX_QUEUES, 3, 3, 2, 100, 200, false, 500},
         {"tiles with many axes", 3, 5, 2, 20, 900, 200, false, 500},
         {"windows that cover each other in turn", 2, 1, 24, 100, 9000, 9000, false, 500},
         {"windows joined within epochs", 2, 1, 12, 150, 9000, 9000, true, 500},

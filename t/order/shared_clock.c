@@ -5,10 +5,10 @@
 
 #include <string.h>
 
-enum { CLOCKS = 6, LANES = 5000, STEPS = 4000 };
+enum { CLOCKS = 6, QUEUES = 5000, STEPS = 4000 };
 
 static struct shared_clock clocks[CLOCKS];
-static uint64_t plain[CLOCKS][LANES];
+static uint64_t plain[CLOCKS][QUEUES];
 
 static void take_step(uint64_t *seed, int64_t to, int64_t from)
 {
@@ -21,15 +21,15 @@ static void take_step(uint64_t *seed, int64_t to, int64_t from)
         memmove(plain[to], plain[from], sizeof plain[to]);
     } else if (choice < 4) {
         ot_shared_clock_merge(&clocks[to], clocks[from]);
-        for (int lane = 0; lane < LANES; lane++)
-            if (plain[to][lane] < plain[from][lane])
-                plain[to][lane] = plain[from][lane];
+        for (int queue = 0; queue < QUEUES; queue++)
+            if (plain[to][queue] < plain[from][queue])
+                plain[to][queue] = plain[from][queue];
     } else {
-        /* Low lanes are as likely as high ones, so that trees of all heights meet. */
-        int64_t lane = random_between(seed, 0, LANES - 1) >> random_between(seed, 0, 12);
+        /* Low queues are as likely as high ones, so that trees of all heights meet. */
+        int64_t queue = random_between(seed, 0, QUEUES - 1) >> random_between(seed, 0, 12);
         uint64_t tick = (uint64_t)random_between(seed, 1, 1000);
-        ot_shared_clock_raise(&clocks[to], (uint32_t)lane, tick);
-        plain[to][lane] = tick > plain[to][lane] ? tick : plain[to][lane];
+        ot_shared_clock_raise(&clocks[to], (uint32_t)queue, tick);
+        plain[to][queue] = tick > plain[to][queue] ? tick : plain[to][queue];
     }
 }
 
@@ -44,16 +44,16 @@ int main(void)
         int64_t a = random_between(&seed, 0, CLOCKS - 1), b = random_between(&seed, 0, CLOCKS - 1);
         ot_clock_mirror_show(&mirror, clocks[a]);
         bool includes = true;
-        for (uint32_t lane = 0; lane < LANES; lane++) {
-            ticks_agree &= ot_shared_clock_get(clocks[a], lane) == plain[a][lane];
-            mirrors_agree &= vclock_get(&mirror.plain, lane) == plain[a][lane];
-            includes &= plain[a][lane] >= plain[b][lane];
+        for (uint32_t queue = 0; queue < QUEUES; queue++) {
+            ticks_agree &= ot_shared_clock_get(clocks[a], queue) == plain[a][queue];
+            mirrors_agree &= vclock_get(&mirror.plain, queue) == plain[a][queue];
+            includes &= plain[a][queue] >= plain[b][queue];
         }
         orders_agree &= ot_shared_clock_includes(clocks[a], clocks[b]) == includes;
     }
     tap_ok(ticks_agree, "a change to one clock never shows in those that it shares parts with");
     tap_ok(mirrors_agree, "a mirror shows each clock in turn");
-    tap_ok(orders_agree, "a clock includes another just if it does in every lane");
+    tap_ok(orders_agree, "a clock includes another just if it does in every queue");
     for (int i = 0; i < CLOCKS; i++)
         ot_shared_clock_release(&clocks[i]);
     ot_shared_clock_release(&mirror.shown);

@@ -9,10 +9,10 @@
 
 static struct timeline *timeline;
 
-static timeline_mark run(uint32_t lane, const char *name, int64_t start_ms, int64_t end_ms)
+static timeline_mark run(uint32_t track, const char *name, int64_t start_ms, int64_t end_ms)
 {
     timeline_mark mark = ot_timeline_add_command(
-        timeline, lane, &(struct timeline_command){.name = name, .category = "kernel"});
+        timeline, track, &(struct timeline_command){.name = name, .category = "kernel"});
     ot_timeline_set_times(timeline, mark, 5000 + start_ms * 1000000, 5000 + end_ms * 1000000);
     return mark;
 }
@@ -64,9 +64,9 @@ static char *finish(int *arrows)
 static void test_fork_and_join(void)
 {
     timeline = ot_timeline_new();
-    uint32_t first = ot_timeline_add_lane(timeline, "first", true);
-    uint32_t slow = ot_timeline_add_lane(timeline, "slow", true);
-    uint32_t quick = ot_timeline_add_lane(timeline, "quick", true);
+    uint32_t first = ot_timeline_add_track(timeline, "first", true);
+    uint32_t slow = ot_timeline_add_track(timeline, "slow", true);
+    uint32_t quick = ot_timeline_add_track(timeline, "quick", true);
     timeline_mark start = run(first, "prepare", 0, 2);
     ot_timeline_add_wait(timeline, slow, start, 0);
     ot_timeline_add_wait(timeline, quick, start, 0);
@@ -92,10 +92,10 @@ static void test_fork_and_join(void)
     free(summary);
 }
 
-static void test_odd_lanes(void)
+static void test_odd_tracks(void)
 {
     timeline = ot_timeline_new();
-    uint32_t loose = ot_timeline_add_lane(timeline, "\x1b[2J\xff\"", false);
+    uint32_t loose = ot_timeline_add_track(timeline, "\x1b[2J\xff\"", false);
     run(loose, "a", 0, 6);
     run(loose, "b", 2, 4);
     ot_timeline_add_command(timeline, loose, &(struct timeline_command){.name = "never ran"});
@@ -117,14 +117,14 @@ static void test_odd_lanes(void)
 static void test_overlaps(bool is_ordered)
 {
     timeline = ot_timeline_new();
-    uint32_t lane = ot_timeline_add_lane(timeline, "queue", is_ordered);
-    run(lane, "first", 0, 10);
-    run(lane, "second", 9, 20);
-    run(lane, "third", 19, 30);
+    uint32_t track = ot_timeline_add_track(timeline, "queue", is_ordered);
+    run(track, "first", 0, 10);
+    run(track, "second", 9, 20);
+    run(track, "third", 19, 30);
     int arrows;
     free(finish(&arrows));
     tap_ok(overlaps == 0 && threads == (is_ordered ? 1 : 2), "%s",
-           is_ordered ? "in an ordered lane, a slice starts no earlier than the last one ends"
+           is_ordered ? "in an ordered track, a slice starts no earlier than the last one ends"
                       : "commands that run at once get rows of their own");
 }
 
@@ -133,6 +133,6 @@ int main(void)
     test_overlaps(true);
     test_overlaps(false);
     test_fork_and_join();
-    test_odd_lanes();
+    test_odd_tracks();
     return tap_done();
 }

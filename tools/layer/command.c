@@ -21,7 +21,7 @@ struct command *ot_command_new(void)
         return NULL;
     memset(command, 0, offsetof(struct command, waits));
     command->references = 1;
-    command->lane = NO_LANE;
+    command->chain = NO_CHAIN;
     return command;
 }
 

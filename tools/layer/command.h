@@ -157,7 +157,7 @@ struct queue {
     bool is_in_order;
     bool hides_profiling; /* the layer asked for it, and the program did not */
     bool is_released;
-    uint32_t lane, timeline_lane;
+    uint32_t chain, track;
     uint64_t enqueued, flushed; /* counts of commands */
     struct command *fence;      /* what every new command follows */
     command_list loose;         /* the others that a clFinish would wait for */
@@ -171,8 +171,8 @@ struct command {
     call_site site;
     const char *kernel;
     uint64_t position;                      /* in its queue, from 1 */
-    uint64_t tick;                          /* ticks count over all lanes */
-    struct shared_clock before[VIEW_COUNT]; /* what it follows; its own lane may be out of date */
+    uint64_t tick;                          /* ticks count over all chains */
+    struct shared_clock before[VIEW_COUNT]; /* what it follows; its own chain may be out of date */
     struct shared_clock repaired;           /* what --repair has made it wait for */
     struct crossing *crossings;             /* see flushes.c */
     struct watch *watches, *target;         /* see host_memory.c */
@@ -184,7 +184,7 @@ struct command {
     uint32_t event_users;
     bool has_ended;
     enum call call;
-    uint32_t lane;
+    uint32_t chain;
     timeline_mark mark;
     bool is_admitted;
     bool is_cancelled; /* a user event before it failed, so it never runs */
@@ -209,7 +209,7 @@ static inline struct party party_of(const struct command *command, const struct 
     return party;
 }
 
-enum { NO_LANE = UINT32_MAX };
+enum { NO_CHAIN = UINT32_MAX };
 
 /* In command.c. */
 struct command *ot_command_new(void);
@@ -239,20 +239,20 @@ void ot_order_close_queue(struct queue *queue);
 void ot_order_foresee(const struct command *command, struct shared_clock *clock);
 /* Adds the command, and what it follows in that view, to the clock. */
 bool ot_order_follow(struct shared_clock *clock, const struct command *command, enum view view);
-struct command *ot_order_last_of_lane(uint32_t lane);
+struct command *ot_order_last_of_chain(uint32_t chain);
 
 static inline bool command_was_seen(const struct command *command)
 {
     return command->is_admitted &&
-           command->tick <= ot_shared_clock_get(ot_seen[VIEW_PLAIN], command->lane);
+           command->tick <= ot_shared_clock_get(ot_seen[VIEW_PLAIN], command->chain);
 }
 
 /* It may say false if the host has seen the other finish. */
 static inline bool command_follows(const struct command *command, const struct command *other)
 {
-    return other->tick <= (other->lane == command->lane
+    return other->tick <= (other->chain == command->chain
                                ? command->tick
-                               : ot_shared_clock_get(command->before[VIEW_PLAIN], other->lane));
+                               : ot_shared_clock_get(command->before[VIEW_PLAIN], other->chain));
 }
 
 /* In queues.c. Whether the process has made two queues, or an out-of-order one. */
@@ -282,7 +282,7 @@ void ot_close_mapping(struct storage *storage, uint32_t number);
 
 /* In moments.c. What came before an access is needed long after it, to order a race behind it. */
 void ot_note_moment(const struct command *command);
-bool ot_follow_moment(uint32_t lane, uint64_t tick, struct shared_clock *clock);
+bool ot_follow_moment(uint32_t chain, uint64_t tick, struct shared_clock *clock);
 
 /* In flushes.c. The first is for the program's own wait list, and the second for all its waits. */
 void ot_note_crossings(struct command *command);
@@ -329,7 +329,7 @@ const struct kernel_argument *ot_kernel_argument(uint16_t number);
 
 /* In recording.c. They do nothing unless a recording was asked for. */
 void ot_record_open(void);
-/* `previous` was the last of the command's lane, and may be null. */
+/* `previous` was the last of the command's chain, and may be null. */
 void ot_record_command(const struct command *command, struct command *previous);
 void ot_record_finish(struct command *command);
 void ot_record_start(const struct command *command);

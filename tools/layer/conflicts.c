@@ -13,10 +13,10 @@ enum { FEW_LEDGERS = 8, FEW_ENTRIES = 32 };
 struct ledger {
     struct party party; /* each entry has its own queue */
     struct history *history;
-    struct shared_clock ticks; /* the latest in each lane */
+    struct shared_clock ticks; /* the latest in each chain */
     uint64_t newest_tick;
-    uint32_t newest_lane;
-    bool has_one_lane;
+    uint32_t newest_chain;
+    bool has_one_chain;
 };
 
 struct search {
@@ -47,7 +47,7 @@ static void drop_seen_ledgers(struct storage *storage)
 {
     for (uint32_t i = storage->ledgers.count; i-- > 0;) {
         struct ledger *ledger = &storage->ledgers.items[i];
-        if (ledger->newest_tick <= vclock_get(&seen.plain, ledger->newest_lane) &&
+        if (ledger->newest_tick <= vclock_get(&seen.plain, ledger->newest_chain) &&
             (storage->ledgers.count > FEW_LEDGERS ||
              ot_history_size(ledger->history) > FEW_ENTRIES) &&
             ot_shared_clock_includes(seen.shown, ledger->ticks)) {
@@ -63,10 +63,10 @@ static bool may_conflict(const struct command *command, const struct use *use,
     if (!(use->writes || ledger->party.writes) ||
         (use->assumption == ASSUMES_ATOMIC && ledger->party.assumption == ASSUMES_ATOMIC))
         return false;
-    uint32_t lane = ledger->newest_lane;
-    return !ledger->has_one_lane ||
-           (lane != command->lane && ledger->newest_tick > vclock_get(now.stream, lane) &&
-            ledger->newest_tick > vclock_get(now.seen, lane));
+    uint32_t chain = ledger->newest_chain;
+    return !ledger->has_one_chain ||
+           (chain != command->chain && ledger->newest_tick > vclock_get(now.stream, chain) &&
+            ledger->newest_tick > vclock_get(now.seen, chain));
 }
 
 /* Lists the searches between two certain accesses, or all the others. */
@@ -93,17 +93,18 @@ static bool list_queries(const struct command *command, bool certain_ones)
     return true;
 }
 
-/* A history takes the step's own lane from the clock too. */
+/* A history takes the step's own chain from the clock too. */
 static bool look_from(struct shared_clock clock, const struct command *command)
 {
     return ot_clock_mirror_show(&before, clock) &&
-           (!command->is_admitted || ot_vclock_raise(&before.plain, command->lane, command->tick));
+           (!command->is_admitted || ot_vclock_raise(&before.plain, command->chain, command->tick));
 }
 
 static void look_away(const struct command *command)
 {
-    if (command->lane < before.plain.ticks.count)
-        before.plain.ticks.items[command->lane] = ot_shared_clock_get(before.shown, command->lane);
+    if (command->chain < before.plain.ticks.count)
+        before.plain.ticks.items[command->chain] =
+            ot_shared_clock_get(before.shown, command->chain);
 }
 
 struct check {
@@ -134,7 +135,7 @@ static enum race_outcome settle(void *context, struct race_query *query,
                         .later_region = search->use->region,
                         .serial = command->tick,
                         .is_repaired =
-                            other->tick <= ot_shared_clock_get(command->repaired, other->lane)};
+                            other->tick <= ot_shared_clock_get(command->repaired, other->queue)};
     race.earlier.queue = other->stream;
     race.earlier_region.offset -= storage->home_offset;
     if (!is_certain(race.earlier.assumption) || !is_certain(race.later.assumption)) {
@@ -150,7 +151,7 @@ static enum race_outcome settle(void *context, struct race_query *query,
         return ARRAY_PUSH(check->standing, other->tick) ? RACE_STANDS : RACE_FAILED;
     struct shared_clock *clock = &command->before[VIEW_FIXED];
     look_away(command);
-    return ot_follow_moment(other->lane, other->tick, clock) && look_from(*clock, command)
+    return ot_follow_moment(other->queue, other->tick, clock) && look_from(*clock, command)
                ? RACE_ORDERED
                : RACE_FAILED;
 }
@@ -161,12 +162,12 @@ static bool is_same_call(const struct party *a, const struct party *b)
            a->assumption == b->assumption && a->writes == b->writes;
 }
 
-static struct ledger *ledger_for(struct storage *storage, struct party party, uint32_t lane)
+static struct ledger *ledger_for(struct storage *storage, struct party party, uint32_t chain)
 {
     for (uint32_t i = 0; i < storage->ledgers.count; i++)
         if (is_same_call(&storage->ledgers.items[i].party, &party))
             return &storage->ledgers.items[i];
-    struct ledger ledger = {.party = party, .newest_lane = lane, .has_one_lane = true};
+    struct ledger ledger = {.party = party, .newest_chain = chain, .has_one_chain = true};
     return ARRAY_PUSH(storage->ledgers, ledger)
                ? &storage->ledgers.items[storage->ledgers.count - 1]
                : NULL;
@@ -175,20 +176,20 @@ static struct ledger *ledger_for(struct storage *storage, struct party party, ui
 static void note_use(const struct command *command, const struct use *use)
 {
     struct ledger *ledger =
-        ledger_for(home_of(use->storage), party_of(command, use), command->lane);
+        ledger_for(home_of(use->storage), party_of(command, use), command->chain);
     if (!ledger)
         return;
     struct access access = {.tick = command->tick,
-                            .lane = command->lane,
+                            .queue = command->chain,
                             .stream = command->queue->number,
                             .writes = use->writes};
     struct region moved;
     ot_history_add(&ledger->history, region_at_home(use, &moved), &access, now);
-    ledger->has_one_lane &= ledger->newest_lane == command->lane;
-    ledger->newest_lane = command->lane;
+    ledger->has_one_chain &= ledger->newest_chain == command->chain;
+    ledger->newest_chain = command->chain;
     ledger->newest_tick = command->tick;
-    ot_shared_clock_raise(&ledger->ticks, command->lane, command->tick);
-    ot_shared_clock_raise(&use->storage->last_uses, command->lane, command->tick);
+    ot_shared_clock_raise(&ledger->ticks, command->chain, command->tick);
+    ot_shared_clock_raise(&use->storage->last_uses, command->chain, command->tick);
 }
 
 void ot_check_uses(struct command *command)
@@ -218,13 +219,13 @@ struct repair {
     command_list *missing;
 };
 
-/* The last command of a lane is admitted, so waiting for it can never wait for a user event. */
-static enum race_outcome wait_for_lane(void *context, struct race_query *query,
-                                       const struct conflict *conflict)
+/* The last command of a chain is admitted, so waiting for it can never wait for a user event. */
+static enum race_outcome wait_for_chain(void *context, struct race_query *query,
+                                        const struct conflict *conflict)
 {
     const struct repair *repair = context;
     const struct search *search = &searches.items[query->tag];
-    struct command *last = ot_order_last_of_lane(conflict->access.lane);
+    struct command *last = ot_order_last_of_chain(conflict->access.queue);
     struct shared_clock *clock = &repair->command->repaired;
     if (!(last->event || last->has_ended) || last->is_cancelled ||
         search->use->assumption == ASSUMES_OBSERVED ||
@@ -245,5 +246,5 @@ void ot_list_missing_waits(struct command *command, command_list *missing)
         ot_clock_mirror_show(&seen, ot_seen[VIEW_FIXED]) && look_from(command->repaired, command);
     for (int round = 0; ok && round < 2; round++)
         ok = list_queries(command, round == 0) &&
-             check_races(queries.items, queries.count, now, wait_for_lane, &repair);
+             check_races(queries.items, queries.count, now, wait_for_chain, &repair);
 }

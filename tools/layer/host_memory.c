@@ -28,11 +28,11 @@ struct watch {
     bool may_be_locked;        /* no other command uses its pages */
     bool is_early;             /* among the first of its site */
     bool is_repaired;          /* the call has waited for its command */
-    struct watch *prev, *next; /* in its command until that is admitted, and then in its lane */
+    struct watch *prev, *next; /* in its command until that is admitted, and then in its chain */
 };
 
 static struct span_node *sets[2]; /* sources and targets */
-static ARRAY(struct watch *) lanes;
+static ARRAY(struct watch *) chains;
 static struct shared_clock handled; /* what the host had seen when the watches were last ended */
 static size_t lockable_count;
 static bool driver_has_memory, wants_guard;
@@ -107,7 +107,7 @@ static void set_release_hook(void)
 static void drop(struct watch *watch)
 {
     struct command *command = watch->command;
-    struct watch **list = command->is_admitted ? &lanes.items[command->lane] : &command->watches;
+    struct watch **list = command->is_admitted ? &chains.items[command->chain] : &command->watches;
     DL_DELETE(*list, watch);
     if (command->target == watch)
         command->target = NULL;
@@ -412,11 +412,11 @@ void ot_host_watch(struct command *command, const struct use *mapped)
 
 void ot_host_admit(struct command *command)
 {
-    while (lanes.count <= command->lane)
-        if (!ARRAY_PUSH(lanes, NULL))
+    while (chains.count <= command->chain)
+        if (!ARRAY_PUSH(chains, NULL))
             return;
     struct watch *first = command->watches;
-    DL_CONCAT(lanes.items[command->lane], command->watches);
+    DL_CONCAT(chains.items[command->chain], command->watches);
     command->watches = NULL;
     for (struct watch *next; command->is_cancelled && first; first = next) {
         next = first->next;
@@ -424,12 +424,12 @@ void ot_host_admit(struct command *command)
     }
 }
 
-/* Gives the first. The command has only just been submitted, so they are the last in its lane. */
+/* Gives the first. The command has only just been submitted, so they are the last in its chain. */
 static struct watch *watches_of(const struct command *command)
 {
     if (!command->is_admitted)
         return command->watches;
-    struct watch *head = command->lane < lanes.count ? lanes.items[command->lane] : NULL,
+    struct watch *head = command->chain < chains.count ? chains.items[command->chain] : NULL,
                  *first = NULL;
     for (struct watch *watch = head ? head->prev : NULL;
          watch && watch->command->tick >= command->tick; watch = watch == head ? NULL : watch->prev)
@@ -479,11 +479,11 @@ void ot_host_follow_up(enum follow_up follow_up, struct command *command, cl_eve
         lock_target(event, CL_INVALID_EVENT, command);
 }
 
-static bool end_lane(void *context, uint32_t lane, uint64_t from, uint64_t to)
+static bool end_chain(void *context, uint32_t chain, uint64_t from, uint64_t to)
 {
     (void)context, (void)from;
-    while (lane < lanes.count && lanes.items[lane] && lanes.items[lane]->command->tick <= to)
-        end(lanes.items[lane]);
+    while (chain < chains.count && chains.items[chain] && chains.items[chain]->command->tick <= to)
+        end(chains.items[chain]);
     return true;
 }
 
@@ -491,6 +491,6 @@ void ot_host_see(void)
 {
     if (!sets[0] && !sets[1])
         return;
-    ot_shared_clock_compare(handled, ot_seen[VIEW_PLAIN], end_lane, NULL);
+    ot_shared_clock_compare(handled, ot_seen[VIEW_PLAIN], end_chain, NULL);
     ot_shared_clock_assign(&handled, ot_seen[VIEW_PLAIN]);
 }

@@ -1,4 +1,4 @@
-/* A lane's clock is kept once for all its commands between two waits, and only the latest few are.
+/* A chain's clock is kept once for all its commands between two waits, and only the latest few are.
  * A race with an older access then adds less order, so one that follows from it is reported too. */
 #include "command.h"
 
@@ -15,17 +15,17 @@ struct moments {
     ARRAY(struct moment) list;
 };
 
-static ARRAY(struct moments) lanes;
+static ARRAY(struct moments) chains;
 
 void ot_note_moment(const struct command *command)
 {
     struct shared_clock clock = command->before[VIEW_FIXED];
     if (!clock.root)
         return;
-    while (lanes.count <= command->lane)
-        if (!ARRAY_PUSH(lanes, (struct moments){0}))
+    while (chains.count <= command->chain)
+        if (!ARRAY_PUSH(chains, (struct moments){0}))
             return;
-    struct moments *moments = &lanes.items[command->lane];
+    struct moments *moments = &chains.items[command->chain];
     if (moments->list.count &&
         moments->list.items[moments->list.count - 1].clock.root == clock.root)
         return;
@@ -38,13 +38,13 @@ void ot_note_moment(const struct command *command)
         ot_shared_clock_assign(&moments->list.items[moments->list.count - 1].clock, clock);
 }
 
-bool ot_follow_moment(uint32_t lane, uint64_t tick, struct shared_clock *clock)
+bool ot_follow_moment(uint32_t chain, uint64_t tick, struct shared_clock *clock)
 {
-    for (uint32_t i = lane < lanes.count ? lanes.items[lane].list.count : 0; i-- > 0;) {
-        const struct moment *moment = &lanes.items[lane].list.items[i];
+    for (uint32_t i = chain < chains.count ? chains.items[chain].list.count : 0; i-- > 0;) {
+        const struct moment *moment = &chains.items[chain].list.items[i];
         if (moment->first_tick <= tick)
             return ot_shared_clock_merge(clock, moment->clock) &&
-                   ot_shared_clock_raise(clock, lane, tick);
+                   ot_shared_clock_raise(clock, chain, tick);
     }
-    return ot_shared_clock_raise(clock, lane, tick);
+    return ot_shared_clock_raise(clock, chain, tick);
 }

@@ -325,15 +325,15 @@ struct destructor {
     struct storage *storage;
 };
 
-static bool see_lane(void *context, uint32_t lane, uint64_t seen, uint64_t used)
+static bool see_chain(void *context, uint32_t chain, uint64_t seen, uint64_t used)
 {
     (void)context, (void)seen;
-    if (used > ot_shared_clock_get(ot_seen[VIEW_PLAIN], lane))
-        ot_order_see_finish(ot_order_last_of_lane(lane));
+    if (used > ot_shared_clock_get(ot_seen[VIEW_PLAIN], chain))
+        ot_order_see_finish(ot_order_last_of_chain(chain));
     return true;
 }
 
-/* An object goes only when its commands have finished. Whole lanes are taken as seen, as the
+/* An object goes only when its commands have finished. Whole chains are taken as seen, as the
  * commands themselves are not kept. */
 static void CL_CALLBACK call_destructor(cl_mem object, void *data)
 {
@@ -341,7 +341,7 @@ static void CL_CALLBACK call_destructor(cl_mem object, void *data)
     ot_free(data);
     ot_layer_lock();
     if (destructor.storage)
-        ot_shared_clock_compare((struct shared_clock){0}, destructor.storage->last_uses, see_lane,
+        ot_shared_clock_compare((struct shared_clock){0}, destructor.storage->last_uses, see_chain,
                                 NULL);
     ot_storage_drop(destructor.storage);
     ot_layer_unlock();

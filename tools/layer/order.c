@@ -1,48 +1,48 @@
-/* OpenCL's order as vector clocks. An in-order queue keeps one lane. A command of an out-of-order
- * queue takes a lane whose last command comes before it, or else a new one. */
+/* OpenCL's order as vector clocks. An in-order queue keeps one chain. A command of an out-of-order
+ * queue takes a chain whose last command comes before it, or else a new one. */
 #include "host_memory.h"
 
-/* How many lanes a command tries, beyond those of the commands that it waits for. */
-enum { LANE_TRIES = 8 };
+/* How many chains a command tries, beyond those of the commands that it waits for. */
+enum { CHAIN_TRIES = 8 };
 
-struct lane {
+struct chain {
     struct command *last;
     bool is_owned;
 };
 
 struct shared_clock ot_seen[VIEW_COUNT];
-static ARRAY(struct lane) lanes;
+static ARRAY(struct chain) chains;
 static uint64_t tick_count;
 static size_t unset_user_events;
 
-struct command *ot_order_last_of_lane(uint32_t lane)
+struct command *ot_order_last_of_chain(uint32_t chain)
 {
-    return lanes.items[lane].last;
+    return chains.items[chain].last;
 }
 
-static uint32_t find_lane(const struct command *command)
+static uint32_t find_chain(const struct command *command)
 {
     static uint32_t next;
     for (uint32_t i = 0; i < command->waits.count; i++) {
         const struct command *awaited = command->waits.items[i];
-        if (awaited->queue && lanes.items[awaited->lane].last == awaited &&
-            !lanes.items[awaited->lane].is_owned)
-            return awaited->lane;
+        if (awaited->queue && chains.items[awaited->chain].last == awaited &&
+            !chains.items[awaited->chain].is_owned)
+            return awaited->chain;
     }
-    for (uint32_t tries = 0; tries < LANE_TRIES && tries < lanes.count; tries++) {
-        next = (next + 1) % lanes.count;
-        const struct lane *lane = &lanes.items[next];
-        if (!lane->is_owned &&
-            (command_follows(command, lane->last) || command_was_seen(lane->last)))
+    for (uint32_t tries = 0; tries < CHAIN_TRIES && tries < chains.count; tries++) {
+        next = (next + 1) % chains.count;
+        const struct chain *chain = &chains.items[next];
+        if (!chain->is_owned &&
+            (command_follows(command, chain->last) || command_was_seen(chain->last)))
             return next;
     }
-    return ARRAY_PUSH(lanes, (struct lane){0}) ? lanes.count - 1 : NO_LANE;
+    return ARRAY_PUSH(chains, (struct chain){0}) ? chains.count - 1 : NO_CHAIN;
 }
 
 bool ot_order_follow(struct shared_clock *clock, const struct command *command, enum view view)
 {
     return ot_shared_clock_merge(clock, command->before[view]) &&
-           ot_shared_clock_raise(clock, command->lane, command->tick);
+           ot_shared_clock_raise(clock, command->chain, command->tick);
 }
 
 /* The views are one tree until a race sets them apart. */
@@ -54,7 +54,7 @@ static void follow(struct shared_clock *clocks, const struct command *command, u
         ot_shared_clock_release(&clocks[VIEW_FIXED]);
     for (int view = 0; view < (is_one ? 1 : VIEW_COUNT); view++) {
         ot_shared_clock_merge(&clocks[view], command->before[view]);
-        ot_shared_clock_raise(&clocks[view], command->lane, tick);
+        ot_shared_clock_raise(&clocks[view], command->chain, tick);
     }
     if (is_one)
         ot_shared_clock_assign(&clocks[VIEW_FIXED], clocks[VIEW_PLAIN]);
@@ -67,7 +67,7 @@ static void follow_waits(struct command *command)
         const struct command *awaited = command->waits.items[i];
         if (awaited->queue && !command_was_seen(awaited))
             follow(command->before, awaited,
-                   awaited->lane == command->queue->lane ? 0 : awaited->tick);
+                   awaited->chain == command->queue->chain ? 0 : awaited->tick);
     }
 }
 
@@ -75,16 +75,16 @@ static void admit(struct command *command)
 {
     struct queue *queue = command->queue;
     follow_waits(command);
-    command->lane = queue->lane == NO_LANE ? find_lane(command) : queue->lane;
-    if (command->lane == NO_LANE)
+    command->chain = queue->chain == NO_CHAIN ? find_chain(command) : queue->chain;
+    if (command->chain == NO_CHAIN)
         return;
-    struct lane *lane = &lanes.items[command->lane];
+    struct chain *chain = &chains.items[command->chain];
     if (queue->is_in_order && !queue->is_released) {
-        queue->lane = command->lane;
-        lane->is_owned = true;
+        queue->chain = command->chain;
+        chain->is_owned = true;
     }
-    struct command *previous = lane->last;
-    lane->last = ot_command_hold(command);
+    struct command *previous = chain->last;
+    chain->last = ot_command_hold(command);
     command->tick = ++tick_count;
     command->is_admitted = true;
     if (!command->is_cancelled)
@@ -226,9 +226,9 @@ void ot_order_see_finish(struct command *command)
 
 void ot_order_see_context_end(cl_context context)
 {
-    for (uint32_t i = 0; i < lanes.count; i++)
-        if (lanes.items[i].last->queue->context == context)
-            ot_order_see_finish(lanes.items[i].last);
+    for (uint32_t i = 0; i < chains.count; i++)
+        if (chains.items[i].last->queue->context == context)
+            ot_order_see_finish(chains.items[i].last);
 }
 
 void ot_order_see_start(struct command *command)
@@ -258,9 +258,9 @@ void ot_order_close_queue(struct queue *queue)
 {
     queue->is_released = true;
     queue->flushed = queue->enqueued;
-    if (queue->lane != NO_LANE)
-        lanes.items[queue->lane].is_owned = false;
-    queue->lane = NO_LANE;
+    if (queue->chain != NO_CHAIN)
+        chains.items[queue->chain].is_owned = false;
+    queue->chain = NO_CHAIN;
     ot_command_drop(queue->fence);
     queue->fence = NULL;
     ot_commands_clear(&queue->loose);

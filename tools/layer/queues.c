@@ -33,7 +33,7 @@ static cl_command_queue add_queue(cl_command_queue handle, cl_context context,
                                 .is_in_order = !(asked & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE),
                                 .hides_profiling =
                                     ot_layer.timeline && !(asked & CL_QUEUE_PROFILING_ENABLE),
-                                .lane = NO_LANE};
+                                .chain = NO_CHAIN};
         may_run_out_of_order |= count > 1 || !queue->is_in_order;
         if (count == 1) {
             ot_layer.worker = ot_channel_send(CHANNEL_WORKER, "");

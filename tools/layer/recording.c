@@ -1,5 +1,6 @@
 /* Writes the commands as a .optrace program, in the order in which they are admitted.
- * A lane is a stream. Each step is appended at once, so the file is whole however the program ends.
+ * A chain is a stream. Each step is appended at once, so the file is whole however the program
+ * ends.
  */
 #include "command.h"
 
@@ -65,10 +66,10 @@ static const char *place_of(call_site site)
 static void add_event(const char *name, const struct command *command)
 {
     ot_text_printf(&lines, "%s%" PRIu64 " = new_event()\nrecord_event(%s%" PRIu64 ", s%u)\n", name,
-                   command->tick, name, command->tick, command->lane + 1);
+                   command->tick, name, command->tick, command->chain + 1);
 }
 
-/* Put off until it is needed, or the lane moves on. */
+/* Put off until it is needed, or the chain moves on. */
 static void add_end(struct command *command)
 {
     if (!command->is_recorded)
@@ -118,7 +119,7 @@ static void add_access(const struct command *command, const struct use *use)
     const struct kernel_argument *argument = ot_kernel_argument(use->argument);
     add_view(use);
     ot_text_printf(&lines, "%s(v%" PRIu64 ") @s%u  # %s", use->writes ? "write" : "clone",
-                   view_count, command->lane + 1, ot_calls[command->call].function);
+                   view_count, command->chain + 1, ot_calls[command->call].function);
     if (argument)
         ot_text_printf(&lines, " of %s (argument %d)", argument->kernel, argument->index);
     ot_text_printf(&lines, " on queue %u at %s\n", command->queue->number, place_of(command->site));
@@ -126,7 +127,7 @@ static void add_access(const struct command *command, const struct use *use)
 
 static bool is_held_elsewhere(const struct command *previous, const struct command *command)
 {
-    size_t known = 1; /* its lane's */
+    size_t known = 1; /* its chain's */
     for (uint32_t i = 0; i < command->waits.count; i++)
         known += command->waits.items[i] == previous;
     return previous->references > known;
@@ -137,7 +138,7 @@ void ot_record_command(const struct command *command, struct command *previous)
     if (!path)
         return;
     if (!previous)
-        ot_text_printf(&lines, "s%u = new_stream()\n", command->lane + 1);
+        ot_text_printf(&lines, "s%u = new_stream()\n", command->chain + 1);
     else if (is_held_elsewhere(previous, command))
         add_end(previous);
     for (uint32_t i = 0; i < command->waits.count; i++) {
@@ -147,7 +148,7 @@ void ot_record_command(const struct command *command, struct command *previous)
             continue;
         add_end(awaited);
         ot_text_printf(&lines, "wait_event(end%" PRIu64 ", s%u)  # %s\n", awaited->tick,
-                       command->lane + 1, place_of(command->site));
+                       command->chain + 1, place_of(command->site));
     }
     if (command->has_event)
         add_event("start", command);

@@ -99,7 +99,7 @@ void ot_timing_add_queue(struct queue *queue)
     char name[48];
     snprintf(name, sizeof name, "queue %u%s", queue->number,
              queue->is_in_order ? "" : " (out of order)");
-    queue->timeline_lane = ot_timeline_add_lane(timeline, name, queue->is_in_order);
+    queue->track = ot_timeline_add_track(timeline, name, queue->is_in_order);
 }
 
 void ot_timing_add_command(struct command *command)
@@ -110,17 +110,17 @@ void ot_timing_add_command(struct command *command)
     for (uint32_t i = 0; i < command->waits.count; i++) {
         const struct command *awaited = command->waits.items[i];
         if (awaited->mark && (awaited->queue != queue || !queue->is_in_order))
-            ot_timeline_add_wait(timeline, queue->timeline_lane, awaited->mark, command->site);
+            ot_timeline_add_wait(timeline, queue->track, awaited->mark, command->site);
     }
     if (!has_own_mark(command)) {
-        command->mark = ot_timeline_end_of(timeline, queue->timeline_lane);
+        command->mark = ot_timeline_end_of(timeline, queue->track);
         return;
     }
     const struct call_info *info = &ot_calls[command->call];
     struct timeline_command described = {.name = command->kernel ? command->kernel : info->function,
                                          .category = info->category,
                                          .site = command->site};
-    command->mark = ot_timeline_add_command(timeline, queue->timeline_lane, &described);
+    command->mark = ot_timeline_add_command(timeline, queue->track, &described);
     if (command->mark && command->event && !command->is_cancelled)
         ot_commands_add(&untimed, command);
 }

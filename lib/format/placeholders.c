@@ -1,6 +1,6 @@
 /* Starts from large values with many divisors. Where a call is refused, it tries values made from
  * the numbers in that call, and takes the first that brings the program further. */
-#include "format/stand_ins.h"
+#include "format/placeholders.h"
 
 #include "format/interpreter.h"
 
@@ -205,14 +205,14 @@ static bool climb(struct program *program, bool refuses_empty_views)
     return true;
 }
 
-bool ot_choose_stand_ins(struct program *program)
+bool ot_choose_placeholders(struct program *program)
 {
     if (ot_program_has_unknown_symbols(program) && !climb(program, true) && !ot_failed())
         climb(program, false);
     return !ot_failed();
 }
 
-void ot_describe_stand_ins(const struct program *program, struct text *out)
+void ot_describe_placeholders(const struct program *program, struct text *out)
 {
     const char *separator = "";
     for (uint32_t i = 0; i < program->symbols.count; i++) {
