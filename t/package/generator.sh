@@ -71,8 +71,8 @@ refuses 'a second op of one name' '' 3 "'cube_plus' is already defined at good.o
 refuses 'a bad version' 's/9[.]9/soon/' 9 'expected a version'
 refuses 'an argument with no type' 's/tensor b/b/' 4 "expected 'type name', not 'b'"
 refuses 'an unknown argument type' 's/tensor b/matrix b/' 4 "unknown type 'matrix'"
-refuses 'an optional number' 's/tensor b/int? b/' 4 'cannot be optional'
-refuses 'an optional operand' 's/tensor b/tensor? b/' 4 'tensors and nothing else'
+refuses 'an optional number' 's/tensor b/int? b/' 4 'a int cannot be optional'
+refuses 'an optional operand' 's/tensor b/tensor? b/' 4 'a pointwise op takes 1 to 3 tensors and nothing else'
 refuses 'two arguments of one name' 's/tensor b/tensor a/' 4 "two parameters are named 'a'"
 refuses 'an unknown result type' '5s/tensor/matrix/' 5 "unknown type 'matrix'"
 refuses 'a result that is no tensor' '5s/tensor/int/' 5 'a pointwise op returns a tensor'
@@ -143,7 +143,7 @@ row_is_refused() {
     ! generate_with_rows "$1" 2>stderr && grep "dtypes.table:[0-9]*: error: $2" stderr && test ! -e out
 }
 
-check 'it refuses a narrow float with no decoding' row_is_refused '/^decode/d' "the key 'decode' is missing"
+check 'it refuses a narrow float with no decoding' row_is_refused '/^decode/,/^[a-z]/{/^decode/d;/^ /d;}' "the key 'decode' is missing"
 check 'it refuses an odd size' row_is_refused '/^bytes/s/1/3/' 'expected 1, 2, 4 or 8'
 check 'it refuses a second dtype of one name' row_is_refused 's/i16/i32/' "'i32' is already defined"
 done_testing
