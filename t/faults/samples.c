@@ -67,6 +67,13 @@ static void add_tensors(bool takes_null)
     add_false_handles(one.id, optrace_new_event().id, takes_null);
 }
 
+/* Each serves as an input and as a weight. */
+static void add_images(void)
+{
+    ADD_GOOD({.id = optrace_empty(OPTRACE_F32, SHAPE(4, 4, 2)).id});
+    ADD_GOOD({.id = optrace_empty(OPTRACE_F32, SHAPE(4, 4, 2, 2)).id});
+}
+
 static void add_streams(bool takes_null)
 {
     optrace_stream live = optrace_new_stream(), freed = optrace_new_stream();
@@ -269,6 +276,8 @@ void make_samples(const char *op, const struct parameter *parameter, struct samp
     switch (parameter->type) {
     case TYPE_PREDICATE:
     case TYPE_TENSOR:
+        if (strncmp(op, "conv", strlen("conv")) == 0)
+            add_images();
         add_tensors(takes_null);
         break;
     case TYPE_STREAM:
