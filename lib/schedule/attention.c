@@ -156,10 +156,11 @@ static void choose_gpu_tiles(struct chooser *chooser, struct attention_schedule 
 {
     int bytes =
         chooser->nest->target->dialect == DIALECT_CUDA ? CUDA_SHARED_BYTES : OPENCL_SHARED_BYTES;
-    int kept = GPU_KEPT;
-    while (kept >= 2 * size_hint(kept_rows(&own->shape)))
+    /* PoCL 3.1 miscompiles the tile of one row, whose threads all load one shared number. */
+    int kept = GPU_KEPT, fewest = chooser->nest->target->dialect == DIALECT_CUDA ? 1 : 2;
+    while (kept > fewest && kept >= 2 * size_hint(kept_rows(&own->shape)))
         kept /= 2;
-    own->kept = ot_choose_power(chooser, kept, 1, GPU_KEPT);
+    own->kept = ot_choose_power(chooser, kept, fewest, GPU_KEPT);
     own->streamed = ot_choose_power(chooser, GPU_STREAMED, 4, GPU_STREAMED);
     for (;;) {
         own->panel = own->kept;
@@ -169,7 +170,8 @@ static void choose_gpu_tiles(struct chooser *chooser, struct attention_schedule 
         own->result_rows = (int)min_i64(ceil_div(own->shape.widths[1], across), 4);
         if (fits(own, true, bytes))
             return;
-        *(own->streamed >= own->kept && own->streamed > 1 ? &own->streamed : &own->kept) /= 2;
+        bool halves_kept = own->streamed == 1 || (own->streamed < own->kept && own->kept > fewest);
+        *(halves_kept ? &own->kept : &own->streamed) /= 2;
     }
 }
 

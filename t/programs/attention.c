@@ -42,6 +42,7 @@ static void test_cases(void)
          OPTRACE_BF16, OPTRACE_BF16, .mask = MASK_OF_KEYS},
         {"decoding from an f16 cache, with an added mask", 2, 6, 2, 1, 301, 64, 32, OPTRACE_F32,
          OPTRACE_F16, .mask = MASK_ADDED, .is_cache = true},
+        {"one query for each head of a short cache", 1, 4, 4, 1, 6, 16, 16, .is_cache = true},
         {"decoding one head over many keys", 1, 1, 1, 2, 40009, 64, 64, .causal = true},
     };
     for (int i = 0; i < COUNT(cases); i++)
