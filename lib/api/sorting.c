@@ -113,6 +113,9 @@ optrace_tensor ot_op_search_lines(struct context *context, struct tensor *sorted
     if (!check_search(&sorted->geometry, shape) ||
         !ot_pointwise_dtypes(OP_LT, request.operands, &request.dtype, &compared))
         return (optrace_tensor){0};
+    /* A scalar that the elements' dtype cannot hold must not wrap into it. */
+    if (!values->storage && !dtype_is_float(request.dtype))
+        request.dtype = OPTRACE_I64;
     struct tensor zero = {.dtype = OPTRACE_I64, .view = NO_INDEX};
     return handle_of(tensor_is_empty(sorted)
                          ? ot_converted(context, &zero, OPTRACE_I64, shape)

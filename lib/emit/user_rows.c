@@ -4,12 +4,16 @@
 
 enum { MAX_BOUNDS = 4, BOUND_DISTANCE = 6 };
 
+/* The source may make macros of min and max, and so does a strided parameter of such a name. */
 const char ot_rows_prelude[] =
-    "#define get_global_id(axis) ((size_t)((axis) == 0 ? ot_x : (axis) == 1 ? ot_y : (axis) == 2 ? "
-    "ot_z : 0))\n"
-    "#define OT_SKIP_ENDS(x, n) ot_low = min(max(ot_low, 1L), ot_end); "
-    "ot_high = min(ot_high, max((long)n, 1L) - 1);\n"
-    "#define OT_SKIP_FACE(y, n) if (y <= 0 || y >= max((long)n, 1L) - 1) ot_high = 0;\n"
+    "static inline long ot_min(long a, long b) { return a < b ? a : b; }\n"
+    "static inline long ot_max(long a, long b) { return a > b ? a : b; }\n"
+    "static inline size_t ot_along(uint axis, long x, long y, long z)\n"
+    "{ return axis == 0 ? x : axis == 1 ? y : axis == 2 ? z : 0; }\n"
+    "#define get_global_id(axis) ot_along(axis, ot_x, ot_y, ot_z)\n"
+    "#define OT_SKIP_ENDS(x, n) ot_low = ot_min(ot_max(ot_low, 1), ot_end); "
+    "ot_high = ot_min(ot_high, ot_max(n, 1) - 1);\n"
+    "#define OT_SKIP_FACE(y, n) if (y <= 0 || y >= ot_max(n, 1) - 1) ot_high = 0;\n"
     "#if defined __clang__ && (defined __x86_64__ || defined __aarch64__)\n"
     "#define OT_INSIDE(x, n) __builtin_assume(x > 0); __builtin_assume(x - 1 >= 0); "
     "__builtin_assume(x + 1 < n); __builtin_assume(x < n - 1); __builtin_assume(x + 1 <= n - 1);\n"
@@ -26,7 +30,7 @@ static bool starts_with(struct token token, const char *start)
 static bool needs_real_items(struct token token)
 {
     return ot_token_is_among(token, "local __local constant __constant include get_num_groups "
-                                    "get_global_linear_id") ||
+                                    "get_global_linear_id get_work_dim") ||
            starts_with(token, "get_local_") || starts_with(token, "get_group_") ||
            starts_with(token, "get_enqueued_") || starts_with(token, "get_sub_group") ||
            starts_with(token, "sub_group_") || starts_with(token, "work_group_") ||
@@ -131,10 +135,11 @@ void ot_open_rows(const struct signature *signature, struct token brace, struct 
         out,
         "const long ot_width = ((ot_values.grid0 - 1) / (long)get_num_groups(0) / %d + 1) * %d,"
         " ot_height = (ot_values.grid1 - 1) / (long)get_num_groups(1) + 1,"
-        " ot_begin = min((long)get_group_id(0) * ot_width, ot_values.grid0),"
-        " ot_end = min(ot_begin + ot_width, ot_values.grid0),"
+        " ot_begin = ot_min((long)get_group_id(0) * ot_width, ot_values.grid0),"
+        " ot_end = ot_min(ot_begin + ot_width, ot_values.grid0),"
         " ot_top = get_group_id(1) * ot_height, ot_z = get_group_id(2);"
-        " for (long ot_y = ot_top; ot_y < min(ot_top + ot_height, ot_values.grid1); ot_y++) {"
+        " for (long ot_y = ot_top; ot_y < ot_min(ot_top + ot_height, ot_values.grid1);"
+        " ot_y++) {"
         " long ot_low = ot_begin, ot_high = ot_end;",
         ROW_GRAIN, ROW_GRAIN);
     bool has_sides = false;
@@ -143,7 +148,7 @@ void ot_open_rows(const struct signature *signature, struct token brace, struct 
             apply_to_bounds(signature, brace, axis, axis ? "OT_SKIP_FACE" : "OT_SKIP_ENDS", out);
     const char *type = find_coordinate(brace, 0).type;
     ot_text_printf(out,
-                   " ot_high = max(ot_high, ot_low);"
+                   " ot_high = ot_max(ot_high, ot_low);"
                    " _Pragma(\"unroll\") for (int ot_part = 0; ot_part < %d; ot_part++)"
                    " _Pragma(\"nounroll\") for (int ot_side = 0; ot_side <= ot_part; ot_side++) {"
                    " const %s ot_first = ot_side ? ot_high : ot_part ? ot_begin : ot_low,"

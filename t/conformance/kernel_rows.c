@@ -52,6 +52,22 @@ static bool visits_once(optrace_kernel kernel, uint64_t *random, int *cells)
     return is_right;
 }
 
+/* The body is wrapped in a loop, whose text must not depend on the user's names or calls. */
+static bool numbers_its_items(const char *signature, const char *text)
+{
+    optrace_scope arena = optrace_enter_arena();
+    optrace_kernel kernel = optrace_define_portable_kernel(signature, text);
+    optrace_tensor t = optrace_zeros(OPTRACE_I32, SHAPE(12));
+    int got[12];
+    optrace_launch(kernel, 2, (int64_t[]){4, 3}, 1, &t);
+    bool is_right = optrace_read(t, got, sizeof got) == OPTRACE_OK;
+    for (int i = 0; i < LIST_LENGTH(got); i++)
+        is_right &= got[i] == i;
+    optrace_free_kernel(kernel);
+    optrace_exit(arena);
+    return is_right;
+}
+
 int main(void)
 {
     start_on_device();
@@ -63,5 +79,14 @@ int main(void)
         round++;
     expect(round == ROUNDS, "%d grids of all shapes are covered exactly", round);
     optrace_free_kernel(kernel);
+    expect(numbers_its_items("f(out i32 max[n])",
+                             "kernel void f(global int *max) { int d = 0, x = get_global_id(d++),"
+                             " y = get_global_id(d++); max(4 * y + x) = 4 * y + x; }"),
+           "a parameter may be named max, and an axis is evaluated once");
+    expect(is_on_cuda() ||
+               numbers_its_items("f(inout i32 t)",
+                                 "kernel void f(global int *t) { int i = 4 * get_global_id(1) +"
+                                 " get_global_id(0); t[i] = i + get_work_dim() - 2; }"),
+           "get_work_dim gives the grid's rank");
     return tap_done();
 }

@@ -168,6 +168,10 @@ static void test_rank_0(void)
            "a tensor of rank 0 is a line of one element");
     optrace_read(optrace_searchsorted(vector(1), two, false), places, sizeof *places);
     expect(places[0] == LENGTH, "a number can be looked up");
+    optrace_tensor bytes = optrace_cast(vector(100), OPTRACE_U8);
+    optrace_read(optrace_searchsorted(bytes, optrace_scalar_int(300), false), places,
+                 sizeof *places);
+    expect(places[0] == LENGTH, "so can one that is too large for the elements' dtype");
 }
 
 static void test_errors(void)

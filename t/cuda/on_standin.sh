@@ -1,8 +1,8 @@
 #!/bin/sh
 # The conformance suite and the random programs pass through the CUDA back end on the stand-in, and
 # the real NVRTC compiles their kernels: every fourth for each architecture, or with
-# OPTRACE_TEST_ALL=1 all of them. That also adds every test of compiled functions, and three
-# programs that build many kernels.
+# OPTRACE_TEST_ALL=1 all of them. That also adds every test of compiled functions and
+# transforms, and three programs that build many kernels.
 # shellcheck source=t/cuda/common.sh
 . "${top_srcdir:?}/t/cuda/common.sh"
 use_standin
@@ -29,8 +29,8 @@ if has_real_nvrtc; then
 fi
 rm -f sources
 
-functions='t/functions/calls.test t/functions/control.test'
-test -z "${OPTRACE_TEST_ALL-}" || functions=$(programs_in functions)
+functions='t/functions/calls.test t/functions/control.test t/models/tiny.test t/transforms/scope.test'
+test -z "${OPTRACE_TEST_ALL-}" || functions=$(programs_in functions models transforms)
 for program in t/cuda/backend.test t/cuda/gates.test t/faults/bad_input.test t/faults/fork.test \
     t/faults/sweep.test $functions $(programs_in conformance interop programs); do
     case ${OPTRACE_TEST_ALL:+all}:${program##*/} in

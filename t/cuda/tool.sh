@@ -65,7 +65,7 @@ check "mpirun's rank goes before Slurm's" \
 # opens_cublas STATEMENT: by the dynamic linker's log.
 opens_cublas() {
     use_standin
-    printf 'optrace 1\nx = ones(f32, [64, 64])\ny = %s\noutput y\n' "$1" >uses.optrace
+    printf 'optrace 1\nx = ones(f32, [64, 64])\ny = %s\noutput x\noutput y\n' "$1" >uses.optrace
     LD_DEBUG=libs "$optrace" run uses.optrace >/dev/null 2>linker && grep -q libcublas linker
 }
 opens_cublas_late() { ! opens_cublas 'add(x, x)' && opens_cublas 'matmul(x, x)'; }
