@@ -127,6 +127,8 @@ static void note_factor(struct inliner *inliner, uint32_t reader, int position)
     const struct node *node = &inliner->graph->nodes.items[reader];
     const struct graph_view *view = operand_view(inliner->graph, node, position);
     struct operand_reading reading = ot_reading_of_operand(inliner->compilation, node, position);
+    if (!reading.must_store && ot_library_takes(inliner->compilation, node))
+        reading = (struct operand_reading){.must_store = true};
     struct node_state *producer = producer_of(inliner, view);
     producer->must_store |=
         reading.must_store || (reading.is_repeated && ot_is_epilogue(inliner->compilation, view));

@@ -103,8 +103,7 @@ struct operand_reading ot_reading_of_operand(const struct compilation *compilati
                                              const struct node *node, int position)
 {
     const struct graph *graph = &compilation->graph;
-    if (!ot_elementwise_writer(compilation, operand_view(graph, node, position)) ||
-        ot_library_takes(compilation, node))
+    if (!ot_elementwise_writer(compilation, operand_view(graph, node, position)))
         return (struct operand_reading){.must_store = true};
     int64_t own = ot_side_of_operand(graph, node, position);
     int64_t other = ot_side_of_operand(graph, node, !position);
