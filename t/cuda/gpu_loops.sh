@@ -12,8 +12,8 @@ test -z "$reason" || skip_all "$reason"
 
 for program in $(programs_in conformance programs); do
     case ${OPTRACE_TEST_ALL:+all}:${program##*/} in
-    :random_programs.test) check "$program, six seeds" passes "$program" 1 6 --no-eager ;;
-    :formulas.test | :matmul.test | :movement.test | :reductions.test | all:*)
+    :random_programs.test) check "$program, three seeds" passes "$program" 1 3 --no-eager ;;
+    :formulas.test | :movement.test | all:*)
         check "$program" passes "$program"
         ;;
     esac

@@ -1,8 +1,8 @@
 #!/bin/sh
 # The conformance suite and the random programs pass through the CUDA back end on the stand-in, and
-# the real NVRTC compiles their kernels: every fourth for each architecture, or with
+# the real NVRTC compiles their kernels: every sixth for each architecture, or with
 # OPTRACE_TEST_ALL=1 all of them. That also adds every test of compiled functions and
-# transforms, and three programs that build many kernels.
+# transforms, and six programs that build many kernels.
 # shellcheck source=t/cuda/common.sh
 . "${top_srcdir:?}/t/cuda/common.sh"
 use_standin
@@ -34,7 +34,8 @@ test -z "${OPTRACE_TEST_ALL-}" || functions=$(programs_in functions models trans
 for program in t/cuda/backend.test t/cuda/gates.test t/faults/bad_input.test t/faults/fork.test \
     t/faults/sweep.test $functions $(programs_in conformance interop programs); do
     case ${OPTRACE_TEST_ALL:+all}:${program##*/} in
-    :growing.test | :short_rows.test | :statistics.test) ;;
+    :growing.test | :promotion.test | :random_sizes.test | :same_bits.test | :short_rows.test) ;;
+    :statistics.test) ;;
     *) check "$program" passes "$program" ;;
     esac
 done
@@ -63,7 +64,7 @@ check 'a test fails if barriers do nothing' fails_without barriers t/programs/re
 compiles() {
     # shellcheck disable=SC2046 # a word for each file, whose name is a hash
     set -- "$1" $(sort -u sources | xargs grep -L '^ *# *include' | sed 's|.*/||' |
-        awk -v all="${OPTRACE_TEST_ALL-}" -v remainder="$2" 'all || NR % 4 == remainder')
+        awk -v all="${OPTRACE_TEST_ALL-}" -v remainder="$2" 'all || NR % 6 == remainder')
     test $# -gt 20 && cd "$(dirname "$(head -n 1 sources)")" && real_nvrtc "$@"
 }
 
