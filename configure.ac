@@ -21,7 +21,8 @@ OPTRACE_SPEED_FLAGS
 OPTRACE_VERSION_SCRIPT
 AC_OPENMP
 
-AC_SEARCH_LIBS([exp], [m])
+dnl Not AC_SEARCH_LIBS, since a sanitizer links programs with libm, and libraries not.
+AC_CHECK_LIB([m], [exp])
 AC_SEARCH_LIBS([dladdr], [dl])
 OPTRACE_REQUIRE_HEADER([xxhash.h], [libxxhash-dev])
 OPTRACE_REQUIRE_HEADER([uthash.h], [uthash-dev])

@@ -71,6 +71,14 @@ loop_ref ot_load_access(struct builder *builder, uint32_t access)
         return ot_load_whole(builder, ot_slot(builder, split_short_rows(builder, access), lanes),
                              lanes);
     loop_ref address = ot_address(builder, access, builder->positions);
+    /* Hoisted, the load of a lone element would be made by idle threads too, while one stores it.
+     */
+    const struct nest_access *info = &builder->nest->accesses[access];
+    if (info->is_stored && !info->axes && schedule->group_size > 1) {
+        loop_ref one = constant_index(builder, 1);
+        return EMIT(builder->loops, LOAD, .code = LOAD_PINNED, .lanes = 1,
+                    OPERANDS(address, one, one));
+    }
     if (lanes == 1)
         return ot_load_whole(builder, address, 1);
     return EMIT(builder->loops, LOAD, .lanes = (uint8_t)lanes,
