@@ -121,7 +121,7 @@ static void c_step(int k)
             from[q] = c_lattices[k % 2] + q * plane + (y + rows - step_y[q]) % rows * n;
         float *to = c_lattices[1 - k % 2] + y * n;
         update_cell(from, to, plane, 0, n - 1, 1);
-#pragma GCC ivdep
+#pragma GCC ivdep /* NOLINT(clang-diagnostic-unknown-pragmas) */
         for (int64_t x = 1; x < n - 1; x++)
             update_cell(from, to, plane, x, x - 1, x + 1);
         update_cell(from, to, plane, n - 1, n - 2, 0);

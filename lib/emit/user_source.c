@@ -367,6 +367,28 @@ static bool check_needs_no_group(const struct rewriter *rewriter, struct token t
                              rewriter->signature->name.string);
 }
 
+static bool check_group_is_declared(const struct rewriter *rewriter, bool requires_group)
+{
+    return !requires_group || !runs_exact_grid(rewriter) ||
+           ot_fail_with_hint(FAIL_SIGNATURE, "end the signature with it, as in 'group[256]'",
+                             "the source requires a group size, so '%s' must declare it",
+                             rewriter->signature->name.string);
+}
+
+/* Whether a row's loop must go on to its next item here. */
+static bool ends_item(const struct rewriter *rewriter, struct token token, const char *body_end)
+{
+    return rewriter->variant->takes_rows && token.start < body_end &&
+           (ot_token_is(token, "return") || token.end == body_end);
+}
+
+static bool take_other_token(struct rewriter *rewriter, struct token token, bool in_body)
+{
+    return ot_token_is(token, "extern") && ot_token_is(ot_code_after(token), "__shared__")
+               ? place_shared_array(rewriter, token, in_body)
+               : check_needs_no_group(rewriter, token, in_body);
+}
+
 static bool rewrite(struct rewriter *rewriter, const char *source)
 {
     const char *body_end = source, *other_end = source;
@@ -375,12 +397,8 @@ static bool rewrite(struct rewriter *rewriter, const char *source)
          token = ot_code_after(token)) {
         bool in_body = token.start < body_end, in_other = token.start < other_end;
         if (!in_body && is_definition(token, rewriter->signature->name.string)) {
-            if (requires_group && runs_exact_grid(rewriter))
-                return ot_fail_with_hint(
-                    FAIL_SIGNATURE, "end the signature with it, as in 'group[256]'",
-                    "the source requires a group size, so '%s' must declare it",
-                    rewriter->signature->name.string);
-            if (!read_declarations(rewriter, ot_code_after(token)))
+            if (!check_group_is_declared(rewriter, requires_group) ||
+                !read_declarations(rewriter, ot_code_after(token)))
                 return false;
             token = rewrite_head(rewriter, token);
             body_end = ot_closing_bracket(token).end;
@@ -390,17 +408,12 @@ static bool rewrite(struct rewriter *rewriter, const char *source)
                 other_end = ot_closing_bracket(token).end;
             is_in_other_head = token.kind == TOKEN_WORD;
             requires_group &= is_in_other_head;
-        } else if (rewriter->variant->takes_rows && in_body &&
-                   (ot_token_is(token, "return") || token.end == body_end)) {
+        } else if (ends_item(rewriter, token, body_end)) {
             drop(rewriter, token);
             ot_text_add(rewriter->out, token.end == body_end ? ROWS_END "}" : ROWS_RETURN);
         } else if (ot_token_is(token, "reqd_work_group_size")) {
             requires_group = true;
-        } else if (ot_token_is(token, "extern") &&
-                   ot_token_is(ot_code_after(token), "__shared__")) {
-            if (!in_other && !place_shared_array(rewriter, token, in_body))
-                return false;
-        } else if (!in_other && !check_needs_no_group(rewriter, token, in_body)) {
+        } else if (!in_other && !take_other_token(rewriter, token, in_body)) {
             return false;
         }
     }

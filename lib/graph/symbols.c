@@ -51,7 +51,8 @@ static ALWAYS_INLINE const uint64_t *survey_entry(struct survey *survey, const u
  * survey, so the commonest entries have loops of their own, in which the tag is a constant. */
 static ALWAYS_INLINE uint64_t survey(const struct graph_key *key, uint8_t *roles)
 {
-    struct survey survey = {.roles = roles};
+    struct survey survey = {0};
+    survey.roles = roles;
     bool is_launch = false;
     for (const uint64_t *entry = key->words.items, *end = entry + key->words.count; entry < end;) {
         enum key_tag tag = key_tag_of(*entry);

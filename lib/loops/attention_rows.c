@@ -155,7 +155,7 @@ static void mix_values(const struct rows *rows)
     struct loops *loops = task->loops;
     int width = schedule->shape.widths[1], lanes = schedule->width_lanes, kept = schedule->kept;
     loop_ref column = open_loop(task, index_of(task, width), schedule->vectors * lanes);
-    loop_ref sums[MAX_SUMS], weights[MAX_SUMS];
+    loop_ref sums[MAX_SUMS] = {0}, weights[MAX_SUMS];
     for (int i = 0; i < schedule->vectors * kept; i++)
         sums[i] = new_variable(task, lanes, real_of(task, 0));
     loop_ref key = open_loop(task, rows->key_count, 1);

@@ -17,9 +17,9 @@ enum {
 
 struct scheduled_loop {
     int axis;
+    int threads;      /* of the team, that take its steps in turn */
     struct size tile; /* the positions in a task, or 0 for all; a reduced axis has all */
     bool tile_is_argument;
-    int threads; /* of the team, that take its steps in turn */
     bool is_unrolled;
 };
 

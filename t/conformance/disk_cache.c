@@ -147,7 +147,8 @@ int main(void)
 
     snprintf(folder, sizeof folder, "%s/shared", scratch_folder());
     struct outcome outcome = run_process("OPTRACE_CACHE_DIR", folder, compute_in_eight_processes);
-    expect_outcome(&outcome, outcome.answer == 2, "of eight processes at once, one builds each kernel");
+    expect_outcome(&outcome, outcome.answer == 2,
+                   "of eight processes at once, one builds each kernel");
     expect_builds(0, "and what they leave is whole");
 
     outcome = run_process("OPTRACE_CACHE_DIR", "/dev/null/kernels", compute);

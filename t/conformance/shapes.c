@@ -69,7 +69,8 @@ static optrace_tensor stacked(optrace_tensor a)
 }
 
 /* A temporary would need a second kernel, or a second section of one, and memory of its own. */
-static void test_fusion(const char *name, optrace_tensor (*compute)(optrace_tensor), optrace_tensor a)
+static void test_fusion(const char *name, optrace_tensor (*compute)(optrace_tensor),
+                        optrace_tensor a)
 {
     optrace_device_synchronize();
     optrace_empty_cache();

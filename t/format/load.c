@@ -60,7 +60,8 @@ static void test_calls(void)
            "a function takes the inputs that the weights do not fill");
     expect(computes_rows(f, 3) && computes_rows(f, 4), "a symbol gets its value on each call");
     optrace_set_skip_body(f, true);
-    expect(computes_rows(f, 3) && computes_rows(f, 3) && computes_rows(f, 4),
+    bool is_traced = computes_rows(f, 3);
+    expect(is_traced && computes_rows(f, 3) && computes_rows(f, 4),
            "so it does when the body is skipped");
 
     arena = optrace_enter_arena();

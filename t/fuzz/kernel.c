@@ -17,8 +17,10 @@ static size_t count_lines(const char *text)
 static void rewrite(struct user_kernel *kernel, enum dialect_id dialect, const char *source)
 {
     struct text out = {0};
-    if (ot_user_source(kernel, &(struct source_variant){dialect, "k", 1, dialect == DIALECT_OPENCL},
-                       &out))
+    if (ot_user_source(
+            kernel,
+            &(struct source_variant){dialect, "k", 1, .watches_loops = dialect == DIALECT_OPENCL},
+            &out))
         require(count_lines(strstr(ot_text_string(&out), "\n#line 1 ") + 1) ==
                     count_lines(source) + 2,
                 "every line keeps its number");

@@ -25,7 +25,7 @@ static struct ref_value average(const struct ref_value *terms, int64_t count, in
 {
     if (!ref_dtypes[dtype].is_float) {
         struct ref_value sum = ref_total(terms, count, OPTRACE_I64);
-        return sum.unknown ? sum : ref_whole(sum.whole / divisor, dtype);
+        return sum.unknown || !divisor ? sum : ref_whole(sum.whole / divisor, dtype);
     }
     optrace_dtype work = dtype == OPTRACE_F64 ? OPTRACE_F64 : OPTRACE_F32;
     struct ref_value pair[] = {ref_total(terms, count, work), ref_real((double)divisor)};
@@ -60,7 +60,7 @@ struct ref_tensor ref_pool(enum ref_shape_op op, struct ref_tensor a, const int6
     }
     struct ref_tensor result = ref_empty(a.dtype, shape);
     struct ref_value *terms = ref_allocate(x.size * y.size, sizeof *terms);
-    for (int64_t i = ref_count(shape); i-- > 0;) {
+    for (int64_t i = ref_count(shape); x.count && y.count && i-- > 0;) {
         int64_t count = 0, with_padding = 0, image = i / x.count / y.count;
         for (int64_t k = 0; k < x.size * y.size; k++) {
             int64_t row =
