@@ -1,6 +1,7 @@
 /* A child of fork gets an error from every call, and never hangs, if its parent had a device or
  * other threads in the library. Otherwise it may use the library as any process does. */
 #include "conformance/process.h"
+#include "support/sanitizer.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -111,8 +112,13 @@ static void expect_true(int (*body)(void), const char *name)
 int main(void)
 {
     start_parent();
-    expect_true(fork_with_a_device, "a child is refused the device, and its parent goes on");
-    expect_true(fork_beside_a_thread, "a child is refused if another thread was in the library");
+    if (IS_SANITIZED) {
+        tap_skip(NO_FORK_BESIDE_THREADS);
+    } else {
+        expect_true(fork_with_a_device, "a child is refused the device, and its parent goes on");
+        expect_true(fork_beside_a_thread,
+                    "so is one whose parent had another thread in the library");
+    }
     expect_true(fork_before_the_device, "a child and its parent can each open the device");
     return tap_done();
 }

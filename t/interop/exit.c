@@ -180,7 +180,7 @@ static int with_a_child(void)
     optrace_sum(vector(0), 3);
     int status = 0;
     /* The exit handler is being renewed meanwhile, which must not leave a child stuck. */
-    for (int i = 0; i < (IS_SANITIZED ? 1 : 100) && status == 0; i++) {
+    for (int i = 0; i < 100 && status == 0; i++) {
         pid_t child = fork();
         if (child == 0) {
             alarm(20);
@@ -230,7 +230,15 @@ static void test_exits(void)
     expect_outcome(&outcome, count_of(&outcome, "call 25"), "work that moves is not");
     outcome = run_process("OPTRACE_EXIT_WAIT", "1", slow_and_busy);
     expect_outcome(&outcome, count_of(&outcome, "computed"), "nor is a function that computes");
-    outcome = run_process(NULL, NULL, with_a_child);
+}
+
+static void test_forked_child(void)
+{
+    if (IS_SANITIZED) {
+        tap_skip(NO_FORK_BESIDE_THREADS);
+        return;
+    }
+    struct outcome outcome = run_process(NULL, NULL, with_a_child);
     expect_outcome(&outcome, outcome.answer == 0 && strcmp(outcome.printed, "saved 4\n") == 0,
                    "a forked child leaves its parent's work and errors alone");
 }
@@ -358,6 +366,7 @@ int main(void)
 {
     start_parent();
     test_exits();
+    test_forked_child();
     test_unseen();
     return tap_done();
 }
