@@ -7,11 +7,9 @@
 #include <time.h>
 #include <unistd.h>
 
-/* The hash is in the kernel's name, and so in the text that a driver's own cache looks up. */
+/* The hash goes into the kernel's name, and so into the text that a driver's own cache looks up. */
 static void hash_source(struct user_kernel *kernel, enum dialect_id dialect, struct text *text)
 {
-    /* The text is that of one variant, and another release may rewrite the others differently. */
-    ot_text_add(text, PACKAGE_VERSION);
     if (kernel->includes[dialect].are_unknown) {
         struct timespec now;
         clock_gettime(CLOCK_REALTIME, &now);

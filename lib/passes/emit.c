@@ -9,7 +9,7 @@
 
 struct emitter {
     struct compilation *compilation;
-    struct index_map kernels_by_name;
+    struct index_map known_kernels;
 };
 
 /* Takes the kernel's source. A long chain repeats one kernel many times. */
@@ -19,7 +19,7 @@ static bool intern_kernel(struct emitter *emitter, const struct target *target,
 {
     struct plan *plan = emitter->compilation->plan;
     uint32_t *known =
-        index_map_at(&emitter->kernels_by_name, XXH3_64bits(kernel->name, strlen(kernel->name)));
+        index_map_at(&emitter->known_kernels, XXH3_64bits(kernel->name, strlen(kernel->name)));
     if (known &&
         (*known == NO_INDEX || strcmp(plan->kernels.items[*known].name, kernel->name) != 0)) {
         *index = *known = plan->kernels.count;
@@ -92,7 +92,7 @@ static bool add_step(struct emitter *emitter, uint32_t index)
     struct compilation *compilation = emitter->compilation;
     const struct node *node = group_node(compilation, &compilation->groups.items[index]);
     if (node->is_opaque && node->callee)
-        return ot_emit_user_step(compilation, node, &emitter->kernels_by_name);
+        return ot_emit_user_step(compilation, node, &emitter->known_kernels);
     if (ot_library_takes(compilation, node)) {
         compilation->plan->order_of_sums += node->call + 1;
         return ot_emit_library_product(compilation, node);
@@ -162,6 +162,6 @@ bool ot_emit_steps(struct compilation *compilation)
         view->writers_end = writers[view->storage].end;
     }
     ot_free(writers);
-    ot_index_map_release(&emitter.kernels_by_name);
+    ot_index_map_release(&emitter.known_kernels);
     return ok;
 }

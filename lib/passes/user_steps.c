@@ -175,31 +175,47 @@ static bool shape_grid(const struct target *target, const struct signature *sign
     return true;
 }
 
-static bool add_kernel(struct plan *plan, const struct user_kernel *kernel,
-                       struct source_variant variant, struct index_map *kernels_by_name,
-                       uint32_t *index)
+/* The cache finds a binary by the kernel's name, so the name is a hash of all that is built. */
+static bool print_kernel(const struct user_kernel *kernel, struct source_variant variant,
+                         struct plan_kernel *printed)
 {
-    struct plan_kernel added = {.is_built_alone = true};
-    const uint64_t *hash = kernel->hashes[variant.dialect];
-    snprintf(added.name, sizeof added.name, "u%016" PRIx64 "%016" PRIx64,
-             hash[0] ^ variant.takes_rows, hash[1] ^ variant.dense);
-    uint32_t *known = index_map_at(kernels_by_name, XXH3_64bits(added.name, strlen(added.name)));
-    if (!known)
-        return false;
-    *index = *known;
-    if (*known != NO_INDEX && strcmp(plan->kernels.items[*known].name, added.name) == 0)
-        return true;
-    *index = *known = plan->kernels.count;
-    struct text source = {0};
-    variant.name = added.name;
-    bool ok = ARRAY_RESERVE(plan->kernels, 1) && ot_user_source(kernel, &variant, &source) &&
-              (added.source = ot_text_take(&source)) && ARRAY_PUSH(plan->kernels, added);
-    ot_text_release(&source);
+    struct text unnamed = {0}, named = {0};
+    variant.name = "";
+    bool ok = ot_user_source(kernel, &variant, &unnamed);
+    if (ok) {
+        const uint64_t *seed = kernel->hashes[variant.dialect];
+        XXH128_hash_t hash = XXH3_128bits(ot_text_string(&unnamed), unnamed.bytes.count);
+        snprintf(printed->name, sizeof printed->name, "u%016" PRIx64 "%016" PRIx64,
+                 seed[0] + hash.high64, seed[1] + hash.low64);
+        variant.name = printed->name;
+        ok = ot_user_source(kernel, &variant, &named) && (printed->source = ot_text_take(&named));
+    }
+    ot_text_release(&unnamed);
+    ot_text_release(&named);
     return ok;
 }
 
+static bool add_kernel(struct plan *plan, const struct user_kernel *kernel,
+                       struct source_variant variant, struct index_map *known_kernels,
+                       uint32_t *index)
+{
+    const uint64_t *hash = kernel->hashes[variant.dialect];
+    const uint64_t key[] = {hash[0], hash[1], variant.dense, variant.takes_rows,
+                            variant.watches_loops};
+    uint32_t *known = index_map_at(known_kernels, XXH3_64bits(key, sizeof key));
+    if (!known)
+        return false;
+    *index = *known;
+    if (*known != NO_INDEX)
+        return true;
+    *index = *known = plan->kernels.count;
+    struct plan_kernel added = {.is_built_alone = true};
+    return ARRAY_RESERVE(plan->kernels, 1) && print_kernel(kernel, variant, &added) &&
+           ARRAY_PUSH(plan->kernels, added);
+}
+
 static bool add_launch(struct compilation *compilation, const struct node *node,
-                       const struct arguments *arguments, struct index_map *kernels_by_name)
+                       const struct arguments *arguments, struct index_map *known_kernels)
 {
     const struct user_kernel *kernel = kernel_of_callee(node->callee);
     const struct target *target = target_of(compilation, node);
@@ -230,7 +246,7 @@ static bool add_launch(struct compilation *compilation, const struct node *node,
                       variant.takes_rows ? (const uint32_t[]){1, 1, 1}
                                          : group_for(&kernel->signature, grid),
                       plan) &&
-           add_kernel(plan, kernel, variant, kernels_by_name, &launch->kernel);
+           add_kernel(plan, kernel, variant, known_kernels, &launch->kernel);
 }
 
 static bool add_call(struct plan *plan, struct callee *callee, const struct arguments *arguments)
@@ -254,7 +270,7 @@ static bool add_call(struct plan *plan, struct callee *callee, const struct argu
 }
 
 bool ot_emit_user_step(struct compilation *compilation, const struct node *node,
-                       struct index_map *kernels_by_name)
+                       struct index_map *known_kernels)
 {
     struct plan *plan = compilation->plan;
     if (!ARRAY_RESERVE(plan->callees, 1))
@@ -267,7 +283,7 @@ bool ot_emit_user_step(struct compilation *compilation, const struct node *node,
                              .call = node->call};
     struct arguments arguments = {0};
     bool ok = list_arguments(compilation, node, &arguments) &&
-              (has_source ? add_launch(compilation, node, &arguments, kernels_by_name)
+              (has_source ? add_launch(compilation, node, &arguments, known_kernels)
                           : add_call(plan, node->callee, &arguments));
     ARRAY_RELEASE(arguments.list);
     return ok && ARRAY_PUSH(plan->steps, step);

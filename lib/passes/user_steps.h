@@ -4,8 +4,8 @@
 
 #include "passes/passes.h"
 
-/* `kernels_by_name` finds the plan's kernels by the hashes of their names. */
+/* `known_kernels` finds the plan's kernels by a hash. */
 bool ot_emit_user_step(struct compilation *compilation, const struct node *node,
-                       struct index_map *kernels_by_name);
+                       struct index_map *known_kernels);
 
 #endif
