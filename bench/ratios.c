@@ -1,23 +1,20 @@
 /* Times the library against hand-written kernels and PyTorch, and prints the ratios.
  * Exit status: 0 fine, 1 a result is wrong, 2 bad usage, 3 the device or PyTorch failed. */
+#include "options.h"
 #include "peer.h"
 #include "report.h"
 #include "suites.h"
 #include "traced.h"
 
-#include <getopt.h>
 #include <signal.h>
 #include <string.h>
 
-enum { DEFAULT_ROUNDS = 12, MAX_ROUNDS = 100000 };
-
 static struct {
-    int rounds;
     double target; /* 0 if each workload has its own */
-    const char *python, *peer, *example;
+    const char *example;
     char **names;
     int name_count;
-} options = {.rounds = DEFAULT_ROUNDS, .peer = "bench/torch_peer.py"};
+} options;
 
 static void run_training(int rounds)
 {
@@ -39,14 +36,11 @@ static const struct suite {
     {"training", run_training},    {"floor", time_floors},    {"overhead", time_overheads},
     {"memory", measure_memory},    {"growth", run_growth}};
 
-static _Noreturn void exit_with_usage(int status)
+_Noreturn void exit_with_usage(int status)
 {
     FILE *out = status ? stderr : stdout;
-    fputs("usage: ratios [OPTION]... [WORKLOAD]...\n"
-          "  --rounds N        the turns that each variant gets\n"
+    fputs("usage: ratios [OPTION]... [WORKLOAD]...\n" SHARED_USAGE
           "  --judge RATIO     holds each workload to this ratio to its hand-fused variant\n"
-          "  --python PROGRAM  a Python that has PyTorch, to compare with that too\n"
-          "  --peer FILE       its script (bench/torch_peer.py)\n"
           "  --train PROGRAM   examples/train, for the workload 'training'\n"
           "workloads:",
           out);
@@ -70,48 +64,17 @@ static void require_workload(const char *name)
     exit_with_usage(EXIT_BAD_USAGE);
 }
 
-static int read_rounds(const char *text)
-{
-    char *end;
-    long rounds = strtol(text, &end, 10);
-    if (!*end && rounds >= 1 && rounds <= MAX_ROUNDS)
-        return (int)rounds;
-    fprintf(stderr, "ratios: --rounds takes 1 to %d, not '%s'\n", MAX_ROUNDS, text);
-    exit_with_usage(EXIT_BAD_USAGE);
-}
-
-static double read_target(const char *text)
-{
-    char *end;
-    double target = strtod(text, &end);
-    if (!*end && target > 0)
-        return target;
-    fprintf(stderr, "ratios: --judge takes a number above 0, not '%s'\n", text);
-    exit_with_usage(EXIT_BAD_USAGE);
-}
-
 static void read_options(int argc, char **argv)
 {
-    static const struct option known[] = {{"rounds", required_argument, NULL, 'r'},
-                                          {"python", required_argument, NULL, 'y'},
-                                          {"peer", required_argument, NULL, 'p'},
+    static const struct option known[] = {SHARED_OPTIONS,
                                           {"train", required_argument, NULL, 't'},
                                           {"judge", required_argument, NULL, 'j'},
-                                          {"help", no_argument, NULL, 'h'},
                                           {0}};
-    for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
-        if (option == 'r')
-            options.rounds = read_rounds(optarg);
-        else if (option == 'j')
-            options.target = read_target(optarg);
-        else if (option == 'y')
-            options.python = optarg;
-        else if (option == 'p')
-            options.peer = optarg;
-        else if (option == 't')
-            options.example = optarg;
+    for (int option; (option = next_own_option(argc, argv, known)) != -1;) {
+        if (option == 'j')
+            options.target = number_argument("judge", 0.01, 100);
         else
-            exit_with_usage(option == 'h' ? EXIT_SUCCESS : EXIT_BAD_USAGE);
+            options.example = optarg;
     }
     options.names = argv + optind;
     options.name_count = argc - optind;
@@ -135,15 +98,17 @@ int main(int argc, char **argv)
     setvbuf(stdout, NULL, _IOLBF, 0);
     printf("- The library: %s\n", traced_open_device());
     printf("- By hand: %s\n", raw_open_device());
-    printf("- %s\n", options.python ? peer_start(options.python, options.peer) : "No PyTorch");
-    printf("- The best of %d rounds\n", options.rounds);
+    printf("- %s\n", shared_options.python
+                         ? peer_start(shared_options.python, shared_options.peer_script)
+                         : "No PyTorch");
+    printf("- The best of %d rounds\n", shared_options.rounds);
     for (const struct raw_workload *raw = raw_workloads; raw->name; raw++)
         if (is_chosen(raw->name))
-            time_workload(raw, options.rounds);
+            time_workload(raw, shared_options.rounds);
     report_workloads(options.target);
     for (size_t i = 0; i < COUNT(suites); i++)
         if (is_chosen(suites[i].name))
-            suites[i].run(options.rounds);
+            suites[i].run(shared_options.rounds);
     report_finish();
     if (options.target)
         report_verdicts(" / hand-fused");

@@ -10,15 +10,21 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import tokenizers
 
-MODELS = ["gpt2", "SmolLM2-135M-Instruct"]
+MODELS = {"gpt2": "GPT-2", "SmolLM2-135M-Instruct": "SmolLM2"}
 FORMATS = ["f32", "f16", "q8", "q4"]
-DECODING_TARGETS = {"f32": 1.1, "f16": 1.1, "q8": 1.0, "q4": 1.0}
+TARGETS = {
+    **{f"decoding in {x}": "≥ 1.1" if x[0] == "f" else "≥ 1" for x in FORMATS},
+    **{f"the prompt in {x}": "≥ 1.2" for x in FORMATS},
+    "launches a token": "≤ 1",
+    "the slowest token, ms": "≤ 2",
+    "peak MB": "≤ 1.15",
+    "the first token, s": "≤ 1",
+}
 PROMPT_TOKENS, NEW_TOKENS = 128, 64
 SENTENCES = (
     "The ferry left the harbour at dawn, and by noon the island was in sight. " * 20
@@ -38,7 +44,10 @@ class Run:
         return (len(self.seconds) - 1) / sum(self.seconds[1:])
 
     def slowest(self) -> float:
-        return max(self.seconds[4:]) / statistics.median(self.seconds[1:])
+        return max(self.seconds[4:])
+
+    def median(self) -> float:
+        return statistics.median(self.seconds[1:])
 
 
 def output_of(command: list[str]) -> str:
@@ -59,21 +68,28 @@ def run_peer(command: list[str]) -> Run:
     return Run([int(line[0]) for line in lines], [float(line[1]) for line in lines])
 
 
-def row(
-    name: str, figures: list[float | None], ratio: float | None, target: str = ""
-) -> None:
+@dataclass
+class Figure:
+    ours: float
+    ratio: float
+
+
+def shown(ratio: float, target: str) -> str:
     """A target is such as "≥ 1.1". A ratio in bold misses it."""
-    cells = [
-        "" if x is None else f"{x:.0f}" if x >= 100 else f"{x:.3g}" for x in figures
-    ]
-    shown = "" if ratio is None else f"{ratio:.2f}"
-    if (
-        ratio is not None
-        and target
-        and (ratio - float(target[2:])) * (1 if "≥" in target else -1) < 0
-    ):
-        shown = f"**{shown}**"
-    print("|", " | ".join([name, *cells, shown, target]), "|", flush=True)
+    bound = float(target[2:])
+    misses = ratio < bound if "≥" in target else ratio > bound
+    return f"**{ratio:.2f}**" if misses else f"{ratio:.2f}"
+
+
+def print_table(models: list[str], figures: list[dict[str, Figure]]) -> None:
+    columns = [cell for m in models for cell in (MODELS[m], f"{MODELS[m]}'s ratio")]
+    print("\n### Language models\n\n| Figure |", " | ".join(columns), "| Target |")
+    print("|---|" + "--:|" * (len(columns) + 1))
+    for name, target in TARGETS.items():
+        found = [each[name] for each in figures if name in each]
+        cells = [f"{x.ours:.3g} | {shown(x.ratio, target)}" for x in found]
+        if cells:
+            print("|", " | ".join([name, *cells, target]), "|")
 
 
 class Comparison:
@@ -83,6 +99,12 @@ class Comparison:
         self.generate = [arguments.generate, self.folder]
         ids = output_of([*self.generate, "--tokenize", "--prompt", SENTENCES]).split()
         self.prompt = ids[:PROMPT_TOKENS]
+        self.figures: dict[str, Figure] = {}
+
+    def note_cost(self, name: str, ours: float, against: float) -> None:
+        """Keeps the worst of the formats."""
+        if name not in self.figures or ours / against > self.figures[name].ratio:
+            self.figures[name] = Figure(ours, ours / against)
 
     def ours(self, weights: str, count: int = NEW_TOKENS) -> Run:
         with tempfile.NamedTemporaryFile() as file:
@@ -116,48 +138,25 @@ class Comparison:
         if torch and torch[0].tokens != ours[0].tokens:
             sys.exit(f"{self.folder}: the tokens differ from those of transformers")
 
-        def best(rate: Callable[[Run], float]) -> list[float]:
-            return [max(map(rate, runs), default=0) for runs in (ours, llama, torch)]
+        rate = max(map(Run.decoding_rate, ours))
+        self.figures[f"decoding in {weights}"] = Figure(
+            rate, rate / max(map(Run.decoding_rate, llama))
+        )
+        rate = max(map(Run.prompt_rate, ours))
+        self.figures[f"the prompt in {weights}"] = Figure(
+            rate, rate / max(map(Run.prompt_rate, llama + torch))
+        )
+        self.note_costs(min(ours, key=lambda run: run.slowest() / run.median()))
 
-        rates = best(Run.decoding_rate)
-        name = f"decoding in {weights}, tokens a second"
-        row(
-            name,
-            [x or None for x in rates],
-            rates[0] / rates[1],
-            f"≥ {DECODING_TARGETS[weights]}",
+    def note_costs(self, run: Run) -> None:
+        config = json.loads(Path(self.folder, "config.json").read_text())
+        layers = config.get("n_layer", config.get("num_hidden_layers"))
+        needed = run.stats["weight_bytes"] + run.stats["cache_bytes"]
+        self.note_cost(
+            "launches a token", run.stats["launches_per_token"], 6 * layers + 4
         )
-        rates = best(Run.prompt_rate)
-        name = f"the prompt in {weights}, tokens a second"
-        row(name, [x or None for x in rates], rates[0] / max(rates[1:]), "≥ 1.2")
-        self.report_costs(weights, ours)
-
-    def report_costs(self, weights: str, runs: list[Run]) -> None:
-        config, stats = (
-            json.loads(Path(self.folder, "config.json").read_text()),
-            runs[0].stats,
-        )
-        allowed = 6 * config.get("n_layer", config.get("num_hidden_layers")) + 4
-        launches, peak = stats["launches_per_token"], stats["peak_bytes"]
-        row(
-            f"launches a token in {weights}, of {allowed}",
-            [launches, None, None],
-            launches / allowed,
-            "≤ 1",
-        )
-        row(
-            f"the slowest token in {weights}, × the median",
-            [None] * 3,
-            min(map(Run.slowest, runs)),
-            "≤ 2",
-        )
-        needed = stats["weight_bytes"] + stats["cache_bytes"]
-        row(
-            f"peak MB in {weights}, × weights and cache",
-            [peak / 1e6, None, None],
-            peak / needed,
-            "≤ 1.15",
-        )
+        self.note_cost("the slowest token, ms", run.slowest() * 1e3, run.median() * 1e3)
+        self.note_cost("peak MB", run.stats["peak_bytes"] / 1e6, needed / 1e6)
 
     def compare_starts(self) -> None:
         """llama.cpp loads its vocabulary too, so we are given text, of as many tokens."""
@@ -172,12 +171,7 @@ class Comparison:
             for _ in range(self.arguments.rounds + 1)
         ]
         ours, llama = map(min, zip(*rounds, strict=True))
-        row(
-            "seconds to the first token in f32",
-            [ours, llama, None],
-            ours / llama,
-            "≤ 1",
-        )
+        self.note_cost("the first token, s", ours, llama)
 
 
 def main() -> None:
@@ -185,22 +179,22 @@ def main() -> None:
     parser.add_argument("generate")
     parser.add_argument("folder")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--models", nargs="+", default=MODELS)
+    parser.add_argument("--models", nargs="+", default=list(MODELS), choices=MODELS)
     parser.add_argument(
         "--rows", nargs="+", default=[*FORMATS, "start"], choices=[*FORMATS, "start"]
     )
     parser.add_argument("--no-transformers", action="store_true")
     arguments = parser.parse_args()
+    figures = []
     for model in arguments.models:
-        print(
-            f"\n| {model} | Ours | llama.cpp | transformers | Ratio | Target |\n|---|--:|--:|--:|--:|--:|"
-        )
         comparison = Comparison(arguments, model)
         for name in arguments.rows:
             if name == "start":
                 comparison.compare_starts()
             else:
                 comparison.compare_format(name)
+        figures.append(comparison.figures)
+    print_table(arguments.models, figures)
 
 
 main()

@@ -13,8 +13,6 @@
 
 enum { CACHE_LINE = 64, MEBIBYTE = 1 << 20 };
 
-struct harness harness;
-
 void require_no_error(void)
 {
     const optrace_diagnostic *error = optrace_error();
@@ -46,7 +44,7 @@ void time_row(struct row row)
     struct variant variants[] = {
         {.step = row.library, .finish = finish_library, .launch_count = library_launches},
         row.baseline};
-    time_in_turns(variants, COUNT(variants), harness.rounds);
+    time_in_turns(variants, COUNT(variants), shared_options.rounds);
     double microseconds = variants[0].microseconds;
     report_row("%s", row.work);
     report_text("%" PRId64, row.elements);
@@ -58,6 +56,16 @@ void time_row(struct row row)
     report_ratio(microseconds / variants[1].microseconds, row.target, row.work);
     report_text("%g", row.target);
     report_end_row();
+}
+
+void check_and_time_steps(struct row row, const char *what, optrace_tensor ours, const void *theirs)
+{
+    for (int k = 0; k < 2; k++) {
+        row.library(k);
+        row.baseline.step(k);
+    }
+    require_close(what, ours, theirs, 1e-5);
+    time_row(row);
 }
 
 /* OpenMP's idle threads spin for some milliseconds, which would come out of the library's turn. */
@@ -74,8 +82,8 @@ struct variant in_c(const char *name, step_function *step)
 struct variant in_pytorch(const char *variant, const char *set_up)
 {
     static bool is_started;
-    if (harness.python && !is_started)
-        peer_start(harness.python, harness.peer_script);
+    if (shared_options.python && !is_started)
+        peer_start(shared_options.python, shared_options.peer_script);
     is_started = true;
     peer_set_up("%s", set_up);
     return in_peer(variant);

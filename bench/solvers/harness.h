@@ -4,6 +4,7 @@
 #ifndef BENCH_SOLVERS_HARNESS_H
 #define BENCH_SOLVERS_HARNESS_H
 
+#include "../options.h"
 #include "../peer.h"
 
 #include <optrace.h>
@@ -24,11 +25,6 @@ void add_workload(struct workload *workload);
         add_workload(&workload);                                  \
     }
 
-extern struct harness {
-    int rounds;
-    const char *python, *peer_script; /* without the first, PyTorch is absent */
-} harness;
-
 struct row {
     const char *work;
     int64_t elements;
@@ -39,6 +35,10 @@ struct row {
 
 /* Times both sides in turns, and prints the row. */
 void time_row(struct row row);
+/* For steps that go back and forth between two arrays. After two on each side, `ours` must be close
+ * to `theirs`; then the row is timed. */
+void check_and_time_steps(struct row row, const char *what, optrace_tensor ours,
+                          const void *theirs);
 void print_header(void);
 
 /* Baselines. `name` is for the table, as "OpenMP C". */

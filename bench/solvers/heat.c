@@ -85,12 +85,8 @@ static void compare(const char *work, step_function *step, double scale)
         c_cubes[i] = random_floats(cells, 0, 1);
         cubes[i] = upload(OPTRACE_F32, 3, (int64_t[]){side, side, side}, c_cubes[i]);
     }
-    for (int k = 0; k < 2; k++) {
-        step(k);
-        c_step(k);
-    }
-    require_close("the temperatures", cubes[0], c_cubes[0], 1e-5);
-    time_row((struct row){work, cells, step, in_c("OpenMP C", c_step), 1.1});
+    check_and_time_steps((struct row){work, cells, step, in_c("OpenMP C", c_step), 1.1},
+                         "the temperatures", cubes[0], c_cubes[0]);
 }
 
 static void run_formula(double scale)

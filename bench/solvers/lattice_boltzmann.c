@@ -139,12 +139,8 @@ static void compare(const char *work, step_function *step, double scale)
             c_lattices[i][at] *= weights[at / cells];
         lattices[i] = upload(OPTRACE_F32, 3, (int64_t[]){DIRECTIONS, height, width}, c_lattices[i]);
     }
-    for (int k = 0; k < 2; k++) {
-        step(k);
-        c_step(k);
-    }
-    require_close("the populations", lattices[0], c_lattices[0], 1e-5);
-    time_row((struct row){work, cells, step, in_c("OpenMP C", c_step), 1.25});
+    check_and_time_steps((struct row){work, cells, step, in_c("OpenMP C", c_step), 1.25},
+                         "the populations", lattices[0], c_lattices[0]);
 }
 
 static void run_by_directions(double scale)
