@@ -7,6 +7,14 @@
 #include "op_impl.h"
 #include "trace/placement.h"
 
+/* As ot_failed, but it shares its lookup of the thread's variables with ot_call_begin. */
+static ALWAYS_INLINE bool ot_call_is_refused(void)
+{
+    const struct context *context = held_in_register(&ot_context);
+    return __builtin_expect(context->call ? context->call->status != OPTRACE_OK : ot_failed(),
+                            false);
+}
+
 /* Errors and reports name the outermost call, which is the one that the user made. */
 static ALWAYS_INLINE struct context *ot_call_begin(enum op op, call_site site)
 {

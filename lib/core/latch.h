@@ -5,10 +5,12 @@
 
 #include "core/diagnostic.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
+#include <stdint.h>
 
 struct latch {
-    const void *_Atomic holder; /* a thread's ot_call */
+    atomic_uintptr_t holder;
 };
 
 /* Gives way to other threads, for longer as `attempt` grows. */
@@ -16,14 +18,15 @@ void ot_back_off(unsigned attempt);
 
 static inline bool latch_is_mine(const struct latch *latch)
 {
-    return atomic_load_explicit(&latch->holder, memory_order_relaxed) == &ot_call;
+    return atomic_load_explicit(&latch->holder, memory_order_relaxed) == (uintptr_t)pthread_self();
 }
 
 static inline bool latch_try(struct latch *latch)
 {
-    const void *nobody = NULL;
-    return atomic_compare_exchange_strong_explicit(&latch->holder, &nobody, &ot_call,
-                                                   memory_order_acquire, memory_order_relaxed);
+    uintptr_t nobody = 0;
+    return atomic_compare_exchange_strong_explicit(&latch->holder, &nobody,
+                                                   (uintptr_t)pthread_self(), memory_order_acquire,
+                                                   memory_order_relaxed);
 }
 
 static inline void latch_take(struct latch *latch)
@@ -34,7 +37,7 @@ static inline void latch_take(struct latch *latch)
 
 static inline void latch_drop(struct latch *latch)
 {
-    atomic_store_explicit(&latch->holder, NULL, memory_order_release);
+    atomic_store_explicit(&latch->holder, 0, memory_order_release);
 }
 
 #endif

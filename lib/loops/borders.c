@@ -243,6 +243,15 @@ static void copy_border(struct splitter *splitter, loop_ref loop, const struct i
     ot_loops_close(to);
 }
 
+/* What is left after whole vectors is at most one more. Without a loop, its masks can be hoisted.
+ */
+static void copy_remainder(struct splitter *splitter, loop_ref loop, loop_ref begin, loop_ref end)
+{
+    EMIT(&splitter->to, IF, OPERANDS(COMPUTE(&splitter->to, LT, begin, end)));
+    copy_body(splitter, loop, begin, end);
+    ot_loops_close(&splitter->to);
+}
+
 static loop_ref has_thin_borders(struct loops *to, const struct interior *interior, loop_ref lanes)
 {
     loop_ref most = ot_loops_index(to, THICKEST_SCALAR_BORDER);
@@ -313,8 +322,11 @@ static void split_loop(struct splitter *splitter, loop_ref loop, const struct op
     to->instructions.items[inner].is.constant = copy->constant;
     ot_loops_close(to);
 
-    copy_border(splitter, loop, &interior, is_second, (loop_ref[]){first, last},
-                COMPUTE(to, NOT, is_thin), lanes);
+    if (has_two_borders)
+        copy_border(splitter, loop, &interior, is_second, (loop_ref[]){first, last},
+                    COMPUTE(to, NOT, is_thin), lanes);
+    else
+        copy_remainder(splitter, loop, last, end);
     if (overlaps)
         copy_border(splitter, loop, &interior, is_second, (loop_ref[]){interior.low, interior.high},
                     is_thin, 1);

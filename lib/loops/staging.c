@@ -5,7 +5,7 @@
 
 enum {
     PADDING = 16, /* for a vector that starts at the last element */
-    DRAINED_AT = 256,
+    DRAINED_AT = 1024,
 };
 
 static optrace_dtype element_type(const struct builder *builder, uint32_t access)

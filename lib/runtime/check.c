@@ -205,7 +205,7 @@ bool ot_check_outline(const struct plan *plan, const struct bindings *bindings,
 }
 
 static bool commit_access(const struct outline_access *access, const struct bindings *bindings,
-                          const struct stream *stream)
+                          const struct stream *stream, const struct vclock *seen)
 {
     bool writes = access->last_write != NO_INDEX;
     struct origin origin = bindings->calls.items[writes ? access->last_write : access->last_call];
@@ -220,12 +220,13 @@ static bool commit_access(const struct outline_access *access, const struct bind
     struct region moved;
     return ot_history_add(&storage_root(bindings->storages.items[access->storage].storage)->history,
                           bound_region(access, bindings, &moved), &noted,
-                          (struct viewpoint){&queue->clock, &ot_workspace.seen});
+                          (struct viewpoint){&queue->clock, seen});
 }
 
 bool ot_commit_outline(const struct plan *plan, const struct bindings *bindings)
 {
     struct walk walk = {.bindings = bindings};
+    const struct vclock *seen = held_in_register(&ot_workspace.seen);
     for (uint32_t i = 0; i < plan->outline.count; i++) {
         const struct outline_entry *entry = &plan->outline.items[i];
         const struct stream *stream = bindings->streams.items[entry->stream];
@@ -233,7 +234,7 @@ bool ot_commit_outline(const struct plan *plan, const struct bindings *bindings)
             queue_advance(stream->queue);
         } else if (entry->kind == OUTLINE_ACCESS) {
             /* Under `off` too, since a later call may be checked under another policy. */
-            if (!commit_access(&plan->accesses.items[entry->subject], bindings, stream))
+            if (!commit_access(&plan->accesses.items[entry->subject], bindings, stream, seen))
                 return false;
         } else if (!follow_order(&walk, entry)) {
             return false;

@@ -5,6 +5,7 @@ enum {
     /* A smaller output is likely to be read again while a cache still holds it. */
     PAST_CACHE_BYTES = 8 << 20,
     SHORTEST_ALIGNED_ROW = 512, /* that is worth a short first step */
+    LONGEST_BUFFERED_STENCIL = 1024,
     MAX_BUFFERS = 12,
     FEWEST_PREFETCHED = 1 << 18,
     PREFETCHED_BYTES = 6144,
@@ -63,8 +64,9 @@ static bool wants_buffer(const struct chooser *chooser, uint32_t index)
     const struct nest *nest = chooser->nest;
     const struct schedule *schedule = chooser->schedule;
     const struct scheduled_loop *row = &schedule->loops[nest->rank - 1];
-    int64_t longest =
-        nest->reduced || is_stencil(nest) ? MAX_BUFFERED_ROW : SHORTEST_ALIGNED_ROW - 1;
+    int64_t longest = nest->reduced      ? MAX_BUFFERED_ROW
+                      : is_stencil(nest) ? LONGEST_BUFFERED_STENCIL
+                                         : SHORTEST_ALIGNED_ROW - 1;
     if (schedule->product.form || row->axis || schedule->vector_axis || !size_is(row->tile, 0) ||
         nest->reduced > 1 || size_high(nest->sizes[0]) > longest ||
         (schedule->lanes == 16 && is_aligned(chooser, index) && !is_stencil(nest)))
@@ -129,6 +131,15 @@ static bool leads_others(const struct chooser *chooser, uint32_t access)
     return leads;
 }
 
+/* While a buffer is drained nothing is read, unless it was asked for beforehand. */
+static bool drains_a_buffer(const struct chooser *chooser)
+{
+    for (uint32_t i = 0; i < chooser->nest->body->accesses.count; i++)
+        if (chooser->schedule->accesses[i].store == STAGE_LINES)
+            return true;
+    return false;
+}
+
 /* The axis that steps on after the vector loop, or -1 if the next one goes on where it ends. */
 static int next_axis(const struct chooser *chooser)
 {
@@ -150,16 +161,19 @@ static void choose_prefetch(struct chooser *chooser, uint32_t index)
     int axis = next_axis(chooser);
     int64_t chunk = size_hint(schedule->loops[nest->rank - 1].tile);
     bool is_rereading = schedule->prefetch_pass >= 0, streams = is_streamed(chooser, index);
-    if (streams && axis >= 0 && access->axes >> axis & 1 &&
-        (is_rereading || chunk ||
-         size_hint(access->strides[axis]) >
-             extent_of(chooser, schedule->vector_axis) + NARROWEST_GAP)) {
+    bool has_rows = streams && axis >= 0 && access->axes >> axis & 1;
+    bool is_read_in_bursts = has_rows && drains_a_buffer(chooser);
+    bool has_long_rows = extent_of(chooser, schedule->vector_axis) >= SHORTEST_ALIGNED_ROW;
+    if (has_rows && ((is_rereading && (has_long_rows || !is_read_in_bursts)) || chunk ||
+                     size_hint(access->strides[axis]) >
+                         extent_of(chooser, schedule->vector_axis) + NARROWEST_GAP)) {
         chosen->prefetch = is_rereading ? PREFETCH_NEAR : PREFETCH_FAR;
         chosen->prefetch_axis = axis;
         chosen->prefetch_steps = chunk && chunk < 2048 ? 3 : 1;
     } else if (is_large(chooser, index) &&
-               (access->indexed_rank > 0 ? is_stencil(nest)
-                                         : streams && leads_others(chooser, index))) {
+               (access->indexed_rank > 0
+                    ? is_stencil(nest)
+                    : is_read_in_bursts || (streams && leads_others(chooser, index)))) {
         chosen->prefetch = PREFETCH_FAR;
         chosen->prefetch_axis = schedule->vector_axis;
         chosen->prefetch_steps = (int)(PREFETCHED_BYTES / dtype_bytes(access->dtype));

@@ -108,7 +108,7 @@ sub transforming {
 
 sub counting_write {
     my ($op) = @_;
-    return $op->{writes} ? "if (!ot_failed())\n        count_write(context, $op->{writes}_object);" : ();
+    return $op->{writes} ? "if (context->call->status == OPTRACE_OK)\n        count_write(context, $op->{writes}_object);" : ();
 }
 
 # The arguments of ot_clear_results, if the op gives its results through pointers.
@@ -123,7 +123,7 @@ sub ending {
     my $type = result_type( $op->{returns} );
     return "return ot_call_end_with_results(context, $_);" for results_of($op);
     return 'ot_call_end(context);'                         if $op->{returns} eq 'void';
-    return "ot_call_end(context);\n    return ot_call.status;" if $op->{returns} eq 'status';
+    return "ot_call_end(context);\n    return context->call->status;" if $op->{returns} eq 'status';
     return "ot_call_end(context);\n    return result;"     if $op->{when_failed} || $op->{returns} eq 'scope';
     return "result.id = ot_call_end_with_handle(context, result.id);\n    return result;"
       if $type->{handle} && ( $op->{result} // q{} ) ne 'borrowed';
@@ -134,7 +134,7 @@ sub ending {
 sub refusals {
     my ($op) = @_;
     my $after_fork = qq{fork_forbids("$op->{op}")};
-    return "ot_failed() || $after_fork" if !$op->{when_failed};
+    return "ot_call_is_refused() || $after_fork" if !$op->{when_failed};
     return $op->{returns} eq 'status' ? $after_fork : ();
 }
 
