@@ -134,19 +134,24 @@ static loop_ref add_product(const struct block *block, loop_ref a, loop_ref b, l
     return sum ? COMPUTE(loops, ADD, sum, term) : term;
 }
 
-/* `columns` is null where the lanes are the columns. */
-static void build_for_columns(struct direct *direct, uint32_t value, const loop_ref *columns,
+/* Columns of a register tile. `positions` is null where the lanes are the columns. */
+struct column_range {
+    const loop_ref *positions;
+    int first, end;
+};
+
+static void build_for_columns(struct direct *direct, uint32_t value, struct column_range columns,
                               loop_ref *built)
 {
-    for (int column = 0; column < direct->block->product->register_vectors; column++) {
-        if (columns)
-            ot_go_to(direct->block, &direct->columns, columns[column]);
+    for (int column = columns.first; column < columns.end; column++) {
+        if (columns.positions)
+            ot_go_to(direct->block, &direct->columns, columns.positions[column]);
         built[column] = ot_build_value(direct->block->builder, value);
     }
 }
 
 /* Adds the terms of one iteration. A row past the block's end repeats the last. */
-static void add_iteration(struct direct *direct, const loop_ref *columns, struct tile *sums)
+static void add_iteration(struct direct *direct, struct column_range columns, struct tile *sums)
 {
     struct block *block = direct->block;
     struct loops *loops = block->builder->loops;
@@ -163,7 +168,7 @@ static void add_iteration(struct direct *direct, const loop_ref *columns, struct
                      kept_before(loops, plus(loops, block->begins[SIDE_ROWS], row),
                                  block->ends[SIDE_ROWS]));
             loop_ref a = ot_build_value(block->builder, product->factors[FACTOR_A]);
-            for (int column = 0; column < product->register_vectors; column++) {
+            for (int column = columns.first; column < columns.end; column++) {
                 loop_ref *sum = &into->at[row][column];
                 loop_ref before = *sum ? *sum : ot_loops_constant(loops, block->dtype, 0);
                 *sum =
@@ -175,7 +180,7 @@ static void add_iteration(struct direct *direct, const loop_ref *columns, struct
         return;
     build_for_columns(direct, product->scale, columns, b);
     for (int row = 0; row < product->register_rows; row++)
-        for (int column = 0; column < product->register_vectors; column++)
+        for (int column = columns.first; column < columns.end; column++)
             sums->at[row][column] =
                 add_product(block, unscaled.at[row][column], b[column], sums->at[row][column]);
 }
@@ -245,7 +250,10 @@ void ot_build_dots(struct block *block)
     prefetch_dots(&direct, columns);
     FOR_EACH_SUM(product, row, column)
     sums.at[row][column] = EMIT(loops, GET, OPERANDS(variables.at[row][column]));
-    add_iteration(&direct, columns, &sums);
+    /* Scaled sums need a second register each, so their columns are finished one at a time. */
+    int together = product->scale == NO_INDEX ? count : 1;
+    for (int first = 0; first < count; first += together)
+        add_iteration(&direct, (struct column_range){columns, first, first + together}, &sums);
     FOR_EACH_SUM(product, row, column)
     EMIT(loops, SET, OPERANDS(variables.at[row][column], sums.at[row][column]));
     close_depth(&direct);
@@ -295,7 +303,7 @@ void ot_build_scaled_rows(struct block *block)
         before.at[row][0] =
             ot_load_whole(builder, place_of_sum(&direct, row, offset), stretch.lanes);
     struct tile sums = before;
-    add_iteration(&direct, NULL, &sums);
+    add_iteration(&direct, (struct column_range){.end = 1}, &sums);
     /* The spare lanes of a run hold the sums of the next. */
     loop_ref exists =
         EMIT(loops, LANE_MASK, .lanes = (uint8_t)stretch.lanes, OPERANDS(builder->lane_count));
