@@ -10,7 +10,7 @@ enum { RECYCLED_BYTES = 192 };
 #ifdef HAS_ADDRESS_SANITIZER
 enum { MAX_RECYCLED = 0 };
 #else
-enum { MAX_RECYCLED = 4096 };
+enum { MAX_RECYCLED = 16384 };
 #endif
 
 struct spare_block {
@@ -24,12 +24,22 @@ struct recycler {
 
 extern _Thread_local struct recycler ot_recycler;
 
+/* The kernels of a large trace push its blocks out of the cache between two uses. A prefetch never
+ * faults, so the block may be null. */
+static inline void prefetch_block(const void *block)
+{
+    for (uintptr_t at = 0; at < RECYCLED_BYTES; at += 64)
+        __builtin_prefetch(
+            (const void *)((uintptr_t)block + at)); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 static inline void *recycler_take_from(struct recycler *recycler)
 {
     struct spare_block *block = recycler->first;
     if (!block)
         return ot_alloc(RECYCLED_BYTES);
     *recycler = (struct recycler){block->next, recycler->count - 1};
+    prefetch_block(block->next);
     return block;
 }
 

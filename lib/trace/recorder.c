@@ -231,9 +231,12 @@ static void release_buffers(struct recorder *recorder)
 
 static void reset(struct recorder *recorder, enum storage_state new_storages)
 {
+    enum { AHEAD = 8 };
     struct bindings *bindings = &recorder->bindings;
     for (uint32_t i = 0; i < bindings->storages.count; i++) {
         struct storage *storage = bindings->storages.items[i].storage;
+        if (i + AHEAD < bindings->storages.count)
+            prefetch_block(bindings->storages.items[i + AHEAD].storage);
         if (storage_is_pending(storage))
             storage_set_state(storage, new_storages);
         ot_storage_release(storage);
