@@ -80,7 +80,8 @@ static bool is_hoisted(const struct loops *loops, const struct operation *operat
 /* An `if` may be all that keeps its address in range. */
 static bool touches_memory(const struct operation *operation)
 {
-    return operation->op >= LOOP_LOAD && operation->op <= LOOP_FAULT;
+    return (operation->op >= LOOP_LOAD && operation->op <= LOOP_FAULT) ||
+           operation->op == LOOP_STAGE;
 }
 
 static loop_ref outermost_block(const struct loops *loops, const struct operation *operation)
