@@ -141,14 +141,6 @@ class Array(_core.Handle):
         """View the array with its axes in this order, by default in reverse."""
         return _core.permute(self, _spread(axes)) if axes else self.T
 
-    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        """Add up along some axes, by default all."""
-        return reduce(_core.sum, self, axis, keepdims)
-
-    def prod(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        """Multiply along some axes, by default all."""
-        return reduce(_core.prod, self, axis, keepdims)
-
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
         """Find the first largest element."""
         return reduce(_core.argmax, self, axis, keepdims)
@@ -157,6 +149,8 @@ class Array(_core.Handle):
         """Find the first smallest element."""
         return reduce(_core.argmin, self, axis, keepdims)
 
+    sum = _statistics.sum
+    prod = _statistics.prod
     any = _statistics.any
     all = _statistics.all
     max = _statistics.max

@@ -9,6 +9,8 @@ from ._convert import as_operand, astype
 from ._errors import fail
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from ._array import Array
     from ._types import ArrayLike, DTypeLike
 
@@ -25,11 +27,20 @@ __all__ = [
 ]
 
 
-def _scanned(
-    x: ArrayLike, axis: int | None, dtype: DTypeLike | None
-) -> tuple[Array, int]:
+def _scan(
+    op: Callable[[Array, int], Array],
+    x: ArrayLike,
+    axis: int | None,
+    dtype: DTypeLike | None,
+    initial: int | None,
+) -> Array:
     array = as_operand(x) if dtype is None else astype(x, dtype, copy=False)
-    return (_core.flatten(array), 0) if axis is None else (array, axis)
+    if axis is None:
+        array, axis = _core.flatten(array), 0
+    result = op(array, axis)
+    if dtype is not None:
+        result = astype(result, dtype, copy=False)
+    return result if initial is None else _core.pad(result, axis, 1, 0, initial)
 
 
 def cumulative_sum(
@@ -41,10 +52,7 @@ def cumulative_sum(
     include_initial: bool = False,
 ) -> Array:
     """Give the running sums along an axis or, with None, of the flattened array."""
-    array, axis = _scanned(x, axis, dtype)
-    sums = _core.cumsum(array, axis)
-    sums = sums if dtype is None else astype(sums, dtype, copy=False)
-    return _core.pad(sums, axis, 1, 0, 0) if include_initial else sums
+    return _scan(_core.cumsum, x, axis, dtype, 0 if include_initial else None)
 
 
 def cumulative_prod(
@@ -56,10 +64,7 @@ def cumulative_prod(
     include_initial: bool = False,
 ) -> Array:
     """Give the running products along an axis or, with None, of the flattened array."""
-    array, axis = _scanned(x, axis, dtype)
-    products = _core.cumprod(array, axis)
-    products = products if dtype is None else astype(products, dtype, copy=False)
-    return _core.pad(products, axis, 1, 0, 1) if include_initial else products
+    return _scan(_core.cumprod, x, axis, dtype, 1 if include_initial else None)
 
 
 cumsum, cumprod = cumulative_sum, cumulative_prod

@@ -12,8 +12,10 @@ from ._enums import DType
 from ._errors import fail
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from ._array import Array
-    from ._types import ArrayLike, Axes
+    from ._types import ArrayLike, Axes, DTypeLike
 
 __all__ = [
     "all",
@@ -23,7 +25,9 @@ __all__ = [
     "max",
     "mean",
     "min",
+    "prod",
     "std",
+    "sum",
     "var",
 ]
 
@@ -37,6 +41,43 @@ def _whole(correction: float) -> int:
     if correction != int(correction):
         fail("bad_argument", f"the correction, {correction}, must be a whole number")
     return int(correction)
+
+
+def _accumulate(
+    op: Callable[[Array, int], Array],
+    x: ArrayLike,
+    axis: Axes,
+    dtype: DTypeLike | None,
+    keepdims: bool,
+) -> Array:
+    if dtype is None:
+        return reduce(op, x, axis, keepdims)
+    total = reduce(op, astype(x, dtype, copy=False), axis, keepdims)
+    return astype(total, dtype, copy=False)
+
+
+def sum(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+) -> Array:
+    """Add up along some axes, by default all. Integers and bools give int64."""
+    return _accumulate(_core.sum, x, axis, dtype, keepdims)
+
+
+def prod(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+) -> Array:
+    """Multiply along some axes, by default all. Integers and bools give int64."""
+    return _accumulate(_core.prod, x, axis, dtype, keepdims)
 
 
 def any(
