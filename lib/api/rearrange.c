@@ -38,36 +38,45 @@ static int64_t length_of(optrace_tensor a, int *axis)
     return ot_check_axis(axis, geometry->rank) && geometry->rank ? geometry->shape[*axis] : 1;
 }
 
+/* Unlike a clone, it turns a scalar into a tensor, as other ops along an axis do. */
+static optrace_tensor copied(optrace_tensor a)
+{
+    return a.id ? optrace_cast(a, tensor_nominal_dtype(tensor_of(a))) : a;
+}
+
 optrace_tensor ot_op_roll(optrace_tensor a, int64_t shift, int axis)
 {
     int64_t length = length_of(a, &axis);
     if (length < 2 || shift == 0)
-        return optrace_clone(a);
+        return copied(a);
     return remap(a, axis, length, OP_WRAPPED_INDEX, shift % length);
 }
 
 optrace_tensor ot_op_flip(optrace_tensor a, int axis)
 {
     int64_t length = length_of(a, &axis);
-    return length < 2 ? optrace_clone(a) : remap(a, axis, length, OP_REVERSED_INDEX, 0);
+    return length < 2 ? copied(a) : remap(a, axis, length, OP_REVERSED_INDEX, 0);
 }
 
-/* Gives the shape of the result. */
+/* Gives the shape of the result. As in PyTorch, some ways to pad let one count remove what the
+ * other has added. */
 static bool check_padding(optrace_tensor a, int *axis, int64_t before, int64_t after,
-                          struct geometry *padded)
+                          bool removes_padding, struct geometry *padded)
 {
     const struct geometry *given = &tensor_of(a)->geometry;
     *padded = *given;
     if (!ot_check_real_axis(axis, given->rank))
         return false;
     int64_t length = given->shape[*axis];
-    if (before < -length || after < -length || min_i64(before, 0) + min_i64(after, 0) < -length)
+    if (before > MAX_ELEMENTS || after > MAX_ELEMENTS)
+        return ot_fail(FAIL_LIMIT, "the padding passes the limit of 2^56 elements");
+    int64_t larger = max_i64(before, after);
+    if (larger < -length ||
+        min_i64(before, after) < -length - (removes_padding ? larger : min_i64(larger, 0)))
         return ot_fail(FAIL_RANGE,
                        "the counts %" PRId64 " and %" PRId64
                        " remove more than axis %d of the shape %s has",
                        before, after, *axis, SHAPE_OF(*given));
-    if (before > MAX_ELEMENTS || after > MAX_ELEMENTS)
-        return ot_fail(FAIL_LIMIT, "the padding passes the limit of 2^56 elements");
     padded->shape[*axis] += before + after;
     return ot_check_shape(padded->rank, padded->shape);
 }
@@ -75,7 +84,7 @@ static bool check_padding(optrace_tensor a, int *axis, int64_t before, int64_t a
 optrace_tensor ot_op_pad(optrace_tensor a, int axis, int64_t before, int64_t after, double value)
 {
     struct geometry padded;
-    if (!check_padding(a, &axis, before, after, &padded))
+    if (!check_padding(a, &axis, before, after, false, &padded))
         return NO_TENSOR;
     if (tensor_is_empty(tensor_of(a)))
         return optrace_full(tensor_of(a)->dtype, padded.rank, padded.shape, value);
@@ -89,7 +98,7 @@ static optrace_tensor pad_from_itself(optrace_tensor a, int axis, int64_t before
                                       enum op index, int64_t most)
 {
     struct geometry padded;
-    if (!check_padding(a, &axis, before, after, &padded))
+    if (!check_padding(a, &axis, before, after, true, &padded))
         return NO_TENSOR;
     if (before <= 0 && after <= 0)
         return optrace_clone(optrace_narrow(a, axis, -before, padded.shape[axis]));
@@ -117,7 +126,7 @@ optrace_tensor ot_op_pad_reflect(optrace_tensor a, int axis, int64_t before, int
 optrace_tensor ot_op_pad_wrap(optrace_tensor a, int axis, int64_t before, int64_t after)
 {
     struct geometry padded;
-    if (!check_padding(a, &axis, before, after, &padded))
+    if (!check_padding(a, &axis, before, after, false, &padded))
         return NO_TENSOR;
     int64_t kept = length_of(a, &axis) + min_i64(before, 0) + min_i64(after, 0);
     a = optrace_narrow(a, axis, -min_i64(before, 0), kept);
@@ -183,5 +192,5 @@ optrace_tensor ot_op_repeat(optrace_tensor a, int rank, const int64_t *counts)
                                (int64_t[]){-1, counts[axis], run});
         run *= counts[axis];
     }
-    return optrace_clone(optrace_reshape(a, rank, result.shape));
+    return copied(optrace_reshape(a, rank, result.shape));
 }

@@ -85,11 +85,23 @@ static void test_fusion(const char *name, optrace_tensor (*compute)(optrace_tens
     optrace_free(result);
 }
 
+static void test_scalars(void)
+{
+    optrace_scope fake = optrace_enter_fake();
+    optrace_tensor half = optrace_scalar(0.5);
+    expect(optrace_dtype_of(optrace_roll(half, 1, 0)) == OPTRACE_F32 &&
+               optrace_dtype_of(optrace_flip(half, 0)) == OPTRACE_F32 &&
+               optrace_dtype_of(optrace_repeat(half, 0, NULL)) == OPTRACE_F32,
+           "a scalar that is moved becomes a tensor of f32");
+    optrace_exit(fake);
+}
+
 int main(void)
 {
     start_on_device();
     optrace_scope arena = optrace_enter_arena();
     test_refusals();
+    test_scalars();
     optrace_tensor a = optrace_ones(OPTRACE_F32, SHAPE(SIDE, SIDE));
     test_fusion("rolls and a flip of a product", rolled_stencil, a);
     test_fusion("pooling with padding", pooled, a);

@@ -34,6 +34,8 @@ static void test_moves(void)
     KEEP(REF_pad_edge, any_input(p, shape), 1, 2, 70);
     KEEP(REF_pad_reflect, any_input(p, shape), 1, 66, 1);
     KEEP(REF_pad_wrap, any_input(p, shape), 1, -7, 60);
+    KEEP(REF_pad_reflect, any_input(p, shape), 1, -70, 60);
+    KEEP(REF_pad_edge, any_input(p, shape), 1, 40, -70);
     KEEP(REF_tril, any_input(p, shape), 20);
     KEEP(REF_triu, any_input(p, SHAPE(2, 19, 5)), -3);
     KEEP_SIZED(REF_repeat, any_input(p, SHAPE(3, 7)), SHAPE(2, 1, 3), 0);
