@@ -24,6 +24,8 @@ struct expr_handler {
     void *user;
 };
 
+_Thread_local bool ot_formula_is_built_in;
+
 static atomic_uint_fast64_t builder_count;
 static _Thread_local const struct builder *builder;
 static _Thread_local const struct expr_call *handled_call;
@@ -100,7 +102,7 @@ static optrace_expr dispatch(const struct expr_call *call)
     if (ot_failed() || fork_forbids(call->name))
         return (optrace_expr){0};
     struct context *context = current_context();
-    if (context->ambient.expr_handler)
+    if (context->ambient.expr_handler && !ot_formula_is_built_in)
         return hand_over(context, call);
     struct call_state before =
         blame_call((struct call_state){.op = call->name, .site = call->site});
@@ -112,7 +114,7 @@ static optrace_expr dispatch(const struct expr_call *call)
 static optrace_expr make_call(enum op op, const char *name, call_site site, optrace_expr_call given)
 {
     given.op = name + sizeof "expr_" - 1;
-    return dispatch(&(struct expr_call){given, op, name, site});
+    return dispatch(&(struct expr_call){given, op, name, site_in_program(site)});
 }
 
 optrace_expr ot_expr_apply(enum op op, const char *name, call_site site,

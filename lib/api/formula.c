@@ -204,6 +204,7 @@ static optrace_status make_and_apply(enum op op, call_site site,
 {
     const struct formula *formula = NULL;
     if (!ot_failed() && !fork_forbids(ot_ops[op].name)) {
+        site = site_in_program(site);
         struct call_state before = blame_op(op, site);
         if (check_definition(op, definition, inputs, results))
             formula = ot_formula_make(definition);

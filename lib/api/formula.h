@@ -47,10 +47,22 @@ static inline const char *step_name(const struct formula_step *step)
     return step->name + sizeof "expr_" - 1;
 }
 
+/* Set while a built-in op uses a formula. The program's handlers see none of that, and errors still
+ * name the op. */
+extern _Thread_local bool ot_formula_is_built_in;
+
+/* A binding has a better place for a call than its return address. */
+static inline call_site site_in_program(call_site site)
+{
+    return current_context()->forced_site ? current_context()->forced_site : site;
+}
+
 /* An error, until the next such call, names this one. Gives the call that it named before. */
 static inline struct call_state blame_call(struct call_state call)
 {
     struct call_state before = ot_call;
+    if (ot_formula_is_built_in)
+        return before;
     ot_call.op = call.op;
     ot_call.site = call.site;
     return before;
@@ -58,7 +70,7 @@ static inline struct call_state blame_call(struct call_state call)
 
 static inline struct call_state blame_op(enum op op, call_site site)
 {
-    return blame_call((struct call_state){.op = ot_ops[op].name, .site = site});
+    return blame_call((struct call_state){.op = ot_ops[op].name, .site = site_in_program(site)});
 }
 
 static inline struct call_state blame_step(const struct formula_step *step)

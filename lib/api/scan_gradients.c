@@ -2,40 +2,7 @@
  * that runs backwards, which needs no division and so is right at zeros too. */
 #include "api/call.h"
 
-#include "graph/combiner.h"
-
 #include <math.h>
-
-optrace_tensor ot_op_recurrence(struct context *context, struct tensor *factors,
-                                struct tensor *terms, int axis)
-{
-    enum { EARLIER_FACTOR, EARLIER_TERM, LATER_FACTOR, LATER_TERM, CARRIED };
-    const struct geometry *shape = &terms->geometry;
-    optrace_dtype dtype = dtype_computed(tensor_nominal_dtype(terms));
-    if (!ot_check_axis(&axis, shape->rank))
-        return (optrace_tensor){0};
-    if (!shape->rank || shape->shape[axis] < 2)
-        return handle_of(ot_converted(context, terms, dtype, shape));
-    const struct combiner_step steps[] = {
-        {OP_MUL, (uint16_t)dtype, .operands = {EARLIER_TERM, LATER_FACTOR}},
-        {OP_MUL, (uint16_t)dtype, .operands = {EARLIER_FACTOR, LATER_FACTOR}},
-        {OP_ADD, (uint16_t)dtype, .operands = {CARRIED, LATER_TERM}}};
-    struct tensor *products = ot_tensor_new(context, dtype, shape->rank, shape->shape);
-    struct tensor *result =
-        products ? ot_tensor_new(context, dtype, shape->rank, shape->shape) : NULL;
-    struct request request = {.op = OP_SCAN,
-                              .axis = axis,
-                              .operand_count = 2,
-                              .result_count = 2,
-                              .operands = (struct tensor *[]){factors, terms},
-                              .results = (struct tensor *[]){products, result},
-                              .constants = steps,
-                              .constant_bytes = sizeof steps};
-    if (result)
-        context_take(context, &request);
-    ot_tensor_free(products);
-    return handle_of(result);
-}
 
 optrace_tensor ot_op_previous(optrace_tensor a, int axis, double first)
 {
@@ -44,12 +11,14 @@ optrace_tensor ot_op_previous(optrace_tensor a, int axis, double first)
     return optrace_narrow(optrace_pad(a, axis, 1, 0, first), axis, 0, optrace_size(a, axis));
 }
 
-optrace_tensor ot_op_backward_recurrence(optrace_tensor factors, optrace_tensor terms, int axis)
+optrace_tensor ot_op_backward_recurrence(optrace_tensor factors, optrace_tensor terms,
+                                         optrace_tensor weights, int axis)
 {
     const struct geometry *shape = &tensor_of(factors)->geometry;
     optrace_tensor reversed = optrace_flip(optrace_expand(terms, shape->rank, shape->shape), axis);
-    return optrace_flip(
-        ot_recurrence(ot_previous(optrace_flip(factors, axis), axis, 0), reversed, axis), axis);
+    optrace_tensor next_factors = ot_previous(optrace_flip(factors, axis), axis, 0);
+    return optrace_flip(ot_recurrence(next_factors, reversed, optrace_flip(weights, axis), axis),
+                        axis);
 }
 
 /* Each total is the one before times a factor of at most 1, so nothing overflows. */
@@ -58,8 +27,7 @@ optrace_tensor ot_op_logcumsumexp_gradient(optrace_tensor grad, optrace_tensor a
 {
     totals = ot_widened(totals);
     optrace_tensor factors = optrace_exp(optrace_sub(ot_previous(totals, axis, -INFINITY), totals));
-    return optrace_mul(optrace_exp(optrace_sub(a, totals)),
-                       ot_backward_recurrence(factors, grad, axis));
+    return ot_backward_recurrence(factors, grad, optrace_exp(optrace_sub(a, totals)), axis);
 }
 
 /* As in PyTorch, of equal elements it is the latest. */

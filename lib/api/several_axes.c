@@ -77,59 +77,54 @@ static optrace_tensor narrowed(optrace_tensor result, optrace_tensor a)
                : result;
 }
 
-optrace_tensor ot_op_sum_axes(optrace_tensor a, int rank, const int *axes)
+optrace_tensor ot_op_sum_axes(optrace_tensor a, int count, const int *axes)
 {
-    return narrowed(one_by_one(optrace_sum, widened(a), set_of(a, rank, axes)), a);
+    return narrowed(one_by_one(optrace_sum, widened(a), set_of(a, count, axes)), a);
 }
 
-optrace_tensor ot_op_prod_axes(optrace_tensor a, int rank, const int *axes)
-{
-    return narrowed(one_by_one(optrace_prod, widened(a), set_of(a, rank, axes)), a);
-}
-
-optrace_tensor ot_op_mean_axes(optrace_tensor a, int rank, const int *axes)
+optrace_tensor ot_op_mean_axes(optrace_tensor a, int count, const int *axes)
 {
     const struct tensor *given = tensor_of(a);
     if (!dtype_is_float(given->dtype))
         ot_fail(FAIL_DTYPE, "it needs floats, not %s", ot_dtype_name(given->dtype));
-    unsigned set = set_of(a, rank, axes);
+    unsigned set = set_of(a, count, axes);
     optrace_tensor sum = one_by_one(optrace_sum, widened(a), set);
     double length = (double)length_over(&given->geometry, set);
     return narrowed(optrace_div(sum, optrace_scalar(length)), a);
 }
 
-optrace_tensor ot_op_amax_axes(optrace_tensor a, int rank, const int *axes)
+optrace_tensor ot_op_amax_axes(optrace_tensor a, int count, const int *axes)
 {
-    return one_by_one(optrace_amax, a, set_of(a, rank, axes));
+    return one_by_one(optrace_amax, a, set_of(a, count, axes));
 }
 
-optrace_tensor ot_op_amin_axes(optrace_tensor a, int rank, const int *axes)
+optrace_tensor ot_op_amin_axes(optrace_tensor a, int count, const int *axes)
 {
-    return one_by_one(optrace_amin, a, set_of(a, rank, axes));
+    return one_by_one(optrace_amin, a, set_of(a, count, axes));
 }
 
-optrace_tensor ot_op_any_axes(optrace_tensor a, int rank, const int *axes)
+optrace_tensor ot_op_any_axes(optrace_tensor a, int count, const int *axes)
 {
-    return one_by_one(optrace_any, a, set_of(a, rank, axes));
+    return one_by_one(optrace_any, a, set_of(a, count, axes));
 }
 
-optrace_tensor ot_op_all_axes(optrace_tensor a, int rank, const int *axes)
+optrace_tensor ot_op_all_axes(optrace_tensor a, int count, const int *axes)
 {
-    return one_by_one(optrace_all, a, set_of(a, rank, axes));
+    return one_by_one(optrace_all, a, set_of(a, count, axes));
 }
 
-optrace_tensor ot_op_logsumexp_axes(optrace_tensor a, int rank, const int *axes)
+optrace_tensor ot_op_logsumexp_axes(optrace_tensor a, int count, const int *axes)
 {
-    return narrowed(one_by_one(optrace_logsumexp, widened(a), set_of(a, rank, axes)), a);
+    return narrowed(one_by_one(optrace_logsumexp, widened(a), set_of(a, count, axes)), a);
 }
 
-/* A variance cannot be taken in stages, so all its axes are moved to the last of them. */
-static optrace_tensor spread_over(optrace_tensor (*spread)(optrace_tensor, int, int),
-                                  optrace_tensor a, unsigned set, int correction)
+/* For what cannot be taken in stages: all the axes of the set are moved to the last of them. */
+static optrace_tensor with_one_axis(optrace_tensor a, unsigned set, int *joined)
 {
     const struct geometry *given = &tensor_of(a)->geometry;
+    *joined = 0;
     if (!set || !given->rank)
-        return spread(a, 0, correction);
+        return a;
     int last = 31 - __builtin_clz(set), order[OPTRACE_MAX_RANK], placed = 0;
     for (unsigned reduced = 0; reduced < 2; reduced++)
         for (int axis = 0; axis <= last; axis++)
@@ -141,16 +136,28 @@ static optrace_tensor spread_over(optrace_tensor (*spread)(optrace_tensor, int, 
         shape[axis] = set >> axis & 1 ? 1 : given->shape[axis];
     }
     shape[last] = length_over(given, set);
-    return spread(optrace_reshape(optrace_permute(a, given->rank, order), given->rank, shape), last,
-                  correction);
+    *joined = last;
+    return optrace_reshape(optrace_permute(a, given->rank, order), given->rank, shape);
 }
 
-optrace_tensor ot_op_var_axes(optrace_tensor a, int rank, const int *axes, int correction)
+/* A product over some of the axes could overflow. */
+optrace_tensor ot_op_prod_axes(optrace_tensor a, int count, const int *axes)
 {
-    return spread_over(optrace_var, a, set_of(a, rank, axes), correction);
+    int axis;
+    a = with_one_axis(a, set_of(a, count, axes), &axis);
+    return optrace_prod(a, axis);
 }
 
-optrace_tensor ot_op_std_axes(optrace_tensor a, int rank, const int *axes, int correction)
+optrace_tensor ot_op_var_axes(optrace_tensor a, int count, const int *axes, int correction)
 {
-    return spread_over(optrace_std, a, set_of(a, rank, axes), correction);
+    int axis;
+    a = with_one_axis(a, set_of(a, count, axes), &axis);
+    return optrace_var(a, axis, correction);
+}
+
+optrace_tensor ot_op_std_axes(optrace_tensor a, int count, const int *axes, int correction)
+{
+    int axis;
+    a = with_one_axis(a, set_of(a, count, axes), &axis);
+    return optrace_std(a, axis, correction);
 }

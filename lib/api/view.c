@@ -111,17 +111,17 @@ optrace_tensor ot_op_select(struct context *context, struct tensor *a, int axis,
     return view_of(context, a, &geometry);
 }
 
-optrace_tensor ot_op_permute(struct context *context, struct tensor *a, int rank, const int *order)
+optrace_tensor ot_op_permute(struct context *context, struct tensor *a, int count, const int *order)
 {
-    if (rank != a->geometry.rank) {
-        ot_fail(FAIL_AXIS, "%d axes are given for the shape %s", rank, SHAPE_OF(a->geometry));
+    if (count != a->geometry.rank) {
+        ot_fail(FAIL_AXIS, "%d axes are given for the shape %s", count, SHAPE_OF(a->geometry));
         return NO_TENSOR;
     }
     struct geometry geometry = a->geometry;
     bool is_taken[OPTRACE_MAX_RANK] = {false};
-    for (int i = 0; i < rank; i++) {
+    for (int i = 0; i < count; i++) {
         int axis = order[i];
-        if (!ot_check_axis(&axis, rank))
+        if (!ot_check_axis(&axis, count))
             return NO_TENSOR;
         if (is_taken[axis]) {
             ot_fail_with_hint(FAIL_AXIS, "name each axis once", "axis %d is given twice", axis);

@@ -20,7 +20,7 @@ struct unroller {
 
 static enum op pairwise_op(const struct node *node)
 {
-    static const enum op pairs[][2] = {{OP_SUM, OP_ADD},        {OP_PROD, OP_MUL},
+    static const enum op pairs[][2] = {{OP_SUM, OP_ADD},        {OP_PLAIN_PROD, OP_MUL},
                                        {OP_AMAX, OP_MAXIMUM},   {OP_AMIN, OP_MINIMUM},
                                        {OP_ANY, OP_LOGICAL_OR}, {OP_ALL, OP_LOGICAL_AND}};
     for (size_t i = 0; i < COUNT_OF(pairs); i++)

@@ -35,7 +35,6 @@ sub native_typedefs {
 my $NOT_NULL     = 'ot_check_pointer(NAME, "NAME")';
 my $HAS_FUNCTION = '(NAME || ot_check_pointer(NULL, "NAME"))';
 my $HAS_BYTES    = "(bytes == 0 || $NOT_NULL)";
-my $HAS_ITEMS    = 'ot_check_list(rank, NAME, "NAME")';
 my %ARGUMENTS    = (
     ( map { $_ => { value => $_ } } qw(int bool double), keys %NATIVE_STRUCTS ),
     ( map { $_ => { value => "optrace_$_" } } qw(scope expr formula_style) ),
@@ -56,8 +55,8 @@ my %ARGUMENTS    = (
     offset_out       => { out     => 'size_t' },
     string           => { string  => 'const char', check => $NOT_NULL, may_be_optional => 1 },
 
-    shape   => { list => 'int64_t',      length => 'rank', check => $HAS_ITEMS },
-    axes    => { list => 'int',          length => 'rank', check => $HAS_ITEMS },
+    shape   => { list => 'int64_t',      length => 'rank', check => 'ot_check_list(rank, NAME, "NAME")' },
+    axes    => { list => 'int',          length => 'count', check => 'ot_check_list(count, NAME, "NAME")' },
     syms    => { list => 'optrace_sym',  length => 'rank', check => 'ot_check_syms(rank, NAME, "NAME")' },
     exprs   => { list => 'optrace_expr', length => 'rank' },
     tensors => {
