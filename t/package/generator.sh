@@ -15,6 +15,9 @@ kernel:  a * a * a + b
 since:   9.9
 summary: add b to the cube of a
 derivative: a: 3 * grad * square(a); b: grad
+notes:   It is a cube.
+         .
+         It is no square.
 END
 
 # generate TABLE...
@@ -41,6 +44,10 @@ check 'it yields an export under its own version' is_exported
 check 'it yields a man page' contains out/man/optrace_cube_plus.3 'add b to the cube of a'
 check 'a page says if a stream may be null' \
     contains out/man/optrace_record_event.3 'A null stream is the current one'
+check 'notes become paragraphs of the page' grep -x 'It is no square\.' out/man/optrace_cube_plus.3
+check 'the header has no notes' test "$(grep -c 'It is no square' out/optrace.h)" = 0
+check 'the reference links to the op' contains out/reference.html '<a href="#optrace_cube_plus.3">'
+check 'the reference has its page' contains out/reference.html '<h2 id="optrace_cube_plus.3">'
 check 'the overview lists it' contains out/man/optrace.3 'optrace_cube_plus'
 check 'its wrapper and formula compile' compiles out/wrappers.c out/formulas.c out/op_info.c \
     out/derivatives.c

@@ -157,6 +157,9 @@ archives_have_prefixes() {
 has_man_pages() {
     overview=$(find "$root" -name optrace.3)
     contains "$overview" optrace_add || return
+    for page in man1/optrace.1 man7/optrace.7 ../doc/liboptrace/reference.html; do
+        test -s "${overview%/*/*}/$page" || { echo "$page is missing" && return 1; }
+    done
     for function in $(declared_functions); do
         test -s "${overview%/*}/$function.3" || { echo "$function has none" && return 1; }
     done

@@ -1,6 +1,47 @@
 package OpTable::Check;
 
 # Checks stanzas, and turns them into ops. The first fault dies with its file and line.
+#
+# The keys of a stanza; %CHOICES below lists the values that some of them take.
+#
+#   op, args, returns  The signature, in the types of Types.pm. A ? after a type lets it be null. An op
+#                      with several results returns a status, and ends in a tensor_out for each.
+#   class              How the passes and schedules treat the op.
+#   kind               How its function is made. A composite is C that makes public calls, and the other
+#                      kinds are C on checked objects: ot_op_NAME, in lib/api/. A view has such a function
+#                      and no kind. An op with a kernel or a combine has neither.
+#   rule               The dtype rule; see apply_rule in lib/api/apply.c.
+#   kernel             A pointwise op's formula: "name = expression; ... expression", with C's operators and
+#                      the functions of gen/primitives.def. kernel_int and kernel_bool serve those dtypes.
+#   element, combine   A reduction's or scan's formulas, for each element and for two partial results. They
+#                      stand apart because the schedule chooses the order of combining.
+#   identity           What a reduction starts from.
+#   extreme            Under the rule position, the reduction that gives the value at that position.
+#   derivative         Each tensor argument's gradient; see Derivative.pm. The value is summed or expanded to
+#                      the argument's shape. 0 is no gradient, and an argument that is left out is an error if
+#                      one reaches it. none marks an op without a derivative, and composed a primitive that is
+#                      made of public calls.
+#   batching           The rule for optrace_vmap, in lib/transform/batch.c. Pointwise ops and classes with an
+#                      axis have a default, and a composite without one is batched call by call.
+#   bad_index          What a gather does with an index out of range.
+#   writes, frees      The argument that is written or freed. Other tensors are read.
+#   shape_only         A tensor argument whose elements are not read.
+#   any_device         A tensor argument, or a list, that need not be on the device of the others.
+#   order              What the op does to stream order.
+#   result             unwritten if making the result is no access, and borrowed if it is no new handle.
+#   when_failed        runs, if the op works while an error is set.
+#   header             Declares the op in optrace_NAME.h, which has a template in include/.
+#   in_function        For a body's script: ignored leaves the op out, repeated has an effect outside the plan
+#                      and so allows no shortcut, and breaks makes the body run every time.
+#   twin               "name(arguments) since version" adds an op that takes optrace_sym for those numbers.
+#   text               no keeps the op out of .optrace files; only makes it a statement with no function.
+#   export             no, for an op that only composites use.
+#   since              The version of its symbol.
+#   summary, doc       The header's comment, the docstring and the man page's description.
+#   notes              Details for the man page alone. A line with only a dot starts a new paragraph.
+#
+# An op appears in Python and Fortran unless it takes a callback, a raw pointer or a list with no length.
+# Fortran counts from 1, and Emit/Fortran.pm tells from their names which arguments are positions.
 use 5.014;
 use warnings;
 
@@ -61,7 +102,7 @@ sub check_keys {
     my ($stanza) = @_;
     my $values   = $stanza->{values};
     my @keys     = sort { $stanza->{lines}{$a} <=> $stanza->{lines}{$b} } keys %{$values};
-    my %known    = map { $_ => 1 } @REQUIRED, qw(args doc twin derivative), keys %CHOICES, map { @{$_} } values %OPTIONAL_FOR;
+    my %known    = map { $_ => 1 } @REQUIRED, qw(args doc notes twin derivative), keys %CHOICES, map { @{$_} } values %OPTIONAL_FOR;
     for my $key (@keys) {
         $known{$key} or fault( $stanza, $key, "unknown key '$key'" );
         my $choices = $CHOICES{$key} or next;
@@ -72,7 +113,7 @@ sub check_keys {
     my $kind     = $values->{kind} // q{};
     my @required = ( @REQUIRED, @{ $REQUIRED_FOR{$kind} // [] } );
     exists $values->{$_} or fault( $stanza, $_, "the key '$_' is missing" ) for @required;
-    my %allowed = map { $_ => 1 } @required, qw(args doc export header text in_function twin), @{ $OPTIONAL_FOR{$kind} // [] };
+    my %allowed = map { $_ => 1 } @required, qw(args doc notes export header text in_function twin), @{ $OPTIONAL_FOR{$kind} // [] };
     @allowed{qw(derivative batching)} = ( 1, 1 ) if $kind =~ $COMPUTES;
     $allowed{$_} or fault( $stanza, $_, "a $kind op takes no '$_'" ) for @keys;
     return;
@@ -179,7 +220,7 @@ sub twin_of {
         $arg->{type} = $symbolic{ $arg->{type} };
     }
     my $summary = "do what optrace_$op->{op} does, with sizes that may be symbolic";
-    return { %{$op}, op => $name, args => \@args, since => $since, summary => $summary, doc => undef, base => $op };
+    return { %{$op}, op => $name, args => \@args, since => $since, summary => $summary, doc => undef, notes => undef, base => $op };
 }
 
 # A composite op has that of its parts unless it says otherwise, and some rules give no floats.

@@ -1,9 +1,11 @@
 package OpTable::Emit::Manual;
 
-# A man page for each exported op, and one that lists them.
+# A man page for each exported op, one that lists them, and the others of gen/man/.
 use 5.014;
 use warnings;
 
+use File::Basename qw(basename);
+use File::Glob     qw(bsd_glob);
 use Pod::Man;
 
 use OpTable::Files qw(slurp);
@@ -46,9 +48,10 @@ sub result_note {
 
 sub pod {
     my ( $op, $ops ) = @_;
-    my @notes = ( $KIND_NOTES{ $op->{kind} } // (), $RULE_NOTES{ $op->{rule} // q{} } // () );
-    my @text  = ( description_of($op), @notes ? "@notes" : () );
-    my %named = map { $_ => 1 } "@text" =~ /\boptrace_(\w+)/gx;
+    my @notes   = ( $KIND_NOTES{ $op->{kind} } // (), $RULE_NOTES{ $op->{rule} // q{} } // () );
+    my @text    = ( description_of($op), @notes ? "@notes" : () );
+    my @details = split /[ ][.][ ]/x, $op->{notes} // q{};
+    my %named   = map { $_ => 1 } "@text @details" =~ /\boptrace_(\w+)/gx;
     my @related =
       grep { $_ != $op && ( $named{ $_->{op} } || ( $_->{base} && $_->{base}{op} eq $op->{op} ) ) } @{$ops};
     my @result = result_note($op);
@@ -60,6 +63,7 @@ sub pod {
       '=head1 ERRORS',
       'The first error on a thread sticks until optrace_clear_error(3), and optrace_error(3) describes it. '
       . ( $op->{when_failed} ? 'This call works while one is set.' : 'This call does nothing while one is set.' ),
+      ( @details ? ( '=head1 NOTES', map { escaped($_) } @details ) : () ),
       '=head1 VERSION',  "Since liboptrace $op->{since}.",
       '=head1 SEE ALSO', join( ', ', 'optrace(3)', map { "optrace_$_->{op}(3)" } @related ) . "\n";
 }
@@ -78,7 +82,7 @@ sub overview {
 }
 
 # liboptrace-mpi has no stanzas. Its header's comments make one page, which its functions share.
-sub mpi_pages {
+sub mpi_pod {
     my ($header) = @_;
     my @names = $header =~ /^\w+[ ](optrace_mpi_\w+)[(]/gmx;
     my @parts = (
@@ -91,15 +95,15 @@ sub mpi_pages {
         push @parts, $prototypes =~ s/,\s+/, /grx =~ s/^(.+);$/folded_declaration( "$1;", 69 )/egmrx =~ s/^/ /gmrx,
           escaped( $comment =~ s/^[ ][*][ ]?//gmrx ) =~ s/`(\w+)`/I<$1>/grx;
     }
-    return page( 'optrace_mpi', join "\n\n", @parts, '=head1 SEE ALSO', "optrace(3)\n" ),
-      map { ( "man/$_.3" => ".so man3/optrace_mpi.3\n" ) } @names;
+    return join "\n\n", @parts, '=head1 SEE ALSO', "optrace(3)\n";
 }
 
 sub page {
-    my ( $name, $pod ) = @_;
+    my ( $file, $pod )     = @_;
+    my ( $name, $section ) = split /[.]/x, $file;
     my $parser = Pod::Man->new(
         name    => $name,
-        section => 3,
+        section => $section,
         center  => 'liboptrace',
         release => 'liboptrace',
         date    => q{ },
@@ -107,15 +111,30 @@ sub page {
     );
     $parser->output_string( \my $page );
     $parser->parse_string_document($pod);
-    return ( "man/$name.3" => $page );
+    return ( "man/$file" => $page );
+}
+
+# Gives the POD of each page, under a name such as optrace_add.3.
+sub pods {
+    my ( $ops, $pod_folder, $header, $include_folder ) = @_;
+    my @exported = grep { $_->{exported} } @{$ops};
+    my %pods     = map  { ( "optrace_$_->{op}.3" => pod( $_, \@exported ) ) } @exported;
+    $pods{ basename( $_, '.pod' ) } = slurp($_) for bsd_glob("$pod_folder/*.pod");
+    $pods{'optrace.3'}              = overview( \@exported, $pods{'optrace.3'}, $header );
+    $pods{'optrace_mpi.3'}          = mpi_pod( slurp("$include_folder/optrace_mpi.h") );
+    return \%pods;
+}
+
+# Each further name in a page's first line, such as optrace_mpi_send, leads to that page.
+sub aliases {
+    my ( $file, $pod ) = @_;
+    my ( undef, @names ) = split /,[ ]/x, ( $pod =~ /^(.*?)[ ]-[ ]/mx )[0];
+    return map { ( "man/$_.3" => ".so man3/$file\n" ) } @names;
 }
 
 sub files {
-    my ( $ops, $overview, $header, $folder ) = @_;
-    my @exported = grep { $_->{exported} } @{$ops};
-    return page( 'optrace', overview( \@exported, slurp($overview), $header ) ),
-      mpi_pages( slurp("$folder/optrace_mpi.h") ),
-      map { page( "optrace_$_->{op}", pod( $_, \@exported ) ) } @exported;
+    my ($pods) = @_;
+    return map { ( page( $_, $pods->{$_} ), aliases( $_, $pods->{$_} ) ) } keys %{$pods};
 }
 
 1;
