@@ -19,7 +19,7 @@ EXTRA_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = NEWS README.md docs quickstart
+EXTRA_DIST = CONTRIBUTING.md NEWS README.md docs quickstart
 
 # The tool and the unit tests link libinternal, which hides no symbol.
 noinst_LTLIBRARIES = libinternal.la
@@ -42,7 +42,7 @@ cmakedir = $(libdir)/cmake/optrace
 cmake_DATA = cmake/optrace-config.cmake cmake/optrace-config-version.cmake
 
 # The manual and the examples, laid out as here so that their links hold.
-MANUAL_FILES = cd $(srcdir) && find README.md docs examples -name '.*' -prune -o \
+MANUAL_FILES = cd $(srcdir) && find README.md CONTRIBUTING.md docs examples -name '.*' -prune -o \
 	\( -name '*.md' -o -name '*.svg' -o -name '*.[ch]' -o -name '*.f90' -o -name '*.py' \
 	-o -name CMakeLists.txt \) -print
 

@@ -16,7 +16,7 @@ static void test_short_softmax(void)
     float got[4] = {0};
     optrace_read(y, got, sizeof got);
     expect(fabs(got[3] - exp(3) / (1 + exp(1) + exp(2) + exp(3))) < 1e-6,
-           "a row shorter than a vector gives the README's softmax");
+           "a row shorter than a vector gives the right softmax");
 }
 
 static void test_widened_ints(void)

@@ -23,7 +23,7 @@ sub leads_somewhere {
     return scalar grep { lc(s/[^\w -]//grx) =~ tr/ /-/r eq $anchor } prose_of($path) =~ /^[#]+[ ](.*)/gmx;
 }
 
-my @pages = glob 'docs/*.md';
+my @pages = ( 'CONTRIBUTING.md', glob 'docs/*.md' );
 for my $page ( 'README.md', @pages ) {
     my @broken = grep { !/\A\w+:/x && !leads_somewhere( $page, $_ ) } prose_of($page) =~ /\][(]([^)\s]+)[)]/gx;
     is( "@broken", q{}, "the links of $page hold" );

@@ -1,6 +1,6 @@
 #!/usr/bin/env perl
 # Builds and runs the fenced blocks of the named pages, or of the whole manual.
-# docs/architecture.md says how a page marks them.
+# CONTRIBUTING.md says how a page marks them.
 use 5.014;
 use warnings;
 
