@@ -105,6 +105,17 @@ optrace_tensor ot_fortran_operand(struct call *call, const CFI_cdesc_t *given)
     return ot_fortran_hold(call, optrace_logical_not(ot_fortran_hold(call, opposite)));
 }
 
+/* Integers would meet a scalar in f32, and lose the digits of a double. */
+optrace_tensor ot_fortran_partner(struct call *call, const CFI_cdesc_t *given, optrace_tensor other)
+{
+    optrace_tensor operand = ot_fortran_operand(call, given);
+    bool is_double =
+        !given->rank && ot_fortran_category(given) == REAL && given->elem_len > sizeof(float);
+    return is_double && is_integer(other)
+               ? ot_fortran_hold(call, optrace_cast(operand, OPTRACE_F64))
+               : operand;
+}
+
 optrace_tensor ot_fortran_indices(struct call *call, const CFI_cdesc_t *given)
 {
     if (!given)
@@ -181,4 +192,19 @@ const char **ot_fortran_strings(struct call *call, const CFI_cdesc_t *list, int 
     for (size_t i = 0; strings && letters && i < (size_t)count; i++)
         strings[i] = copy_trimmed(letters + i * room, ot_fortran_element(list, i), list->elem_len);
     return strings;
+}
+
+const void *ot_fortran_config(struct call *call, const CFI_cdesc_t *config)
+{
+    if (config && config->rank)
+        ot_fortran_fail(call, "bad_argument", "config must be a scalar, of any type");
+    return config ? config->base_addr : NULL;
+}
+
+void ot_fortran_give(const CFI_cdesc_t *list, const optrace_tensor *results)
+{
+    bool has_results = results && !optrace_error();
+    for (size_t i = 0; i < (size_t)ot_fortran_count(list); i++)
+        *(optrace_tensor *)ot_fortran_element(list, i) =
+            has_results ? results[i] : (optrace_tensor){0};
 }

@@ -36,6 +36,13 @@ ot_fortran_fail(const struct call *call, const char *kind, const char *format, .
 void *ot_fortran_allocate(struct call *call, size_t bytes);
 optrace_tensor ot_fortran_hold(struct call *call, optrace_tensor tensor);
 
+static inline bool is_integer(optrace_tensor a)
+{
+    optrace_dtype dtype = optrace_dtype_of(a);
+    return dtype == OPTRACE_I64 || dtype == OPTRACE_I32 || dtype == OPTRACE_I8 ||
+           dtype == OPTRACE_U8;
+}
+
 /* ---- elements.c ---- */
 
 enum category { NO_NUMBER, LOGICAL, INTEGER, REAL };
@@ -67,6 +74,9 @@ bool ot_fortran_logical(struct call *call, const CFI_cdesc_t *given);
 const char *ot_fortran_string(struct call *call, const CFI_cdesc_t *given);
 /* A tensor, a number or an array. */
 optrace_tensor ot_fortran_operand(struct call *call, const CFI_cdesc_t *given);
+/* The same, beside a tensor. */
+optrace_tensor ot_fortran_partner(struct call *call, const CFI_cdesc_t *given,
+                                  optrace_tensor other);
 optrace_tensor ot_fortran_indices(struct call *call, const CFI_cdesc_t *given);
 /* For a result. It frees the tensor that it is given. */
 optrace_tensor ot_fortran_from_one(optrace_tensor indices);
@@ -77,19 +87,44 @@ int *ot_fortran_axes(struct call *call, const CFI_cdesc_t *list);
 int *ot_fortran_positions(struct call *call, const CFI_cdesc_t *list);
 optrace_tensor *ot_fortran_tensors(struct call *call, const CFI_cdesc_t *list);
 const char **ot_fortran_strings(struct call *call, const CFI_cdesc_t *list, int count);
+const void *ot_fortran_config(struct call *call, const CFI_cdesc_t *config);
+/* Fills a list with results or, after an error, with null handles. */
+void ot_fortran_give(const CFI_cdesc_t *list, const optrace_tensor *results);
+
+/* ---- formulas.c ---- */
+
+/* A value of the formula, or a number. */
+optrace_expr ot_fortran_expr(struct call *call, const CFI_cdesc_t *given);
+optrace_expr *ot_fortran_expr_indices(struct call *call, const CFI_cdesc_t *list);
+optrace_expr ot_fortran_expr_round(optrace_expr a);
+optrace_expr ot_fortran_expr_sign(optrace_expr a, optrace_expr b);
 
 /* ---- intrinsics.c. An axis is C's, or ALL_AXES. These run in an arena. ---- */
 
 typedef optrace_tensor reduction(optrace_tensor a, int axis);
 
-optrace_tensor ot_fortran_divide(optrace_tensor a, optrace_tensor b);
+/* gfortran's kinds count bytes. */
+static inline optrace_dtype real_dtype(int kind)
+{
+    return kind > 4 ? OPTRACE_F64 : OPTRACE_F32;
+}
+
+static inline optrace_dtype integer_dtype(int kind)
+{
+    return kind > 4 ? OPTRACE_I64 : kind > 1 ? OPTRACE_I32 : OPTRACE_I8;
+}
+
+optrace_tensor ot_fortran_matmul(optrace_tensor a, optrace_tensor b);
 optrace_tensor ot_fortran_round(optrace_tensor a);
 optrace_tensor ot_fortran_sign(optrace_tensor a, optrace_tensor b);
 optrace_tensor ot_fortran_norm(optrace_tensor a, int axis);
 optrace_tensor ot_fortran_reduce(reduction *op, optrace_tensor a, int axis);
+optrace_tensor ot_fortran_masked(reduction *op, optrace_tensor a, int axis, optrace_tensor mask);
 optrace_tensor ot_fortran_locate(reduction *op, optrace_tensor a, int axis);
 optrace_tensor ot_fortran_spread(optrace_tensor a, int axis, int64_t copies);
 optrace_tensor ot_fortran_shift(optrace_tensor a, int64_t shift, int axis);
+optrace_tensor ot_fortran_shift_off(optrace_tensor a, int64_t shift, optrace_tensor boundary,
+                                    int axis);
 int ot_fortran_size(struct call *call, optrace_tensor a, int axis);
 
 #endif

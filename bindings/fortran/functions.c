@@ -1,4 +1,4 @@
-/* Compiled functions, and the transforms whose lists have no length of their own. */
+/* Compiled functions, control flow, and the transforms whose lists have no length of their own. */
 #include "binding.h"
 
 EXPORTED optrace_function optrace_fortran_compile(const CFI_cdesc_t *name, optrace_body *body,
@@ -10,13 +10,6 @@ EXPORTED optrace_function optrace_fortran_compile(const CFI_cdesc_t *name, optra
     return f;
 }
 
-/* Null results stand for a failure. */
-static void give(const CFI_cdesc_t *list, const optrace_tensor *results)
-{
-    for (size_t i = 0; i < (size_t)ot_fortran_count(list); i++)
-        *(optrace_tensor *)ot_fortran_element(list, i) = results ? results[i] : (optrace_tensor){0};
-}
-
 static void call_function(struct call *call, optrace_function f, const CFI_cdesc_t *inputs,
                           const CFI_cdesc_t *outputs, const CFI_cdesc_t *config)
 {
@@ -24,15 +17,12 @@ static void call_function(struct call *call, optrace_function f, const CFI_cdesc
     if (ot_fortran_count(inputs) != input_count || count != optrace_output_count(f))
         ot_fortran_fail(call, "bad_argument", "the function has %d inputs and %d outputs",
                         input_count, optrace_output_count(f));
-    else if (config && config->rank)
-        ot_fortran_fail(call, "bad_argument", "config must be a scalar, of any type");
     optrace_value *in = (optrace_value *)ot_fortran_tensors(call, inputs);
     optrace_value *out = (optrace_value *)ot_fortran_tensors(call, outputs);
     /* After an error the call would still clear as many outputs as the function has. */
-    bool ok = out && count == optrace_output_count(f) &&
-              optrace_call(f, in, out, config ? config->base_addr : NULL,
-                           config ? config->elem_len : 0) == OPTRACE_OK;
-    give(outputs, ok ? &out->tensor : NULL);
+    if (out && count == optrace_output_count(f))
+        optrace_call(f, in, out, ot_fortran_config(call, config), config ? config->elem_len : 0);
+    ot_fortran_give(outputs, (optrace_tensor *)out);
 }
 
 EXPORTED void optrace_fortran_call(optrace_function f, const CFI_cdesc_t *inputs,
@@ -40,6 +30,31 @@ EXPORTED void optrace_fortran_call(optrace_function f, const CFI_cdesc_t *inputs
 {
     BEGIN_CALL("optrace_call");
     call_function(&call, f, inputs, outputs, config);
+    END_CALL();
+}
+
+EXPORTED void optrace_fortran_cond(const CFI_cdesc_t *predicate, optrace_body *if_true,
+                                   optrace_body *if_false, const CFI_cdesc_t *inputs,
+                                   const CFI_cdesc_t *outputs, const CFI_cdesc_t *config)
+{
+    BEGIN_CALL("optrace_cond");
+    optrace_tensor *in = ot_fortran_tensors(&call, inputs),
+                   *out = ot_fortran_tensors(&call, outputs);
+    optrace_cond(ot_fortran_operand(&call, predicate), if_true, if_false, ot_fortran_count(inputs),
+                 (optrace_value *)in, ot_fortran_count(outputs), (optrace_value *)out,
+                 ot_fortran_config(&call, config));
+    ot_fortran_give(outputs, out);
+    END_CALL();
+}
+
+EXPORTED void optrace_fortran_while(optrace_body *condition, optrace_body *body,
+                                    const CFI_cdesc_t *values, const CFI_cdesc_t *config)
+{
+    BEGIN_CALL("optrace_while");
+    optrace_tensor *carried = ot_fortran_tensors(&call, values);
+    optrace_while(condition, body, ot_fortran_count(values), (optrace_value *)carried,
+                  (optrace_value *)carried, ot_fortran_config(&call, config));
+    ot_fortran_give(values, carried);
     END_CALL();
 }
 
@@ -69,6 +84,8 @@ EXPORTED void optrace_fortran_backward(optrace_tensor result, const CFI_cdesc_t 
     bool fits = count == 0 || count == ot_fortran_count(gradients);
     if (!fits)
         ot_fortran_fail(&call, "bad_argument", "there are %d gradients", count);
-    give(gradients, fits && optrace_backward(result, given, made) == OPTRACE_OK ? made : NULL);
+    else
+        optrace_backward(result, given, made);
+    ot_fortran_give(gradients, made);
     END_CALL();
 }

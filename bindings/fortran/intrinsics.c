@@ -1,19 +1,19 @@
 /* The intrinsics of intrinsics.table whose meaning in Fortran is that of no single op. */
 #include "binding.h"
 
-static bool is_integer(optrace_tensor a)
-{
-    optrace_dtype dtype = optrace_dtype_of(a);
-    return dtype == OPTRACE_I64 || dtype == OPTRACE_I32 || dtype == OPTRACE_I8 ||
-           dtype == OPTRACE_U8;
-}
+#include <float.h>
+#include <math.h>
 
-/* Integers give an integer, rounded towards zero. */
-optrace_tensor ot_fortran_divide(optrace_tensor a, optrace_tensor b)
+/* The operands may differ in type and kind. */
+optrace_tensor ot_fortran_matmul(optrace_tensor a, optrace_tensor b)
 {
-    if (is_integer(a) && is_integer(b))
-        return optrace_floor_divide(optrace_sub(a, optrace_fmod(a, b)), b);
-    return optrace_div(a, b);
+    optrace_dtype first = optrace_dtype_of(a), second = optrace_dtype_of(b);
+    if (first == second)
+        return optrace_matmul(a, b);
+    const int64_t none[] = {0};
+    optrace_dtype both = optrace_dtype_of(
+        optrace_add(optrace_empty(first, 1, none), optrace_empty(second, 1, none)));
+    return optrace_matmul(optrace_cast(a, both), optrace_cast(b, both));
 }
 
 /* Halves go away from zero. */
@@ -52,6 +52,32 @@ optrace_tensor ot_fortran_reduce(reduction *op, optrace_tensor a, int axis)
     return optrace_squeeze(op(a, axis), axis);
 }
 
+/* What maxval or minval gives for no elements. */
+static optrace_tensor farthest(optrace_tensor a, bool is_lowest)
+{
+    optrace_dtype dtype = optrace_dtype_of(a);
+    if (!is_integer(a))
+        return optrace_scalar((is_lowest ? -1 : 1) * (dtype == OPTRACE_F64 ? DBL_MAX : FLT_MAX));
+    int64_t most = dtype == OPTRACE_I64   ? INT64_MAX
+                   : dtype == OPTRACE_I32 ? INT32_MAX
+                   : dtype == OPTRACE_I8  ? INT8_MAX
+                                          : UINT8_MAX;
+    return optrace_scalar_int(!is_lowest ? most : dtype == OPTRACE_U8 ? 0 : -most - 1);
+}
+
+optrace_tensor ot_fortran_masked(reduction *op, optrace_tensor a, int axis, optrace_tensor mask)
+{
+    if (op == optrace_sum || op == optrace_prod)
+        return ot_fortran_reduce(op, optrace_where(mask, a, optrace_scalar_int(op == optrace_prod)),
+                                 axis);
+    optrace_tensor of_none = farthest(a, op == optrace_amax);
+    optrace_tensor fill = is_integer(a) ? of_none : optrace_mul(of_none, optrace_scalar(INFINITY));
+    optrace_tensor chosen = optrace_where(mask, a, fill);
+    optrace_tensor has_any =
+        ot_fortran_reduce(optrace_any, optrace_logical_or(mask, optrace_zeros_like(a)), axis);
+    return optrace_where(has_any, ot_fortran_reduce(op, chosen, axis), of_none);
+}
+
 /* With no axis, it gives the element's index along each. */
 optrace_tensor ot_fortran_locate(reduction *op, optrace_tensor a, int axis)
 {
@@ -80,6 +106,23 @@ optrace_tensor ot_fortran_spread(optrace_tensor a, int axis, int64_t copies)
 optrace_tensor ot_fortran_shift(optrace_tensor a, int64_t shift, int axis)
 {
     return optrace_roll(a, (int64_t)(0 - (uint64_t)shift), axis == ALL_AXES ? -1 : axis);
+}
+
+/* The boundary is null, a number, or has every axis but the shifted one. */
+optrace_tensor ot_fortran_shift_off(optrace_tensor a, int64_t shift, optrace_tensor boundary,
+                                    int axis)
+{
+    axis = axis == ALL_AXES ? -1 : axis;
+    int64_t length = optrace_size(a, axis);
+    shift = shift > length ? length : shift < -length ? -length : shift;
+    optrace_tensor shifted = optrace_pad(a, axis, -shift, shift, 0);
+    if (!boundary.id)
+        return shifted;
+    optrace_tensor is_inside = optrace_pad(optrace_ne(optrace_ones_like(a), optrace_scalar_int(0)),
+                                           axis, -shift, shift, 0);
+    if (optrace_rank(boundary) > 0)
+        boundary = optrace_unsqueeze(boundary, axis);
+    return optrace_where(is_inside, shifted, optrace_cast(boundary, optrace_dtype_of(a)));
 }
 
 int ot_fortran_size(struct call *call, optrace_tensor a, int axis)

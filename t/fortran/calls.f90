@@ -1,8 +1,9 @@
-! Arrays of each kind and section, strings, errors and compiled functions. It is preprocessed.
+! Arrays of each kind and section, strings, errors, compiled functions and formulas. It is preprocessed.
 module bodies
   use, intrinsic :: iso_c_binding
   use optrace
   implicit none
+  integer :: faulty_line
 contains
   subroutine scaled(inputs, outputs, config) bind(c)
     type(optrace_tensor), intent(in) :: inputs(*)
@@ -11,6 +12,53 @@ contains
     real, pointer :: factor
     call c_f_pointer(config, factor)
     outputs(1) = factor * inputs(1) + inputs(2)
+  end subroutine
+
+  subroutine is_large(inputs, outputs, config) bind(c)
+    type(optrace_tensor), intent(in) :: inputs(*)
+    type(optrace_tensor), intent(inout) :: outputs(*)
+    type(c_ptr), value :: config
+    outputs(1) = inputs(1) > 1.0
+  end subroutine
+
+  subroutine halved(inputs, outputs, config) bind(c)
+    type(optrace_tensor), intent(in) :: inputs(*)
+    type(optrace_tensor), intent(inout) :: outputs(*)
+    type(c_ptr), value :: config
+    outputs(1) = 0.5 * inputs(1)
+  end subroutine
+
+  subroutine doubled(inputs, outputs, config) bind(c)
+    type(optrace_tensor), intent(in) :: inputs(*)
+    type(optrace_tensor), intent(inout) :: outputs(*)
+    type(c_ptr), value :: config
+    outputs(1) = 2.0 * inputs(1)
+  end subroutine
+
+  subroutine stencil(inputs, outputs, config) bind(c)
+    type(optrace_expr), intent(in) :: inputs(*)
+    type(optrace_expr), intent(inout) :: outputs(*)
+    type(c_ptr), value :: config
+    type(optrace_expr) :: i, j
+    i = optrace_expr_index(1)
+    j = optrace_expr_index(2)
+    outputs(1) = 2.0 * sqrt(inputs(1)) + optrace_expr_load_shifted(inputs(1), [1, 0], -1) + merge(i / 2, sign(j, -1), i > j) &
+                 + optrace_expr_load(inputs(1), [size(inputs(1), 1) + 1 - i, j]) + nint(inputs(1) / 2)
+  end subroutine
+
+  subroutine larger(inputs, outputs, config) bind(c)
+    type(optrace_expr), intent(in) :: inputs(*)
+    type(optrace_expr), intent(inout) :: outputs(*)
+    type(c_ptr), value :: config
+    outputs(1) = max(inputs(1), inputs(2))
+  end subroutine
+
+  subroutine faulty(inputs, outputs, config) bind(c)
+    type(optrace_expr), intent(in) :: inputs(*)
+    type(optrace_expr), intent(inout) :: outputs(*)
+    type(c_ptr), value :: config
+    faulty_line = __LINE__ + 1
+    outputs(1) = not(inputs(1))
   end subroutine
 end module
 
@@ -32,6 +80,8 @@ program calls
   call test_races()
   call test_functions()
   call test_transforms()
+  call test_control()
+  call test_formulas()
   call optrace_exit(arena)
   call optrace_device_synchronize()
   call optrace_empty_cache()
@@ -181,5 +231,36 @@ contains
     call compare(trace)
     call optrace_free_function(mapped)
     call optrace_free_function(f)
+  end subroutine
+
+  subroutine test_control()
+    type(optrace_tensor) :: values(1), results(1)
+    values = optrace_from_array([12.0])
+    call optrace_while(is_large, halved, values)
+    call optrace_cond(values(1) > 1.0, halved, doubled, values, results)
+    call optrace_to_array(results(1), scalar)
+    call ok(scalar == 1.5, 'a loop and a branch')
+    call optrace_cond(x, halved, doubled, values, results)
+    call fails('shape_mismatch', place(__LINE__ - 1), 'a predicate has one element')
+  end subroutine
+
+  subroutine test_formulas()
+    type(optrace_tensor) :: plane(1), results(1)
+    type(optrace_scope) :: trace
+    real :: b(4, 5)
+    integer :: i, j
+    b = a(:, :, 1)
+    plane = optrace_from_array(b)
+    trace = optrace_enter_trace()
+    call optrace_pointwise(stencil, plane, results)
+    call expect('a formula', results(1), 2 * sqrt(b) + eoshift(b, 1, -1.0) + b(4:1:-1, :) + nint(b / 2) &
+                + reshape([((merge(i / 2, -j, i > j), i=1, 4), j=1, 5)], [4, 5]))
+    call optrace_reduce(larger, 2, plane, results)
+    call expect('a reduction', results(1), b(:, 5:))
+    call optrace_scan(larger, 1, [-plane(1)], results)
+    call expect('a scan', results(1), spread(-b(1, :), 1, 4))
+    call compare(trace)
+    call optrace_pointwise(faulty, plane, results)
+    call fails('bad_dtype', place(faulty_line), 'an error names its line in the formula')
   end subroutine
 end program

@@ -6,11 +6,15 @@
 case ${CFLAGS-} in *-fsanitize*) skip_all 'gfortran does not link the runtime of the sanitizers' ;; esac
 "$top_builddir/tools/optrace" devices 2>&1 | grep -q '(default' || skip_all 'there is no device'
 
-# run_fortran NAME
-run_fortran() {
+# build_fortran PROGRAM SOURCE...
+build_fortran() {
     flags=$(PKG_CONFIG_PATH=$top_builddir pkg-config --cflags --libs optrace-fortran)
     is_configured HAVE_LIBDW && flags="$flags -DHAVE_LIBDW"
     # shellcheck disable=SC2086 # a word for each flag
-    $FC -cpp -fcheck=all -ffree-line-length-none -o "$1" "$top_srcdir/t/fortran/support.f90" \
-        "$top_srcdir/t/fortran/$1.f90" $flags && "./$1"
+    $FC -cpp -fcheck=all -ffree-line-length-none -o "$@" $flags
+}
+
+# run_fortran NAME
+run_fortran() {
+    build_fortran "$1" "$top_srcdir/t/fortran/support.f90" "$top_srcdir/t/fortran/$1.f90" && "./$1"
 }

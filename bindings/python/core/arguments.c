@@ -85,6 +85,10 @@ static bool to_tensor(struct holdings *holdings, const struct parameter *paramet
         holdings->scalars[holdings->scalar_count++] = *tensor;
         return true;
     }
+    if (Py_IS_TYPE(given, EXPR_KIND->type)) {
+        PyErr_SetString(PyExc_TypeError, "only elementwise ops work on a value of a formula");
+        return false;
+    }
     if (!PyObject_TypeCheck(given, &ot_py_handle_type)) {
         given = hold(holdings, PyObject_CallOneArg(ot_py_hooks.to_array, given));
         if (!given)
@@ -92,6 +96,27 @@ static bool to_tensor(struct holdings *holdings, const struct parameter *paramet
     }
     tensor->id = ((struct handle *)given)->id;
     return true;
+}
+
+static bool to_expr(const struct parameter *parameter, PyObject *given, optrace_expr *expr)
+{
+    if (Py_IS_TYPE(given, EXPR_KIND->type)) {
+        expr->id = ((struct handle *)given)->id;
+        return true;
+    }
+    if (PySequence_Check(given) || !PyNumber_Check(given))
+        return refuse(parameter,
+                      "a number or a value of the formula, whose arrays are its arguments", given);
+    bool is_whole = PyIndex_Check(given);
+    int64_t whole = 0;
+    double real = 0;
+    if (is_whole ? !to_whole(parameter, given, true, &whole) : !to_real(given, &real))
+        return false;
+    ot_py_begin_call();
+    *expr = is_whole ? optrace_expr_const_int(whole) : optrace_expr_const(real);
+    if (PyBool_Check(given))
+        *expr = optrace_expr_cast(*expr, OPTRACE_BOOL);
+    return ot_py_end_call();
 }
 
 static bool to_item(struct holdings *holdings, const struct parameter *parameter, PyObject *given,
@@ -110,6 +135,8 @@ static bool to_item(struct holdings *holdings, const struct parameter *parameter
         return to_real(given, (double *)items + at);
     case AS_TENSORS:
         return to_tensor(holdings, parameter, given, (optrace_tensor *)items + at);
+    case AS_EXPRS:
+        return to_expr(parameter, given, (optrace_expr *)items + at);
     default:
         return to_text(holdings, given, (const char **)items + at);
     }
@@ -159,6 +186,8 @@ bool ot_py_convert(struct holdings *holdings, const struct parameter *parameter,
     switch (parameter->form) {
     case AS_TENSOR:
         return to_tensor(holdings, parameter, given, &value->tensor);
+    case AS_EXPR:
+        return to_expr(parameter, given, &value->expr);
     case AS_INT:
     case AS_INT64:
         return to_whole(parameter, given, parameter->form == AS_INT64, &value->whole);

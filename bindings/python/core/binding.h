@@ -57,6 +57,7 @@ enum form {
     AS_BOOL,
     AS_STRING,
     AS_TENSOR,
+    AS_EXPR,
     AS_HANDLE,
     AS_SCOPE,
     AS_TENSOR_OUT,
@@ -66,6 +67,7 @@ enum form {
     AS_INT64S,
     AS_DOUBLES,
     AS_TENSORS,
+    AS_EXPRS,
     AS_STRINGS,
 };
 
@@ -75,6 +77,7 @@ struct value {
         double real;
         uint64_t id;
         optrace_tensor tensor;
+        optrace_expr expr;
         const char *text;
         void *items;
     };
@@ -91,7 +94,8 @@ struct op {
     PyMethodDef method;
     void (*call)(struct value *values); /* the result follows the arguments */
     const struct parameter *parameters;
-    const struct kind *kind; /* of a result that is a handle */
+    const struct kind *kind;     /* of a result that is a handle */
+    const struct op *in_formula; /* what an elementwise op is for the values of a formula */
     enum form gives;
     int count, input_count;
     bool is_borrowed, never_blocks;
@@ -107,6 +111,7 @@ PyObject *ot_py_call_op(PyObject *number, PyObject *const *arguments, Py_ssize_t
 extern struct kind ot_py_kinds[];
 extern struct op ot_py_ops[];
 #define TENSOR_KIND (&ot_py_kinds[0])
+#define EXPR_KIND (&ot_py_kinds[1])
 
 /* ---- arguments.c ---- */
 
@@ -135,9 +140,21 @@ extern struct hooks ot_py_hooks;
 void ot_py_begin_call(void);
 bool ot_py_end_call(void);
 
-/* ---- functions.c and dlpack.c ---- */
+/* ---- functions.c, control.c, formulas.c and dlpack.c ---- */
 
-extern PyMethodDef ot_py_function_methods[], ot_py_dlpack_methods[];
+extern PyMethodDef ot_py_function_methods[], ot_py_control_methods[], ot_py_formula_methods[],
+    ot_py_dlpack_methods[];
+
+/* A call's config. Its bytes are compared, so it has no padding. */
+struct body {
+    PyObject *callable;
+    int inputs, outputs;
+};
+
+/* Its config is a struct body. It takes the interpreter's lock itself. */
+void ot_py_run_body(const optrace_value *in, optrace_value *out, const void *config);
+/* Gives a list of arrays, which take the handles over unless they are to be aliases. */
+PyObject *ot_py_wrap_all(const optrace_value *values, int count, bool aliases);
 
 /* Gives imported tensors that the library has finished with back to their frameworks. */
 void ot_py_return_imports(void);

@@ -45,6 +45,7 @@ static PyObject *result_of(const struct op *op, const struct value *values)
     const struct value *result = &values[op->count];
     switch (op->gives) {
     case AS_TENSOR:
+    case AS_EXPR:
     case AS_HANDLE:
         return ot_py_wrap(op->kind, result->id, op->is_borrowed);
     case AS_SCOPE:
@@ -69,6 +70,9 @@ PyObject *ot_py_call_op(PyObject *number, PyObject *const *arguments, Py_ssize_t
     if (count != op->input_count || op->count >= MAX_VALUES)
         return PyErr_Format(PyExc_TypeError, "%s takes %d arguments", op->method.ml_name,
                             op->input_count);
+    for (int i = 0; i < count && op->in_formula; i++)
+        if (Py_IS_TYPE(arguments[i], EXPR_KIND->type))
+            op = op->in_formula;
     struct holdings holdings = {0};
     struct value values[MAX_VALUES];
     PyObject *result = NULL;

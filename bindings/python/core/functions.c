@@ -2,12 +2,6 @@
  * and the calls of the transforms whose lists have no length of their own. */
 #include "binding.h"
 
-/* A call's config. Its bytes are compared, so it has no padding. */
-struct body {
-    PyObject *callable;
-    int inputs, outputs;
-};
-
 /* A body may give fewer arrays than its function has outputs, since Python cannot tell their number
  * in advance. The other outputs are this. */
 static optrace_value no_result(void)
@@ -16,7 +10,7 @@ static optrace_value no_result(void)
 }
 
 /* Freeing an input's own handle would free the caller's, so Python gets aliases. */
-static PyObject *wrap_all(const optrace_value *values, int count, bool aliases)
+PyObject *ot_py_wrap_all(const optrace_value *values, int count, bool aliases)
 {
     PyObject *list = PyList_New(count);
     for (int i = 0; i < count; i++) {
@@ -48,7 +42,7 @@ static bool run_callable(const struct body *body, const optrace_value *in, optra
 {
     struct holdings holdings = {0};
     struct value results = {0};
-    PyObject *inputs = wrap_all(in, body->inputs, true);
+    PyObject *inputs = ot_py_wrap_all(in, body->inputs, true);
     PyObject *outputs = inputs ? PyObject_CallOneArg(body->callable, inputs) : NULL;
     bool ok = outputs && to_tensors(&holdings, "results", outputs, 0, body->outputs, &results);
     if (ok) {
@@ -67,7 +61,7 @@ static bool run_callable(const struct body *body, const optrace_value *in, optra
 }
 
 /* An exception stays set until the call that ran the body has returned. */
-static void run_body(const optrace_value *in, optrace_value *out, const void *config)
+void ot_py_run_body(const optrace_value *in, optrace_value *out, const void *config)
 {
     if (optrace_error())
         return;
@@ -96,7 +90,7 @@ static PyObject *make_function(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "sii", &name, &inputs, &outputs))
         return NULL;
     ot_py_begin_call();
-    return wrap_function(optrace_compile(name, run_body, inputs, outputs));
+    return wrap_function(optrace_compile(name, ot_py_run_body, inputs, outputs));
 }
 
 static PyObject *call_function(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -124,7 +118,7 @@ static PyObject *call_function(PyObject *Py_UNUSED(module), PyObject *arguments)
         int count = body.outputs;
         for (uint64_t filler = no_result().sym.id; count && out[count - 1].sym.id == filler;)
             count--;
-        results = ot_py_end_call() ? wrap_all(out, count, false) : NULL;
+        results = ot_py_end_call() ? ot_py_wrap_all(out, count, false) : NULL;
     }
     ot_py_release(&holdings);
     PyMem_Free(out);
@@ -165,7 +159,7 @@ static PyObject *backward(PyObject *Py_UNUSED(module), PyObject *arguments)
     PyThreadState *thread = PyEval_SaveThread();
     optrace_backward((optrace_tensor){result->id}, (optrace_tensor){0}, &gradients->tensor);
     PyEval_RestoreThread(thread);
-    PyObject *list = ot_py_end_call() ? wrap_all(gradients, count, false) : NULL;
+    PyObject *list = ot_py_end_call() ? ot_py_wrap_all(gradients, count, false) : NULL;
     PyMem_Free(gradients);
     return list;
 }

@@ -73,6 +73,8 @@ PyMODINIT_FUNC PyInit__core(void)
     bool ok = module && PyModule_AddType(module, &ot_py_handle_type) == 0 &&
               PyModule_AddType(module, &ot_py_open_scope_type) == 0 &&
               PyModule_AddFunctions(module, ot_py_function_methods) == 0 &&
+              PyModule_AddFunctions(module, ot_py_control_methods) == 0 &&
+              PyModule_AddFunctions(module, ot_py_formula_methods) == 0 &&
               PyModule_AddFunctions(module, ot_py_dlpack_methods) == 0;
     for (struct op *op = ot_py_ops; ok && op->call; op++)
         ok = add_op(module, op);

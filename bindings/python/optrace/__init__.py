@@ -10,6 +10,7 @@ import typing as _typing
 
 from . import _core, _errors, ops
 from ._array import *
+from ._control import *
 from ._convert import *
 from ._creation import *
 from ._elementwise import *
@@ -17,6 +18,7 @@ from ._enums import DType as DType
 from ._errors import *
 from ._exported import *
 from ._files import *
+from ._formulas import *
 from ._functions import *
 from ._linear_algebra import *
 from ._manipulation import *

@@ -47,6 +47,10 @@ def is_data_or_float(value: object) -> bool:
     return isinstance(value, float) or is_data(value)
 
 
+def is_data_or_number(value: object) -> bool:
+    return isinstance(value, (int, float)) or is_data(value)
+
+
 def _walk(item: Any, is_leaf: Callable[[Any], bool], leaves: list[Any]) -> Tree:
     kind = type(item)
     if is_leaf(item):

@@ -34,10 +34,11 @@ sub enums_of {
     return \%enums;
 }
 
-# Gives { name => { free, keep } }: the ops that free and keep each kind of handle.
+# Gives { name => { free, keep } }: the ops that free and keep each kind of handle. A value of a
+# formula needs neither.
 sub handles_of {
     my ($ops) = @_;
-    my %handles;
+    my %handles = ( expr => {} );
     for my $op ( grep { @{ $_->{args} } == 1 && $_->{exported} } @{$ops} ) {
         my $name = ( argument_type( $op->{args}[0]{type} )->{value} // q{} ) =~ s/\Aoptrace_//xr;
         $handles{$name}{free} = $op->{op} if $op->{frees};
@@ -52,7 +53,7 @@ sub value_of {
     my ( $table, $c ) = @_;
     return { form => $NUMBERS{$c} } if $NUMBERS{$c};
     my ($name) = $c =~ /\Aoptrace_(\w+)\z/x or return;
-    return { form => $name,    name => $name } if $name =~ /\A(?:tensor|dtype|scope)\z/x;
+    return { form => $name,    name => $name } if $name =~ /\A(?:tensor|dtype|scope|expr)\z/x;
     return { form => 'enum',   name => $name } if $table->{enums}{$name};
     return { form => 'handle', name => $name } if $table->{handles}{$name};
     return;
@@ -64,7 +65,7 @@ sub list_of {
     my ( $table, $part, $is_counted ) = @_;
     return { form => 'list', item => 'string', as_long_as_previous => 1 } if $part->{type} =~ /char/x && !$is_counted;
     my $item = value_of( $table, $part->{type} );
-    return if !$item || $item->{form} !~ /\A(?:int|int64|double|tensor)\z/x || !$is_counted || $part->{written};
+    return if !$item || $item->{form} !~ /\A(?:int|int64|double|tensor|expr)\z/x || !$is_counted || $part->{written};
     return { form => 'list', item => $item->{form} };
 }
 
@@ -94,7 +95,7 @@ sub result_of {
 
 sub call_of {
     my ( $table, $op ) = @_;
-    return if !$op->{exported} || $op->{header} || $op->{kind} eq 'formula' || $IS_PLUMBING{ $op->{op} };
+    return if !$op->{exported} || $op->{header} || $IS_PLUMBING{ $op->{op} };
     my @args   = map { argument_of( $table, $_ ) } @{ $op->{args} };
     my $result = result_of( $table, $op );
     return if !$result || @args != @{ $op->{args} };

@@ -20,11 +20,13 @@ my %FORMS = (
     enum       => [ 'integer(c_int), value :: NAME',                'int ',              '(TYPE)NAME' ],
     axis       => [ 'integer(c_int), value :: NAME',                'int ',              'ot_fortran_axis(&call, NAME)' ],
     int_index  => [ 'integer(c_int), value :: NAME',                'int ',              '(int)ot_fortran_position(&call, NAME)' ],
+    kind       => [ 'integer(c_int), intent(in), optional :: NAME', 'const int *',       '(NAME ? *NAME : 4)' ],
     dim        => [ 'integer(c_int), intent(in), optional :: NAME', 'const int *',       '(NAME ? ot_fortran_axis(&call, *NAME) : ALL_AXES)' ],
     handle     => [ 'type(TYPE), value, intent(in) :: NAME',        'TYPE ',             'NAME' ],
     optional   => [ 'type(TYPE), intent(in), optional :: NAME',     'const TYPE *',      '(NAME ? *NAME : (TYPE){0})' ],
     tensor_out => [ 'type(TYPE), intent(out) :: NAME',              'TYPE *',            'NAME' ],
     tensors    => [ 'type(TYPE), intent(in) :: NAME(:)',            $DESCRIPTOR,         'ot_fortran_count(NAME), ot_fortran_tensors(&call, NAME)' ],
+    exprs      => [ 'type(TYPE), intent(in) :: NAME(:)',            $DESCRIPTOR,         'ot_fortran_count(NAME), ot_fortran_expr_indices(&call, NAME)' ],
     string     => [ 'character(*, c_char), intent(in) :: NAME',     $DESCRIPTOR,         'ot_fortran_string(&call, NAME)' ],
     strings    => [ 'character(*, c_char), intent(in) :: NAME(:)',  $DESCRIPTOR,         'ot_fortran_strings(&call, NAME, ot_fortran_count(PREVIOUS))' ],
     int64      => [ $ANYTHING, $DESCRIPTOR, '(TYPE)ot_fortran_whole(&call, NAME)' ],
@@ -38,7 +40,8 @@ my %FORMS = (
     grid       => [ $ANYTHING, $DESCRIPTOR, 'ot_fortran_count(NAME), ot_fortran_sizes(&call, NAME, false)' ],
     axes       => [ $ANYTHING, $DESCRIPTOR, 'ot_fortran_count(NAME), ot_fortran_axes(&call, NAME)' ],
     positions  => [ $ANYTHING, $DESCRIPTOR, 'ot_fortran_count(NAME), ot_fortran_positions(&call, NAME)' ],
-    number     => [ 'TYPE, intent(in) :: NAME(..)', $DESCRIPTOR, 'ot_fortran_operand(&call, NAME)' ],
+    expr       => [ $ANYTHING, $DESCRIPTOR, 'ot_fortran_expr(&call, NAME)' ],
+    partner    => [ $ANYTHING, $DESCRIPTOR, 'ot_fortran_partner(&call, NAME, OTHER)' ],
 );
 my @NUMBER_TYPES = qw{real(c_float) real(c_double) integer(c_int32_t) integer(c_int64_t)};
 my %RESULTS      = (
@@ -49,12 +52,13 @@ my %RESULTS      = (
     string => 'type(c_ptr)',
 );
 
-# A matrix here is the transpose of the one that C sees.
-my %TRANSPOSED = (
-    matmul  => 'optrace_matmul($2, $1)',
-    tril    => 'optrace_triu($1, -$2)',
-    triu    => 'optrace_tril($1, -$2)',
-    nonzero => 'optrace_flip(ot_fortran_hold(&call, optrace_nonzero($1)), -1)',
+# A matrix here is the transpose of the one that C sees, and a position counts from 1.
+my %REWRITTEN = (
+    expr_index => 'optrace_expr_add(optrace_expr_index($1), optrace_expr_const_int(1))',
+    matmul     => 'optrace_matmul($2, $1)',
+    tril       => 'optrace_triu($1, -$2)',
+    triu       => 'optrace_tril($1, -$2)',
+    nonzero    => 'optrace_flip(ot_fortran_hold(&call, optrace_nonzero($1)), -1)',
 );
 
 # An argument's name says whether it counts from 1.
@@ -67,7 +71,7 @@ my $GIVES_INDICES = qr/\A(?:arg\w+|categorical|searchsorted|bucketize|nonzero)\z
 
 sub list_form {
     my ($arg) = @_;
-    return "$arg->{item}s" if $arg->{item} =~ /\A(?:tensor|string)\z/x;
+    return "$arg->{item}s" if $arg->{item} =~ /\A(?:tensor|expr|string)\z/x;
     return $arg->{name} eq 'grid' ? 'grid' : 'shape' if $arg->{item} eq 'int64';
     return 'positions' if $arg->{type} eq 'positions';
     return $arg->{type} eq 'axes' ? 'axes' : ();
@@ -91,7 +95,7 @@ sub procedure_of {
     my ($call) = @_;
     my @args = map { +{ %{$_}, form => scalar form_of( $call, $_ ) } } @{ $call->{args} };
     return if grep { !$_->{form} } @args;
-    my $c = $TRANSPOSED{ $call->{op} } // "optrace_$call->{op}(" . join( ', ', map { "\$$_" } 1 .. @args ) . ')';
+    my $c = $REWRITTEN{ $call->{op} } // "optrace_$call->{op}(" . join( ', ', map { "\$$_" } 1 .. @args ) . ')';
     $c = "ot_fortran_from_one($c)" if $call->{gives}{form} eq 'tensor' && ( $call->{op} =~ $GIVES_INDICES || ( $call->{rule} // q{} ) eq 'position' );
     $c .= ', *indices_ = ot_fortran_from_one(*indices_)' if grep { $_->{form} eq 'tensor_out' && $_->{name} eq 'indices' } @args;
     return { name => "optrace_$call->{op}", args => \@args, gives => $call->{gives}, c => $c, comment => description_of($call) };
@@ -99,22 +103,36 @@ sub procedure_of {
 
 sub declared {
     my ( $form, $name ) = @_;
-    return { form => $form eq 'tensor' ? 'handle' : $form, name => $name, c => $form eq 'int64' ? 'int64_t' : 'optrace_tensor' };
+    my %c = ( int64 => 'int64_t', value => 'optrace_expr' );
+    return { form => $form =~ /\A(?:tensor|value)\z/x ? 'handle' : $form =~ s/[?]//xr, name => $name, c => $c{$form} // 'optrace_tensor', optional => scalar $form =~ /[?]/x };
 }
 
-# An `operands` pair needs a tensor on one side, or it would hide the intrinsic itself.
+# Gives a line's twin for the values of a formula, if each function that it calls has one.
+sub in_formula {
+    my ( $line, $is_defined ) = @_;
+    my ( $generic, $list, $c ) = split /\s*[|]\s*/x, $line;
+    $c =~ s/\b(optrace|ot_fortran)_/$1_expr_/gx or return;
+    return if grep { !$is_defined->{$_} } $c =~ /(\w+)[(]/gx;
+    my %forms = ( tensor => 'value', operand => 'expr', operands => 'values' );
+    $list =~ s/\b(tensor|operands?)\b/$forms{$1}/gx;
+    return "$generic | $list | $c";
+}
+
+# A pair needs a handle on one side, or it would hide the intrinsic itself.
 sub specifics_of {
     my ( $line, $number ) = @_;
     my ( $generic, $list, $c ) = split /\s*[|]\s*/x, $line;
-    my $is_pair = $list =~ s/\Aoperands[ ](\w+),[ ](\w+)\z/tensor $1, operand $2/x;
+    my $is_pair = $list =~ s/\Aoperands[ ](\w+),[ ](\w+)\z/tensor $1, partner $2/x || $list =~ s/\Avalues[ ](\w+),[ ](\w+)\z/value $1, expr $2/x;
     my @args    = map { declared( split q{ } ) } split /,/x, $list;
-    my $gives   = $c =~ s/\A[(]int[)]//x ? { form => 'int', c => 'int' } : { form => 'tensor', c => 'optrace_tensor' };
+    my $form    = $c =~ s/\A[(]int[)]//x ? 'int' : $list =~ /\bvalue\b/x ? 'expr' : 'tensor';
+    my $gives   = { form => $form, c => $form eq 'int' ? 'int' : "optrace_$form" };
     $c =~ s/\b$args[$_]{name}\b(?![(])/\$${\( $_ + 1 )}/gx for keys @args;
-    my $first = { generic => $generic, name => "intrinsic_$number", args => \@args, gives => $gives, c => $c, has_arena => $gives->{form} eq 'tensor' };
+    my $first = { generic => $generic, name => "intrinsic_$number", args => \@args, gives => $gives, c => $c, has_arena => $form eq 'tensor' };
     return $first if !$is_pair;
     my @specifics = $first;
+
     for my $kind ( keys @NUMBER_TYPES ) {
-        my @swapped = ( { %{ $args[0] }, form => 'number', c => $NUMBER_TYPES[$kind] }, { %{ $args[1] }, form => 'handle' } );
+        my @swapped = ( { %{ $args[1] }, name => $args[0]{name}, number => $NUMBER_TYPES[$kind] }, { %{ $args[0] }, name => $args[1]{name} } );
         push @specifics, { %{$first}, name => "intrinsic_${number}_$kind", args => \@swapped };
         $specifics[-1]{same_as} = $specifics[1]{name} if $kind;
     }
@@ -136,7 +154,7 @@ sub c_function {
     my $type = $form eq 'none' ? 'void' : $form eq 'string' ? 'const char *' : $procedure->{gives}{c};
     my $head = "EXPORTED $type " . symbol_of( $procedure->{name} ) . '(' . ( join( ', ', map { spelled( $_, 1 ) . "$_->{name}_" } @{$args} ) || 'void' ) . ')';
     return qq{$head __attribute__((alias("${\symbol_of( $procedure->{same_as} )}")));\n\n} if $procedure->{same_as};
-    my @values = map { spelled( $args->[$_], 2 ) =~ s/PREVIOUS/$args->[$_ - 1]{name}_/xr } keys @{$args};
+    my @values = map { spelled( $args->[$_], 2 ) =~ s/PREVIOUS|OTHER/$args->[$_ - 1]{name}_/xr } keys @{$args};
     my $c      = $procedure->{c} =~ s/\$(\d+)/$values[$1 - 1]/gxr;
     my @lines  = 'BEGIN_CALL("' . ( $procedure->{generic} // $procedure->{name} ) . '");';
     push @lines, $procedure->{has_arena} ? ( 'optrace_scope arena = optrace_enter_arena();', "$type given = optrace_keep($c);", 'ot_fortran_end_call(&call, arena);' )
@@ -147,7 +165,7 @@ sub c_function {
 
 sub declaration {
     my ($arg) = @_;
-    my $text = spelled( $arg, 0 );
+    my $text = $arg->{number} ? "$arg->{number}, intent(in) :: $arg->{name}(..)" : spelled( $arg, 0 );
     return $arg->{optional} && $text !~ /optional/x ? $text =~ s/[ ]::/, optional ::/xr : $text;
 }
 
@@ -204,6 +222,8 @@ sub files {
     my $template   = slurp("$folder/optrace.f90.in");
     my @procedures = map  { procedure_of($_) } grep { $template !~ /public[ ]::.*\boptrace_$_->{op}\b/x } @{ $table->{calls} };
     my @lines      = grep { /\A[^#]/x } split /\n/x, slurp("$folder/intrinsics.table");
+    my %is_defined = map  { $_ => 1 } ( map { "optrace_$_->{op}" } @{ $table->{calls} } ), slurp("$folder/binding.h") =~ /(\w+)[(]/gx;
+    push @lines, map { in_formula( $_, \%is_defined ) } @lines;
     my @specifics  = map  { specifics_of( $lines[$_], $_ ) } keys @lines;
     my @constants  = map  { @{ $table->{enums}{$_} } } sort keys %{ $table->{enums} };
     my %parts      = (

@@ -18,7 +18,7 @@ my $BANNER = "# Generated from the op table. Do not edit.\n";
 my %IS_NEEDLESS = map { $_ => 1 } qw(exit enter_arena clear_error);
 my %IS_KEYWORD  = map { $_ => 1 } qw(and as assert class def del from global import in is lambda not or pass with yield);
 
-my %CLASSES     = ( tensor => 'Array', stream => 'Stream', event => 'Event' );
+my %CLASSES     = ( tensor => 'Array', stream => 'Stream', event => 'Event', expr => 'Expr' );
 my %MEMBERS     = ( double => 'real', map { $_ => 'whole' } qw(int int64 bool dtype enum) );
 my %ANNOTATIONS = (
     int        => 'int',
@@ -43,7 +43,7 @@ sub c_argument {
     my ( $arg, $value ) = @_;
     my $form = $arg->{form};
     return "($arg->{c})$value.$MEMBERS{$form}" if $MEMBERS{$form};
-    return "($arg->{c}){$value.id}"            if $form =~ /\A(?:tensor|handle)\z/x;
+    return "($arg->{c}){$value.id}"            if $form =~ /\A(?:tensor|handle|expr)\z/x;
     return "&$value.tensor"                    if $form eq 'tensor_out';
     return "$value.items, $value.count"        if $form =~ /\Abuffer/x;
     return "$value.items"                      if $form eq 'string' || $arg->{as_long_as_previous};
@@ -71,14 +71,15 @@ sub c_form {
 
 # The interpreter's lock stays held only where a call has no reason to wait.
 sub row {
-    my ( $call, $kinds ) = @_;
+    my ( $call, $kinds, $rows ) = @_;
     my @args   = map { sprintf '{"%s", %s, %d}', $_->{name}, c_form($_), $_->{optional} ? 1 : 0 } @{ $call->{args} };
     my $asks   = $call->{kind} eq 'host' && $call->{gives}{form} =~ /\A(?:int|int64|bool|dtype)\z/x && $call->{op} ne 'device_count';
     my $kind   = first { $kinds->[$_] eq ( $call->{gives}{kind} // q{} ) } keys @{$kinds};
     my @fields = ( qq{OP_METHOD("$call->{op}")}, ".call = call_$call->{op}", '.gives = ' . c_form( $call->{gives} ) );
     push @fields, ".kind = &ot_py_kinds[$kind]" if defined $kind;
-    push @fields, '.is_borrowed = true'         if ( $call->{result} // q{} ) eq 'borrowed';
-    push @fields, '.never_blocks = true'        if $asks;
+    push @fields, '.is_borrowed = true'         if ( $call->{result} // q{} ) eq 'borrowed' || $call->{kind} eq 'formula';
+    push @fields, '.never_blocks = true'        if $asks || $call->{kind} eq 'formula';
+    push @fields, ".in_formula = &ot_py_ops[$_]" for $call->{kind} eq 'pointwise' ? $rows->{"expr_$call->{op}"} : ();
     push @fields, '.input_count = ' . inputs_of($call), '.count = ' . @args;
     push @fields, '.parameters = (const struct parameter[]){' . join( ', ', @args ) . '}' if @args;
     return '    {' . join( ', ', @fields ) . "},\n";
@@ -86,7 +87,8 @@ sub row {
 
 sub c_table {
     my ( $calls, $handles ) = @_;
-    my @kinds = ( 'tensor', grep { $_ ne 'tensor' } sort keys %{$handles} );
+    my @kinds = ( qw(tensor expr), grep { !/\A(?:tensor|expr)\z/x } sort keys %{$handles} );
+    my %rows  = map { $calls->[$_]{op} => $_ } keys @{$calls};
     my ( $functions, $rows ) = ( q{}, q{} );
     for my $kind (@kinds) {
         my @jobs = grep { $handles->{$kind}{$_} } qw(free keep);
@@ -94,7 +96,7 @@ sub c_table {
         $rows      .= qq[    {.name = "$kind", ] . join( ', ', map { ".$_ = ${_}_$kind" } @jobs ) . "},\n";
     }
     return join q{}, banner(), qq{#include "binding.h"\n\n}, $functions, "struct kind ot_py_kinds[] = {\n$rows    {0},\n};\n\n",
-      ( map { thunk($_) } @{$calls} ), "\nstruct op ot_py_ops[] = {\n", ( map { row( $_, \@kinds ) } @{$calls} ), "    {.call = NULL},\n};\n";
+      ( map { thunk($_) } @{$calls} ), "\nstruct op ot_py_ops[] = {\n", ( map { row( $_, \@kinds, \%rows ) } @{$calls} ), "    {.call = NULL},\n};\n";
 }
 
 # `$is_raw` asks for what the extension takes, and not for what ops.py does.
@@ -104,10 +106,12 @@ sub annotation {
     my $type =
         $form =~ /\A(?:dtype|enum)\z/x ? ( $is_raw ? 'int' : $form eq 'dtype' ? 'DTypeLike' : class_name( $arg->{kind} ) )
       : $form eq 'tensor'              ? 'ArrayLike'
+      : $form eq 'expr'                ? 'Array | float'
       : $form eq 'handle'              ? $CLASSES{ $arg->{kind} } // 'Handle'
       : $arg->{name} =~ /path|program|weights/x && $form eq 'string' ? 'str | PathLike[str]'
       : !$item                         ? $ANNOTATIONS{$form}
       : $item eq 'tensor'              ? 'Sequence[ArrayLike]'
+      : $item eq 'expr'                ? 'Sequence[Array | int]'
       : $item eq 'string'              ? 'Sequence[str]'
       :                                  "$ANNOTATIONS{$item} | Sequence[$ANNOTATIONS{$item}]";
     return $arg->{optional} ? "$type | None" : $type;
@@ -208,7 +212,7 @@ sub files {
     my ( $table, $folder ) = @_;
     my @calls = grep { !$IS_NEEDLESS{ $_->{op} } && !$_->{frees} && $_->{op} !~ /\Akeep/x } @{ $table->{calls} };
     @calls = grep { !grep { $_->{form} eq 'scope' } @{ $_->{args} } } @calls;
-    my @public = grep { $_->{op} ne 'set_error' } @calls;
+    my @public = grep { $_->{op} ne 'set_error' && $_->{kind} ne 'formula' } @calls;
     my %is_op  = map  { $_->{op} => 1 } @public;
     my %names  = map  { $_       => ( /\Aenter_(\w+)/x && !$is_op{$1} ? safe_name($1) : safe_name($_) ) } keys %is_op;
 
@@ -220,7 +224,7 @@ sub files {
     my $enums    = enums($table);
     my %parts    = (
         %{$enums},
-        STUBS     => join( q{}, map { stub($_) } @calls ),
+        STUBS     => join( q{}, map { stub($_) } grep { !$_->{of} } @calls ),
         FUNCTIONS => all_of( values %names ) . join( q{}, map { function( $_, \%names ) } @public ),
         ALIASES   => join( q{}, map { '    ' . class_name($_) . ",\n" } sort keys %is_used ),
         IMPORTS   => join( q{}, map { "    $names{$_->{op}},\n" } grep { $_->{kind} ne 'reduction' } @free ),

@@ -1,0 +1,78 @@
+"""Branches and loops that depend on an array, and are no graph break."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from . import _core, _trees
+from ._errors import fail
+from ._functions import uploaded
+from ._scopes import Scope
+
+if TYPE_CHECKING:
+    from ._array import Array
+    from ._types import ArrayLike
+
+__all__ = ["cond", "while_loop"]
+
+R = TypeVar("R")
+
+
+def _leaves_like(value: Any, tree: _trees.Tree, complaint: str) -> list[Any]:
+    leaves, own = _trees.flatten(value, _trees.is_data_or_number)
+    if own != tree:
+        fail("bad_argument", complaint)
+    return leaves
+
+
+def cond(
+    predicate: ArrayLike,
+    if_true: Callable[..., R],
+    if_false: Callable[..., R],
+    /,
+    *operands: Any,
+) -> R:
+    """Give if_true(*operands) or if_false(*operands), as an array of one element decides.
+
+    The two must give arrays of the same dtypes and shapes, alone or in tuples, lists and dicts.
+    They may read any array, but write only those that they make. Both are also called on shapes
+    alone, to check that, so they should have no other effect. Under vmap, each example takes its
+    own branch.
+    """
+    arguments = [uploaded(operand) for operand in operands]
+    # The library must know the number of results in advance.
+    with Scope(_core.enter_fake), Scope(_core.enter_no_grad):
+        count, tree = _structure_of(if_true(*arguments))
+
+    def body_of(branch: Callable[..., R]) -> Callable[[list[Array]], list[Array]]:
+        complaint = "the branches must give results of the same structure"
+        return lambda _: _leaves_like(branch(*arguments), tree, complaint)
+
+    results = _core.branch(predicate, body_of(if_true), body_of(if_false), count)
+    return tree.fill(results)  # type: ignore[no-any-return]
+
+
+def _structure_of(value: Any) -> tuple[int, _trees.Tree]:
+    leaves, tree = _trees.flatten(value, _trees.is_data_or_number)
+    return len(leaves), tree
+
+
+def while_loop(
+    condition: Callable[[Any], ArrayLike], body: Callable[[Any], Any], state: Any, /
+) -> Any:
+    """Replace state by body(state) for as long as condition(state) holds, and give the last one.
+
+    The state is an array or a number, or tuples, lists and dicts of them. Numbers become arrays of
+    rank 0, and no dtype or shape may change. The condition gives one element, which the host reads
+    in each round. Both functions may read any array, but write only those that they make.
+    """
+    leaves, tree = _trees.flatten(state, _trees.is_data_or_number)
+
+    def step(values: list[Array]) -> list[Array]:
+        complaint = "the body must give a state of the structure that it takes"
+        return _leaves_like(body(tree.fill(values)), tree, complaint)
+
+    return tree.fill(
+        _core.loop(lambda values: [condition(tree.fill(values))], step, leaves)
+    )
