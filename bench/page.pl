@@ -28,7 +28,7 @@ my @HEADLINE = (
     [ 'The same', 'a hand-fused kernel', 'Workloads', '`adam_large`', '× hand-fused' ],
     [ 'A training step of a transformer', 'PyTorch eager', 'Solvers', 'a training step of a transformer', 'Ratio' ],
     [ 'A token of GPT-2 in f16', 'llama.cpp', 'Language models', 'decoding in f16', q{GPT-2's ratio}, 'is a rate' ],
-    [ 'Conjugate gradient', 'OpenMP C', 'Solvers', 'conjugate gradient', 'Ratio' ],
+    [ 'Conjugate gradient', 'OpenMP C', 'Solvers', 'conjugate gradient on a CSR matrix', 'Ratio' ],
 );
 
 my $TABLE = qr/(?:^\|.*\n)+/mx;
@@ -73,7 +73,7 @@ sub parse_table {
 sub listed {
     my ( $column, @rows ) = @_;
     my @cells = map { $_->{$column} // die "page.pl: no column '$column' was printed\n" } @rows;
-    return uniq(@cells) == 1 && $column !~ /Ratio/x ? $cells[0] : join ', ', @cells;
+    return uniq(@cells) == 1 && $column !~ /Ratio|×/x ? $cells[0] : join ', ', @cells;
 }
 
 sub updated_table {

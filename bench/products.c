@@ -187,7 +187,7 @@ static void time_ops_before(int rounds)
 void time_small_weights(int rounds)
 {
     report_table("Small weights", "Weights | Stored as | 1 row, µs | × f32 | 4 rows, µs | "
-                                  "× 1 row of f32 | 128 rows, µs | × f32");
+                                  "× 1 row of f32 | 128 rows, µs | × 128 rows of f32");
     for (int has_depth_last = 1; has_depth_last >= 0; has_depth_last--) {
         optrace_scope arena = optrace_enter_arena();
         plain = new_weights(F32, has_depth_last);

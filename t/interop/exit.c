@@ -97,7 +97,7 @@ static int with_late_handler(void)
 
 static int from_a_strange_thread(void)
 {
-    leave_work(true);
+    leave_work(false);
     return on_thread(call_exit) != NULL;
 }
 
