@@ -5,6 +5,7 @@ import inspect
 import operator
 import pickle
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -214,3 +215,35 @@ def test_all_is_documented() -> None:
     for name, function in inspect.getmembers(ot, inspect.isfunction):
         assert function.__doc__, name
         assert "return" in function.__annotations__, name
+
+
+def test_numpy_calls_our_methods_and_the_standard_has_more_names() -> None:
+    cases: dict[str, Callable[..., Any]] = {
+        "numpy's": lambda xp, a: (
+            np.sum(a, 0) + np.std(a, 0, ddof=1) + np.max(a, axis=0)
+        ),
+        "methods": lambda xp, a: a[None].squeeze().swapaxes(0, 1).clip(0, 1).ravel(),
+        "diff": lambda xp, a: xp.diff(a, n=2, prepend=a[:, :1]),
+        "signbit": lambda xp, a: xp.signbit(-a),
+        "logaddexp": lambda xp, a: xp.logaddexp(a, xp.expand_dims(a[0], (0, 1))),
+    }
+    check_against_numpy(cases, np.array([[0, -np.pi, 200], [2, 1, -5]], np.float32))
+
+
+def test_questions_about_dtypes() -> None:
+    for dtype in (ot.float16, ot.float32, ot.float64):
+        ours, theirs = ot.finfo(dtype), np.finfo(dtype.dtype)
+        assert ours[:5] == (
+            theirs.bits,
+            theirs.eps,
+            theirs.max,
+            theirs.min,
+            theirs.tiny,
+        )
+    assert ot.iinfo(ot.int8)[:3] == (8, 127, -128)
+    assert ot.result_type(ot.int8, 2, 0.5) == "float32"
+    assert ot.result_type(ot.float16, 0.5) == "float16"
+    assert ot.can_cast(ot.int8, ot.int32) and not ot.can_cast(ot.int8, ot.uint8)
+    assert ot.isdtype(ot.uint8, ("bool", "integral")) and not ot.isdtype(
+        ot.bool, "numeric"
+    )

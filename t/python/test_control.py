@@ -11,11 +11,11 @@ A = np.array([1.0, 4.0, 9.0], dtype=np.float32)
 slow = pytest.mark.skipif(not RUNS_ALL, reason="it builds many kernels")
 
 
-def halved_or_doubled(x: ot.Array) -> Any:
+def halved_or_doubled(x: Any) -> Any:
     return ot.cond(x.sum() > 0, lambda: {"y": x * 0.5}, lambda: {"y": x * 2.0})
 
 
-def halvings(x: ot.Array) -> Any:
+def halvings(x: Any) -> Any:
     return ot.while_loop(
         lambda s: s[0].sum() > 1, lambda s: (s[0] * 0.5, s[1] + 1), (x, 0)
     )

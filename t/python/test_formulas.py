@@ -57,7 +57,7 @@ def test_a_scan_and_its_gradient() -> None:
 def test_what_is_refused() -> None:
     x = ot.asarray(A)
     with pytest.raises(TypeError, match="optrace.where"):
-        ot.pointwise(lambda v: v if v > 0 else 0)(x)
+        ot.pointwise(lambda v: v if v > 0 else 1)(x)
     with pytest.raises(TypeError, match="its arguments"):
         ot.pointwise(lambda v: v + x)(x)
     with pytest.raises(TypeError, match="elementwise"):

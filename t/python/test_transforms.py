@@ -80,3 +80,21 @@ def test_mistakes() -> None:
         ot.vmap(ot.add)(X, W)
     with pytest.raises(ZeroDivisionError):
         ot.vmap(lambda x: 1 // 0)(X)
+
+
+def test_no_gradient_is_lost_by_way_of_the_host() -> None:
+    x = ot.asarray([1.0, 2.0])
+    assert_same(ot.grad(lambda x: ot.asarray([[x[1], 3.0], x]).sum())(x), [1.0, 2.0])
+    with pytest.raises(TypeError, match="gradient"):
+        ot.grad(lambda x: ot.sum(np.exp(x)))(x)
+    with pytest.raises(ot.ArgumentError, match="floats"):
+        ot.grad(lambda n: n * 2)(3)
+
+
+def test_in_axes_may_have_the_structure_of_the_arguments() -> None:
+    with ot.fake():
+        given = {"a": ot.empty((2, 3)), "b": [ot.empty(2), ot.empty(2)]}
+        f = ot.vmap(lambda d: d["a"] * d["b"][1], ({"b": None, "a": 1},))
+        assert f(given).shape == (3, 2)
+        with pytest.raises(ot.ArgumentError, match="in_axes"):
+            f({"a": given["a"]})

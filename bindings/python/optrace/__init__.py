@@ -13,6 +13,7 @@ from ._array import *
 from ._control import *
 from ._convert import *
 from ._creation import *
+from ._dtypes import *
 from ._elementwise import *
 from ._enums import DType as DType
 from ._errors import *

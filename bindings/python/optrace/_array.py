@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -9,16 +10,26 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
-from . import _convert, _core, _indexing, _linear_algebra, _statistics
+from . import (
+    _convert,
+    _core,
+    _elementwise,
+    _indexing,
+    _linear_algebra,
+    _manipulation,
+    _sorting,
+    _statistics,
+)
 from ._axes import reduce
 from ._errors import ScopeError, fail
+from ._scopes import is_differentiating
 
 if TYPE_CHECKING:
     import builtins
     from types import ModuleType
 
     from ._enums import DType
-    from ._types import ArrayLike, Axes, DTypeLike
+    from ._types import ArrayLike, DTypeLike
 
     Binary = Callable[[ArrayLike, ArrayLike], "Array"]
     Method = Callable[["Array", ArrayLike], "Array"]
@@ -46,6 +57,21 @@ def _operators(op: Binary) -> tuple[Method, Method, Method]:
         return self
 
     return forward, reflected, in_place
+
+
+def _method(function: Callable[..., Array]) -> Callable[..., Array]:
+    """numpy.sum and its kin call an array's method, with NumPy's keywords."""
+
+    @functools.wraps(function)
+    def method(*args: Any, **options: Any) -> Array:
+        given = {
+            "correction" if name == "ddof" else name: value
+            for name, value in options.items()
+            if value is not None
+        }
+        return function(*args, **given)
+
+    return method
 
 
 def _spread(arguments: tuple[Any, ...]) -> Any:
@@ -79,6 +105,16 @@ class Array(_core.Handle):
     def size(self) -> int:
         """The number of elements."""
         return _core.numel(self)
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all the elements."""
+        return self.size * self.itemsize
 
     @property
     def dtype(self) -> DType:
@@ -137,6 +173,14 @@ class Array(_core.Handle):
         """Copy the elements into one axis."""
         return _core.flatten(_core.clone(self))
 
+    def ravel(self) -> Array:
+        """Give the elements in one axis, as a view if that can be done."""
+        return _core.flatten(self)
+
+    def swapaxes(self, axis1: int, axis2: int) -> Array:
+        """View the array with two axes swapped."""
+        return _core.transpose(self, axis1, axis2)
+
     def transpose(self, *axes: int | Sequence[int]) -> Array:
         """View the array with its axes in this order, by default in reverse."""
         return _core.permute(self, _spread(axes)) if axes else self.T
@@ -149,15 +193,19 @@ class Array(_core.Handle):
         """Find the first smallest element."""
         return reduce(_core.argmin, self, axis, keepdims)
 
-    sum = _statistics.sum
-    prod = _statistics.prod
-    any = _statistics.any
-    all = _statistics.all
-    max = _statistics.max
-    min = _statistics.min
-    mean = _statistics.mean
-    var = _statistics.var
-    std = _statistics.std
+    sum = _method(_statistics.sum)
+    prod = _method(_statistics.prod)
+    any = _method(_statistics.any)
+    all = _method(_statistics.all)
+    max = _method(_statistics.max)
+    min = _method(_statistics.min)
+    mean = _method(_statistics.mean)
+    var = _method(_statistics.var)
+    std = _method(_statistics.std)
+    clip = _method(_elementwise.clip)
+    cumsum = _method(_sorting.cumsum)
+    cumprod = _method(_sorting.cumprod)
+    squeeze = _method(_manipulation.squeeze)
 
     __add__, __radd__, __iadd__ = _operators(_core.add)
     __sub__, __rsub__, __isub__ = _operators(_core.sub)
@@ -180,6 +228,9 @@ class Array(_core.Handle):
 
     def __ne__(self, other: object) -> Array:  # type: ignore[override]
         return _core.ne(self, other) if _is_numeric(other) else NotImplemented
+
+    def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]:
+        return self // other, self % other
 
     def __neg__(self) -> Array:
         return _core.neg(self)
@@ -229,6 +280,11 @@ class Array(_core.Handle):
     ) -> np.ndarray[Any, Any]:
         if copy is False:
             raise ValueError("this needs a copy; numpy.from_dlpack shares host memory")
+        if is_differentiating() and self.dtype.kind == "float":
+            raise TypeError(
+                "NumPy would lose this array's gradient: use optrace's functions,"
+                " or .numpy() to make a constant of it"
+            )
         return np.asarray(self.numpy(), dtype)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:

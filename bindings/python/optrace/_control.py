@@ -43,7 +43,9 @@ def cond(
     arguments = [uploaded(operand) for operand in operands]
     # The library must know the number of results in advance.
     with Scope(_core.enter_fake), Scope(_core.enter_no_grad):
-        count, tree = _structure_of(if_true(*arguments))
+        examples, tree = _trees.flatten(if_true(*arguments), _trees.is_data_or_number)
+        count = len(examples)
+        del examples
 
     def body_of(branch: Callable[..., R]) -> Callable[[list[Array]], list[Array]]:
         complaint = "the branches must give results of the same structure"
@@ -51,11 +53,6 @@ def cond(
 
     results = _core.branch(predicate, body_of(if_true), body_of(if_false), count)
     return tree.fill(results)  # type: ignore[no-any-return]
-
-
-def _structure_of(value: Any) -> tuple[int, _trees.Tree]:
-    leaves, tree = _trees.flatten(value, _trees.is_data_or_number)
-    return len(leaves), tree
 
 
 def while_loop(

@@ -57,6 +57,16 @@ def _is_plain(data: Any) -> bool:
     return not hasattr(data, "dtype") and isinstance(data, (int, float, list, tuple))
 
 
+def _holds_arrays(data: Any) -> bool:
+    if not isinstance(data, (list, tuple)):
+        return False
+    kinds = set(map(type, data))
+    return any(issubclass(kind, _core.Handle) for kind in kinds) or (
+        any(issubclass(kind, (list, tuple)) for kind in kinds)
+        and any(map(_holds_arrays, data))
+    )
+
+
 def _download_foreign(source: Any) -> Array:
     """The producer may change its memory afterwards, so the copy has ended on return."""
     shared = from_dlpack(source)
@@ -89,7 +99,14 @@ def asarray(
         x = obj if device in (None, obj.device) else obj.to_device(str(device))
         return astype(x, wanted or dtype_of(x), copy=bool(copy) and x is obj)
     with on_device(device):
-        if isinstance(obj, numpy.ndarray) or not hasattr(obj, "__dlpack__"):
+        if _holds_arrays(obj):  # by way of the host, they would lose their gradients
+            x = _core.stack(
+                [asarray(item, dtype=wanted, device=device) for item in obj]
+                if wanted or device
+                else obj,
+                0,
+            )
+        elif isinstance(obj, numpy.ndarray) or not hasattr(obj, "__dlpack__"):
             x = _upload(obj, wanted)
         elif (
             obj.__dlpack_device__()[0] == _CPU

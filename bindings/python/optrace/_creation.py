@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import numbers
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +10,6 @@ import numpy
 from . import _core
 from ._convert import asarray, astype, dtype_of, on_device
 from ._enums import DType, to_dtype
-from ._scopes import Scope
 from ._types import is_array
 
 if TYPE_CHECKING:
@@ -31,7 +29,6 @@ __all__ = [
     "rand",
     "randint",
     "randn",
-    "result_type",
     "zeros",
     "zeros_like",
 ]
@@ -48,7 +45,7 @@ def _dtype_for(number: Any) -> DType:
 
 
 def empty(
-    shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None
+    shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None
 ) -> Array:
     """Make an array whose values are not set."""
     with on_device(device):
@@ -56,7 +53,7 @@ def empty(
 
 
 def zeros(
-    shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None
+    shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None
 ) -> Array:
     """Make an array of zeros."""
     with on_device(device):
@@ -64,7 +61,7 @@ def zeros(
 
 
 def ones(
-    shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None
+    shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None
 ) -> Array:
     """Make an array of ones."""
     with on_device(device):
@@ -198,16 +195,3 @@ def randint(
 ) -> Array:
     """Draw integers from low up to high, which is left out."""
     return _core.randint(_code(dtype, DType.int64), shape, low, high, seed)
-
-
-@functools.cache
-def _promoted(a: DType, b: DType) -> DType:
-    with Scope(_core.enter_fake):
-        one, other = _core.empty(a.value, 1), _core.empty(b.value, 1)
-        return dtype_of(_core.maximum(one, other))
-
-
-def result_type(*arrays_and_dtypes: Array | DTypeLike) -> DType:
-    """Give the dtype that these promote to, by PyTorch's rules."""
-    dtypes = (dtype_of(x) if is_array(x) else to_dtype(x) for x in arrays_and_dtypes)
-    return functools.reduce(_promoted, dtypes)

@@ -34,6 +34,7 @@ __all__ = [
     "less",
     "less_equal",
     "log_softmax",
+    "logaddexp",
     "multiply",
     "nan",
     "negative",
@@ -41,6 +42,7 @@ __all__ = [
     "not_equal",
     "pi",
     "positive",
+    "signbit",
     "softmax",
     "subtract",
 ]
@@ -60,6 +62,18 @@ def clip(
     if min is None:
         return _core.clone(x) if max is None else _core.minimum(x, max)
     return _core.maximum(x, min) if max is None else _core.clamp(x, min, max)
+
+
+def signbit(x: ArrayLike, /) -> Array:
+    """Test for a negative sign, which -0.0 has too."""
+    return _core.lt(_core.copysign(1.0, x), 0)
+
+
+def logaddexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """Compute log(exp(x1) + exp(x2)) without overflow."""
+    # Equal infinities would give NaN.
+    gap = _core.where(_core.eq(x1, x2), 0.0, _core.abs(_core.sub(x1, x2)))
+    return _core.maximum(x1, x2) + _core.log1p(_core.exp(-gap))
 
 
 def softmax(x: ArrayLike, /, axis: int = -1) -> Array:

@@ -118,7 +118,7 @@ class _Selection:
         return x
 
     def positions(self) -> Array:
-        """Merge the index arrays into one for the merged axes. A bad index becomes -1."""
+        """Merge the index arrays into one for the merged axes. A bad index stays bad."""
         shapes = [index.shape for index in self.indices.values()]
         try:
             is_empty = 0 in numpy.broadcast_shapes(*shapes)
@@ -138,7 +138,9 @@ class _Selection:
             else:
                 index = index.astype(numpy.int64)
             merged = merged * size + index % max(size, 1)
-        return asarray(merged) if is_bad is False else _core.where(is_bad, -1, merged)
+        if is_bad is False:
+            return asarray(merged)
+        return _core.where(is_bad, index if len(shapes) == 1 else -1, merged)
 
 
 class _Picking:

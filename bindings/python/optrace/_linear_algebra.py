@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from . import _core
 from ._axes import axes_from_zero, reduce
 from ._convert import as_operand, astype
-from ._creation import result_type
+from ._dtypes import result_type
 from ._errors import fail
 
 if TYPE_CHECKING:

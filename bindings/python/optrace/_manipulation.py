@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "broadcast_arrays",
+    "broadcast_shapes",
     "broadcast_to",
     "concat",
+    "diff",
     "expand_dims",
     "flip",
     "meshgrid",
@@ -65,9 +67,13 @@ def moveaxis(x: ArrayLike, source: Shape, destination: Shape, /) -> Array:
     return _core.permute(array, order)
 
 
-def expand_dims(x: ArrayLike, /, axis: int = 0) -> Array:
-    """View an array with a new axis of length 1."""
-    return _core.unsqueeze(x, axis)
+def expand_dims(x: ArrayLike, /, axis: Shape = 0) -> Array:
+    """View an array with new axes of length 1, at these places of the result."""
+    if not isinstance(axis, Sequence):
+        return _core.unsqueeze(x, axis)
+    array = as_operand(x)
+    places = sorted(axes_from_zero(axis, array.ndim + len(axis)))
+    return functools.reduce(_core.unsqueeze, places, array)
 
 
 def squeeze(x: ArrayLike, /, axis: Axes = None) -> Array:
@@ -88,7 +94,8 @@ def broadcast_to(x: ArrayLike, /, shape: Shape) -> Array:
     return _core.expand(x, shape)
 
 
-def _common_shape(*shapes: tuple[int, ...]) -> tuple[int, ...]:
+def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:
+    """Give the shape that these broadcast to."""
     try:
         return numpy.broadcast_shapes(*shapes)
     except ValueError:
@@ -98,7 +105,7 @@ def _common_shape(*shapes: tuple[int, ...]) -> tuple[int, ...]:
 def broadcast_arrays(*arrays: ArrayLike) -> list[Array]:
     """View arrays in the shape that they broadcast to."""
     operands = [as_operand(x) for x in arrays]
-    shape = _common_shape(*(x.shape for x in operands))
+    shape = broadcast_shapes(*(x.shape for x in operands))
     return [_core.expand(x, shape) for x in operands]
 
 
@@ -148,6 +155,26 @@ def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Array:
     return array
 
 
+def diff(
+    x: ArrayLike,
+    /,
+    n: int = 1,
+    axis: int = -1,
+    *,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Array:
+    """Subtract each element from the next along an axis, n times over."""
+    if n < 0:
+        fail("bad_argument", f"n is {n}, but must not be negative")
+    array = concat([part for part in (prepend, x, append) if part is not None], axis)
+    minus = _core.ne if array.dtype is DType.bool else _core.sub
+    for _ in range(n):
+        later = _core.slice(array, axis, 1, _core.size(array, axis), 1)
+        array = minus(later, _core.slice(array, axis, 0, -1, 1))
+    return array
+
+
 def tile(x: ArrayLike, repetitions: Shape, /) -> Array:
     """Repeat the whole array along each axis."""
     array, counts = as_operand(x), numpy.atleast_1d(repetitions).tolist()
@@ -192,7 +219,9 @@ def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: int = -1) -> Arra
     if index.ndim != array.ndim or index.dtype.kind in ("float", "bool"):
         fail("bad_argument", "the indices must be integers, of the array's rank")
     others = list(
-        _common_shape(*(a.shape[:axis] + a.shape[axis + 1 :] for a in (array, index)))
+        broadcast_shapes(
+            *(a.shape[:axis] + a.shape[axis + 1 :] for a in (array, index))
+        )
     )
     shape = [*others[:axis], -1, *others[axis:]]
     index = astype(index, DType.int64, copy=False)

@@ -35,6 +35,14 @@ def leave(manager: object) -> None:
     stack.pop()[1].exit()
 
 
+def is_differentiating() -> bool:
+    """Whether this thread is inside grad, jvp or their kin."""
+    return any(
+        getattr(manager, "_enter", None) in (_core.enter_grad, _core.enter_dual)
+        for manager, _ in _open.stack
+    )
+
+
 class Scope:
     """A context manager or a decorator. It can be entered again, and on any thread."""
 
@@ -51,6 +59,11 @@ class Scope:
         leave(self)
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+        if not callable(function):
+            raise TypeError(
+                "as a decorator a scope needs parentheses: @optrace.trace()"
+            )
+
         @functools.wraps(function)
         def in_scope(*args: P.args, **kwargs: P.kwargs) -> R:
             with self:

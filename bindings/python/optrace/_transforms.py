@@ -48,6 +48,11 @@ def _gradients(
 ) -> tuple[Any, Any]:
     """Give the gradient of the function's first result, and its second result."""
     leaves, tree = _trees.flatten_arrays(point, _trees.is_data_or_float)
+    if not leaves:
+        fail(
+            "bad_argument",
+            "a gradient is taken at floats or arrays of them, and there is none",
+        )
     # Each is watched apart, even if it is passed twice or the function also uses it from outside.
     watched = [_core.isolate(leaf) for leaf in leaves]
     with Scope(_core.enter_grad, watched):
@@ -159,41 +164,46 @@ def jvp(
         return push_forward()
 
 
+def _axis_of_each_leaf(axes: Any, tree: _trees.Tree) -> list[int]:
+    """One axis may stand for a whole branch of the tree."""
+    if tree.kind is None and not isinstance(axes, (dict, list, tuple)):
+        return [_NOT_MAPPED if axes is None else axes]
+    children = tree.children or ()
+    keys = (children and tree.content) or ()
+    if isinstance(axes, dict) and set(axes) == set(keys):
+        axes = [axes[key] for key in keys]
+    elif not isinstance(axes, (dict, list, tuple)):
+        axes = [axes] * len(children)
+    if isinstance(axes, dict) or len(axes) != len(children) or tree.kind is None:
+        fail("bad_argument", f"in_axes has {axes}, which does not fit the arguments")
+    pairs = zip(axes, children, strict=True)
+    return [axis for pair in pairs for axis in _axis_of_each_leaf(*pair)]
+
+
 def vmap(
     function: Function,
     /,
-    in_axes: int | None | Sequence[int | None] = 0,
+    in_axes: int | None | Sequence[Any] = 0,
     out_axes: int = 0,
 ) -> Function:
     """Make a function that applies one to each example of a batch, with batched ops.
 
     in_axes is the axis that counts the examples, or one for each positional argument; None marks
-    an argument that they share, as keyword arguments do. The results are stacked on out_axes.
+    an argument that they share, as keyword arguments do. For an argument that is a tuple, list or
+    dict, the entry may have its structure. The results are stacked on out_axes. There may be 256 of
+    them, and 4 more for each array that the function takes.
     """
 
     def apply(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        axes = list(in_axes) if isinstance(in_axes, Sequence) else [in_axes] * len(args)
-        if len(axes) != len(args):
-            fail(
-                "bad_argument",
-                f"in_axes has {len(axes)} entries for {len(args)} arguments",
-            )
-        parts = [_trees.flatten_arrays(argument) for argument in args]
-        inputs = [x for leaves, _ in parts for x in leaves]
-        input_axes = [
-            _NOT_MAPPED if axis is None else axis
-            for axis, (leaves, _) in zip(axes, parts, strict=True)
-            for _ in leaves
-        ]
+        inputs, tree = _trees.flatten_arrays(args)
+        input_axes = _axis_of_each_leaf(in_axes, tree)
         room = _SPARE_RESULTS + 4 * len(inputs)
         structure = _trees.LEAF
 
         def body(examples: list[Array]) -> list[Array]:
             nonlocal structure
-            remaining = iter(examples)
-            given = [tree.fill_from(remaining) for _, tree in parts]
             outputs, structure = _trees.flatten_arrays(
-                function(*given, **kwargs), _trees.is_data_or_float
+                function(*tree.fill(examples), **kwargs), _trees.is_data_or_float
             )
             if len(outputs) > room:
                 fail(

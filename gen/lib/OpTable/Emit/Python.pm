@@ -191,7 +191,7 @@ sub enums {
     my ($table) = @_;
     my %names   = map { $_->{dtype} => $_->{dlpack} . ( $_->{kind} eq 'bool' ? q{} : 8 * $_->{bytes} ) } @{ $table->{dtypes} };
     my $members = join q{}, map { "    $names{$table->{dtypes}[$_]{dtype}} = $_\n" } keys @{ $table->{dtypes} };
-    my $rows    = join q{}, map { sprintf qq{    ("%s", "%s", %d, %s),\n}, @{$_}{qw(dtype kind bytes)}, @{ $_->{npy} } ? 'True' : 'False' } @{ $table->{dtypes} };
+    my $rows    = join q{}, map { sprintf qq{    ("%s", "%s", %d, %s, %d),\n}, @{$_}{qw(dtype kind bytes)}, @{ $_->{npy} } ? 'True' : 'False', $_->{exponent_bits} // 0 } @{ $table->{dtypes} };
     my $others  = q{};
     for my $name ( grep { !/\A(?:dtype|status)\z/x } sort keys %{ $table->{enums} } ) {
         my $enum = $table->{enums}{$name};
