@@ -10,7 +10,7 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-enum { MAX_HELD = 32, ALL_AXES = INT_MAX };
+enum { MAX_HELD = 32, TEXT_BYTES = 2048, ALL_AXES = INT_MAX };
 
 /* A call from Fortran, and what its arguments need until it ends. */
 struct call {

@@ -4,10 +4,14 @@
 #include <float.h>
 #include <math.h>
 
-/* The operands may differ in type and kind. */
+/* The operands may differ in type and kind, or be logical. */
 optrace_tensor ot_fortran_matmul(optrace_tensor a, optrace_tensor b)
 {
     optrace_dtype first = optrace_dtype_of(a), second = optrace_dtype_of(b);
+    if (first == OPTRACE_BOOL && second == OPTRACE_BOOL)
+        return optrace_cast(
+            optrace_matmul(optrace_cast(a, OPTRACE_F32), optrace_cast(b, OPTRACE_F32)),
+            OPTRACE_BOOL);
     if (first == second)
         return optrace_matmul(a, b);
     const int64_t none[] = {0};
@@ -45,13 +49,6 @@ optrace_tensor ot_fortran_norm(optrace_tensor a, int axis)
                        scale);
 }
 
-optrace_tensor ot_fortran_reduce(reduction *op, optrace_tensor a, int axis)
-{
-    if (axis == ALL_AXES)
-        return optrace_squeeze(op(optrace_flatten(a), 0), 0);
-    return optrace_squeeze(op(a, axis), axis);
-}
-
 /* What maxval or minval gives for no elements. */
 static optrace_tensor farthest(optrace_tensor a, bool is_lowest)
 {
@@ -63,6 +60,17 @@ static optrace_tensor farthest(optrace_tensor a, bool is_lowest)
                    : dtype == OPTRACE_I8  ? INT8_MAX
                                           : UINT8_MAX;
     return optrace_scalar_int(!is_lowest ? most : dtype == OPTRACE_U8 ? 0 : -most - 1);
+}
+
+optrace_tensor ot_fortran_reduce(reduction *op, optrace_tensor a, int axis)
+{
+    if (axis == ALL_AXES) {
+        a = optrace_flatten(a);
+        axis = 0;
+    }
+    if ((op == optrace_amax || op == optrace_amin) && optrace_size(a, axis) == 0)
+        a = optrace_add(optrace_pad(a, axis, 1, 0, 0), farthest(a, op == optrace_amax));
+    return optrace_squeeze(op(a, axis), axis);
 }
 
 optrace_tensor ot_fortran_masked(reduction *op, optrace_tensor a, int axis, optrace_tensor mask)
@@ -78,9 +86,13 @@ optrace_tensor ot_fortran_masked(reduction *op, optrace_tensor a, int axis, optr
     return optrace_where(has_any, ot_fortran_reduce(op, chosen, axis), of_none);
 }
 
-/* With no axis, it gives the element's index along each. */
+/* With no axis, it gives the element's index along each. No elements give 0. */
 optrace_tensor ot_fortran_locate(reduction *op, optrace_tensor a, int axis)
 {
+    if (axis == ALL_AXES && optrace_numel(a) == 0)
+        return optrace_zeros(OPTRACE_I64, 1, (int64_t[]){optrace_rank(a)});
+    if (axis != ALL_AXES && optrace_size(a, axis) == 0)
+        return ot_fortran_reduce(optrace_sum, optrace_cast(a, OPTRACE_I64), axis);
     if (axis != ALL_AXES)
         return ot_fortran_from_one(ot_fortran_reduce(op, a, axis));
     optrace_tensor position = op(optrace_flatten(a), 0), indices[OPTRACE_MAX_RANK];
