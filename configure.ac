@@ -30,6 +30,7 @@ OPTRACE_REQUIRE_MODULE([JANSSON], [jansson], [libjansson-dev])
 OPTRACE_OPTIONAL_MODULE([LIBDW], [libdw], [libdw], [source lines in errors and race reports])
 OPTRACE_OPTIONAL_MODULE([ZLIB], [zlib], [zlib], [the training example])
 OPTRACE_OPTIONAL_MODULE([PCRE2], [libpcre2-8], [pcre2], [text prompts in the generation example])
+OPTRACE_OPTIONAL_MODULE([STB], [stb], [stb], [the example that classifies pictures])
 OPTRACE_OPTIONAL_HEADER([DLPACK], [dlpack/dlpack.h], [dlpack], [DLPack import and export])
 OPTRACE_OPENCL
 OPTRACE_LAYER
@@ -66,5 +67,6 @@ AC_MSG_NOTICE([liboptrace $PACKAGE_VERSION will be built with
     source lines (libdw):     $with_libdw
     training example (zlib):  $with_zlib
     text prompts (PCRE2):     $with_pcre2
+    picture example (stb):    $with_stb
     CLBlast example:          $with_clblast
     NCCL example:             $with_nccl])

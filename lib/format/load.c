@@ -183,14 +183,19 @@ static bool check_symbols(struct loaded *loaded)
 /* The reader leaves an error's place to its caller. */
 static void add_place(const struct program *program)
 {
-    if (ot_call.status != OPTRACE_ERROR_ARGUMENT || program->error_at == NO_INDEX)
+    bool has_line = program->error_at != NO_INDEX;
+    bool is_unread = program->source.path && !program->statements.count;
+    if (ot_call.status != OPTRACE_ERROR_ARGUMENT || !(has_line || is_unread))
         return;
     char cause[CAUSE_BYTES], hint[HINT_BYTES];
     snprintf(cause, sizeof cause, "%s", ot_error_cause());
     snprintf(hint, sizeof hint, "%s", ot_error()->hint);
     ot_clear_error();
-    ot_fail_with_hint(FAIL_ARGUMENT, *hint ? hint : NULL, "%s:%u: %s", program->source.path,
-                      ot_source_line_of(&program->source, program->error_at), cause);
+    char line[16] = "";
+    if (has_line)
+        snprintf(line, sizeof line, ":%u", ot_source_line_of(&program->source, program->error_at));
+    ot_fail_with_hint(FAIL_ARGUMENT, *hint ? hint : NULL, "%s%s: %s", program->source.path, line,
+                      cause);
 }
 
 static bool load(struct loaded *loaded, const char *path, const char *weights)

@@ -5,7 +5,7 @@
 # shellcheck source=t/package/installed.sh
 . "${top_srcdir:?}/t/package/installed.sh"
 
-optional='clblast cublas dlpack libclang libdw mpi nccl pcre2 zlib'
+optional='clblast cublas dlpack libclang libdw mpi nccl pcre2 stb zlib'
 all_off=$(for library in $optional; do echo "--without-$library"; done)
 each_off=$(for library in cuda $optional; do echo "without-$library"; done)
 # shellcheck disable=SC2086 # a word for each variant
