@@ -38,12 +38,13 @@ static uint32_t *index_of_object(struct recorder *recorder, const void *object)
     return index_map_at(&recorder->indices, (uintptr_t)object);
 }
 
-/* A view of all of a storage cannot move, so its kernels need no offset argument. */
+/* A view of all of a storage cannot move, so its kernels need no offset argument. Wrapped host
+ * memory fills its storage only at some addresses, and those must not need kernels of their own. */
 static inline bool is_whole(const struct tensor *tensor)
 {
-    return geometry_elements(&tensor->geometry) * dtype_bytes(tensor->dtype) ==
-               tensor->storage->bytes &&
-           !ot_geometry_repeats(&tensor->geometry);
+    const struct storage *storage = tensor->storage;
+    return geometry_elements(&tensor->geometry) * dtype_bytes(tensor->dtype) == storage->bytes &&
+           !(storage->root && storage_is_host(storage)) && !ot_geometry_repeats(&tensor->geometry);
 }
 
 static ALWAYS_INLINE uint32_t bind_storage(struct recorder *recorder, const struct tensor *tensor)

@@ -188,6 +188,25 @@ static void test_wrapped_memory(void)
     expect_error("host_tensor", "no host tensor", "a device's tensor has no host address");
 }
 
+static void test_any_address(void)
+{
+    static _Alignas(128) float memory[LENGTH + 32];
+    optrace_tensor x = vector(5);
+    for (size_t i = 0; i < 3; i++) {
+        optrace_tensor wrapped = optrace_wrap_host(memory + 16 * i, OPTRACE_F32, SHAPE(LENGTH));
+        optrace_scope trace = optrace_enter_trace("anywhere");
+        optrace_copy(wrapped, optrace_add(x, x));
+        optrace_exit(trace);
+        optrace_host_data(wrapped, OPTRACE_ACCESS_READ);
+        optrace_free(wrapped);
+        optrace_device_synchronize();
+        if (i == 0)
+            before = counts_now();
+    }
+    expect(counts_since(before).hits == 2 && memory[LENGTH + 31] == 10,
+           "one plan serves wrapped memory at any address");
+}
+
 static void test_reuse(void)
 {
     optrace_empty_cache();
@@ -407,19 +426,13 @@ static void test_traced_writes(void)
 
 static void run_all(void)
 {
-    static void (*const tests[])(void) = {test_copies_do_not_wait,
-                                          test_races,
-                                          test_double_buffering,
-                                          test_write_and_read,
-                                          test_conversions,
-                                          test_wrapped_memory,
-                                          test_reuse,
-                                          test_host_functions,
-                                          test_compiled,
-                                          test_blocking_and_failing,
-                                          test_sharing,
-                                          test_other_device,
-                                          test_large_writes,
+    static void (*const tests[])(void) = {test_copies_do_not_wait,   test_races,
+                                          test_double_buffering,     test_write_and_read,
+                                          test_conversions,          test_wrapped_memory,
+                                          test_any_address,          test_reuse,
+                                          test_host_functions,       test_compiled,
+                                          test_blocking_and_failing, test_sharing,
+                                          test_other_device,         test_large_writes,
                                           test_traced_writes};
     for (int i = 0; i < LIST_LENGTH(tests); i++) {
         optrace_scope arena = optrace_enter_arena();
