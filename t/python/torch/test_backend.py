@@ -46,6 +46,7 @@ def classifier() -> nn.Module:
         nn.BatchNorm2d(4),
         nn.ReLU(),
         nn.MaxPool2d(2),
+        nn.ConvTranspose2d(4, 4, 2, 2),
     ]
     model = nn.Sequential(
         *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 5)
@@ -79,6 +80,61 @@ def test_training_sees_the_optimizer(caplog: pytest.LogCaptureFixture) -> None:
     assert "PyTorch runs" not in caplog.text
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_training_on_images(dynamic: bool, caplog: pytest.LogCaptureFixture) -> None:
+    ours = nn.Sequential(
+        *(nn.Conv2d(3, 4, 3, 2, 1), nn.BatchNorm2d(4), nn.ReLU()),
+        *(nn.MaxPool2d(3, 2, 1), nn.ConvTranspose2d(4, 4, 3, 2, groups=2)),
+        *(nn.AvgPool2d(2), nn.AdaptiveAvgPool2d(3), nn.Flatten(), nn.Linear(36, 5)),
+    )
+    theirs, fast = copy.deepcopy(ours), compiled(ours, dynamic=dynamic)
+    shapes = [(6, 3, 17, 21), (7, 3, 26, 18) if dynamic else (6, 3, 17, 21)]
+    batches = [torch.randn(shape) for shape in shapes]
+    for model, forward in ((ours, fast), (theirs, theirs)):
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
+        for images in batches:
+            optimizer.zero_grad()
+            labels = torch.arange(len(images)) % 5
+            with torch._dynamo.config.patch(error_on_recompile=True):
+                nn.functional.cross_entropy(forward(images), labels).backward()
+            optimizer.step()
+    assert_close(ours.state_dict(), theirs.state_dict())
+    assert "PyTorch runs" not in caplog.text
+
+
+def test_random_numbers_follow_the_seed(caplog: pytest.LogCaptureFixture) -> None:
+    @compiled
+    def draw(x: torch.Tensor) -> Any:
+        dropped, count = nn.functional.dropout(x, 0.25), len(x)
+        return dropped, torch.rand(count), torch.randn(count), torch.randperm(count)
+
+    x = torch.ones(10000, requires_grad=True)
+    torch.manual_seed(1)
+    first, second = draw(x), draw(x)
+    torch.manual_seed(1)
+    assert_close(draw(x), first)
+    assert not any(map(torch.equal, first, second))
+
+    dropped, uniform, normal, order = first
+    assert_close(torch.autograd.grad(dropped.sum(), x)[0], dropped)
+    assert dropped.unique().tolist() == pytest.approx([0, 4 / 3])
+    moments = [dropped.mean(), uniform[dropped == 0].mean(), uniform.var()]
+    moments += [normal.mean(), normal.var()]
+    assert [x.item() for x in moments] == pytest.approx(
+        [1, 0.5, 1 / 12, 0, 1], abs=0.05
+    )
+    assert order.sort().values.tolist() == list(range(10000))
+    assert "PyTorch runs" not in caplog.text
+
+
+def test_autocast_to_bfloat16(caplog: pytest.LogCaptureFixture) -> None:
+    model, tokens = Decoder(), torch.randint(11, (3, 5))
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        got, wanted = compiled(model)(tokens), model(tokens)
+    torch.testing.assert_close(got, wanted, rtol=0.02, atol=0.02)
+    assert "PyTorch runs" not in caplog.text
+
+
 def test_what_we_lack_runs_in_pytorch(caplog: pytest.LogCaptureFixture) -> None:
     def f(x: torch.Tensor) -> torch.Tensor:
         return torch.lgamma(x.exp().T).T.to(torch.complex64).abs() + x
@@ -102,6 +158,19 @@ def test_views_and_writes_keep_their_meaning() -> None:
     rest.zero_()
     assert x.sum(1).tolist() == [4, 8, 4]
     assert not y.any()
+
+
+def test_weights_at_any_byte_are_moved_once() -> None:
+    model, x = nn.Linear(4, 4), torch.randn(3, 4)
+    odd = torch.frombuffer(bytearray(67), dtype=torch.float32, offset=3)
+    model.weight = nn.Parameter(odd.view(4, 4))
+    fast = compiled(model)
+    with torch.no_grad():
+        for _ in range(2):
+            odd += torch.arange(16)
+            assert_close(fast(x), x @ odd.view(4, 4).clone().T + model.bias)
+    assert model.weight.data_ptr() % 4 == 0
+    assert odd.tolist() == list(range(0, 32, 2))
 
 
 def test_a_bad_index_is_an_error() -> None:
@@ -152,10 +221,13 @@ def test_an_export_holds_only_where_it_was_traced(tmp_path: Path) -> None:
 
 
 def test_a_failed_export_writes_nothing(tmp_path: Path) -> None:
-    with pytest.raises(ot.ArgumentError, match="aten.convolution"):
-        optrace.torch.export(
-            nn.ConvTranspose1d(1, 1, 2), torch.zeros(2, 1, 4), tmp_path / "m"
-        )
+    class Gamma(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return x.lgamma()
+
+    for model, reason in ((Gamma(), "aten.lgamma"), (nn.Dropout(), "random numbers")):
+        with pytest.raises(ot.ArgumentError, match=reason):
+            optrace.torch.export(model, torch.zeros(2, 4), tmp_path / "m")
     with pytest.raises(ot.ArgumentError, match="eval"):
         optrace.torch.export(
             classifier().train(), torch.zeros(2, 3, 8, 8), tmp_path / "m"

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
@@ -26,7 +27,8 @@ def _is_view(node: Node) -> bool:
 
 
 def _symbols_of(value: Any) -> set[str]:
-    is_known = isinstance(value, (torch.Tensor, torch.SymInt, list, tuple))
+    kinds = torch.Tensor, torch.SymInt, torch.SymFloat, list, tuple
+    is_known = isinstance(value, kinds)
     return {symbol.name for symbol in free_symbols(value)} if is_known else set()
 
 
@@ -189,5 +191,9 @@ def backend(module: GraphModule, example_inputs: list[Any]) -> Callable[..., Any
 
     An op that has no lowering runs in PyTorch, and the logger "optrace.torch" says which.
     """
-    compiler = aot_autograd(fw_compiler=compile_aten, decompositions=decompositions())
+    compiler = aot_autograd(
+        fw_compiler=compile_aten,
+        decompositions=decompositions(),
+        partition_fn=min_cut_rematerialization_partition,
+    )
     return compiler(module, example_inputs)

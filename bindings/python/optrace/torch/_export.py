@@ -20,6 +20,7 @@ from .._errors import fail
 from .._scopes import Scope
 from ._lower import decompositions, is_size, lower, value_of
 from ._program import Program, Statement, Unsupported, Value
+from ._table import require
 
 _RESERVED = re.compile(r"main|null|input|output|optrace|inf|nan|_\d+|size\d+|result\d*")
 
@@ -41,6 +42,8 @@ class _Writer:
             return f"[{', '.join(map(self.argument, given))}]"
         if isinstance(given, torch.SymInt):
             return self.size(given)
+        if isinstance(given, torch.SymFloat):
+            raise Unsupported(f"a file cannot compute the number {given}")
         if isinstance(given, Value):
             return given.name
         if isinstance(given, DType):
@@ -56,6 +59,8 @@ class _Writer:
         return expression is None or expression.is_Integer or expression in self.symbols
 
     def statement(self, statement: Statement) -> str:
+        require(statement.op != "seed", "it draws random numbers")
+        require(statement.op != "gradients", "it computes a gradient")
         arguments = statement.arguments
         if statement.op == "reshape":
             # One size follows from the others.

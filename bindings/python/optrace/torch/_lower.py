@@ -14,21 +14,32 @@ from torch.fx import Node
 from .. import _core
 from .._errors import Error
 from .._scopes import Scope
-from . import _layers, _pointwise, _reductions, _shapes  # noqa: F401 (they fill the table)
+from . import (  # noqa: F401 (they fill the table)
+    _attention,
+    _indexing,
+    _pointwise,
+    _pooling,
+    _products,
+    _reductions,
+    _shapes,
+)
 from ._program import Program, Unsupported, Value, dtype_for, example_of, leaves
 from ._table import lowering_of, require
 
 _aten = torch.ops.aten
 # These are core ops that PyTorch can also write with others.
 _ALSO_DECOMPOSED = [
-    _aten._adaptive_avg_pool2d,
     _aten._native_batch_norm_legit,
     _aten._native_batch_norm_legit_functional,
     _aten._native_batch_norm_legit_no_training,
     _aten.grid_sampler_2d,
+    _aten.native_dropout,
     _aten.native_group_norm,
+    _aten.upsample_bicubic2d,
     _aten.upsample_bilinear2d,
+    _aten.upsample_nearest1d,
     _aten.upsample_nearest2d,
+    _aten.upsample_nearest3d,
 ]
 
 
@@ -38,6 +49,7 @@ def decompositions() -> dict[Any, Any]:
     table = {
         **dict(core_aten_decompositions().items()),
         **get_decompositions(_ALSO_DECOMPOSED),
+        _attention.BACKWARD: _attention.decompose_backward,
     }
     return {op: rule for op, rule in table.items() if not lowering_of(op)}
 
@@ -48,7 +60,8 @@ def value_of(node: Node) -> Any:
 
 
 def is_size(node: Node) -> bool:
-    return isinstance(value_of(node), (torch.SymInt, int))
+    """Or a number that is computed from sizes, such as the ratio of two."""
+    return isinstance(value_of(node), (torch.SymInt, torch.SymFloat, int, float))
 
 
 def _check_tensor(tensor: Any) -> None:
@@ -66,7 +79,7 @@ def _finish(p: Program, result: Any, wanted: Any) -> Value:
     require(
         list(value.example.shape) == example_of(wanted.shape), "the shapes would differ"
     )
-    return Value(value.name, value.example, tuple(wanted.shape))
+    return Value(value.name, value.example, tuple(wanted.shape), wanted)
 
 
 def _lower(p: Program, node: Node, get: Callable[[Node], Value]) -> dict[Node, Value]:

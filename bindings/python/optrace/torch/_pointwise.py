@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from .._enums import DType
-from ._program import Program, Value
-from ._table import LOWERINGS, Lowering, lowers, require
+from ._program import Program, Value, example_of
+from ._table import LOWERINGS, Lowering, lowers, packed_order, require
 
 _SAME_NAME = """
     abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_not
@@ -58,6 +58,14 @@ def _pow(p: Program, a: Any, b: Any) -> Any:
             p.sqrt(a) if b == 0.5 else p.mul(a, a) if b == 2 else p.mul(p.mul(a, a), a)
         )
     return p.pow(a, b)
+
+
+@lowers("round.decimals")
+def _round(p: Program, x: Value, decimals: int) -> Any:
+    wide = x if x.dtype is DType.float64 else p.convert(x, DType.float32)
+    first, second = (p.mul, p.div) if decimals >= 0 else (p.div, p.mul)
+    factor = 10.0 ** abs(decimals)
+    return second(p.round(first(wide, factor)), factor)
 
 
 @lowers("clamp")
@@ -125,12 +133,17 @@ def _scalar_tensor(p: Program, value: Any, **_: Any) -> Any:
 
 @lowers("empty", "empty_strided", "empty_permuted")
 def _empty(p: Program, *_: Any, **__: Any) -> Any:
+    packed_order(p.out)
     return _filled(p, 0)
+
+
+def _are_whole(*numbers: Any) -> bool:
+    return all(isinstance(example_of(number), int) for number in numbers)
 
 
 @lowers("arange.start_step")
 def _arange(p: Program, start: Any, end: Any, step: Any = 1, **_: Any) -> Any:
-    is_whole = not isinstance(start, float) and not isinstance(step, float)
+    is_whole = _are_whole(start, step)
     require(
         is_whole or p.out_dtype.kind == "float", "the steps of integers must be whole"
     )
@@ -139,6 +152,28 @@ def _arange(p: Program, start: Any, end: Any, step: Any = 1, **_: Any) -> Any:
 
 @lowers("prims.iota")
 def _iota(p: Program, length: Any, *, start: Any, step: Any, **_: Any) -> Any:
-    is_whole = not isinstance(start, float) and not isinstance(step, float)
+    is_whole = _are_whole(start, step)
     counts = p.arange(DType.int64 if is_whole else DType.float64, 0, length, 1)
     return p.add(_scaled(p, counts, step), start)
+
+
+def _drawn(op: str) -> Lowering:
+    def lowering(p: Program, like: Any, generator: Any = None, **_: Any) -> Any:
+        require(generator is None, "it has a generator of its own")
+        return p.call(op, p.out_dtype, p.out.shape, p.seed())
+
+    return lowering
+
+
+LOWERINGS.update(
+    {
+        op + kind: _drawn(op)
+        for op in ("rand", "randn")
+        for kind in (".default", "_like")
+    }
+)
+
+
+@lowers("randperm.default")
+def _randperm(p: Program, count: Any, **_: Any) -> Any:
+    return p.argsort(p.randint(DType.int64, [count], 0, 2**62, p.seed()), 0, False)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ import torch
 from .. import _core
 from .._array import Array
 from .._enums import DType
+from .._scopes import Scope
 
 DTYPES = {getattr(torch, dtype.name): dtype for dtype in DType}
 
@@ -30,6 +31,8 @@ class Value:
     example: Array
     # Sizes may be symbolic. Only the values of a graph's nodes have them.
     shape: Any = None
+    # Such a value's fake tensor, which tells how PyTorch would lay it out.
+    traced: Any = None
 
     @property
     def ndim(self) -> int:
@@ -45,6 +48,15 @@ class Statement:
     results: list[Value]
     op: str
     arguments: tuple[Any, ...]
+    # The function that the op `gradients` differentiates.
+    body: Body | None = None
+
+
+@dataclass
+class Body:
+    parameters: list[Value]
+    statements: list[Statement]
+    result: Value
 
 
 def dtype_for(dtype: torch.dtype) -> DType:
@@ -57,10 +69,10 @@ def example_of(argument: Any) -> Any:
     """Give an argument as the library takes it, at the sizes that the graph was traced with."""
     if isinstance(argument, (list, tuple)):
         return [example_of(item) for item in argument]
-    if isinstance(argument, torch.SymInt):
+    if isinstance(argument, (torch.SymInt, torch.SymFloat)):
         if argument.node.hint is None:
             raise Unsupported("a size depends on data")
-        return int(argument.node.hint)
+        return argument.node.pytype(argument.node.hint)
     if isinstance(argument, DType):
         return argument.value
     if isinstance(argument, Value):
@@ -76,6 +88,22 @@ def leaves(argument: Any) -> Iterator[Any]:
             yield from leaves(item)
     else:
         yield argument
+
+
+def gradients(
+    function: Callable[..., Array], point: list[Array], seed: Array
+) -> list[Array]:
+    """Run such a statement. A trace computes the function's own result only if that is needed."""
+    watched = [_core.isolate(x) for x in point]
+    with Scope(_core.enter_grad, watched):
+        terms = _core.flatten(_core.mul(function(*watched), seed))
+        return _core.backward(_core.sum(terms, 0))
+
+
+def _needed_by(statement: Statement) -> Iterator[str]:
+    yield from (x.name for x in leaves(statement.arguments) if isinstance(x, Value))
+    for inner in statement.body.statements if statement.body else ():
+        yield from _needed_by(inner)
 
 
 class Program:
@@ -95,7 +123,7 @@ class Program:
         value = self.new_value(
             _core.empty(dtype_for(like.dtype).value, example_of(like.shape))
         )
-        value.shape = tuple(like.shape)
+        value.shape, value.traced = tuple(like.shape), like
         return value
 
     def call(self, op: str, *arguments: Any) -> Any:
@@ -106,6 +134,31 @@ class Program:
         results = [self.new_value(example) for example in examples]
         self.statements.append(Statement(results, op, arguments))
         return results[0] if len(results) == 1 else tuple(results)
+
+    def gradients(
+        self, function: Callable[..., Value], point: list[Value], seed: Value
+    ) -> list[Value]:
+        """Have the library differentiate a lowering. `seed` is the gradient of its result."""
+        parameters = [replace(x, name=self.new_value(x.example).name) for x in point]
+        results, first = (
+            [self.new_value(x.example) for x in point],
+            len(self.statements),
+        )
+        returned = function(*parameters)
+        body = Body(parameters, self.statements[first:], returned)
+        self.statements[first:] = [Statement(results, "gradients", (point, seed), body)]
+        return results
+
+    def gradient(
+        self, function: Callable[[Value], Value], x: Value, seed: Value
+    ) -> Value:
+        return self.gradients(function, [x], seed)[0]
+
+    def seed(self) -> Value:
+        """A number that each run draws from PyTorch's generator."""
+        result = self.new_value(_core.scalar_int(0))
+        self.statements.append(Statement([result], "seed", ()))
+        return result
 
     def __getattr__(self, op: str) -> Callable[..., Any]:
         return functools.partial(self.call, op)
@@ -126,8 +179,6 @@ class Program:
             if not statement.results or any(
                 x.name in needed for x in statement.results
             ):
-                needed.update(
-                    x.name for x in leaves(statement.arguments) if isinstance(x, Value)
-                )
+                needed.update(_needed_by(statement))
                 live.append(statement)
         return live[::-1]

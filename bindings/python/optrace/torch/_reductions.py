@@ -40,6 +40,16 @@ LOWERINGS.update(
 )
 
 
+@lowers("max.default")
+def _max(p: Program, x: Value) -> Any:
+    return _reduced(p, "amax", x, None, False)
+
+
+@lowers("min.default")
+def _min(p: Program, x: Value) -> Any:
+    return _reduced(p, "amin", x, None, False)
+
+
 @lowers("any")
 def _any(p: Program, x: Value, dim: Any = None, keepdim: bool = False) -> Any:
     return p.ne(x, 0) if dim == [] else _reduced(p, "any", x, dim, keepdim)
@@ -88,7 +98,7 @@ def _softmax(op: str) -> Lowering:
 
 LOWERINGS.update({f"arg{name}": _position(f"arg{name}") for name in ("max", "min")})
 LOWERINGS.update({f"{name}.dim": _extreme(name) for name in ("max", "min")})
-LOWERINGS.update({op: _scan(op) for op in ("cumsum", "cumprod")})
+LOWERINGS.update({op: _scan(op) for op in ("cumsum", "cumprod", "logcumsumexp")})
 LOWERINGS.update({f"_{op}": _softmax(op) for op in ("softmax", "log_softmax")})
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -18,7 +18,7 @@ from .._enums import DType
 from .._errors import ArgumentError
 from .._scopes import Scope
 from ._lower import value_of
-from ._program import Program, Value
+from ._program import Program, Statement, Value, gradients
 
 _TRACE = Scope(_core.enter_trace, "torch.compile")
 
@@ -29,6 +29,8 @@ def in_python(argument: Any) -> str:
         return f"[{', '.join(map(in_python, argument))}]"
     if isinstance(argument, (torch.SymInt, torch.SymBool)):
         return str(_SizePrinter().doprint(argument.node.expr))
+    if isinstance(argument, torch.SymFloat):
+        return f"float({_SizePrinter().doprint(argument.node.expr)})"
     if isinstance(argument, Value):
         return argument.name
     if isinstance(argument, (bool, DType)):
@@ -41,10 +43,25 @@ class _SizePrinter(PythonPrinter):
         return f"sizes[{symbol.name!r}]"
 
 
+def _lines_of(statements: list[Statement]) -> Iterator[str]:
+    for statement in statements:
+        names = ", ".join(value.name for value in statement.results) or "_"
+        arguments, body = in_python(statement.arguments)[1:-1], statement.body
+        if body:
+            yield f"def body({in_python(body.parameters)[1:-1]}):"
+            yield from (f"    {line}" for line in _lines_of(body.statements))
+            yield f"    return {body.result.name}"
+            yield f"{names}, = gradients(body, {arguments})"
+        elif statement.op == "seed":
+            yield f"{names} = int(torch.randint(2**62, (), device='cpu'))"
+        else:
+            yield f"{names} = core.{statement.op}({arguments})"
+
+
 def define(parameters: list[str], lines: list[str]) -> Callable[..., Any]:
     """Make a function of these lines. They hold only names, numbers and the names of ops."""
     names: dict[str, Any] = {"core": _core, "math": math, "torch": torch}
-    names |= {"inf": math.inf, "nan": math.nan}
+    names |= {"inf": math.inf, "nan": math.nan, "gradients": gradients}
     source = "\n    ".join([f"def run({', '.join(parameters)}):", *lines])
     exec(compile(source, "<torch.compile>", "exec"), names)  # noqa: S102
     return names["run"]
@@ -54,13 +71,28 @@ def _share(tensor: torch.Tensor) -> Array:
     return _core.import_dlpack(to_dlpack(tensor.detach()))
 
 
+def _align(parameter: torch.Tensor) -> None:
+    """Weights that are mapped from a file may start at any byte, which no kernel can read.
+
+    Their storage gets new memory once, and so all its views follow. It keeps the old memory too,
+    since a NumPy array may point there.
+    """
+    storage = parameter.untyped_storage()
+    if storage.data_ptr() % parameter.element_size():
+        storage._optrace_former = storage.clone()
+        storage._swap_data_ptr_(storage._optrace_former)
+
+
 def _share_input(tensor: torch.Tensor) -> Array:
     try:
         return _share(tensor)
-    except (
-        ArgumentError
-    ):  # its strides overlap, or it lies across the end of another import
+    except ArgumentError:
+        # Its strides overlap, it is not aligned, or it lies across the end of another import.
         return _share(tensor.clone(memory_format=torch.contiguous_format))
+
+
+def _place_of(tensor: torch.Tensor) -> Any:
+    return tensor.data_ptr(), tensor.shape, tensor.stride()
 
 
 class Segment:
@@ -82,12 +114,7 @@ class Segment:
     def finish(self) -> None:
         """Write the calls as Python. Its locals end inside the trace, so they are not stored."""
         results = [self.values[node] for node in self.outputs]
-        lines = []
-        for statement in self.program.live_statements(results):
-            names = ", ".join(value.name for value in statement.results) or "_"
-            lines.append(
-                f"{names} = core.{statement.op}({in_python(statement.arguments)[1:-1]})"
-            )
+        lines = _lines_of(self.program.live_statements(results))
         parameters = ["sizes", *(self.values[node].name for node in self.inputs)]
         self.compute = define(parameters, [*lines, f"return {in_python(results)}"])
         wanted = [value_of(node) for node in self.outputs]
@@ -99,11 +126,11 @@ class Segment:
     def _array_of(self, position: int, tensor: torch.Tensor) -> Array:
         if not isinstance(tensor, torch.nn.Parameter):
             return _share_input(tensor)
-        place = tensor.data_ptr(), tensor.shape, tensor.stride()
         known = self.parameters.get(position)
-        if known is None or known[0] != place:
+        if known is None or known[0] != _place_of(tensor):
+            _align(tensor)
             try:
-                known = self.parameters[position] = place, _share(tensor)
+                known = self.parameters[position] = _place_of(tensor), _share(tensor)
             except ArgumentError:
                 return _share_input(tensor)
         return known[1]

@@ -1,13 +1,14 @@
-"""Lowerings of views, joins and indexing."""
+"""Lowerings of views, joins and pads."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
+
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .._enums import DType
 from ._program import Program, Value
-from ._table import are_equal, lowers, require
+from ._table import are_equal, lowers, packed_order, require
 
 _END = 2**63 - 1
 
@@ -152,105 +153,22 @@ def _replication_pad(p: Program, x: Value, padding: list[Any]) -> Any:
     return _padded(p, "pad_edge", x, padding)
 
 
-@lowers("gather")
-def _gather(
-    p: Program, x: Value, dim: int, index: Value, sparse_grad: bool = False
+@lowers("as_strided")
+def _as_strided(
+    p: Program, x: Value, size: Any, stride: Any, storage_offset: Any = None
 ) -> Any:
-    return p.gather(x, dim, index)
-
-
-@lowers("index_select")
-def _index_select(p: Program, x: Value, dim: int, index: Value) -> Any:
-    return p.index_select(x, dim, p.flatten(index))
-
-
-@lowers("embedding")
-def _embedding(p: Program, weight: Value, indices: Value, *_: Any, **__: Any) -> Any:
-    return p.reshape(p.index_select(weight, 0, p.flatten(indices)), p.out.shape)
-
-
-@lowers("scatter.src", "scatter.value")
-def _scatter(p: Program, x: Value, dim: int, index: Value, source: Any) -> Any:
-    return p.scatter(x, dim, index, source)
-
-
-@lowers("scatter_add")
-def _scatter_add(p: Program, x: Value, dim: int, index: Value, source: Value) -> Any:
-    return p.scatter_add(x, dim, index, source)
-
-
-@lowers("scatter_reduce.two")
-def _scatter_reduce(
-    p: Program,
-    x: Value,
-    dim: int,
-    index: Value,
-    source: Value,
-    reduce: str,
-    include_self: bool = True,
-) -> Any:
-    require(reduce in ("sum", "amax", "amin"), f"there is no scatter for {reduce}")
-    if not include_self:
-        # Any of the values that reach a place is a neutral start for their extreme.
-        x = p.scatter(x, dim, index, 0 if reduce == "sum" else source)
-    return p.call(
-        f"scatter_{'add' if reduce == 'sum' else reduce}", x, dim, index, source
+    """Our x has none of the storage around it, so the result must lie within it."""
+    layout = x.traced
+    order, length = packed_order(layout), layout.numel()
+    first = 0 if storage_offset is None else storage_offset - layout.storage_offset()
+    last = first + sum((n - 1) * apart for n, apart in zip(size, stride, strict=True))
+    is_inside = statically_known_true(first >= 0) and statically_known_true(
+        last < length
     )
-
-
-class _Indexing:
-    """x with the indexed axes merged into one, and the positions along it. A bad one is -1."""
-
-    def __init__(self, p: Program, x: Value, indices: list[Value | None]) -> None:
-        given = {axis: index for axis, index in enumerate(indices) if index is not None}
-        require(
-            all(i.dtype.kind == "signed" for i in given.values()), "an index is a mask"
-        )
-        others = [axis for axis in range(x.ndim) if axis not in given]
-        self.axis = min(given) if max(given) - min(given) < len(given) else 0
-        self.order = [*others[: self.axis], *given, *others[self.axis :]]
-        self.outer = [x.shape[axis] for axis in others[: self.axis]]
-        self.inner = [x.shape[axis] for axis in others[self.axis :]]
-        length = math.prod(x.shape[axis] for axis in given)
-        self.merged = p.reshape(
-            p.permute(x, self.order), [*self.outer, length, *self.inner]
-        )
-
-        position, is_bad = 0, p.ne(0, 0)
-        for axis, index in given.items():
-            size, wide = x.shape[axis], p.convert(index, DType.int64)
-            wide = p.where(p.lt(wide, 0), p.add(wide, size), wide)
-            is_bad = p.logical_or(is_bad, p.logical_or(p.lt(wide, 0), p.ge(wide, size)))
-            position = p.add(p.mul(position, size), wide)
-        self.positions = p.flatten(p.where(is_bad, -1, position))
-        rank = max(index.ndim for index in given.values())
-        self.index_shape: list[Any] = [1] * rank
-        for index in given.values():
-            for axis, size in enumerate(index.shape, rank - index.ndim):
-                if not are_equal(size, 1):
-                    self.index_shape[axis] = size
-
-
-@lowers("index.Tensor", "_unsafe_index.Tensor")
-def _index(p: Program, x: Value, indices: list[Value | None]) -> Any:
-    at = _Indexing(p, x, indices)
-    return p.reshape(p.index_select(at.merged, at.axis, at.positions), p.out.shape)
-
-
-@lowers("index_put.default", "_unsafe_index_put")
-def _index_put(
-    p: Program,
-    x: Value,
-    indices: list[Value | None],
-    values: Value,
-    accumulate: bool = False,
-) -> Any:
-    at = _Indexing(p, x, indices)
-    values = p.expand(
-        p.convert(values, x.dtype), [*at.outer, *at.index_shape, *at.inner]
-    )
-    values = p.reshape(values, [*at.outer, math.prod(at.index_shape), *at.inner])
-    op = "index_add" if accumulate else "index_copy"
-    result = p.call(op, at.merged, at.axis, at.positions, values)
-    result = p.reshape(result, [x.shape[axis] for axis in at.order])
-    return p.permute(result, sorted(range(x.ndim), key=at.order.__getitem__))
+    require(is_inside, "it may reach outside its argument")
+    places = p.cast(first, DType.int64)
+    for count, apart in zip(size, stride, strict=True):
+        steps = p.mul(p.arange(DType.int64, 0, count, 1), apart)
+        places = p.add(p.unsqueeze(places, -1), steps)
+    elements = p.flatten(p.permute(x, order))
+    return p.reshape(p.index_select(elements, 0, p.flatten(places)), size)

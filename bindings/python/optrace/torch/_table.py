@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from ._program import Unsupported
+from ._program import Unsupported, example_of
 
 Lowering = Callable[..., Any]
 L = TypeVar("L", bound=Lowering)
@@ -44,3 +44,21 @@ def require(condition: object, lack: str) -> None:
 def are_equal(size: Any, other: Any) -> bool:
     """Whether that holds at all sizes. Unlike ==, it adds no guard."""
     return bool(statically_known_true(size == other))
+
+
+def for_each_axis(count: int, values: Any) -> list[Any]:
+    """One number may stand for the same along each axis."""
+    given = list(values) if isinstance(values, (list, tuple)) else [values]
+    return given * (count // len(given))
+
+
+def packed_order(tensor: Any) -> list[int]:
+    """Give the axes of a fake tensor from the outermost in memory to the innermost."""
+    order = sorted(range(tensor.ndim), key=lambda a: -example_of(tensor.stride(a)))
+    step = 1
+    for axis in reversed(order):
+        size = tensor.shape[axis]
+        is_packed = are_equal(size, 1) or are_equal(tensor.stride(axis), step)
+        require(is_packed, "a tensor has gaps, or overlaps itself")
+        step *= size
+    return order
