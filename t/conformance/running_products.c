@@ -19,9 +19,9 @@ static optrace_tensor upload(optrace_dtype dtype, int64_t rows, int64_t length,
     return optrace_cast(t, dtype);
 }
 
-static bool agrees(optrace_tensor t, const double *values, int64_t stride, double tolerance)
+static bool agrees(optrace_tensor t, int64_t count, const double *values, int64_t stride,
+                   double tolerance)
 {
-    int64_t count = optrace_numel(t);
     bool is_right =
         optrace_read(optrace_cast(t, OPTRACE_F64), got, (size_t)count * sizeof *got) == OPTRACE_OK;
     for (int64_t i = 0; i < count; i++) {
@@ -58,8 +58,8 @@ static void test_rows(optrace_dtype dtype, int64_t length, bool as_columns)
     if (as_columns)
         x = optrace_contiguous(optrace_transpose(x, 0, 1));
     optrace_tensor running = optrace_transpose(optrace_cumprod(x, axis), axis, 1);
-    expect(optrace_dtype_of(running) == dtype && agrees(running, wanted, 1, 0) &&
-               agrees(optrace_prod(x, axis), wanted + length - 1, length, 0),
+    expect(optrace_dtype_of(running) == dtype && agrees(running, ROWS * length, wanted, 1, 0) &&
+               agrees(optrace_prod(x, axis), ROWS, wanted + length - 1, length, 0),
            "cumprod and prod of %d elements of dtype %d along axis %d", (int)length, dtype, axis);
 }
 
@@ -69,12 +69,13 @@ static void test_ends_of_the_range(void)
                                   0.25,     0x1p-126, 0x1p-126, 0x1p-126};
     static const double products[] = {0x1p-126, 2, 0x1p127, INFINITY, 0x1p127, 2, 0x1p-125, 0};
     optrace_tensor x = upload(OPTRACE_F32, 1, 8, ends);
-    expect(agrees(optrace_cumprod(x, 1), products, 1, 0), "only a true overflow gives infinity");
+    expect(agrees(optrace_cumprod(x, 1), 8, products, 1, 0), "only a true overflow gives infinity");
     x = upload(OPTRACE_F32, 1, 8, (const double[]){2, 0, 3, INFINITY, 1, 1, 1, 1});
-    expect(agrees(optrace_cumprod(x, 1), (const double[]){2, 0, 0, NAN, NAN, NAN, NAN, NAN}, 1, 0),
-           "0 times an infinite element is still NaN");
+    expect(
+        agrees(optrace_cumprod(x, 1), 8, (const double[]){2, 0, 0, NAN, NAN, NAN, NAN, NAN}, 1, 0),
+        "0 times an infinite element is still NaN");
     x = upload(OPTRACE_F32, 2, 2, (const double[]){1e30, 1e-30, 1e30, 1e-30});
-    expect(agrees(optrace_prod_axes(optrace_transpose(x, 0, 1), 0, NULL), (const double[]){1}, 1,
+    expect(agrees(optrace_prod_axes(optrace_transpose(x, 0, 1), 0, NULL), 1, (const double[]){1}, 1,
                   1e-6),
            "a product over several axes is one product");
 }
@@ -86,7 +87,7 @@ static void test_gradient(void)
     optrace_tensor x = upload(OPTRACE_F32, 2, 4, rows), found;
     optrace_scope scope = optrace_enter_grad(1, &x);
     optrace_backward(optrace_cumprod(x, 1), (optrace_tensor){0}, &found);
-    expect(agrees(found, gradient, 1, 1e-6),
+    expect(agrees(found, 8, gradient, 1, 1e-6),
            "the gradient overflows only where its true value does");
     optrace_exit(scope);
 }
