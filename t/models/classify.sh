@@ -14,6 +14,7 @@ rows = reshape(means, [n, 3])
 chances = mul(rows, weight)
 output chances
 END
+# shellcheck disable=SC2016 # it is for Perl
 "$PERL" -e '$header = q({"weight":{"dtype":"F32","shape":[3],"data_offsets":[0,12]}});
     print pack "Q< a* f<3", length $header, $header, 1, 0.5, 0.25' >weights
 printf '%s\n' red green blue >labels
