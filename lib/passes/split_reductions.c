@@ -3,9 +3,11 @@
 #include "passes/passes.h"
 
 #include "core/arithmetic.h"
+#include "core/diagnostic.h"
 #include "graph/combiner.h"
 #include "passes/products.h"
 #include "passes/rewriter.h"
+#include "schedule/product.h"
 
 enum { ALWAYS_SPLIT_LENGTH = 1 << 20, LONGEST_UNSPLIT = 1 << 24, MAX_PIECES = 1024 };
 
@@ -159,14 +161,65 @@ static bool split_search(struct rewriter *rewriter, struct node node, struct siz
     return add_last_node(rewriter, node, &picked);
 }
 
-/* A product with one row or column is split as the sum along its large operand would be. */
-static struct size piece_of_product(const struct target *target, const struct graph *graph,
-                                    const struct node *node)
+/* The depth of a convolution is several axes of its windows. An operand can be computed inside the
+ * product only if each piece holds whole steps of the slowest, so this gives one such step. */
+static int64_t grain_of_depth(const struct compilation *compilation, const struct node *node,
+                              int position)
 {
+    const struct graph *graph = &compilation->graph;
+    const struct graph_view *view = operand_view(graph, node, position);
+    int64_t stride = size_hint(view->geometry.strides[view->geometry.rank - 1 - position]);
+    int64_t span = stride * size_hint(depth_of_product(graph, node)), grain = 1;
+    for (const struct node *writer; (writer = ot_elementwise_writer(compilation, view));) {
+        const struct sized_geometry *made = &result_view(graph, writer)->geometry;
+        for (int axis = 0; axis < made->rank; axis++)
+            if (size_hint(made->strides[axis]) < span)
+                grain = max_i64(grain, size_hint(made->strides[axis]) / stride);
+        view = writer->op == OP_COPY ? operand_view(graph, writer, 0) : NULL;
+        if (view && !ot_sized_is_row_major(&view->geometry))
+            break;
+    }
+    return grain;
+}
+
+/* A small result of a long depth, such as a filter's gradient, would leave most of a GPU idle. */
+static struct size piece_of_deep_product(struct compilation *compilation, const struct node *node)
+{
+    enum { SHORTEST = 512, GROUPS_PER_UNIT = 4 };
+    const struct target *target = target_of(compilation, node);
+    const struct graph *graph = &compilation->graph;
+    struct size depth = depth_of_product(graph, node);
+    int64_t elements = size_hint(sized_elements(&result_view(graph, node)->geometry));
+    if (target->loops != LOOPS_GPU || !elements || !size_is_constant(depth) ||
+        size_hint(depth) < INT64_C(2) * SHORTEST)
+        return size_of(0);
+    int64_t rows = ot_side_of_operand(graph, node, 0), columns = ot_side_of_operand(graph, node, 1);
+    int64_t groups = elements / rows / columns * ot_gpu_groups_of_product(rows, columns);
+    if (2 * groups > target->compute_units)
+        return size_of(0);
+    if (!compilation->uses)
+        compilation->uses = ot_graph_storage_uses(graph);
+    if (!compilation->uses || ot_library_takes(compilation, node))
+        return size_of(0);
+    int64_t grain =
+        max_i64(grain_of_depth(compilation, node, 0), grain_of_depth(compilation, node, 1));
+    int64_t pieces = (int64_t)GROUPS_PER_UNIT * target->compute_units / groups;
+    int64_t piece =
+        round_up(max_i64(size_hint(depth) / pieces, SHORTEST), grain > 1 ? grain : GPU_SIDE);
+    return size_of(size_hint(depth) >= 2 * piece ? piece : 0);
+}
+
+/* A product with one row or column is split as the sum along its large operand would be. */
+static struct size piece_of_product(struct compilation *compilation, const struct node *node)
+{
+    const struct target *target = target_of(compilation, node);
+    const struct graph *graph = &compilation->graph;
     struct sized_geometry result = result_view(graph, node)->geometry;
     int last = result.rank - 1, large = size_is(result.shape[last - 1], 1);
-    if (result.rank == OPTRACE_MAX_RANK || !(large || size_is(result.shape[last], 1)))
+    if (result.rank == OPTRACE_MAX_RANK)
         return size_of(0);
+    if (!large && !size_is(result.shape[last], 1))
+        return piece_of_deep_product(compilation, node);
     const struct sized_geometry *operand = &operand_view(graph, node, large)->geometry;
     int depth = size_is(operand->strides[last - large], 1) ? last : last - 1;
     result.shape[depth] = operand->shape[last - large];
@@ -246,10 +299,13 @@ bool ot_split_reductions(struct compilation *compilation)
             if (input->rank < OPTRACE_MAX_RANK)
                 piece = piece_length(target_of(compilation, node), input, node->axis);
         } else if (node_is_product(node)) {
-            piece = piece_of_product(target_of(compilation, node), graph, node);
+            piece = piece_of_product(compilation, node);
         }
-        ok = !size_is(piece, 0) ? split(&rewriter, node, piece) : ARRAY_PUSH(rewriter.nodes, *node);
+        ok = !ot_failed() && (size_is(piece, 0) ? ARRAY_PUSH(rewriter.nodes, *node)
+                                                : split(&rewriter, node, piece));
     }
+    ot_free(compilation->uses);
+    compilation->uses = NULL;
     if (ok)
         ARRAY_MOVE(graph->nodes, rewriter.nodes);
     ARRAY_RELEASE(rewriter.nodes);

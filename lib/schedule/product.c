@@ -27,6 +27,14 @@ int64_t ot_uses_of_factor(const struct target *target, int factor, int64_t own, 
     return is_cpu ? min_i64(other, MAX_DIRECT_ROWS) : 1;
 }
 
+int64_t ot_gpu_groups_of_product(int64_t rows, int64_t columns)
+{
+    enum { BLOCK = 4 * GPU_SIDE, SUMS_IN_GROUP = 32 };
+    return min_i64(rows, columns) > MAX_DIRECT_ROWS
+               ? ceil_div(rows, BLOCK) * ceil_div(columns, BLOCK)
+               : ceil_div(rows * columns, SUMS_IN_GROUP);
+}
+
 static int64_t extent_of_side(const struct chooser *chooser, enum product_side side)
 {
     return size_hint(chooser->schedule->product.extents[side]);

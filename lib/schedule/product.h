@@ -84,5 +84,7 @@ double ot_cost_of_runs(const struct nest *nest, const struct schedule *schedule,
 /* In product.c. How many terms one evaluation of a factor serves, given the extents of its own side
  * and of the other factor's. */
 int64_t ot_uses_of_factor(const struct target *target, int factor, int64_t own, int64_t other);
+/* About how many groups a GPU gets from one product with a result of this shape. */
+int64_t ot_gpu_groups_of_product(int64_t rows, int64_t columns);
 
 #endif

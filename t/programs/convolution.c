@@ -43,7 +43,7 @@ static int convolve(struct program *p, struct layer layer)
 static void test_layers(bool has_channels_last)
 {
     static const struct layer layers[] = {
-        {2, 61, {7, 11}, 13, {3, 3}, {1, 1}, {1, 1}, {1, 1}, 1, .has_bias = true},
+        {2, 121, {7, 11}, 13, {3, 3}, {1, 1}, {1, 1}, {1, 1}, 1, .has_bias = true},
         {1, 3, {21, 40}, 18, {5, 3}, {2, 2}, {2, 0}, {1, 2}, 1, .dtype = OPTRACE_F16},
         {1, 6, {9, 19}, 6, {3, 3}, {1, 1}, {1, 1}, {1, 1}, 6, .has_bias = true},
         {2, 4, {1, 37}, 22, {1, 4}, {1, 3}, {0, 5}, {1, 2}, 2, true, .dtype = OPTRACE_I32},

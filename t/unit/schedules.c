@@ -36,6 +36,19 @@ static optrace_tensor column_sums(optrace_tensor x)
     return optrace_sum(x, 0);
 }
 
+static optrace_tensor gram_sums(optrace_tensor x)
+{
+    return optrace_sum(optrace_matmul(optrace_transpose(x, 0, 1), x), 0);
+}
+
+/* As in a filter's gradient, 64 large images make the depth, and there are few windows. */
+static optrace_tensor few_windows(optrace_tensor x)
+{
+    optrace_tensor images = optrace_reshape(x, SHAPE(16, 64, 28, 28));
+    optrace_tensor taps = optrace_conv2d(images, images, (optrace_tensor){0}, 1, 1, 1, 1, 1, 1, 1);
+    return optrace_sum(optrace_reshape(taps, SHAPE(-1)), 0);
+}
+
 static void neighbours(const optrace_expr *in, optrace_expr *out, const void *config)
 {
     (void)config;
@@ -92,6 +105,8 @@ int main(void)
     expect_schedule(transposed, 512, 512, DIALECT_CUDA, "tile by 32, 32 threads");
     expect_a_full_card(softmax, 1, 151936, "the softmax of one long row");
     expect_a_full_card(column_sums, 4000, 64, "a sum over few columns");
+    expect_a_full_card(gram_sums, 100000, 64, "a small product of great depth");
+    expect_a_full_card(few_windows, 1024, 784, "a convolution with few windows");
 
     /* It cannot be stored where its neighbours are still to be read, so a copy follows. */
     struct plan *plan = plan_of(heat, SHAPE(256, 256, 256), DIALECT_OPENCL, KERNEL_SOURCE);
