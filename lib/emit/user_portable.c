@@ -10,9 +10,19 @@ static bool qualifies_pointer(struct token token, bool in_brackets)
     return in_brackets || ot_token_is(ot_token_is(token, "(") ? ot_token_after(token) : token, "*");
 }
 
-/* Null if the token stays. A function's own constants cannot be in CUDA's constant memory. */
-static const char *translation_of(struct token token, bool in_brackets, bool in_braces)
+/* OpenCL C's char is signed. CUDA C's is as the host's, which on Arm is unsigned. */
+static bool is_plain_char(struct token before, struct token token)
 {
+    return ot_token_is(token, "char") && !ot_token_is_among(before, "signed unsigned") &&
+           !ot_token_is_among(ot_token_after(token), "signed unsigned");
+}
+
+/* Null if the token stays. A function's own constants cannot be in CUDA's constant memory. */
+static const char *translation_of(struct token before, struct token token, bool in_brackets,
+                                  bool in_braces)
+{
+    if (is_plain_char(before, token))
+        return "signed char";
     if (ot_token_is_among(token, "kernel __kernel"))
         return "__global__";
     if (ot_token_is_among(token, "global __global private __private"))
@@ -43,8 +53,8 @@ char *ot_portable_to_cuda(const char *source)
     const char *copied = source;
     int depth = 0, brackets = 0;
     bool starts_declaration = true;
-    for (struct token token = ot_first_token(source); token.kind != TOKEN_END;
-         token = ot_token_after(token)) {
+    for (struct token before = {0}, token = ot_first_token(source); token.kind != TOKEN_END;
+         before = token, token = ot_token_after(token)) {
         ot_text_append(&out, copied, (size_t)(token.start - copied));
         copied = token.start;
         if (!token.in_directive) {
@@ -55,7 +65,7 @@ char *ot_portable_to_cuda(const char *source)
             starts_declaration = depth == 0 && ot_token_is_among(token, "; }");
         }
         const char *translation =
-            translation_of(token, brackets > 0 && !token.in_directive, depth > 0);
+            translation_of(before, token, brackets > 0 && !token.in_directive, depth > 0);
         if (translation) {
             ot_text_add(&out, translation);
             copied = token.end;

@@ -295,6 +295,20 @@ static void test_groups(void)
     }
 }
 
+static void test_signed_bytes(void)
+{
+    optrace_kernel kernel = optrace_define_portable_kernel(
+        "widen(out f32 y, in i8 x)",
+        "kernel void widen(global float *y, global const char *x)\n"
+        "{ size_t i = get_global_id(0);\n"
+        "  y[i] = x[i] + (unsigned char)x[i] + (signed char)x[i]; }\n");
+    optrace_tensor x = optrace_cast(vector(-3), OPTRACE_I8), y = vector(0);
+    expect(holds(optrace_cast(x, OPTRACE_F32), -3), "an i8 keeps its sign in a generated kernel");
+    optrace_launch(kernel, SHAPE(LENGTH), ARGUMENTS(y, x));
+    expect(holds(y, -3 + 253 - 3), "a portable kernel's char is signed");
+    optrace_free_kernel(kernel);
+}
+
 static void test_portable_declarations(void)
 {
     optrace_kernel kernel = optrace_define_portable_kernel(
@@ -400,6 +414,7 @@ int main(void)
     test_races();
     test_groups();
     test_portable_declarations();
+    test_signed_bytes();
     test_grids();
     test_source_from_files();
     test_build_errors();

@@ -5,6 +5,8 @@ typedef unsigned char uchar;
 typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
+/* As in OpenCL C. NVRTC's is as the host's, which on Arm is unsigned. */
+#define char signed char
 static_assert(sizeof(long) == 8, "long must have 64 bits");
 #ifndef INFINITY
 #define INFINITY __int_as_float(0x7f800000)

@@ -159,6 +159,7 @@ static bool run_compiler(const char *source, const char *object, const char *log
                              contracts() ? "-O1" : "-O0",
                              "-fexpensive-optimizations", /* the part of -O2 that contracts */
                              "-fno-strict-aliasing",
+                             "-funsigned-char", /* as NVRTC has it on an Arm host */
                              contracts() ? FMA_INSTRUCTIONS : "-ffp-contract=off",
                              "-w",
                              "-pipe",
