@@ -69,12 +69,14 @@ optrace_tensor ot_op_pick_gradient(optrace_tensor grad, optrace_tensor source, o
     return optrace_reshape(sums, shape->rank, shape->shape);
 }
 
-/* Where no element is read twice, another remap undoes it, and fuses as well. */
+/* Where no element is read twice, a view or another remap undoes it, and fuses as well. */
 optrace_tensor ot_op_remap_gradient(optrace_tensor grad, optrace_tensor source, int axis, int index,
                                     int64_t shift)
 {
     const struct geometry *result = geometry_of(grad);
     int64_t size = geometry_of(source)->shape[axis];
+    if (index == OP_COPY && shift >= 0 && shift + size <= result->shape[axis])
+        return optrace_narrow(grad, axis, shift, size);
     if (index == OP_COPY || index == OP_REVERSED_INDEX ||
         (index == OP_WRAPPED_INDEX && result->shape[axis] == size))
         return ot_remap(grad, axis, size, index, -shift, 0);
