@@ -1,6 +1,8 @@
 /* A task's block of a matrix product: where it lies, how its sides are walked, and its epilogue. */
 #include "loops/product.h"
 
+enum { EPILOGUE_ROWS_AHEAD = 4 };
+
 enum { ALL_USERS = USED_BY_A | USED_BY_B | USED_BY_EPILOGUE };
 
 /* Takes the block's place along one side from `*task`. */
@@ -182,20 +184,25 @@ loop_ref ot_open_vectors(struct block *block, const struct stretch *stretch)
     return open_vectors_from(block, stretch, stretch->low);
 }
 
-void ot_prefetch_factor(const struct block *block, int factor, int axis, int64_t steps)
+static void prefetch_runs(const struct block *block, uint32_t access, int axis, int64_t steps)
 {
     struct builder *builder = block->builder;
     const struct nest *nest = builder->nest;
-    for (uint32_t i = 0; i < nest->body->accesses.count; i++) {
-        if (!(block->schedule.accesses[i].users >> factor & 1) || !nest->accesses[i].is_loaded ||
-            nest->accesses[i].indexed_rank || !(nest->accesses[i].axes >> axis & 1) ||
-            !nest_is_contiguous(nest, i, block->schedule.vector_axis))
-            continue;
-        loop_ref ahead = COMPUTE(builder->loops, MUL, builder->accesses[i].strides[axis],
-                                 constant_index(builder, steps));
-        EMIT(builder->loops, PREFETCH, .code = 1,
-             OPERANDS(ot_address(builder, i, builder->positions), ahead));
-    }
+    if (nest->accesses[access].indexed_rank || !(nest->accesses[access].axes >> axis & 1) ||
+        !(nest->accesses[access].is_loaded || nest->accesses[access].is_stored) ||
+        !nest_is_contiguous(nest, access, block->schedule.vector_axis))
+        return;
+    loop_ref ahead = COMPUTE(builder->loops, MUL, builder->accesses[access].strides[axis],
+                             constant_index(builder, steps));
+    EMIT(builder->loops, PREFETCH, .code = 1,
+         OPERANDS(ot_address(builder, access, builder->positions), ahead));
+}
+
+void ot_prefetch_factor(const struct block *block, int factor, int axis, int64_t steps)
+{
+    for (uint32_t i = 0; i < block->builder->nest->body->accesses.count; i++)
+        if (block->schedule.accesses[i].users >> factor & 1)
+            prefetch_runs(block, i, axis, steps);
 }
 
 void ot_call_tile_routine(const struct block *block, enum routine routine,
@@ -239,6 +246,12 @@ void ot_finish_rows(struct block *block, loop_ref top, loop_ref height, loop_ref
     }
     loop_ref place =
         EMIT(loops, ADDRESS, OPERANDS(sums, open_vectors_from(block, &stretch, aligned)));
+    /* The block's rows are too short for the hardware to fetch ahead. */
+    for (uint32_t i = 0;
+         block->product->form == FORM_PACKED && i < builder->nest->body->accesses.count; i++)
+        if (block->schedule.accesses[i].users & USED_BY_EPILOGUE &&
+            !block->schedule.accesses[i].passes_cache)
+            prefetch_runs(block, i, rows.is.axes[0], EPILOGUE_ROWS_AHEAD);
     ot_build_epilogue(block, ot_load_whole(builder, place, EPILOGUE_LANES));
     ot_loops_close(loops);
     ot_close_runs(block, &stretch);

@@ -209,8 +209,10 @@ static void find_root(struct inliner *inliner, uint32_t index)
     if (may_inline(inliner, index) && state->reads && !state->has_many_sites &&
         state->evaluations <= (double)result_elements(inliner->graph, node)) {
         int leaves = root->own_leaves + node->operand_count - state->reads;
-        inliner->inlined[index] =
-            !node->operand_count || (root->own_nodes < MAX_NODES && leaves <= MAX_LEAVES);
+        /* What is cut off can rejoin the root's loop, but not from behind a remap. */
+        int slack = state->is_displaced ? 2 : 1;
+        inliner->inlined[index] = !node->operand_count || (root->own_nodes < slack * MAX_NODES &&
+                                                           leaves <= slack * MAX_LEAVES);
         inliner->compilation->is_cut[index] = state->must_store = !inliner->inlined[index];
         if (inliner->inlined[index]) {
             root->own_nodes++;
@@ -254,6 +256,26 @@ static void add_to_root(struct inliner *inliner, uint32_t index)
     }
 }
 
+/* As when a bias is added. The product's kernel can store this value instead of its own. */
+static bool replaces_a_product(const struct inliner *inliner, uint32_t index)
+{
+    const struct node *node = &inliner->graph->nodes.items[index];
+    const struct node_state *state = &inliner->states[index];
+    if (state->full_loads != 1 || !state->last_full_load)
+        return false;
+    uint32_t storage = state->last_full_load - 1;
+    const struct storage_use *use = &inliner->compilation->uses[storage];
+    const struct graph_storage *own = &inliner->graph->storages.items[storage];
+    if (!use->is_value || use->accesses != 2 || own->escapes)
+        return false;
+    const struct node *product = &inliner->graph->nodes.items[use->writer];
+    const struct graph_storage *result =
+        &inliner->graph->storages.items[result_view(inliner->graph, node)->storage];
+    return node_is_product(product) && product->segment == node->segment &&
+           size_equal(storage_bytes(own), storage_bytes(result)) &&
+           !ot_library_takes(inliner->compilation, product);
+}
+
 /* Either way it is computed once, and each reader gets it somehow; these are the costs beyond that.
  * A second loop fetches again all that the value is made from. A stored value is written once and
  * read by each later loop, and if only one loop reads it, that cannot be the loop that makes it. */
@@ -267,6 +289,8 @@ static bool is_cheaper_again(const struct inliner *inliner, uint32_t index)
         return false;
     if (state->is_staged && ot_expands(inliner->compilation, result_view(inliner->graph, node)))
         return true;
+    if (replaces_a_product(inliner, index))
+        return false;
     if (state->cost <= CHEAP_COST && state->full_loads <= 1 && !state->is_factor)
         return true;
     const struct memory_costs *costs =
