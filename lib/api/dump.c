@@ -352,7 +352,14 @@ void ot_dump_call(struct context *context, enum op op, const union op_value *arg
         op = OP_OPAQUE_CALL;
         arguments = accesses.arguments;
     }
-    op = op == OP_ISOLATE ? OP_ALIAS : op;
+    if (op == OP_ISOLATE || op == OP_MAKE_DUAL || op == OP_PRIMAL)
+        op = OP_ALIAS;
+    /* The file then has the work of one example, and none on tangents. */
+    if ((op == OP_EXAMPLE || op == OP_STACKED_EXAMPLES || op == OP_TANGENT) && !ot_failed()) {
+        ot_dump_results(context, 1, &(optrace_tensor){arguments[0].handle}, 1,
+                        &(optrace_tensor){result.handle});
+        return;
+    }
     union op_value cast[2];
     if (op == OP_TO_DEVICE && !ot_failed()) {
         cast[0] = arguments[0];

@@ -80,5 +80,9 @@ void ot_op_free_kernel(optrace_kernel kernel)
     if (!object)
         return;
     ot_handle_retire(handle_slot_at(kernel.id));
+    /* Its plans may hold the kernel, so it cannot wait for the last reference. */
+    struct launch_derivative *derivative = atomic_exchange(&object->derivative, NULL);
+    if (derivative)
+        derivative->release(derivative);
     ot_callee_release(&object->callee);
 }

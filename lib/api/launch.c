@@ -190,6 +190,30 @@ static bool record_launch(struct context *context, struct user_kernel *kernel, i
     return !ot_failed();
 }
 
+/* Transforms see the launch on its own arguments, and none of the copies that pack them. */
+static __attribute__((cold)) bool record_in_transform(struct context *context,
+                                                      struct user_kernel *kernel, int rank,
+                                                      const int64_t *grid,
+                                                      struct tensor *const *by_parameter)
+{
+    struct tensor *operands[MAX_KERNEL_PARAMETERS], *results[MAX_KERNEL_PARAMETERS];
+    struct request request = {
+        .op = OP_LAUNCH, .operands = operands, .results = results, .callee = &kernel->callee};
+    for (uint32_t i = 0; i < kernel->signature.parameters.count; i++) {
+        if (kernel->signature.parameters.items[i].role & ROLE_OUT)
+            results[request.result_count++] = by_parameter[i];
+        else if (by_parameter[i])
+            operands[request.operand_count++] = by_parameter[i];
+    }
+    struct level *innermost = context->ambient.level;
+    if (!ot_levels_see_request(context, &request))
+        return false;
+    context->ambient.level = NULL;
+    bool ok = record_launch(context, kernel, rank, grid, by_parameter);
+    context->ambient.level = innermost;
+    return ok;
+}
+
 bool ot_launch(struct context *context, struct user_kernel *kernel, int rank, const int64_t *grid,
                struct tensor *const *arguments)
 {
@@ -207,7 +231,8 @@ bool ot_launch(struct context *context, struct user_kernel *kernel, int rank, co
     }
     return grid_is_empty((size_t)rank, grid) ||
            (keeps_declaration(kernel, rank, grid, by_parameter) &&
-            record_launch(context, kernel, rank, grid, by_parameter));
+            (context->ambient.level ? record_in_transform(context, kernel, rank, grid, by_parameter)
+                                    : record_launch(context, kernel, rank, grid, by_parameter)));
 }
 
 void ot_op_launch(struct context *context, struct user_kernel *kernel, int rank,
@@ -227,7 +252,11 @@ void ot_op_launch(struct context *context, struct user_kernel *kernel, int rank,
         return;
     for (int i = 0; i < count; i++)
         objects[i] = handle_slot_at(arguments[i].id)->object;
-    ot_launch(context, kernel, rank, grid, objects);
+    const struct launch_derivative *derivative = context->ambient.level ? kernel->derivative : NULL;
+    if (derivative)
+        derivative->launch(context, kernel, rank, grid, objects);
+    else
+        ot_launch(context, kernel, rank, grid, objects);
 }
 
 void ot_list_launch_accesses(const union op_value *launch, struct launch_accesses *accesses)

@@ -13,6 +13,14 @@ optrace_kernel ot_define_call(const char *signature, bool (*run)(const struct bo
 bool ot_launch(struct context *context, struct user_kernel *kernel, int rank, const int64_t *grid,
                struct tensor *const *arguments);
 
+/* What optrace_set_kernel_vjp has given a kernel. */
+struct launch_derivative {
+    /* Takes the place of ot_launch inside a transform. */
+    void (*launch)(struct context *context, struct user_kernel *kernel, int rank,
+                   const int64_t *grid, struct tensor *const *arguments);
+    void (*release)(struct launch_derivative *derivative);
+};
+
 /* The arguments of the opaque_call that stands for a launch in a file. They point into it. */
 struct launch_accesses {
     union op_value arguments[4];

@@ -161,18 +161,65 @@ static void choose_by_example(struct context *context, optrace_tensor predicate,
     optrace_free(truth);
 }
 
-static void run_both_branches(struct context *context, struct control *control,
-                              const optrace_value *given, optrace_value *out)
+/* The examples whose predicate fails take the inputs of one for which it holds. Their own might
+ * give a bad index, or an infinite derivative that would turn their zero gradient into NaN. */
+static void run_part_where(struct context *context, struct control *control, int part,
+                           optrace_tensor predicate, const optrace_value *given,
+                           const optrace_value *in, optrace_value *out)
+{
+    if (!ot_is_batched(context, tensor_of(predicate))) {
+        run_part(context, control, part, given, in, out);
+        return;
+    }
+    optrace_value *safe = ot_alloc_zeroed((size_t)control->inputs + 1, sizeof *safe);
+    if (!safe)
+        return;
+    safe[control->inputs].tensor = predicate; /* a loop's values end with it */
+    for (uint32_t i = 0; i < control->inputs && !ot_failed(); i++) {
+        safe[i] = in[i];
+        if (handle_kind_of(in[i].tensor.id) != HANDLE_TENSOR ||
+            !ot_is_batched(context, tensor_of(in[i].tensor)))
+            continue;
+        optrace_value other = {.tensor = ot_active_example(in[i].tensor, predicate)};
+        safe[i].tensor = optrace_alias(in[i].tensor);
+        choose_by_example(context, predicate, 1, &safe[i], &other);
+        optrace_free(other.tensor);
+    }
+    run_part(context, control, part, given, safe, out);
+    for (uint32_t i = 0; i < control->inputs; i++)
+        if (safe[i].tensor.id != in[i].tensor.id)
+            optrace_free(safe[i].tensor);
+    ot_free(safe);
+}
+
+static bool holds_for_any(struct context *context, optrace_tensor predicate)
+{
+    optrace_tensor any = ot_any_example(predicate);
+    bool answer = any.id && picks_first_branch(context, any);
+    optrace_free(any);
+    return answer;
+}
+
+static void run_batched_branches(struct context *context, struct control *control,
+                                 const optrace_value *given, optrace_value *out)
 {
     uint32_t count = control->step.outputs;
-    optrace_value *others = ot_alloc_zeroed((size_t)count + 1, sizeof *others);
-    if (!others)
-        return;
-    run_part(context, control, 0, given, given, out);
-    run_part(context, control, 1, given, given, others);
-    choose_by_example(context, given[control->step.inputs - 1].tensor, count, out, others);
-    ot_drop_values(others, count);
+    optrace_tensor predicate = given[control->step.inputs - 1].tensor;
+    optrace_tensor opposite = optrace_logical_not(predicate);
+    bool takes_first = holds_for_any(context, predicate);
+    optrace_value *others = takes_first && holds_for_any(context, opposite)
+                                ? ot_alloc_zeroed((size_t)count + 1, sizeof *others)
+                                : NULL;
+    if (others) {
+        run_part_where(context, control, 0, predicate, given, given, out);
+        run_part_where(context, control, 1, opposite, given, given, others);
+        choose_by_example(context, predicate, count, out, others);
+        ot_drop_values(others, count);
+    } else {
+        run_part(context, control, !takes_first, given, given, out);
+    }
     ot_free(others);
+    optrace_free(opposite);
 }
 
 static void run_branch(struct context *context, struct control *control, const optrace_value *given,
@@ -180,19 +227,15 @@ static void run_branch(struct context *context, struct control *control, const o
 {
     optrace_tensor predicate = given[control->step.inputs - 1].tensor;
     if (ot_is_batched(context, tensor_of(predicate)))
-        run_both_branches(context, control, given, out);
+        run_batched_branches(context, control, given, out);
     else
         run_part(context, control, !picks_first_branch(context, predicate), given, given, out);
 }
 
 static bool goes_on(struct context *context, optrace_tensor predicate)
 {
-    if (!ot_is_batched(context, tensor_of(predicate)))
-        return is_true(context, predicate);
-    optrace_tensor any = ot_any_example(predicate);
-    bool answer = any.id && is_true(context, any);
-    optrace_free(any);
-    return answer;
+    return ot_is_batched(context, tensor_of(predicate)) ? holds_for_any(context, predicate)
+                                                        : is_true(context, predicate);
 }
 
 static void run_loop(struct context *context, struct control *control, const optrace_value *given,
@@ -208,7 +251,7 @@ static void run_loop(struct context *context, struct control *control, const opt
     run_part(context, control, 0, given, given, values);
     uint64_t scope = leave_trace(context);
     while (!ot_failed() && goes_on(context, values[count - 1].tensor)) {
-        run_part(context, control, 1, given, values, next);
+        run_part_where(context, control, 1, values[count - 1].tensor, given, values, next);
         choose_by_example(context, values[count - 1].tensor, count, next, values);
         ot_drop_values(values, count);
         optrace_value *spare = values;

@@ -1,5 +1,5 @@
 /* What an optrace_kernel stands for: a signature, and either source or a function to run.
- * It never changes once it has a handle. */
+ * What a launch runs never changes once it has a handle. */
 #ifndef OT_KERNEL_DEFINITION_H
 #define OT_KERNEL_DEFINITION_H
 
@@ -11,6 +11,7 @@
 enum { DIALECT_COUNT = DIALECT_CUDA + 1 };
 
 struct bound_call;
+struct launch_derivative;
 
 /* Which tensors a call uses by their address on the host. */
 enum host_use {
@@ -22,10 +23,11 @@ enum host_use {
 struct user_kernel {
     struct callee callee;
     struct signature signature;
+    struct launch_derivative *_Atomic derivative; /* or null; the handle owns it */
 
     /* For a kernel. A source is null if the user gave none for that dialect. */
     bool has_source, is_portable;
-    atomic_bool is_verified; /* a launch has kept to the signature; only this changes later */
+    atomic_bool is_verified; /* a launch has kept to the signature */
     char *sources[DIALECT_COUNT];
     struct includes includes[DIALECT_COUNT];
     uint64_t made_const[DIALECT_COUNT]; /* a bit for each parameter; see ot_print_const_macros */

@@ -402,3 +402,27 @@ optrace_tensor ot_op_any_example(struct context *context, struct tensor *predica
     context->ambient.level = innermost;
     return ot_composite_end(context, truth);
 }
+
+optrace_tensor ot_op_active_example(struct context *context, struct tensor *a,
+                                    struct tensor *predicate)
+{
+    struct level *innermost = context->ambient.level;
+    if (!ot_composite_begin(context))
+        return NO_TENSOR;
+    optrace_tensor truth = optrace_reshape(optrace_cast(predicate->handle, OPTRACE_BOOL), 0, NULL);
+    optrace_tensor value = optrace_detach(a->handle);
+    for (struct level *level = innermost; level && !ot_failed(); level = level->outer) {
+        struct batch *batch = (struct batch *)level;
+        context->ambient.level = level->outer;
+        if (level->rules->kind != LEVEL_BATCH ||
+            !(is_batched_in(batch, truth) || is_batched_in(batch, value)))
+            continue;
+        optrace_tensor truths = ot_whole_batch(context, batch, truth);
+        optrace_tensor first = optrace_argmax(optrace_cast(truths, OPTRACE_I32), 0);
+        value = optrace_detach(ot_whole_batch(context, batch, value));
+        value = optrace_squeeze(optrace_index_select(value, 0, first), 0);
+        truth = optrace_squeeze(optrace_any(truths, 0), 0);
+    }
+    context->ambient.level = innermost;
+    return ot_composite_end(context, value);
+}

@@ -1,5 +1,7 @@
-/* Derivatives that the user gives. The function runs on detached inputs, and then each level learns
- * how its outputs depend on the real ones. */
+/* The function runs on detached inputs, and then each level learns how its outputs depend on the
+ * real ones. */
+#include "transform/custom.h"
+
 #include "transform/batch.h"
 #include "transform/dual.h"
 #include "transform/functions.h"
@@ -18,7 +20,10 @@ struct custom {
     size_t config_bytes;
     struct custom *inner;
     int64_t batch_size;
-    bool is_batched[]; /* for each input and output */
+    bool writes_outputs; /* they are no new tensors, but a launch's arguments */
+    struct {
+        bool is_batched, is_written;
+    } primals[]; /* the inputs and the outputs */
 };
 
 static struct custom *retain_custom(struct custom *custom)
@@ -41,8 +46,10 @@ static void release_custom(struct custom *custom)
 
 static struct custom *new_custom(uint32_t inputs, uint32_t outputs)
 {
-    struct custom *custom =
-        ot_failed() ? NULL : ot_alloc_zeroed(1, sizeof *custom + (size_t)inputs + outputs);
+    struct custom *custom = ot_failed()
+                                ? NULL
+                                : ot_alloc_zeroed(1, sizeof *custom + ((size_t)inputs + outputs) *
+                                                                          sizeof *custom->primals);
     if (custom) {
         custom->references = 1;
         custom->inputs = inputs;
@@ -90,7 +97,7 @@ static void run_custom(struct context *context, const struct custom *custom, opt
     struct batch *batch = scope->subject;
     uint32_t primals = custom->inputs + custom->outputs;
     for (size_t i = 0; i < value_count(custom); i++) {
-        if (custom->is_batched[i < primals ? i : i - custom->outputs])
+        if (custom->primals[i < primals ? i : i - custom->outputs].is_batched)
             values[i] = ot_example_of(context, batch, values[i]);
         else if (i >=
                  primals) /* the examples share this cotangent, and their gradients are summed */
@@ -113,13 +120,20 @@ static void pull_back_node(struct sweep *sweep, struct tape_node *node,
     optrace_tensor *values = ot_alloc_zeroed(value_count(custom), sizeof *values);
     if (!values)
         return;
-    for (uint32_t i = 0; i < primals; i++)
-        values[i] = ot_operand_value(context, &sweep->recomputation, node, i);
+    /* What has been overwritten is an error only if the user's backward reads its elements. */
+    uint32_t lost = NO_INDEX;
+    for (uint32_t i = primals; i-- > 0;) {
+        lost = ot_saved_is_written(node->operands[i].saved) ? i : lost;
+        values[i] = lost == i ? ot_placeholder(context, &node->operands[i].form)
+                              : ot_operand_value(context, &sweep->recomputation, node, i);
+    }
     for (uint32_t i = 0; i < custom->outputs; i++)
         values[primals + i] =
             cotangents[i].id ? cotangents[i] : ot_zeros_of_form(context, &outputs_of(node)[i].form);
     if (!ot_failed())
         run_custom(context, custom, values, gradients);
+    if (lost != NO_INDEX && ot_take_error(FAIL_FAKE))
+        ot_operand_value(context, &sweep->recomputation, node, lost);
     ot_free(values);
 }
 
@@ -178,7 +192,8 @@ static void add_tangents(struct context *context, struct level *level, const str
                      tangents + inputs);
     for (uint32_t i = inputs; i < inputs + outputs && !ot_failed(); i++)
         if (tensor_is_float(tensor_of(values[i])))
-            ot_set_tangent(context, level, tensor_of(values[i]), tangents[i]);
+            (custom->writes_outputs ? ot_write_tangent : ot_set_tangent)(
+                context, level, tensor_of(values[i]), tangents[i]);
     ot_free(tangents);
 }
 
@@ -202,11 +217,13 @@ static void attach_batches(struct context *context, struct batch *batch, struct 
         batched->inner = retain_custom(custom);
         batched->batch_size = batch->size;
         for (size_t i = 0; i < value_count(custom); i++) {
+            if (i < custom->inputs)
+                batched->primals[i].is_written = custom->primals[i].is_written;
             if (!is_batched_in(batch, values[i]))
                 continue;
             wholes[i] = ot_whole_batch(context, batch, values[i]);
             if (i < (size_t)custom->inputs + custom->outputs)
-                batched->is_batched[i] = true;
+                batched->primals[i].is_batched = true;
         }
         attach(context, batch->mirrored.level.outer, batched, wholes);
     }
@@ -214,23 +231,37 @@ static void attach_batches(struct context *context, struct batch *batch, struct 
     ot_free(wholes);
 }
 
-/* `values` are the inputs, the outputs, and the outputs as the function gave them. The outer levels
- * come first, since they must see the work of the inner ones. */
+static bool keeps_inputs(struct level *level, const struct custom *custom,
+                         const optrace_tensor *values)
+{
+    for (uint32_t i = 0; i < custom->inputs; i++)
+        if (custom->primals[i].is_written && follows_any(level, &values[i], 1))
+            return ot_fail_with_hint(FAIL_NO_DERIVATIVE, "write to a clone of it, and return that",
+                                     "a function with a derivative of its own writes in[%u], which "
+                                     "is being differentiated",
+                                     i);
+    return true;
+}
+
+/* `values` are the inputs, the outputs and, from a function, the outputs as it gave them. The outer
+ * levels come first, since they must see the work of the inner ones. */
 static void attach(struct context *context, struct level *level, struct custom *custom,
                    const optrace_tensor *values)
 {
     if (!level || ot_failed())
         return;
     context->ambient.level = level->outer;
-    if (level->rules->kind == LEVEL_BATCH && follows_any(level, values, value_count(custom))) {
+    uint32_t given = custom->writes_outputs ? 0 : custom->outputs;
+    if (level->rules->kind == LEVEL_BATCH && given &&
+        follows_any(level, values, value_count(custom))) {
         attach_batches(context, (struct batch *)level, custom, values);
         return;
     }
     attach(context, level->outer, custom, values);
     context->ambient.level = level->outer;
-    if (ot_failed() || level_is_paused(context, level))
+    if (ot_failed() || level_is_paused(context, level) || !keeps_inputs(level, custom, values))
         return;
-    if (follows_any(level, values + custom->inputs + custom->outputs, custom->outputs))
+    if (follows_any(level, values + custom->inputs + custom->outputs, given))
         ot_fail_with_hint(FAIL_NO_DERIVATIVE, "pass that tensor as an input",
                           "a function with a derivative of its own uses a tensor that is being "
                           "differentiated, and that it was not given");
@@ -255,6 +286,18 @@ static void attach_everywhere(struct context *context, struct custom *custom,
     stop_autocast(&context->ambient);
     attach(context, context->ambient.level, custom, values);
     ot_scope_exit(context, id);
+}
+
+void ot_attach_writes(struct context *context, struct function *backward, uint32_t inputs,
+                      uint32_t written, const optrace_tensor *values)
+{
+    struct custom *custom = new_custom(inputs, written);
+    if (!custom)
+        return;
+    custom->backward = function_retain(backward);
+    custom->writes_outputs = true;
+    attach_everywhere(context, custom, values);
+    release_custom(custom);
 }
 
 static bool replay(struct context *context, struct script_step *step, const optrace_value *in,
@@ -326,6 +369,22 @@ static optrace_tensor own_result(const optrace_tensor *values, uint32_t count,
     return optrace_detach(is_shared ? optrace_clone(result) : result);
 }
 
+/* Notes which inputs it writes. */
+static void call_watching(const struct function_call *call, struct custom *custom,
+                          optrace_tensor *in, optrace_tensor *out)
+{
+    struct saved_tensor **watches =
+        (struct saved_tensor **)ot_alloc_zeroed(custom->inputs, sizeof *watches);
+    for (uint32_t i = 0; i < custom->inputs && !ot_failed(); i++)
+        watches[i] = ot_save(call->context, tensor_of(in[i]));
+    ot_call_inner(call, (optrace_value *)in, (optrace_value *)out);
+    for (uint32_t i = 0; watches && i < custom->inputs; i++) {
+        custom->primals[i].is_written = watches[i] && ot_saved_is_written(watches[i]);
+        ot_saved_free(watches[i]);
+    }
+    ot_free((void *)watches);
+}
+
 static void custom_body(const optrace_value *in, optrace_value *out, const void *config)
 {
     const struct function_call *call = config;
@@ -345,7 +404,7 @@ static void custom_body(const optrace_value *in, optrace_value *out, const void 
     for (uint32_t i = 0; i < inputs; i++)
         values[i] = optrace_detach(in[i].tensor);
     optrace_tensor *given = values + inputs + outputs;
-    ot_call_inner(call, (optrace_value *)values, (optrace_value *)given);
+    call_watching(call, custom, values, given);
     check_tensors(call, (optrace_value *)given, outputs, "out");
     for (uint32_t i = 0; i < inputs; i++)
         values[i] = in[i].tensor;

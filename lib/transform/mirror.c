@@ -130,6 +130,17 @@ static void finish_level(struct context *context, struct scope *scope)
     ot_free(level);
 }
 
+bool ot_is_in_dual_scope(const struct context *context)
+{
+    for (uint32_t i = 0; i < context->scopes.count; i++) {
+        const struct scope *scope = &context->scopes.items[i];
+        if (scope->finish == finish_level &&
+            ((const struct level *)scope->subject)->rules->kind == LEVEL_DUAL)
+            return true;
+    }
+    return false;
+}
+
 struct scope *ot_mirrored_level_begin(struct context *context, const struct level_rules *rules,
                                       size_t bytes)
 {

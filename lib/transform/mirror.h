@@ -47,6 +47,9 @@ bool ot_mirror_follows(struct level *level, const struct tensor *tensor);
 void ot_mirror_join(struct level *level, const struct tensor *tensor, const struct tensor *alias);
 void ot_mirror_release_unused(struct level *level);
 
+/* Also where the dual level is an inner one, which is out of sight while an outer one works. */
+bool ot_is_in_dual_scope(const struct context *context);
+
 /* `bytes` is the size of a struct that starts with the level, and is otherwise zeroed. */
 struct scope *ot_mirrored_level_begin(struct context *context, const struct level_rules *rules,
                                       size_t bytes);

@@ -4,12 +4,6 @@
 
 #include <string.h>
 
-static bool is_written(struct saved_tensor *saved)
-{
-    struct origin writer;
-    return ot_watch_is_written(&saved->watch, &writer);
-}
-
 static bool contains(const struct checkpoint *checkpoint, uint32_t node)
 {
     return checkpoint->first <= node && node < checkpoint->end;
@@ -61,7 +55,7 @@ static bool is_repeatable(struct tape_node *node)
         !ot_geometry_is_row_major(&result->held.tensor.geometry) || crosses_devices(node))
         return false;
     for (uint32_t i = 0; i <= node->input_count; i++)
-        if (is_written(node->operands[i].saved))
+        if (ot_saved_is_written(node->operands[i].saved))
             return false;
     return true;
 }
@@ -88,8 +82,8 @@ static void settle(struct context *context, const struct review *review, struct 
         saved->maker->leaves_checkpoint |=
             !contains(&review->tape->checkpoints.items[saved->maker->checkpoint], node->index);
         ot_saved_drop(saved);
-    } else if (node->stream == context->ambient.stream && !is_written(saved)) {
-        ot_pack(context, saved);
+    } else if (node->stream == context->ambient.stream && !ot_saved_is_written(saved)) {
+        ot_tape_pack(context, review->tape, saved);
     }
 }
 
@@ -255,7 +249,7 @@ optrace_tensor ot_operand_value(struct context *context, struct recomputation *r
     const struct form *form = &node->operands[operand].form;
     struct saved_tensor *saved = node->operands[operand].saved;
     if (!saved->maker)
-        return ot_restore(context, saved, form, node->origin);
+        return ot_tape_restore(context, saved, form, node->origin);
     if (ot_failed() || !has_room(recomputation))
         return NO_TENSOR;
     const struct held_tensor *value = &recomputation->values[saved->maker->index];

@@ -106,14 +106,26 @@ struct saved_tensor *ot_save(struct context *context, const struct tensor *tenso
     return saved;
 }
 
+bool ot_saved_is_written(struct saved_tensor *saved)
+{
+    struct origin writer;
+    return ot_watch_is_written(&saved->watch, &writer);
+}
+
+bool ot_may_pack(const struct context *context, const struct saved_tensor *saved)
+{
+    const struct hooks *hooks = current_hooks(context);
+    return hooks && hooks->pack && saved && saved->held.tensor.storage &&
+           tensor_is_float(&saved->held.tensor);
+}
+
 void ot_pack(struct context *context, struct saved_tensor *saved)
 {
     const struct hooks *hooks = current_hooks(context);
-    if (!hooks || !hooks->pack || !saved || !saved->held.tensor.storage ||
-        !tensor_is_float(&saved->held.tensor) || !ot_owner_begin(context))
+    if (ot_failed() || !ot_owner_begin(context))
         return;
     uint32_t count = hooks->pack->outputs;
-    optrace_tensor whole = ot_held_handle(context, &saved->held);
+    optrace_tensor whole = optrace_detach(ot_held_handle(context, &saved->held));
     optrace_tensor *pieces = ot_alloc_zeroed(count, sizeof *pieces);
     saved->pieces = (struct saved_tensor **)ot_alloc_zeroed(count, sizeof *saved->pieces);
     ot_call_unobserved(context, hooks->pack, &whole, pieces, NULL, 0);
@@ -140,6 +152,7 @@ void ot_saved_free(struct saved_tensor *saved)
     if (!saved)
         return;
     ot_saved_drop(saved);
+    ot_let_go(&saved->placeholder);
     for (uint32_t i = 0; i < saved->piece_count; i++)
         ot_saved_free(saved->pieces[i]);
     if (saved->unpack)

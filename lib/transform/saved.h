@@ -11,15 +11,19 @@ struct tape_node;
 struct saved_tensor {
     struct held_tensor held; /* empty if it is packed, or is to be computed again */
     struct write_watch watch;
-    struct tape_node *maker; /* computes it again */
-    struct function *unpack; /* gives it back from the pieces */
+    struct held_tensor placeholder; /* by which the tapes know one that is packed */
+    struct tape_node *maker;        /* computes it again */
+    struct function *unpack;        /* gives it back from the pieces */
     uint32_t piece_count;
     struct saved_tensor **pieces;
 };
 
 /* Null after an error. */
 struct saved_tensor *ot_save(struct context *context, const struct tensor *tensor);
-/* Replaces the tensor by what the thread's hook makes of it, if there is a hook. */
+bool ot_saved_is_written(struct saved_tensor *saved);
+/* Whether the thread has a hook that takes it. */
+bool ot_may_pack(const struct context *context, const struct saved_tensor *saved);
+/* Replaces the tensor by what that hook makes of it. */
 void ot_pack(struct context *context, struct saved_tensor *saved);
 /* Lets go of the memory. */
 void ot_saved_drop(struct saved_tensor *saved);

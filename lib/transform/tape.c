@@ -2,6 +2,7 @@
 
 #include "order/region.h"
 #include "transform/dispatch.h"
+#include "transform/mirror.h"
 
 #include <string.h>
 
@@ -137,12 +138,80 @@ void ot_tape_set_output(struct tape *tape, struct tape_node *node, uint32_t inde
     variable->maker = NULL;
 }
 
-void ot_tape_save(struct context *context, const struct tape *tape, struct tape_operand *operand,
+static void pass_through(struct sweep *sweep, struct tape_node *node,
+                         const optrace_tensor *cotangents, optrace_tensor *gradients)
+{
+    (void)sweep, (void)node;
+    gradients[0] = cotangents[0];
+}
+
+static void free_subject(struct tape_node *node)
+{
+    ot_free(node->subject);
+}
+
+/* Makes the tapes from `level` outwards take `copy` for a copy of the tensor. */
+static void note_copy(struct context *context, struct level *level, const struct tensor *tensor,
+                      optrace_tensor copy)
+{
+    static const struct node_kind kind = {pass_through, free_subject};
+    for (; level && !ot_failed(); level = level->outer) {
+        if (level->rules->kind != LEVEL_TAPE || !level_follows(context, level, tensor))
+            continue;
+        struct tape *tape = (struct tape *)level;
+        struct tape_node *node = ot_tape_add_node(context, tape, &kind, NULL, 1, 1);
+        if (node) {
+            ot_tape_set_input(tape, node->operands, tensor);
+            ot_tape_set_output(tape, node, 0, tensor_of(copy));
+        }
+    }
+}
+
+/* A tangent, or what a tape knows of a whole batch, would not come back from the hooks. */
+static bool would_lose_derivatives(const struct context *context, const struct tape *tape,
+                                   const struct tensor *tensor)
+{
+    bool is_batched = false;
+    for (struct level *level = tape->level.outer; level; level = level->outer) {
+        if (is_batched && level->rules->kind == LEVEL_TAPE)
+            return true;
+        is_batched |= level->rules->kind == LEVEL_BATCH && level->rules->follows(level, tensor);
+    }
+    return ot_is_in_dual_scope(context);
+}
+
+void ot_tape_pack(struct context *context, struct tape *tape, struct saved_tensor *saved)
+{
+    if (!ot_may_pack(context, saved) ||
+        would_lose_derivatives(context, tape, &saved->held.tensor) || !ot_owner_begin(context))
+        return;
+    struct form form = form_of(&saved->held.tensor);
+    ot_geometry_row_major(&form.geometry, form.geometry.rank, saved->held.tensor.geometry.shape);
+    optrace_tensor placeholder = ot_placeholder(context, &form);
+    if (placeholder.id)
+        ot_hold(context, &saved->placeholder, tensor_of(placeholder));
+    note_copy(context, &tape->level, &saved->held.tensor, placeholder);
+    ot_pack(context, saved);
+    ot_owner_end(context);
+}
+
+optrace_tensor ot_tape_restore(struct context *context, struct saved_tensor *saved,
+                               const struct form *form, struct origin saver)
+{
+    optrace_tensor value = ot_restore(context, saved, form, saver);
+    if (!saved->unpack || !ot_is_transformed(context, &saved->placeholder.tensor))
+        return value;
+    value = optrace_detach(optrace_contiguous(value));
+    note_copy(context, context->ambient.level, &saved->placeholder.tensor, value);
+    return value;
+}
+
+void ot_tape_save(struct context *context, struct tape *tape, struct tape_operand *operand,
                   const struct tensor *tensor)
 {
     operand->saved = ot_save(context, tensor);
     if (tape->open_checkpoint == NO_INDEX)
-        ot_pack(context, operand->saved);
+        ot_tape_pack(context, tape, operand->saved);
 }
 
 void ot_find_parameters(const struct tape_node *node, uint32_t firsts[MAX_OP_PARAMETERS + 1])
@@ -239,11 +308,6 @@ static void refuse(struct sweep *sweep, struct tape_node *node, const optrace_te
 {
     (void)sweep, (void)cotangents, (void)gradients;
     ot_refuse_derivative(node->subject, node->origin.site);
-}
-
-static void free_subject(struct tape_node *node)
-{
-    ot_free(node->subject);
 }
 
 /* It is an error only if a gradient comes this way. */

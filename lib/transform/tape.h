@@ -77,8 +77,13 @@ struct tape_node *ot_tape_add_node(struct context *context, struct tape *tape,
 void ot_tape_set_input(struct tape *tape, struct tape_operand *input, const struct tensor *tensor);
 void ot_tape_set_output(struct tape *tape, struct tape_node *node, uint32_t index,
                         const struct tensor *tensor);
-void ot_tape_save(struct context *context, const struct tape *tape, struct tape_operand *operand,
+void ot_tape_save(struct context *context, struct tape *tape, struct tape_operand *operand,
                   const struct tensor *tensor);
+/* As ot_pack and ot_restore, but for any tensor. At a higher order, gradients pass from the
+ * unpacked tensor straight to the original, whatever the hooks have done. */
+void ot_tape_pack(struct context *context, struct tape *tape, struct saved_tensor *saved);
+optrace_tensor ot_tape_restore(struct context *context, struct saved_tensor *saved,
+                               const struct form *form, struct origin saver);
 
 /* For an op's node: the first of the inputs that each parameter holds, and after them the end. */
 void ot_find_parameters(const struct tape_node *node, uint32_t firsts[MAX_OP_PARAMETERS + 1]);

@@ -15,9 +15,9 @@ static void give_input(const optrace_value *in, optrace_value *out, const void *
     *out = *in;
 }
 
-static void add_second_function(int inputs)
+static void add_second_function(int inputs, int outputs)
 {
-    second_function = optrace_compile("second", give_input, inputs, 1);
+    second_function = optrace_compile("second", give_input, inputs, outputs);
     ADD_GOOD({.id = second_function.id});
     add_false_handles(second_function.id, CURRENT.id, false);
 }
@@ -41,7 +41,10 @@ bool add_transform_samples(const char *op, const struct parameter *parameter)
     if (strcmp(parameter->name, "primal") == 0 || strcmp(parameter->name, "dual") == 0)
         open_scope = optrace_enter_dual();
     if (strcmp(parameter->name, "backward") == 0 || strcmp(parameter->name, "unpack") == 0) {
-        add_second_function(strcmp(op, "custom_vjp") == 0 ? 3 : 1);
+        if (strcmp(op, "set_kernel_vjp") == 0)
+            add_second_function(4, 2);
+        else
+            add_second_function(strcmp(op, "custom_vjp") == 0 ? 3 : 1, 1);
         return true;
     }
     switch (parameter->type) {

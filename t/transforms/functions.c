@@ -260,6 +260,57 @@ static void test_control_flow(void)
     }
 }
 
+static optrace_tensor outer_factor;
+
+BODY(root)
+{
+    out[0].tensor = optrace_mul(optrace_sqrt(X), outer_factor);
+}
+
+BODY(root_if_positive)
+{
+    optrace_cond(optrace_gt(X, N(0)), root, negated, 1, in, 1, out, NULL);
+}
+
+BODY(is_above_one)
+{
+    out[0].tensor = optrace_gt(X, N(1));
+}
+
+BODY(logarithm)
+{
+    out[0].tensor = optrace_log(optrace_sqrt(X));
+}
+
+BODY(logarithms)
+{
+    optrace_while(is_above_one, logarithm, 1, in, out, NULL);
+}
+
+static void test_idle_examples(void)
+{
+    optrace_function choose = COMPILE(root_if_positive, 1, 1);
+    optrace_tensor x = floats(NUMBERS(-1, 4, 0)), g[2];
+    outer_factor = optrace_squeeze(floats(NUMBERS(3)), 0);
+    optrace_scope trace = optrace_enter_trace("idle");
+    optrace_scope scope = optrace_enter_grad(2, TENSORS(x, outer_factor));
+    optrace_backward(CALL(VMAP(choose, 0), x), NONE, g);
+    optrace_exit(scope);
+    expect(has_numbers(g[0], NUMBERS(-1, 0.75, -1)) && has_numbers(g[1], NUMBERS(2)),
+           "a branch that an example does not take puts no NaN in a gradient");
+    if (tests_all()) {
+        optrace_tensor square = optrace_expand(x, SHAPE(2, 3));
+        expect(
+            has_numbers(CALL(VMAP(VMAP(GRAD(choose), 0), 1), square),
+                        NUMBERS(-1, -1, 0.75, 0.75, -1, -1)) &&
+                has_numbers(CALL(VMAP(GRAD(choose), 0), optrace_narrow(x, 0, 0, 1)), NUMBERS(-1)),
+            "nor in nested batches, nor if no example takes it");
+        expect(has_numbers(CALL(VMAP(GRAD(COMPILE(logarithms, 1, 1)), 0), x), NUMBERS(1, 0.125, 1)),
+               "nor does a round of a loop that an example has left");
+    }
+    optrace_exit(trace);
+}
+
 static optrace_kernel multiply_kernel;
 
 BODY(by_kernel)
@@ -275,8 +326,6 @@ BODY(tenfold)
     out[0].tensor = optrace_mul(scaled, Y);
     out[1].tensor = optrace_mul(scaled, X);
 }
-
-static optrace_tensor outer_factor;
 
 BODY(with_outer_factor)
 {
@@ -299,7 +348,7 @@ static void test_custom_derivatives(void)
     for (int tier = 0; tier < TIERS; tier++)
         is_right &=
             has_numbers(CALL(pull, x, x, N(tier)), NUMBERS(10 * tier, 20 * tier, 30 * tier));
-    expect(is_right, "a kernel gets a derivative");
+    expect(is_right, "a function that launches a kernel gets a derivative");
     expect(has_numbers(CALL(kept(optrace_jvp(launch, INTS(1))), x, x, N(1)), NUMBERS(10, 20, 30)),
            "forward mode follows from it");
     optrace_scope outer = optrace_enter_grad(1, &x);
@@ -310,8 +359,98 @@ static void test_custom_derivatives(void)
     outer_factor = x;
     CALL(kept(optrace_custom_vjp(COMPILE(with_outer_factor, 2, 1), backward)), x, x);
     expect_error("no_derivative", "was not given", "a watched tensor may not go round it");
+    CALL(kept(optrace_custom_vjp(COMPILE(overwrite, 2, 1), backward)), x, one_two_three());
+    expect_error("no_derivative", "writes in[0]", "nor be written inside it");
     optrace_exit(outer);
     optrace_free_kernel(multiply_kernel);
+}
+
+static optrace_kernel shift_kernel;
+
+/* From a, x and y; then the new y, and its cotangent. */
+BODY(scale_backward)
+{
+    optrace_tensor a = X, x = Y, y = in[2].tensor, cotangent = in[4].tensor;
+    out[0].tensor = optrace_mul(cotangent, optrace_mul(x, y));
+    out[1].tensor = optrace_mul(cotangent, optrace_mul(a, y));
+    out[2].tensor = optrace_mul(cotangent, optrace_mul(a, x));
+}
+
+static void shift(int by, optrace_tensor from, optrace_tensor to)
+{
+    optrace_launch(shift_kernel, SHAPE(3), 3, TENSORS(optrace_scalar_int(by), from, to));
+}
+
+BODY(shift_backward)
+{
+    out[0].tensor = out[2].tensor = N(0);
+    out[1].tensor = optrace_empty_like(Y);
+    optrace_launch(shift_kernel, SHAPE(3), 3, TENSORS(optrace_neg(X), in[4].tensor, out[1].tensor));
+}
+
+/* Four shifts between two buffers, which is one in all. */
+BODY(shift_to_and_fro)
+{
+    optrace_tensor buffers[] = {optrace_clone(X), optrace_empty_like(X)};
+    for (int step = 0; step < 4; step++)
+        shift(1, buffers[step % 2], buffers[1 - step % 2]);
+    out[0].tensor = buffers[0];
+}
+
+static void test_kernel_derivatives(void)
+{
+    optrace_kernel scale = optrace_define_portable_kernel(
+        "scale(f32 a, in f32 x, inout f32 y)",
+        "kernel void scale(float a, global const float *x, global float *y)"
+        "{ y[get_global_id(0)] *= a * x[get_global_id(0)]; }");
+    shift_kernel = optrace_define_portable_kernel(
+        "shift(i32 by, in f32 x, out f32 y)",
+        "kernel void shift(int by, global const float *x, global float *y)"
+        "{ y[(get_global_id(0) + 3 + by) % 3] = x[get_global_id(0)]; }");
+    optrace_tensor x = one_two_three(), matrix = two_by_three(), a = N(2), g[3];
+    optrace_tensor columns = optrace_reshape(matrix, SHAPE(3, 2));
+    optrace_scope scope = optrace_enter_grad(1, &x);
+    optrace_tensor pairs = optrace_reshape(two_by_three(), SHAPE(3, 2));
+    optrace_launch(scale, SHAPE(3), 3, TENSORS(N(1), x, optrace_select(pairs, 1, 0)));
+    gradient_of(pairs);
+    expect_error("no_derivative", "'scale'", "a kernel is named even if its result is copied back");
+    optrace_exit(scope);
+
+    optrace_set_kernel_vjp(scale, COMPILE(tenfold, 4, 2));
+    expect_error("bad_argument", "3 arguments and writes 1", "a kernel's derivative must fit it");
+    optrace_set_kernel_vjp(scale, COMPILE(scale_backward, 5, 3));
+    optrace_set_kernel_vjp(shift_kernel, COMPILE(shift_backward, 5, 3));
+    optrace_set_kernel_vjp(scale, COMPILE(scale_backward, 5, 3));
+    expect_error("bad_argument", "already", "and is set once");
+    optrace_scope trace = optrace_enter_trace("kernels");
+    scope = optrace_enter_grad(3, TENSORS(a, x, matrix));
+    for (int step = 0; step < 2; step++)
+        optrace_launch(scale, SHAPE(3), 3, TENSORS(a, x, optrace_select(columns, 1, 0)));
+    optrace_backward(matrix, NONE, g);
+    optrace_exit(scope);
+    expect(has_numbers(optrace_cast(g[0], OPTRACE_F32), NUMBERS(232)) &&
+               has_numbers(g[1], NUMBERS(8, 48, 120)) &&
+               has_numbers(g[2], NUMBERS(4, 1, 16, 1, 36, 1)),
+           "a kernel that updates a view in place has gradients for its number and its tensors");
+    optrace_exit(trace);
+
+    optrace_function f = kept(compile_skipping("shifts", shift_to_and_fro, 1, 1));
+    optrace_function pull = kept(optrace_vjp(f, INTS(0)));
+    bool is_right = true;
+    for (int tier = 0; tier < TIERS; tier++)
+        is_right &= has_numbers(CALL(pull, x, x), NUMBERS(2, 3, 1));
+    expect(is_right, "buffers that its derivative does not read may be overwritten");
+    expect(has_numbers(CALL(kept(optrace_jvp(f, INTS(0))), x, x), NUMBERS(3, 1, 2)),
+           "forward mode follows from a derivative that launches the kernel itself");
+
+    optrace_tensor factor = one_two_three(), y = one_two_three();
+    scope = optrace_enter_grad(1, &y);
+    optrace_launch(scale, SHAPE(3), 3, TENSORS(a, factor, y));
+    put(factor, 0);
+    gradient_of(y);
+    expect_error("overwritten_saved_tensor", "optrace_write", "those that it reads may not");
+    optrace_exit(scope);
+    optrace_free_kernel(scale), optrace_free_kernel(shift_kernel);
 }
 
 enum { STEPS = 6, WIDTH = 1 << 16 };
@@ -363,10 +502,16 @@ int main(void)
 {
     start_without_verifying();
     /* Each call builds a kernel, so only OPTRACE_TEST_ALL=1 runs those after the first few. */
-    enum { QUICK_TESTS = 3 };
-    void (*const tests[])(void) = {
-        test_skipped_bodies, test_scope_in_skipped_body, test_custom_derivatives, test_nesting,
-        test_vmap,           test_control_flow,          test_checkpoints};
+    enum { QUICK_TESTS = 5 };
+    void (*const tests[])(void) = {test_skipped_bodies,
+                                   test_scope_in_skipped_body,
+                                   test_custom_derivatives,
+                                   test_kernel_derivatives,
+                                   test_idle_examples,
+                                   test_nesting,
+                                   test_vmap,
+                                   test_control_flow,
+                                   test_checkpoints};
     for (int i = 0; i < (tests_all() ? LIST_LENGTH(tests) : QUICK_TESTS); i++) {
         optrace_scope arena = optrace_enter_arena();
         tests[i]();

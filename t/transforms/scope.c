@@ -344,6 +344,35 @@ static void test_hooks(void)
     optrace_exit(scope);
 }
 
+BODY(to_bytes)
+{
+    out[0].tensor = optrace_cast(in[0].tensor, OPTRACE_I8);
+}
+
+static void test_hooks_at_higher_orders(void)
+{
+    optrace_function pack = optrace_compile("to_bytes", to_bytes, 1, 1);
+    optrace_function unpack = optrace_compile("as_it_is", as_it_is, 1, 1);
+    optrace_tensor x = one_two_three(), second[3];
+    optrace_scope trace = optrace_enter_trace("hooks");
+    optrace_scope hooks = optrace_enter_saved_tensor_hooks(pack, unpack);
+    optrace_scope outer = optrace_enter_grad(1, &x), inner = optrace_enter_grad(1, &x);
+    optrace_tensor first = gradient_of(cube(x));
+    second[0] = gradient_of(first);
+    optrace_exit(inner);
+    second[1] = gradient_of(first);
+    inner = optrace_enter_dual();
+    second[2] = optrace_tangent(gradient_of(cube(optrace_make_dual(x, N(1)))));
+    optrace_exit(inner);
+    optrace_exit(outer);
+    optrace_exit(hooks);
+    for (int i = 0; i < LIST_LENGTH(second); i++)
+        expect(has_numbers(second[i], NUMBERS(6, 12, 18)), "hooks hide nothing from %s",
+               (const char *[]){"their own tape", "an outer tape", "a dual scope"}[i]);
+    optrace_exit(trace);
+    optrace_free_function(pack), optrace_free_function(unpack);
+}
+
 struct worker {
     optrace_tensor x;
     double factor;
@@ -383,9 +412,12 @@ static void test_threads(void)
 int main(void)
 {
     start_on_device();
-    void (*const tests[])(void) = {
-        test_results,     test_traces,   test_pauses,   test_higher_orders, test_duals,
-        test_overwriting, test_refusals, test_autocast, test_hooks,         test_threads};
+    void (*const tests[])(void) = {test_results,  test_traces,
+                                   test_pauses,   test_higher_orders,
+                                   test_duals,    test_overwriting,
+                                   test_refusals, test_autocast,
+                                   test_hooks,    test_hooks_at_higher_orders,
+                                   test_threads};
     for (int i = 0; i < LIST_LENGTH(tests); i++) {
         optrace_scope arena = optrace_enter_arena();
         tests[i]();
