@@ -355,7 +355,9 @@ void ot_dump_call(struct context *context, enum op op, const union op_value *arg
     if (op == OP_ISOLATE || op == OP_MAKE_DUAL || op == OP_PRIMAL)
         op = OP_ALIAS;
     /* The file then has the work of one example, and none on tangents. */
-    if ((op == OP_EXAMPLE || op == OP_STACKED_EXAMPLES || op == OP_TANGENT) && !ot_failed()) {
+    bool crosses_levels = op == OP_EXAMPLE || op == OP_ACTIVE_EXAMPLE ||
+                          op == OP_STACKED_EXAMPLES || op == OP_TANGENT;
+    if (crosses_levels && !ot_failed()) {
         ot_dump_results(context, 1, &(optrace_tensor){arguments[0].handle}, 1,
                         &(optrace_tensor){result.handle});
         return;

@@ -143,6 +143,15 @@ static bool picks_first_branch(struct context *context, optrace_tensor predicate
     return answer;
 }
 
+/* A dump holds only outermost calls, and must know the tensors that a body gets. */
+static struct outer_call step_out_for_dump(struct context *context)
+{
+    struct outer_call outer = step_out_of_call(context, context->origin.site);
+    if (!context->dumps)
+        step_back_into_call(context, outer);
+    return outer;
+}
+
 /* Under optrace_vmap, each example keeps `chosen` where its predicate holds, and gets `others`
  * elsewhere. */
 static void choose_by_example(struct context *context, optrace_tensor predicate, uint32_t count,
@@ -150,6 +159,7 @@ static void choose_by_example(struct context *context, optrace_tensor predicate,
 {
     if (ot_failed() || !ot_is_batched(context, tensor_of(predicate)))
         return;
+    struct outer_call outer = step_out_for_dump(context);
     optrace_tensor truth = optrace_cast(predicate, OPTRACE_BOOL);
     optrace_tensor single = optrace_reshape(truth, 0, NULL);
     for (uint32_t i = 0; i < count; i++) {
@@ -159,6 +169,7 @@ static void choose_by_example(struct context *context, optrace_tensor predicate,
     }
     optrace_free(single);
     optrace_free(truth);
+    step_back_into_call(context, outer);
 }
 
 /* The examples whose predicate fails take the inputs of one for which it holds. Their own might
@@ -180,8 +191,10 @@ static void run_part_where(struct context *context, struct control *control, int
         if (handle_kind_of(in[i].tensor.id) != HANDLE_TENSOR ||
             !ot_is_batched(context, tensor_of(in[i].tensor)))
             continue;
+        struct outer_call outer = step_out_for_dump(context);
         optrace_value other = {.tensor = ot_active_example(in[i].tensor, predicate)};
         safe[i].tensor = optrace_alias(in[i].tensor);
+        step_back_into_call(context, outer);
         choose_by_example(context, predicate, 1, &safe[i], &other);
         optrace_free(other.tensor);
     }
@@ -205,7 +218,9 @@ static void run_batched_branches(struct context *context, struct control *contro
 {
     uint32_t count = control->step.outputs;
     optrace_tensor predicate = given[control->step.inputs - 1].tensor;
+    struct outer_call outer = step_out_for_dump(context);
     optrace_tensor opposite = optrace_logical_not(predicate);
+    step_back_into_call(context, outer);
     bool takes_first = holds_for_any(context, predicate);
     optrace_value *others = takes_first && holds_for_any(context, opposite)
                                 ? ot_alloc_zeroed((size_t)count + 1, sizeof *others)

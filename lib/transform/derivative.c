@@ -58,5 +58,7 @@ void ot_refuse_derivative(const struct op_name *name, call_site site)
 {
     char place[PLACE_BYTES];
     ot_site_describe(site, place);
-    ot_fail(FAIL_NO_DERIVATIVE, "%s at %s has no derivative", name->string, place);
+    ot_fail_with_hint(FAIL_NO_DERIVATIVE,
+                      "detach its inputs, or use optrace_set_kernel_vjp or optrace_custom_vjp",
+                      "%s at %s has no derivative", name->string, place);
 }

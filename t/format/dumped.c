@@ -96,12 +96,35 @@ static void negated(const optrace_expr *in, optrace_expr *out, const void *confi
     out[0] = optrace_expr_neg(in[1]);
 }
 
+static void unchanged(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)config;
+    out[0] = in[0];
+}
+
+static void branch(const optrace_value *in, optrace_value *out, const void *config)
+{
+    optrace_cond(in[0].tensor, unchanged, unchanged, 1, in, 1, out, config);
+}
+
+/* The file must have a name for the result, or it would leave out the calls that use it. */
+static optrace_tensor made_by_a_batch(void)
+{
+    optrace_value row = {.tensor = named_row("batch")};
+    optrace_write(row.tensor, (float[8]){1}, sizeof(float[8]));
+    optrace_function f = optrace_compile("branch", branch, 1, 1), each = optrace_vmap(f, NULL);
+    optrace_call(each, &row, &row, NULL, 0);
+    optrace_free_function(each);
+    optrace_free_function(f);
+    return row.tensor;
+}
+
 /* The first input gives only its shape, so it is in no race. */
 static void race_with_a_formula(optrace_stream side)
 {
     optrace_tensor inputs[] = {named_row("unread"), named_row("negated")}, result;
     optrace_fill(inputs[0], 1);
-    optrace_fill(inputs[1], 1);
+    optrace_copy(inputs[1], made_by_a_batch());
     optrace_scope on_side = optrace_enter_stream(side);
     optrace_pointwise(negated, 2, inputs, 1, &result, NULL);
     optrace_fill(result, 0);

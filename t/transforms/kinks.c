@@ -79,9 +79,9 @@ static const struct kink {
     {"deviation", .along = deviation, .in = {{2, 2, 2, 2}}, .wanted = {{0, 0, 0, 0}}},
 };
 
-static void differentiate(const struct kink *kink, optrace_tensor seed, optrace_tensor gradients[2])
+static void differentiate(const struct kink *kink, const optrace_tensor x[2], optrace_tensor seed,
+                          optrace_tensor gradients[2])
 {
-    optrace_tensor x[] = {floats(POINTS, kink->in[0]), floats(POINTS, kink->in[1])};
     optrace_scope scope = optrace_enter_grad(2, x);
     optrace_tensor y = kink->unary    ? kink->unary(x[0])
                        : kink->binary ? kink->binary(x[0], x[1])
@@ -93,11 +93,15 @@ static void differentiate(const struct kink *kink, optrace_tensor seed, optrace_
 int main(void)
 {
     start_on_device();
-    optrace_tensor gradients[LIST_LENGTH(kinks)][2];
+    optrace_tensor inputs[LIST_LENGTH(kinks)][2], gradients[LIST_LENGTH(kinks)][2];
     optrace_scope trace = optrace_enter_trace("kinks");
     optrace_tensor seed = floats(NUMBERS(1, 2, 3, 4));
+    /* With no upload between them, the cases share their kernels. */
     for (int i = 0; i < LIST_LENGTH(kinks); i++)
-        differentiate(&kinks[i], seed, gradients[i]);
+        for (int k = 0; k < 2; k++)
+            inputs[i][k] = floats(POINTS, kinks[i].in[k]);
+    for (int i = 0; i < LIST_LENGTH(kinks); i++)
+        differentiate(&kinks[i], inputs[i], seed, gradients[i]);
     for (int i = 0; i < LIST_LENGTH(kinks); i++)
         expect(has_numbers(gradients[i][0], POINTS, kinks[i].wanted[0]) &&
                    has_numbers(gradients[i][1], POINTS, kinks[i].wanted[1]),
