@@ -340,8 +340,8 @@ static bool is_open(void)
     return !dump.has_stopped && dump.process == getpid();
 }
 
-void ot_dump_call(struct context *context, enum op op, const union op_value *arguments,
-                  union op_value result)
+static void write_call(struct context *context, enum op op, const union op_value *arguments,
+                       union op_value result)
 {
     if (ot_is_forked)
         return;
@@ -351,16 +351,6 @@ void ot_dump_call(struct context *context, enum op op, const union op_value *arg
         ot_list_launch_accesses(arguments, &accesses);
         op = OP_OPAQUE_CALL;
         arguments = accesses.arguments;
-    }
-    if (op == OP_ISOLATE || op == OP_MAKE_DUAL || op == OP_PRIMAL)
-        op = OP_ALIAS;
-    /* The file then has the work of one example, and none on tangents. */
-    bool crosses_levels = op == OP_EXAMPLE || op == OP_ACTIVE_EXAMPLE ||
-                          op == OP_STACKED_EXAMPLES || op == OP_TANGENT;
-    if (crosses_levels && !ot_failed()) {
-        ot_dump_results(context, 1, &(optrace_tensor){arguments[0].handle}, 1,
-                        &(optrace_tensor){result.handle});
-        return;
     }
     union op_value cast[2];
     if (op == OP_TO_DEVICE && !ot_failed()) {
@@ -401,11 +391,25 @@ void ot_dump_results(struct context *context, size_t read_count, const optrace_t
         struct geometry shape = tensor_of(results[i])->geometry;
         union op_value empty[] = {{.whole = tensor_of(results[i])->dtype},
                                   {.list = {shape.shape, (size_t)shape.rank}}};
-        ot_dump_call(context, OP_EMPTY, empty, (union op_value){.handle = results[i].id});
+        write_call(context, OP_EMPTY, empty, (union op_value){.handle = results[i].id});
     }
     union op_value call[] = {{.string = ot_ops[context->origin.op].name},
                              {.list = {(void *)reads, read_count}},
                              {.list = {(void *)results, count}},
                              {.list = {NULL, 0}}};
-    ot_dump_call(context, OP_OPAQUE_CALL, call, (union op_value){0});
+    write_call(context, OP_OPAQUE_CALL, call, (union op_value){0});
+}
+
+/* Of a batch, the file gets the work of one example. It gets none on tangents. */
+void ot_dump_call(struct context *context, enum op op, const union op_value *arguments,
+                  union op_value result)
+{
+    bool is_alias = op == OP_ISOLATE || op == OP_MAKE_DUAL || op == OP_PRIMAL;
+    bool crosses_levels = op == OP_EXAMPLE || op == OP_ACTIVE_EXAMPLE ||
+                          op == OP_STACKED_EXAMPLES || op == OP_TANGENT;
+    if (crosses_levels && !ot_failed())
+        ot_dump_results(context, 1, &(optrace_tensor){arguments[0].handle}, 1,
+                        &(optrace_tensor){result.handle});
+    else
+        write_call(context, is_alias ? OP_ALIAS : op, arguments, result);
 }

@@ -227,6 +227,25 @@ static optrace_tensor many_squarings(optrace_tensor a, optrace_tensor b)
     return optrace_add(a, b);
 }
 
+/* The first launch scales the seed. */
+static optrace_tensor gradient_of_three_steps(optrace_tensor a, optrace_tensor b)
+{
+    optrace_scope tape = optrace_enter_grad(1, &a);
+    for (int step = 0; step < 3; step++) {
+        optrace_tensor sum = optrace_scalar(0);
+        for (int k = 0; k < 5; k++) {
+            optrace_tensor rows = optrace_narrow(a, 0, (int[]){1, 0, 2, 1, 1}[k], 4094);
+            optrace_tensor part = optrace_narrow(rows, 1, (int[]){1, 1, 1, 0, 2}[k], 4094);
+            sum = k ? optrace_add(sum, part) : optrace_mul(part, optrace_scalar(-4));
+        }
+        sum = optrace_pad(optrace_pad(sum, 0, 1, 1, 0), 1, 1, 1, 0);
+        a = optrace_add(a, optrace_mul(sum, optrace_scalar(0.2)));
+    }
+    optrace_backward(a, b, &a);
+    optrace_exit(tape);
+    return a;
+}
+
 /* Over tensors that no cache holds. */
 static const struct {
     const char *name;
@@ -239,6 +258,7 @@ static const struct {
     {"so is a costly row that every row reads", costly_row, 2},
     {"a costly column is not, for it leaves the inner loop", costly_column, 1},
     {"values that are read twice, 200 deep, are computed once each", many_squarings, 1},
+    {"a stencil's gradient takes one launch a step", gradient_of_three_steps, 4},
 };
 
 static void test_storing(enum dialect_id dialect)
