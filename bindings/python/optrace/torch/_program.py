@@ -111,7 +111,7 @@ class Program:
 
     def __init__(self) -> None:
         self.statements: list[Statement] = []
-        self.value_count = 0
+        self.value_count = self.seed_count = 0
         # What PyTorch expects of the node that is being lowered: a fake tensor, or several.
         self.out: Any = None
 
@@ -157,7 +157,8 @@ class Program:
     def seed(self) -> Value:
         """A number that each run draws from PyTorch's generator."""
         result = self.new_value(_core.scalar_int(0))
-        self.statements.append(Statement([result], "seed", ()))
+        self.statements.append(Statement([result], "seed", (self.seed_count,)))
+        self.seed_count += 1
         return result
 
     def __getattr__(self, op: str) -> Callable[..., Any]:

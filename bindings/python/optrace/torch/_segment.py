@@ -53,7 +53,7 @@ def _lines_of(statements: list[Statement]) -> Iterator[str]:
             yield f"    return {body.result.name}"
             yield f"{names}, = gradients(body, {arguments})"
         elif statement.op == "seed":
-            yield f"{names} = int(torch.randint(2**62, (), device='cpu'))"
+            yield f"{names} = sizes['seeds'][{arguments}]"
         else:
             yield f"{names} = core.{statement.op}({arguments})"
 
@@ -121,6 +121,7 @@ class Segment:
         layouts = in_python([[tensor.shape, tensor.stride()] for tensor in wanted])
         self.layouts = define(["sizes"], [f"return {layouts}"])
         self.dtypes = [tensor.dtype for tensor in wanted]
+        self.seed_count = self.program.seed_count
         del self.program, self.values
 
     def _array_of(self, position: int, tensor: torch.Tensor) -> Array:
@@ -152,7 +153,10 @@ class Segment:
             capsule = result.__dlpack__(dl_device=(1, 0))
             tensor.copy_(torch.utils.dlpack.from_dlpack(capsule))
 
-    def run(self, sizes: dict[str, int], inputs: list[Any]) -> list[torch.Tensor]:
+    def run(self, sizes: dict[str, Any], inputs: list[Any]) -> list[torch.Tensor]:
+        if self.seed_count:
+            seeds = torch.randint(2**62, [self.seed_count], device="cpu")
+            sizes = sizes | {"seeds": seeds.tolist()}
         outputs = [
             torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
             for (shape, strides), dtype in zip(
