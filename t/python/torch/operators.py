@@ -7,6 +7,7 @@ takes long to build, so only a few samples of each op run, spread evenly over it
 """
 
 import contextlib
+import functools
 import itertools
 import logging
 import sys
@@ -169,17 +170,22 @@ class Sample:
         return Case(name, lowered, self.inputs, self.function(*self.copies()), ops)
 
 
+@functools.cache
+def say_once(text: str) -> None:
+    print(text)
+
+
 def whole_cases(calls: list[Call]) -> Iterator[Case]:
     """Give those that leave nothing to PyTorch."""
     for call in calls:
         try:
             case = Sample(call).case()
         except Exception as error:  # noqa: BLE001 (PyTorch cannot trace every sample)
-            print(f"{call.name.split()[0]} is not traced: {error!r:.100}")
+            say_once(f"{call.name.split()[0]} is not traced: {error!r:.100}")
             continue
         graph: Any = compile_aten(case.lowered)
         for reason in graph.left:
-            print(f"{call.name.split()[0]} leaves to PyTorch {reason}")
+            say_once(f"{call.name.split()[0]} leaves to PyTorch {reason}")
         if not graph.left:
             yield case
 
