@@ -110,7 +110,7 @@ struct backend_buffer *ot_opencl_buffer_in_pages(struct device *device, size_t b
 struct backend_buffer *ot_opencl_buffer_new(struct device *device, size_t bytes)
 {
     void *pages;
-    return device->target.is_cpu && bytes >= PAGE_BYTES
+    return device->target.is_cpu && !opencl_device(device)->destroys_early && bytes >= PAGE_BYTES
                ? ot_opencl_buffer_in_pages(device, bytes, &pages)
                : (struct backend_buffer *)ot_opencl_create_buffer(device, 0, bytes, NULL);
 }

@@ -221,7 +221,7 @@ static bool note_driver_faults(struct opencl_device *device)
         clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof name, name, NULL) == CL_SUCCESS &&
         strcmp(name, "rusticl") == 0;
     if (is_rusticl)
-        ot_opencl_polls = target->miscompares_widened_ints = true;
+        ot_opencl_polls = device->destroys_early = target->miscompares_widened_ints = true;
     target->limits_loops = is_llvmpipe(&device->base.info);
     if (!target->limits_loops)
         return true;

@@ -14,6 +14,8 @@ struct opencl_device {
     cl_device_id id;
     cl_context context;
     bool takes_priorities;
+    /* Mesa 22.3 calls a released buffer's destructor while queued commands still use its memory. */
+    bool destroys_early;
     const char *build_options;
     cl_mem loop_watch; /* null unless the target limits loops */
 };
