@@ -151,15 +151,15 @@ static int64_t host_bytes(void)
 
 static void test_flat(bool traced)
 {
-    enum { WARM_UP = 1000, ROUNDS = 5, STEPS = 2000, SLACK_PER_STEP = 16 };
+    enum { WARM_UP = 1000, MAX_ROUNDS = 60, STEPS = 2000, SLACK_PER_STEP = 16 };
     const char *mode = traced ? "traced" : "eager";
     optrace_tensor state = vector(0), constant = vector(3);
     run_steps(state, constant, WARM_UP, traced);
     struct counts before = counts_now();
     uint32_t queues = ot_queue_count;
-    /* A leak shows in every round; a driver's pools grow now and then. */
+    /* A leak shows in every round; a driver's pools and its heap grow less and less. */
     int64_t grown = INT64_MAX;
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < MAX_ROUNDS && grown / STEPS >= SLACK_PER_STEP; round++) {
         int64_t host = host_bytes();
         run_steps(state, constant, STEPS, traced);
         grown = min_i64(grown, host_bytes() - host);

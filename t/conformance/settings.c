@@ -247,6 +247,10 @@ static void test_shared_name(const char *variable)
     snprintf(path, sizeof path, "%s/%s.out", scratch_folder(), variable);
     snprintf(pattern, sizeof pattern, "%s/*%s*", scratch_folder(), variable);
     struct outcome outcome = run_process(variable, path, race_in_two_processes);
+    if (strstr(outcome.message, "keeps no times")) {
+        tap_skip("the driver keeps no times");
+        return;
+    }
     glob_t files = {0};
     glob(pattern, GLOB_PERIOD, NULL, &files);
     if (!expect_outcome(&outcome,

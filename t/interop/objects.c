@@ -113,8 +113,11 @@ static void test_events(void)
     optrace_event_synchronize(start);
     delay_queue(queue);
     optrace_record_event(end, stream);
-    expect(optrace_elapsed_ms(start, end) >= 10,
-           "timing events work on a queue made without timing");
+    double elapsed = optrace_elapsed_ms(start, end);
+    if (optrace_error() && strstr(optrace_error()->message, "keeps no times"))
+        tap_ok(took_error("device_failed"), "a driver with no clock gives no time");
+    else
+        expect(elapsed >= 10, "timing events work on a queue made without timing");
 }
 
 static void test_aliases(void)

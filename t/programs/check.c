@@ -62,8 +62,8 @@ static void print_operands(const struct checker *checker, int number, int64_t po
 static bool is_acceptable(struct ref_value wanted, struct ref_value got, optrace_dtype dtype)
 {
     return ref_accepts(wanted, got, dtype) ||
-           (dtype == OPTRACE_F32 && got.low == 0 && wanted.low < FLT_MIN &&
-            wanted.high > -FLT_MIN && getenv("DEVICE_FLUSHES_SUBNORMALS"));
+           ((dtype == OPTRACE_F32 || dtype == OPTRACE_BF16) && got.low == 0 &&
+            wanted.low < FLT_MIN && wanted.high > -FLT_MIN && getenv("DEVICE_FLUSHES_SUBNORMALS"));
 }
 
 static void check_values(struct checker *checker, int number, optrace_tensor t)

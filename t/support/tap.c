@@ -34,6 +34,7 @@ bool tap_equal(int64_t got, int64_t wanted, const char *name)
 void tap_skip(const char *reason)
 {
     printf("ok %d # SKIP %s\n", ++count, reason);
+    fflush(stdout); /* or a child of fork would print it again */
 }
 
 void tap_note(const char *format, ...)
