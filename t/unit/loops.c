@@ -185,14 +185,15 @@ static void test_tail(void)
                                                     "    %5: f32x8 = load %4, 1, 8\n"
                                                     "    %6: *f32 = address buffer0, %1\n"
                                                     "    store %6, 1, 8, %5\n"
-                                                    "  %7: index = for %0, size2, 8\n"
-                                                    "    %8: index = lane_count %7, size2\n"
-                                                    "    %9: i64 = cast %7\n"
-                                                    "    %10: i64 = add %9, scalar3\n"
-                                                    "    %11: *f32 = address buffer1, %10\n"
-                                                    "    %12: f32x8 = load %11, 1, %8\n"
-                                                    "    %13: *f32 = address buffer0, %7\n"
-                                                    "    store %13, 1, %8, %12\n");
+                                                    "  %7: bool = lt %0, size2\n"
+                                                    "  %8: index = lane_count %0, size2\n"
+                                                    "  %9: i64 = cast %0\n"
+                                                    "  %10: i64 = add %9, scalar3\n"
+                                                    "  %11: *f32 = address buffer1, %10\n"
+                                                    "  %12: *f32 = address buffer0, %0\n"
+                                                    "  if %7\n"
+                                                    "    %13: f32x8 = load %11, 1, %8\n"
+                                                    "    store %12, 1, %8, %13\n");
 }
 
 static void test_interior(void)
