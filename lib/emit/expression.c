@@ -234,6 +234,10 @@ static void emit_comparison(struct emitter *emitter, loop_ref at, const char *sy
 static const char *select_pattern(const struct emitter *emitter, const struct operation *is)
 {
     const struct operation *condition = operation_at(emitter->loops, is->operands[0]);
+    /* On llvmpipe, LLVM 15 crashes where C would widen two signed bytes to choose between them. */
+    if (is->type == OPTRACE_I8 && !is_vector(emitter, is->lanes) &&
+        emitter->target->miscompares_widened_ints)
+        return "(char)($0 ? (uchar)$1 : (uchar)$2)";
     if (condition->lanes == 1)
         return condition->op == LOOP_LIKELY ? "LIKELY(@0) ? $1 : $2" : "@0 ? $1 : $2";
     if (!is_vector(emitter, is->lanes) || dtype_bytes(is->type) == 4 || is->type == OPTRACE_BOOL)
