@@ -11,6 +11,7 @@ mkdir -p "$cache" "$logs"
 unset OCL_ICD_FILENAMES
 export OCL_ICD_VENDORS="$folder/vendors/$driver" OPTRACE_DEVICE=opencl OPTRACE_VERIFY=1
 export OPTRACE_CACHE_DIR="$cache/kernels" POCL_CACHE_DIR="$cache" MESA_SHADER_CACHE_DIR="$cache"
+test "$driver" != intel || export DRIVER_STOPS_AT_EXIT=1
 test "$driver" != rusticl || export RUSTICL_ENABLE=llvmpipe DEVICE_FLUSHES_SUBNORMALS=1
 
 # With no device the tests would skip, and seem to pass.

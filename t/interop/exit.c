@@ -208,19 +208,27 @@ static void test_handlers(int (*body)(void), const char *name)
                    strcmp(outcome.printed, "saved 2\nread 1 2\nrefused 1\nsaved 5\n") == 0, name);
 }
 
-static void test_exits(void)
+/* These handlers run after the driver's own. */
+static void test_early_handlers(void)
 {
-    test_handlers(with_early_handler,
-                  "queued work finishes, and a handler that was set first reads");
-    test_handlers(with_late_handler, "so does one that was set last");
-    test_handlers(from_a_strange_thread, "a thread that never used the library may call exit");
-    struct outcome outcome = run_process(NULL, NULL, inside_a_trace);
-    expect_outcome(&outcome, strcmp(outcome.printed, "saved 3\n") == 0, "an open trace runs");
-    outcome = run_process(NULL, NULL, from_a_host_function);
+    if (getenv("DRIVER_STOPS_AT_EXIT")) {
+        tap_skip("the driver does not work once its own exit handlers have run");
+        return;
+    }
+    test_handlers(with_early_handler, "a handler that was set first reads, too");
+    struct outcome outcome = run_process(NULL, NULL, from_a_host_function);
     expect_outcome(&outcome,
                    count_of(&outcome, "has called exit") == 1 &&
                        count_of(&outcome, "read 0, refused 1"),
                    "a host function may call exit, and nothing waits for its stream");
+}
+
+static void test_exits(void)
+{
+    test_handlers(with_late_handler, "queued work finishes, and an exit handler reads");
+    test_handlers(from_a_strange_thread, "a thread that never used the library may call exit");
+    struct outcome outcome = run_process(NULL, NULL, inside_a_trace);
+    expect_outcome(&outcome, strcmp(outcome.printed, "saved 3\n") == 0, "an open trace runs");
     outcome = run_process("OPTRACE_EXIT_WAIT", "1", held_by_an_event);
     expect_outcome(&outcome,
                    count_of(&outcome, "main has made no progress for 1 s") == 1 &&
@@ -366,6 +374,7 @@ int main(void)
 {
     start_parent();
     test_exits();
+    test_early_handlers();
     test_forked_child();
     test_unseen();
     return tap_done();
