@@ -97,7 +97,7 @@ static int with_late_handler(void)
 
 static int from_a_strange_thread(void)
 {
-    leave_work(false);
+    leave_work(true);
     return on_thread(call_exit) != NULL;
 }
 
@@ -216,6 +216,7 @@ static void test_early_handlers(void)
         return;
     }
     test_handlers(with_early_handler, "a handler that was set first reads, too");
+    test_handlers(from_a_strange_thread, "a thread that never used the library may call exit");
     struct outcome outcome = run_process(NULL, NULL, from_a_host_function);
     expect_outcome(&outcome,
                    count_of(&outcome, "has called exit") == 1 &&
@@ -226,7 +227,6 @@ static void test_early_handlers(void)
 static void test_exits(void)
 {
     test_handlers(with_late_handler, "queued work finishes, and an exit handler reads");
-    test_handlers(from_a_strange_thread, "a thread that never used the library may call exit");
     struct outcome outcome = run_process(NULL, NULL, inside_a_trace);
     expect_outcome(&outcome, strcmp(outcome.printed, "saved 3\n") == 0, "an open trace runs");
     outcome = run_process("OPTRACE_EXIT_WAIT", "1", held_by_an_event);
