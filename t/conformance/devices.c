@@ -351,6 +351,16 @@ static void test_random_programs(void)
            "%s: racy random programs over both devices compute what they would in order", other);
 }
 
+static void test_tangents(void)
+{
+    optrace_scope dual = optrace_enter_dual();
+    optrace_tensor x = optrace_make_dual(vector_on(other, 3), vector_on(other, 2));
+    optrace_tensor tangent = optrace_tangent(x), none = optrace_tangent(vector_on(other, 3));
+    expect(holds(tangent, 2) && is_on(tangent, other) && holds(none, 0) && is_on(none, other),
+           "%s: a tangent is on its tensor's device", other);
+    optrace_exit(dual);
+}
+
 static void test_beside(const char *device)
 {
     other = device;
@@ -364,6 +374,7 @@ static void test_beside(const char *device)
     test_trace();
     test_function();
     test_host_tensors();
+    test_tangents();
     test_random_programs();
     optrace_exit(arena);
 }

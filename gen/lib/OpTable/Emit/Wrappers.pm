@@ -35,7 +35,8 @@ sub check_of {
 # An op that works on its tensors runs on their device.
 sub placing {
     my ($op) = @_;
-    return () if $op->{kind} !~ /\A(?:pointwise|reduction|scan|primitive|composite|view)\z/x;
+    my $computes = $op->{kind} =~ /\A(?:pointwise|reduction|scan|primitive|composite|view)\z/x;
+    return () if !$computes && !( $op->{kind} eq 'function' && $op->{returns} eq 'tensor' );
     my @placed = grep { $_->{type} =~ /\Atensors?\z/x && $_->{name} ne ( $op->{any_device} // q{} ) } @{ $op->{args} };
     my $list   = join ', ',
       map { $_->{type} eq 'tensor' ? qq{{"$_->{name}", &$_->{name}, 1, false}} : qq{{"$_->{name}", $_->{name}, count, true}} }
