@@ -92,7 +92,7 @@ def main() -> None:
     transformers.logging.disable_progress_bar()
     torch._inductor.config.compile_threads = 1  # helpers would run in others' turns
     keep_freed_memory()
-    print("### PyTorch models\n")
+    print("\n### PyTorch models\n")
     print("| Model | Largest error | Ops left to PyTorch | ms | × eager | × Inductor |")
     print("|---|--:|--:|--:|--:|--:|")
     for name in options.names:

@@ -33,6 +33,7 @@ def seconds_of(work: Callable[..., Any], *arguments: Any) -> float:
 def main() -> None:
     host = np.linspace(0.5, 1, 4, dtype=np.float32)
     x, traced = ot.asarray(host), ot.compile(chain)
+    print("\n### Python\n")
     print("| An op on 4 floats | ns in a trace | ns in NumPy | Ratio | Target |")
     print("|---|--:|--:|--:|--:|")
     for name, step in STEPS.items():

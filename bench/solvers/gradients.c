@@ -47,10 +47,9 @@ static void run_transformer(double scale)
     int64_t batch = scaled(8, scale), tokens = batch * model.length;
     byte_model_start(&model);
     inputs = classes(OPTRACE_U8, 256, SHAPE(batch, model.length + 1));
-    const char *work = "a training step of a transformer";
-    time_row((struct row){work, tokens, transformer_step,
+    time_row((struct row){"a training step of a transformer", tokens, transformer_step,
                           in_pytorch_with("eager", "transformer", batch), 0.7});
-    time_row((struct row){work, tokens, transformer_step,
+    time_row((struct row){"the same, against `torch.compile`", tokens, transformer_step,
                           in_pytorch_with("compiled", "transformer", batch), 0.9});
 }
 
