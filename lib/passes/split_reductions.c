@@ -185,7 +185,7 @@ static int64_t grain_of_depth(const struct compilation *compilation, const struc
 /* A small result of a long depth, such as a filter's gradient, would leave most of a GPU idle. */
 static struct size piece_of_deep_product(struct compilation *compilation, const struct node *node)
 {
-    enum { SHORTEST = 512, GROUPS_PER_UNIT = 4 };
+    enum { SHORTEST = 512, GROUPS_PER_UNIT = 4, OPERANDS_PER_PARTIAL = 16 };
     const struct target *target = target_of(compilation, node);
     const struct graph *graph = &compilation->graph;
     struct size depth = depth_of_product(graph, node);
@@ -204,8 +204,10 @@ static struct size piece_of_deep_product(struct compilation *compilation, const 
     int64_t grain =
         max_i64(grain_of_depth(compilation, node, 0), grain_of_depth(compilation, node, 1));
     int64_t pieces = (int64_t)GROUPS_PER_UNIT * target->compute_units / groups;
+    /* The partial results may take only a small share of the operands' memory. */
+    int64_t shortest = max_i64(SHORTEST, OPERANDS_PER_PARTIAL * rows * columns / (rows + columns));
     int64_t piece =
-        round_up(max_i64(size_hint(depth) / pieces, SHORTEST), grain > 1 ? grain : GPU_SIDE);
+        round_up(max_i64(size_hint(depth) / pieces, shortest), grain > 1 ? grain : GPU_SIDE);
     return size_of(size_hint(depth) >= 2 * piece ? piece : 0);
 }
 
