@@ -164,7 +164,7 @@ my %tables = tables_in( $page, $mark );
 my ( $chart, $headline ) = ( chart_of(%tables), headline_of(%tables) );
 
 my $readme = read_file("$top/README.md");
-$readme =~ s/(?<=^<!--[ ]headline[ ]-->\n).*?(?=^<!--[ ]end[ ]of[ ]headline)/$headline/msx
+$readme =~ s/^<!--[ ]headline[ ]-->\n\K$TABLE/$headline/mx
     or die "page.pl: README.md has no headline\n";
 write_file( "$top/docs/performance.md",  $page );
 write_file( "$top/docs/performance.svg", $chart );

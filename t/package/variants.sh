@@ -2,6 +2,7 @@
 # usage: variants.sh [VARIANT]...
 # Builds the project anew in each variant, installs it under a fresh prefix, deletes the source and
 # the build, and checks what is left. Each takes a whole build, so make check does not run this.
+# The variant "none" checks only what the tarball holds.
 # shellcheck source=t/package/installed.sh
 . "${top_srcdir:?}/t/package/installed.sh"
 
@@ -79,6 +80,7 @@ if test -e "$top_srcdir/.git"; then
 fi
 library_path=${LD_LIBRARY_PATH-}
 for variant; do
+    test "$variant" != none || continue
     mkdir "$scratch/$variant" && cd "$scratch/$variant" || exit
     LD_LIBRARY_PATH=$library_path
     check_variant "$variant"
