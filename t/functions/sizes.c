@@ -238,6 +238,41 @@ static void test_arithmetic(void)
     optrace_free_function(f);
 }
 
+/* Each twin gets an eighth of the rows, so a frozen size would show at the next call. */
+static void slide_by_eighths(const optrace_value *in, optrace_value *out, const void *config)
+{
+    (void)config;
+    optrace_sym one = optrace_sym_const(1), zero = optrace_sym_const(0);
+    optrace_sym eighth =
+        optrace_sym_floordiv(optrace_size_sym(in[0].tensor, 0), optrace_sym_const(8));
+    optrace_tensor x = optrace_unsqueeze(optrace_roll_sym(in[0].tensor, eighth, 0), 0);
+    optrace_tensor none = {0}, taps = optrace_ones(OPTRACE_F32, SHAPE(1, 1, 2, WIDTH));
+    x = optrace_conv2d_sym(x, taps, none, eighth, one, zero, zero, one, one, one);
+    taps = optrace_ones(OPTRACE_F32, SHAPE(1, 1, 2));
+    out[0].tensor = optrace_flatten(
+        optrace_conv1d_sym(optrace_select(x, 2, 0), taps, none, one, zero, eighth, one));
+}
+
+static void test_twins(void)
+{
+    optrace_function f = compile_skipping("slide", slide_by_eighths, 1, 1);
+    bool is_right = true;
+    for (int step = 1; step <= 3; step++) {
+        int rows = 8 * step, count = 8 - step - (step == 1);
+        float pairs[8] = {0}, got[8] = {0};
+        for (int at = 0; at < 8; at++)
+            for (int i = 0; i < 2 * WIDTH; i++)
+                pairs[at] += data[(at * step + i / WIDTH - step + rows) % rows][i % WIDTH];
+        optrace_value y;
+        optrace_call(f, VALUES(TENSOR(rows_of_data(rows))), &y, NULL, 0);
+        is_right &= optrace_read(y.tensor, got, (size_t)count * sizeof *got) == OPTRACE_OK;
+        for (int at = 0; at < count; at++)
+            is_right &= got[at] == pairs[at] + pairs[at + step];
+    }
+    expect(is_right, "a shift, a stride and a dilation follow a symbolic size");
+    optrace_free_function(f);
+}
+
 int main(void)
 {
     start_without_verifying();
@@ -251,6 +286,7 @@ int main(void)
     test_questions();
     test_sizes_that_meet();
     test_arithmetic();
+    test_twins();
     optrace_exit(arena);
     return tap_done();
 }
