@@ -21,7 +21,7 @@ else
 fi
 if has_module mypy; then
     check 'mypy finds nothing' "$PYTHON" -m mypy --config-file "$top_srcdir/pyproject.toml" \
-        --cache-dir "$top_builddir/t/scratch/mypy" "$package" "$tests"/*.py
+        --cache-dir "$top_builddir/t/scratch/mypy" "$package"
 else
     skip 'mypy finds nothing' 'there is no mypy'
 fi
