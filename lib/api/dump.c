@@ -405,8 +405,7 @@ void ot_dump_call(struct context *context, enum op op, const union op_value *arg
                   union op_value result)
 {
     bool is_alias = op == OP_ISOLATE || op == OP_MAKE_DUAL || op == OP_PRIMAL;
-    bool crosses_levels = op == OP_EXAMPLE || op == OP_ACTIVE_EXAMPLE ||
-                          op == OP_STACKED_EXAMPLES || op == OP_TANGENT;
+    bool crosses_levels = op == OP_EXAMPLE || op == OP_STACKED_EXAMPLES || op == OP_TANGENT;
     if (crosses_levels && !ot_failed())
         ot_dump_results(context, 1, &(optrace_tensor){arguments[0].handle}, 1,
                         &(optrace_tensor){result.handle});

@@ -172,37 +172,18 @@ static void choose_by_example(struct context *context, optrace_tensor predicate,
     step_back_into_call(context, outer);
 }
 
-/* The examples whose predicate fails take the inputs of one for which it holds. Their own might
- * give a bad index, or an infinite derivative that would turn their zero gradient into NaN. */
 static void run_part_where(struct context *context, struct control *control, int part,
                            optrace_tensor predicate, const optrace_value *given,
                            const optrace_value *in, optrace_value *out)
 {
-    if (!ot_is_batched(context, tensor_of(predicate))) {
-        run_part(context, control, part, given, in, out);
-        return;
+    struct example_mask mask = {.predicate = predicate, .outer = context->example_mask};
+    if (ot_is_batched(context, tensor_of(predicate))) {
+        mask.depth = context->ambient.level->depth;
+        mask.birth = ot_new_alias_set();
+        context->example_mask = &mask;
     }
-    optrace_value *safe = ot_alloc_zeroed((size_t)control->inputs + 1, sizeof *safe);
-    if (!safe)
-        return;
-    safe[control->inputs].tensor = predicate; /* a loop's values end with it */
-    for (uint32_t i = 0; i < control->inputs && !ot_failed(); i++) {
-        safe[i] = in[i];
-        if (handle_kind_of(in[i].tensor.id) != HANDLE_TENSOR ||
-            !ot_is_batched(context, tensor_of(in[i].tensor)))
-            continue;
-        struct outer_call outer = step_out_for_dump(context);
-        optrace_value other = {.tensor = ot_active_example(in[i].tensor, predicate)};
-        safe[i].tensor = optrace_alias(in[i].tensor);
-        step_back_into_call(context, outer);
-        choose_by_example(context, predicate, 1, &safe[i], &other);
-        optrace_free(other.tensor);
-    }
-    run_part(context, control, part, given, safe, out);
-    for (uint32_t i = 0; i < control->inputs; i++)
-        if (safe[i].tensor.id != in[i].tensor.id)
-            optrace_free(safe[i].tensor);
-    ot_free(safe);
+    run_part(context, control, part, given, in, out);
+    context->example_mask = mask.outer;
 }
 
 static bool holds_for_any(struct context *context, optrace_tensor predicate)

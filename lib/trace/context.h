@@ -84,6 +84,7 @@ struct context {
     bool is_on_trial;         /* see function/replay.h */
     int body_depth;
     struct observer *observer;
+    const struct example_mask *example_mask; /* the innermost; see level.h */
     struct scalar_log *scalar_log;
     struct recorder recorder;
     ARRAY(struct scope) scopes;

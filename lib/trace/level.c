@@ -41,18 +41,23 @@ void ot_separate_view(struct context *context, struct tensor *view, bool keeps_d
 {
     const struct tensor before = *view;
     view->alias_set = ot_new_alias_set();
-    for (struct level *level = context->ambient.level; level; level = level->outer)
+    for (struct level *level = context->ambient.level; level; level = level->outer) {
         if (level->rules->kind == LEVEL_BATCH ||
             (keeps_derivatives && !level_is_paused(context, level)))
             level->rules->join(level, &before, view);
+        if (level->rules->see_separation)
+            level->rules->see_separation(context, level, &before, view, keeps_derivatives);
+    }
 }
 
 void ot_levels_see_view(struct context *context, optrace_tensor view)
 {
     struct tensor *tensor = view.id ? handle_slot_at(view.id)->object : NULL;
+    bool is_batched = false; /* then the levels further out may follow its whole batch */
     for (struct level *level = context->ambient.level; tensor && level; level = level->outer) {
+        is_batched |= level->rules->kind == LEVEL_BATCH && level->rules->follows(level, tensor);
         if (!level->is_suspended && level_is_paused(context, level) &&
-            level->rules->follows(level, tensor)) {
+            (is_batched || level->rules->follows(level, tensor))) {
             ot_separate_view(context, tensor, true);
             return;
         }

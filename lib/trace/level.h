@@ -23,6 +23,10 @@ struct level_rules {
     void (*join)(struct level *level, const struct tensor *tensor, const struct tensor *alias);
     /* These may be null. */
     void (*see_new)(struct context *context, struct level *level, const struct tensor *tensor);
+    /* Follows `join`, for a level that must pass a separation on to what the levels outside see. */
+    void (*see_separation)(const struct context *context, struct level *level,
+                           const struct tensor *tensor, const struct tensor *alias,
+                           bool keeps_derivatives);
     void (*release_unused)(struct level *level);
 };
 
@@ -31,6 +35,14 @@ struct level {
     struct level *outer;
     uint32_t depth;    /* its scope's place in the stack, plus 1 */
     bool is_suspended; /* a tape's, during its own backward pass */
+};
+
+/* Under optrace_vmap, the examples for which a branch or a round of a loop is meant. */
+struct example_mask {
+    optrace_tensor predicate;
+    uint32_t depth; /* of the level that was the innermost when the body began */
+    uint64_t birth; /* from ot_new_alias_set, so the body's own tensors are younger */
+    const struct example_mask *outer;
 };
 
 /* Enters a scope that owns no handles, and whose subject is the level. If that fails, it calls

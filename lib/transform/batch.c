@@ -39,6 +39,42 @@ optrace_tensor ot_example_of(struct context *context, struct batch *batch, optra
     return example;
 }
 
+static void see_separation(const struct context *context, struct level *level,
+                           const struct tensor *tensor, const struct tensor *alias,
+                           bool keeps_derivatives)
+{
+    struct mirrored_level *mirrored = (struct mirrored_level *)level;
+    struct index_map *map = &mirrored->separations_by_alias_set;
+    struct separation separation = {
+        .parent = keeps_derivatives ? index_map_find(map, alias_set_of(tensor)) : NO_INDEX,
+        .no_grad = context->ambient.no_grad,
+        .inference = context->ambient.inference,
+        .keeps_derivatives = keeps_derivatives};
+    uint32_t *index = index_map_at(map, alias->alias_set);
+    if (index && ARRAY_PUSH(mirrored->separations, separation))
+        *index = mirrored->separations.count - 1;
+}
+
+/* It is done at the first use, since an example may get its batch after it was separated. */
+static void separate_whole(struct context *context, struct batch *batch, uint32_t index,
+                           struct tensor *whole)
+{
+    if (index == NO_INDEX)
+        return;
+    struct separation *separation = &batch->mirrored.separations.items[index];
+    if (!separation->image_alias_set) {
+        separate_whole(context, batch, separation->parent, whole);
+        struct ambient now = context->ambient;
+        context->ambient.level = batch->mirrored.level.outer;
+        context->ambient.no_grad = separation->no_grad;
+        context->ambient.inference = separation->inference;
+        ot_separate_view(context, whole, separation->keeps_derivatives);
+        context->ambient = now;
+        separation->image_alias_set = whole->alias_set;
+    }
+    whole->alias_set = separation->image_alias_set;
+}
+
 optrace_tensor ot_whole_batch(struct context *context, struct batch *batch, optrace_tensor example)
 {
     if (ot_failed())
@@ -49,9 +85,15 @@ optrace_tensor ot_whole_batch(struct context *context, struct batch *batch, optr
                    ? optrace_expand(example, whole.rank, whole.shape)
                    : NO_TENSOR;
     struct mirror *mirror = ot_mirror_find(&batch->mirrored, tensor_of(example));
-    return add_batch_axis(&whole, batch->size, mirror->batch_stride)
-               ? ot_mirror_view(context, mirror, whole)
-               : NO_TENSOR;
+    optrace_tensor view = add_batch_axis(&whole, batch->size, mirror->batch_stride)
+                              ? ot_mirror_view(context, mirror, whole)
+                              : NO_TENSOR;
+    if (view.id)
+        separate_whole(context, batch,
+                       index_map_find(&batch->mirrored.separations_by_alias_set,
+                                      alias_set_of(tensor_of(example))),
+                       handle_slot_at(view.id)->object);
+    return view;
 }
 
 /* One call, on its way from examples to batches. */
@@ -340,6 +382,7 @@ struct scope *ot_batch_begin(struct context *context, int64_t size)
                                              .see_request = see_request,
                                              .join = ot_mirror_join,
                                              .see_new = see_new,
+                                             .see_separation = see_separation,
                                              .release_unused = ot_mirror_release_unused};
     struct scope *scope = ot_mirrored_level_begin(context, &rules, sizeof(struct batch));
     if (scope)
@@ -401,28 +444,4 @@ optrace_tensor ot_op_any_example(struct context *context, struct tensor *predica
     }
     context->ambient.level = innermost;
     return ot_composite_end(context, truth);
-}
-
-optrace_tensor ot_op_active_example(struct context *context, struct tensor *a,
-                                    struct tensor *predicate)
-{
-    struct level *innermost = context->ambient.level;
-    if (!ot_composite_begin(context))
-        return NO_TENSOR;
-    optrace_tensor truth = optrace_reshape(optrace_cast(predicate->handle, OPTRACE_BOOL), 0, NULL);
-    optrace_tensor value = optrace_detach(a->handle);
-    for (struct level *level = innermost; level && !ot_failed(); level = level->outer) {
-        struct batch *batch = (struct batch *)level;
-        context->ambient.level = level->outer;
-        if (level->rules->kind != LEVEL_BATCH ||
-            !(is_batched_in(batch, truth) || is_batched_in(batch, value)))
-            continue;
-        optrace_tensor truths = ot_whole_batch(context, batch, truth);
-        optrace_tensor first = optrace_argmax(optrace_cast(truths, OPTRACE_I32), 0);
-        value = optrace_detach(ot_whole_batch(context, batch, value));
-        value = optrace_squeeze(optrace_index_select(value, 0, first), 0);
-        truth = optrace_squeeze(optrace_any(truths, 0), 0);
-    }
-    context->ambient.level = innermost;
-    return ot_composite_end(context, value);
 }

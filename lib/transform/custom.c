@@ -5,6 +5,7 @@
 #include "transform/batch.h"
 #include "transform/dual.h"
 #include "transform/functions.h"
+#include "transform/idle_examples.h"
 #include "transform/sweep.h"
 
 #include "function/capture.h"
@@ -284,7 +285,12 @@ static void attach_everywhere(struct context *context, struct custom *custom,
         return;
     uint64_t id = scope->id;
     stop_autocast(&context->ambient);
-    attach(context, context->ambient.level, custom, values);
+    size_t count = custom->writes_outputs ? custom->inputs + custom->outputs : value_count(custom);
+    optrace_tensor *used = ot_duplicate(values, count * sizeof *values);
+    for (uint32_t i = 0; used && i < custom->inputs; i++)
+        used[i] = ot_replace_idle_examples(context, used[i]);
+    attach(context, context->ambient.level, custom, used);
+    ot_free(used);
     ot_scope_exit(context, id);
 }
 

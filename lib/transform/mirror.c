@@ -31,6 +31,7 @@ static struct mirror *set_image(struct context *context, struct mirrored_level *
         return NULL;
     ot_hold(context, &mirror->image, tensor_of(image));
     mirror->anchor = tensor->storage ? storage_retain(tensor->storage) : NULL;
+    mirror->birth = ot_new_alias_set();
     mirror->shift = geometry_of(image)->offset - offset;
     return mirror;
 }
@@ -127,6 +128,8 @@ static void finish_level(struct context *context, struct scope *scope)
     ot_index_map_release(&level->by_alias_set);
     ARRAY_RELEASE(level->mirrors);
     ARRAY_RELEASE(level->live);
+    ot_index_map_release(&level->separations_by_alias_set);
+    ARRAY_RELEASE(level->separations);
     ot_free(level);
 }
 

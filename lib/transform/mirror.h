@@ -11,10 +11,19 @@ struct mirror {
     struct storage *anchor;   /* the alias set's own, held to learn when nothing else has it */
     int64_t shift;            /* from an offset in the alias set to that in the image */
     int64_t batch_stride;
+    uint64_t birth; /* of the image, in the order of ot_new_alias_set */
     /* For an image that no op of the program's has made: the stream that did, and the latest that
      * has waited for it. */
     struct stream *stream, *waiter;
     bool is_made_inside;
+};
+
+/* How a view of an example left its alias set, as by optrace_detach. */
+struct separation {
+    uint64_t image_alias_set; /* that of its whole batch, or 0 until that is needed */
+    uint32_t parent;          /* the separation of the alias set that it left, or NO_INDEX */
+    uint32_t no_grad, inference;
+    bool keeps_derivatives;
 };
 
 struct mirrored_level {
@@ -23,6 +32,8 @@ struct mirrored_level {
     ARRAY(struct mirror) mirrors;
     ARRAY(uint32_t) live; /* those with an image */
     uint32_t next_release;
+    struct index_map separations_by_alias_set; /* only a batch has any */
+    ARRAY(struct separation) separations;
 };
 
 /* These are valid until a mirror is added. The first may give null, and the others do when memory

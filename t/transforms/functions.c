@@ -311,6 +311,91 @@ static void test_idle_examples(void)
     optrace_exit(trace);
 }
 
+/* The branches below get no inputs. They find an example's tensor here, as a closure would. */
+static optrace_tensor captured;
+static optrace_function own_root;
+
+BODY(captured_root)
+{
+    (void)in;
+    optrace_tensor vector = optrace_unsqueeze(captured, 0);
+    out[0].tensor = optrace_select(optrace_sqrt(optrace_cat(2, TENSORS(vector, vector), 0)), 0, 1);
+}
+
+BODY(captured_own_root)
+{
+    (void)in;
+    out[0].tensor = CALL(own_root, captured);
+}
+
+BODY(captured_negated)
+{
+    (void)in;
+    out[0].tensor = optrace_neg(captured);
+}
+
+BODY(captured_root_if_small)
+{
+    optrace_cond(optrace_lt(captured, N(10)), captured_root, captured_negated, 0, in, 1, out, NULL);
+}
+
+BODY(captured_as_index)
+{
+    (void)in;
+    optrace_tensor index = optrace_cast(optrace_unsqueeze(captured, 0), OPTRACE_I64);
+    optrace_tensor table = optrace_arange(OPTRACE_F32, 0, 17, 1);
+    out[0].tensor = optrace_mul(optrace_squeeze(optrace_gather(table, 0, index), 0), captured);
+}
+
+static optrace_body *positive_branch;
+
+BODY(captures_if_positive)
+{
+    captured = X;
+    optrace_cond(optrace_gt(X, N(0)), positive_branch, captured_negated, 0, in, 1, out, NULL);
+}
+
+BODY(plain_root)
+{
+    out[0].tensor = optrace_sqrt(X);
+}
+
+BODY(root_backward)
+{
+    out[0].tensor = optrace_div(in[2].tensor, optrace_mul(optrace_sqrt(X), N(2)));
+}
+
+static void test_captured_examples(void)
+{
+    const struct {
+        optrace_body *branch;
+        double slopes[4];
+        const char *name;
+    } cases[] = {{captured_root, {-1, 0.25, -1, 0.125}, "a view in a list"},
+                 {captured_own_root, {-1, 0.25, -1, 0.125}, "a function's own derivative"},
+                 {captured_root_if_small, {-1, 0.25, -1, -1}, "a branch inside it"},
+                 {captured_as_index, {-1, 4, -1, 16}, "an index"}};
+    own_root = kept(optrace_custom_vjp(COMPILE(plain_root, 1, 1), COMPILE(root_backward, 3, 1)));
+    optrace_tensor x = floats(NUMBERS(-100, 4, 0, 16));
+    for (int i = 0; i < LIST_LENGTH(cases); i++) {
+        positive_branch = cases[i].branch;
+        optrace_function choose = COMPILE(captures_if_positive, 1, 1);
+        optrace_scope trace = optrace_enter_trace("captured");
+        optrace_scope scope = optrace_enter_grad(1, &x);
+        optrace_tensor outside = gradient_of(CALL(VMAP(choose, 0), x));
+        optrace_exit(scope);
+        bool is_right = has_numbers(outside, 4, cases[i].slopes);
+        if (tests_all())
+            is_right &=
+                has_numbers(CALL(VMAP(GRAD(choose), 0), x), 4, cases[i].slopes) &&
+                has_numbers(CALL(VMAP(VMAP(GRAD(choose), 0), 0), optrace_reshape(x, SHAPE(2, 2))),
+                            4, cases[i].slopes);
+        expect(is_right, "a branch that captures a mapped tensor sees no idle example through %s",
+               cases[i].name);
+        optrace_exit(trace);
+    }
+}
+
 static optrace_kernel multiply_kernel;
 
 BODY(by_kernel)
@@ -502,12 +587,13 @@ int main(void)
 {
     start_without_verifying();
     /* Each call builds a kernel, so only OPTRACE_TEST_ALL=1 runs those after the first few. */
-    enum { QUICK_TESTS = 5 };
+    enum { QUICK_TESTS = 6 };
     void (*const tests[])(void) = {test_skipped_bodies,
                                    test_scope_in_skipped_body,
                                    test_custom_derivatives,
                                    test_kernel_derivatives,
                                    test_idle_examples,
+                                   test_captured_examples,
                                    test_nesting,
                                    test_vmap,
                                    test_control_flow,
