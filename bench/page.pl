@@ -108,7 +108,7 @@ sub ratio_in { my ($cell) = @_; return ( $cell // q{} ) =~ /([\d.]+)/x ? $1 : un
 
 sub chart_of {
     my (%tables) = @_;
-    my ( $axis, $unit, $pitch, $longest, $y, @shapes ) = ( 330, 180, 18, 2, 0 );
+    my ( $axis, $unit, $pitch, $longest, $y, @shapes ) = ( 330, 120, 18, 3, 0 );
     my $text = sub {
         my ( $x, $style, $words ) = @_;
         $words =~ tr/`//d;
