@@ -247,3 +247,55 @@ def test_questions_about_dtypes() -> None:
     assert ot.isdtype(ot.uint8, ("bool", "integral")) and not ot.isdtype(
         ot.bool, "numeric"
     )
+
+
+def test_an_integer_that_the_dtype_cannot_hold_does_not_wrap() -> None:
+    cases: dict[str, Callable[..., Any]] = {
+        "comparisons": lambda xp, u, c, i: xp.stack(
+            [u < 256, u == -1, xp.greater(300, u), c >= np.int64(200), i < 2**40]
+        ),
+        "rank 0": lambda xp, u, c, i: u < xp.sum(u),
+        "clip": lambda xp, u, c, i: xp.clip(u, -5, 300) + xp.clip(c, 0, 255),
+        "logaddexp": lambda xp, u, c, i: xp.logaddexp(u, u[::-1] // 1) > 1.2,
+    }
+    u = np.array([0, 255, 200, 1], np.uint8)
+    check_against_numpy(cases, u, u.view(np.int8), u.astype(np.int32))
+    x = ot.asarray(u)
+    with ot.trace():
+        same = ot.stack(
+            [x % 256, ot.maximum(x, -1), ot.minimum(256, x), x.clip(0, 256)]
+        )
+    assert same.tolist() == [u.tolist()] * 4
+    assert x.clip(-1, 256).dtype is ot.uint8
+    with pytest.raises(ValueError, match="300 does not fit in uint8"):
+        x[0] = 300
+    with pytest.raises(ValueError, match="-1 does not fit"):
+        ot.full_like(x, -1)
+
+
+def test_corners_of_the_standards_functions() -> None:
+    cases: dict[str, Callable[..., Any]] = {
+        "vecdot": lambda xp, a: xp.stack(
+            [xp.vecdot(a, a[0], axis=0), xp.vecdot(a[0], a, axis=-1)]
+        ),
+        "take": lambda xp, a: xp.take(a[0], [True, False, True]),
+        "diff": lambda xp, a: xp.diff(a, prepend=0.5, append=a[0, 0]),
+        "linspace": lambda xp, a: xp.linspace(-3, 3, 5, dtype="int32"),
+        "sign": lambda xp, a: xp.sign(xp.where(a > 6, xp.nan, a)),
+        "mean": lambda xp, a: np.mean(a, 0, dtype="float64"),
+        "divmod": lambda xp, a: xp.stack(divmod(7, a)),
+        "shapes": lambda xp, a: (
+            a.transpose(None).reshape(np.array([9, 1])) + xp.zeros(np.array(2))
+        ),
+    }
+    check_against_numpy(cases, np.arange(-1.5, 7.5, dtype=np.float32).reshape(3, 3))
+
+
+def test_a_float_argument_can_be_updated() -> None:
+    @ot.compile(skip_body=True)
+    def halved(x: ot.Array, rate: Any) -> Any:
+        rate *= 0.5
+        return x * rate
+
+    x = ot.asarray([1.0, 2.0])
+    assert [halved(x, 2.0 * i).tolist()[0] for i in range(5)] == [0, 1, 2, 3, 4]

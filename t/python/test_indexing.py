@@ -108,3 +108,18 @@ def test_bad_keys(key: Any) -> None:
 def test_a_bad_index_on_the_device_reaches_no_other_row() -> None:
     with pytest.raises(ot.OutOfRangeError):
         ot.asarray(A)[ot.asarray([0]), ot.asarray([4])].numpy()
+
+
+def test_what_numpy_copies_does_not_follow_later_writes() -> None:
+    def work(xp: Any) -> Any:
+        a = xp.asarray([[2.0, 4.0], [6.0, 8.0]])
+        pivot, row, (first, _) = a[0, 0], xp.take(a, 1, axis=0), a[1]
+        grid = xp.meshgrid(a[0], a[1])[0]
+        a[0] /= pivot
+        a[1] /= pivot
+        a[0, 0], a[1, 1] = a[1, 1], a[0, 0]
+        a[0, 1, ...][...] += 1
+        grid += first
+        return xp.concat([a, row[None], grid])
+
+    assert_same(ot.compile(work)(ot), work(np))

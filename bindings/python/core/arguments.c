@@ -142,11 +142,23 @@ static bool to_item(struct holdings *holdings, const struct parameter *parameter
     }
 }
 
+/* An array of rank 0 passes for a sequence, but has no length. */
+static bool is_one_number(PyObject *given)
+{
+    if (!PyNumber_Check(given))
+        return false;
+    if (!PySequence_Check(given))
+        return true;
+    bool has_length = PySequence_Size(given) >= 0;
+    PyErr_Clear();
+    return !has_length;
+}
+
 /* One number stands for a list of one. */
 static bool to_list(struct holdings *holdings, const struct parameter *parameter, PyObject *given,
                     struct value *value)
 {
-    bool is_single = !PySequence_Check(given) && PyNumber_Check(given);
+    bool is_single = is_one_number(given);
     PyObject *tuple = hold(holdings, is_single ? PyTuple_Pack(1, given) : PySequence_Tuple(given));
     if (!tuple)
         return false;

@@ -21,7 +21,7 @@ from . import (
     _statistics,
 )
 from ._axes import reduce
-from ._errors import ScopeError, fail
+from ._errors import ArgumentError, ScopeError, fail
 from ._scopes import is_differentiating
 
 if TYPE_CHECKING:
@@ -53,7 +53,13 @@ def _operators(op: Binary) -> tuple[Method, Method, Method]:
         own, new = self.dtype, result.dtype
         if own is not new and _CATEGORIES[new.kind] > _CATEGORIES[own.kind]:
             fail("bad_dtype", f"a result of {new} cannot go into an array of {own}")
-        _core.copy(self, result)
+        try:
+            _core.copy(self, result)
+        except ArgumentError as error:
+            # A scalar has no memory. It is replaced, as Python's own numbers are.
+            if error.kind != "not_writable" or self.ndim:
+                raise
+            return result
         return self
 
     return forward, reflected, in_place
@@ -76,7 +82,9 @@ def _method(function: Callable[..., Array]) -> Callable[..., Array]:
 
 def _spread(arguments: tuple[Any, ...]) -> Any:
     """NumPy's methods take a tuple, or its items."""
-    is_tuple = len(arguments) == 1 and isinstance(arguments[0], Sequence)
+    is_tuple = len(arguments) == 1 and (
+        isinstance(arguments[0], Sequence) or getattr(arguments[0], "ndim", 0) > 0
+    )
     return arguments[0] if is_tuple else arguments
 
 
@@ -89,6 +97,7 @@ class Array(_core.Handle):
 
     __slots__ = ("__weakref__",)
     __array_priority__ = 1000  # NumPy's operators leave the work to ours
+    _has_dtype = True
     __hash__ = None  # type: ignore[assignment]
 
     @property
@@ -181,9 +190,10 @@ class Array(_core.Handle):
         """View the array with two axes swapped."""
         return _core.transpose(self, axis1, axis2)
 
-    def transpose(self, *axes: int | Sequence[int]) -> Array:
+    def transpose(self, *axes: int | Sequence[int] | None) -> Array:
         """View the array with its axes in this order, by default in reverse."""
-        return _core.permute(self, _spread(axes)) if axes else self.T
+        is_given = axes and axes[0] is not None
+        return _core.permute(self, _spread(axes)) if is_given else self.T
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
         """Find the first largest element."""
@@ -211,8 +221,8 @@ class Array(_core.Handle):
     __sub__, __rsub__, __isub__ = _operators(_core.sub)
     __mul__, __rmul__, __imul__ = _operators(_core.mul)
     __truediv__, __rtruediv__, __itruediv__ = _operators(_core.div)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(_core.floor_divide)
-    __mod__, __rmod__, __imod__ = _operators(_core.remainder)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(_elementwise.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(_elementwise.remainder)
     __pow__, __rpow__, __ipow__ = _operators(_core.pow)
     __matmul__, __rmatmul__, __imatmul__ = _operators(_linear_algebra.matmul)
     __and__, __rand__, __iand__ = _operators(_core.bitwise_and)
@@ -220,17 +230,24 @@ class Array(_core.Handle):
     __xor__, __rxor__, __ixor__ = _operators(_core.bitwise_xor)
     __lshift__, __rlshift__, __ilshift__ = _operators(_core.bitwise_left_shift)
     __rshift__, __rrshift__, __irshift__ = _operators(_core.bitwise_right_shift)
-    __lt__, __gt__ = _operators(_core.lt)[0], _operators(_core.gt)[0]
-    __le__, __ge__ = _operators(_core.le)[0], _operators(_core.ge)[0]
+    __lt__, __le__ = _elementwise.less, _elementwise.less_equal
+    __gt__, __ge__ = _elementwise.greater, _elementwise.greater_equal
 
     def __eq__(self, other: object) -> Array:  # type: ignore[override]
-        return _core.eq(self, other) if _is_numeric(other) else NotImplemented
+        return _elementwise.equal(self, other) if _is_numeric(other) else NotImplemented
 
     def __ne__(self, other: object) -> Array:  # type: ignore[override]
-        return _core.ne(self, other) if _is_numeric(other) else NotImplemented
+        return (
+            _elementwise.not_equal(self, other)
+            if _is_numeric(other)
+            else NotImplemented
+        )
 
     def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]:
         return self // other, self % other
+
+    def __rdivmod__(self, other: ArrayLike) -> tuple[Array, Array]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
 
     def __neg__(self) -> Array:
         return _core.neg(self)
@@ -256,10 +273,10 @@ class Array(_core.Handle):
         return _core.size(self, 0)
 
     def __iter__(self) -> Iterator[Array]:
-        return (_core.select(self, 0, index) for index in range(len(self)))
+        return (self[index] for index in range(len(self)))
 
     def __contains__(self, value: ArrayLike) -> builtins.bool:
-        return bool(_core.eq(self, value).any())
+        return bool(_elementwise.equal(self, value).any())
 
     def __bool__(self) -> builtins.bool:
         return bool(self.item())

@@ -10,6 +10,7 @@ import numpy
 from . import _core
 from ._convert import asarray, astype, dtype_of, on_device
 from ._enums import DType, to_dtype
+from ._integers import check_fits
 from ._types import is_array
 
 if TYPE_CHECKING:
@@ -79,6 +80,7 @@ def full(
     own = dtype_of(fill_value) if is_array(fill_value) else _dtype_for(fill_value)
     with on_device(device):
         x = _core.empty(_code(dtype, own), shape)
+        check_fits(fill_value, x)
         _core.copy(x, fill_value)  # a double would round large integers
     return x
 
@@ -103,6 +105,7 @@ def full_like(
 ) -> Array:
     """Make an array of x's shape with one value everywhere, by default of x's dtype."""
     result = empty_like(x, dtype=dtype, device=device)
+    check_fits(fill_value, result)
     _core.copy(result, fill_value)
     return result
 
@@ -156,6 +159,8 @@ def linspace(
 ) -> Array:
     """Give num evenly spaced numbers from start to stop."""
     host = numpy.linspace(start, stop, num, endpoint=endpoint)
+    if DType(_code(dtype)).kind in ("signed", "unsigned"):
+        host = numpy.floor(host)
     with on_device(device):
         return asarray(host, dtype=DType(_code(dtype)))
 

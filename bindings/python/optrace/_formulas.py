@@ -31,6 +31,7 @@ class Expr(Array):
     """
 
     __slots__ = ()
+    _has_dtype = False
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Expr:
         """Convert the value to a dtype."""

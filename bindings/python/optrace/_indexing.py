@@ -13,6 +13,7 @@ from . import _core
 from ._convert import as_operand, asarray, astype, dtype_of
 from ._enums import DType
 from ._errors import fail
+from ._integers import check_fits
 from ._types import is_array
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ class _Selection:
             fail("bad_range", f"there are too many indices for rank {x.ndim}")
         if sum(part is Ellipsis for part in parts) > 1:
             fail("bad_range", "an index has at most one ...")
+        self.is_element = not spare and all(isinstance(part, int) for part in parts)
         axis = 0
         for part in parts:
             axis += spare if part is Ellipsis else self._take(part, axis)
@@ -164,6 +166,8 @@ class _Picking:
 
 def get_item(x: Array, key: Any) -> Array:
     selection = _Selection(x, key)
+    if selection.is_element:  # NumPy gives a number, which later writes leave alone
+        return _core.clone(selection.view)
     if not selection.indices:
         return selection.flip(selection.view)
     picking = _Picking(selection)
@@ -182,6 +186,7 @@ def _without_spare_axes(value: ArrayLike, dtype: DType, rank: int) -> Array:
 def set_item(x: Array, key: Any, value: ArrayLike) -> None:
     dtype = dtype_of(x)
     is_number = isinstance(value, (int, float))
+    check_fits(value, x)
     if is_number and is_array(key) and key.dtype is DType.bool and key.shape == x.shape:
         _core.copy(x, _core.where(key, _core.cast(value, dtype.value), x))
         return

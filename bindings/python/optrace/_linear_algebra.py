@@ -11,6 +11,7 @@ from ._axes import axes_from_zero, reduce
 from ._convert import as_operand, astype
 from ._dtypes import result_type
 from ._errors import fail
+from ._manipulation import moveaxis
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -41,6 +42,8 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
             "shape_mismatch",
             f"the shapes {a.shape} and {b.shape} differ on axis {axis}",
         )
+    if a.ndim != b.ndim:  # broadcasting would pair other axes
+        a, b, axis = moveaxis(a, axis, -1), moveaxis(b, axis, -1), -1
     return reduce(_core.sum, _core.mul(a, b), axis, False)
 
 

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy
 
 from . import _core
 from ._axes import axes_from_zero, axis_from_zero
 from ._convert import as_operand, asarray, astype
+from ._dtypes import result_type
 from ._enums import DType
 from ._errors import fail
+from ._integers import widened
+from ._types import is_array
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -110,14 +113,15 @@ def broadcast_arrays(*arrays: ArrayLike) -> list[Array]:
 
 
 def meshgrid(*arrays: ArrayLike, indexing: str = "xy") -> list[Array]:
-    """View vectors as the coordinates of a grid. With "xy" the first two axes are swapped."""
+    """Repeat vectors as the coordinates of a grid. With "xy" the first two axes are swapped."""
     if indexing not in ("xy", "ij"):
         fail("bad_argument", f"indexing is {indexing!r}, not 'xy' or 'ij'")
     axes = list(range(len(arrays)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]
     shapes = ([-1 if axis == own else 1 for axis in sorted(axes)] for own in axes)
-    return broadcast_arrays(*map(_core.reshape, arrays, shapes))
+    views = broadcast_arrays(*map(_core.reshape, arrays, shapes))
+    return [_core.clone(view) for view in views]
 
 
 def concat(arrays: Sequence[ArrayLike], /, axis: int | None = 0) -> Array:
@@ -150,9 +154,20 @@ def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Array:
     array = as_operand(x)
     if axis is None:
         return _core.reshape(roll(_core.flatten(array), shift, 0), array.shape)
-    for by, along in numpy.broadcast(shift, axis):
+    moves = numpy.broadcast(shift, axis)
+    for by, along in moves:
         array = _core.roll(array, by, along)
-    return array
+    return array if moves.size else _core.clone(array)
+
+
+def _as_edge(part: ArrayLike, array: Array, shape: list[int]) -> Array:
+    """A number stands for a slice, and promotes as it does in a sum."""
+    if isinstance(part, (int, float)):
+        return asarray(
+            numpy.full(shape, part), dtype=result_type(widened(array, part), part)
+        )
+    operand = as_operand(part)
+    return operand if operand.ndim else _core.expand(operand, shape)
 
 
 def diff(
@@ -167,7 +182,11 @@ def diff(
     """Subtract each element from the next along an axis, n times over."""
     if n < 0:
         fail("bad_argument", f"n is {n}, but must not be negative")
-    array = concat([part for part in (prepend, x, append) if part is not None], axis)
+    array = as_operand(x)
+    edge = list(array.shape)
+    edge[axis_from_zero(axis, array.ndim)] = 1
+    parts = [part for part in (prepend, array, append) if part is not None]
+    array = concat([_as_edge(part, array, edge) for part in parts], axis)
     minus = _core.ne if array.dtype is DType.bool else _core.sub
     for _ in range(n):
         later = _core.slice(array, axis, 1, _core.size(array, axis), 1)
@@ -209,7 +228,12 @@ def triu(x: ArrayLike, /, k: int = 0) -> Array:
 def take(x: ArrayLike, indices: ArrayLike, /, axis: int | None = None) -> Array:
     """Pick slices along an axis or, with None, elements of the flattened array."""
     array = _core.flatten(x) if axis is None else as_operand(x)
-    return array[(slice(None),) * axis_from_zero(axis or 0, array.ndim) + (indices,)]
+    # As an index, an integer would give a view, and bools would be a mask.
+    index: Any = indices if is_array(indices) else numpy.asarray(indices)
+    if index.dtype == "bool" or not index.size:
+        index = index.astype("int64")
+    picked = array[(slice(None),) * axis_from_zero(axis or 0, array.ndim) + (index,)]
+    return picked if index.ndim else _core.clone(picked)
 
 
 def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: int = -1) -> Array:

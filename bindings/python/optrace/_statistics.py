@@ -111,9 +111,17 @@ def min(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     return reduce(_core.amin, x, axis, keepdims)
 
 
-def mean(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+def mean(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+) -> Array:
     """Average along some axes, by default all. Integers and bools give float32."""
-    return reduce(_core.mean, _as_float(x), axis, keepdims)
+    array = _as_float(x) if dtype is None else x
+    return _accumulate(_core.mean, array, axis, dtype, keepdims)
 
 
 def logsumexp(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
