@@ -84,12 +84,18 @@ const char *ot_fortran_string(struct call *call, const CFI_cdesc_t *given)
     return copy ? copy_trimmed(copy, given->base_addr, given->elem_len) : NULL;
 }
 
+static bool is_tensor(const CFI_cdesc_t *given)
+{
+    return given->type == CFI_type_struct && given->elem_len == sizeof(optrace_tensor) &&
+           !given->rank;
+}
+
 optrace_tensor ot_fortran_operand(struct call *call, const CFI_cdesc_t *given)
 {
     if (!given)
         return (optrace_tensor){0};
     enum category category = ot_fortran_category(given);
-    if (given->type == CFI_type_struct && given->elem_len == sizeof(optrace_tensor) && !given->rank)
+    if (is_tensor(given))
         return *(const optrace_tensor *)given->base_addr; /* the library checks its kind */
     if (category == NO_NUMBER) {
         ot_fortran_fail(call, "bad_argument", "an operand must be a tensor, a number or an array");
@@ -105,13 +111,49 @@ optrace_tensor ot_fortran_operand(struct call *call, const CFI_cdesc_t *given)
     return ot_fortran_hold(call, optrace_logical_not(ot_fortran_hold(call, opposite)));
 }
 
+static bool is_double(const CFI_cdesc_t *given)
+{
+    return !given->rank && ot_fortran_category(given) == REAL && given->elem_len > sizeof(float);
+}
+
+/* Two numbers would meet in f32. */
+optrace_tensor ot_fortran_choice(struct call *call, const CFI_cdesc_t *given,
+                                 const CFI_cdesc_t *first)
+{
+    optrace_tensor operand = ot_fortran_operand(call, given);
+    return is_double(given) && is_double(first)
+               ? ot_fortran_hold(call, optrace_cast(operand, OPTRACE_F64))
+               : operand;
+}
+
+/* 0 unless it holds integers. */
+static int integer_kind(optrace_tensor a)
+{
+    optrace_dtype dtype = optrace_dtype_of(a);
+    return dtype == OPTRACE_I64 ? 8 : dtype == OPTRACE_I32 ? 4 : is_integer(a);
+}
+
+/* The library lets nothing of rank 0 widen integers, so `n * 100000_8` would wrap. */
+static optrace_tensor widened(struct call *call, optrace_tensor a, int kind)
+{
+    int own = integer_kind(a);
+    return own && own < kind ? ot_fortran_hold(call, optrace_cast(a, integer_dtype(kind))) : a;
+}
+
+optrace_tensor ot_fortran_paired(struct call *call, optrace_tensor a, const CFI_cdesc_t *other)
+{
+    if (is_tensor(other))
+        return widened(call, a, integer_kind(*(const optrace_tensor *)other->base_addr));
+    return ot_fortran_category(other) == INTEGER ? widened(call, a, (int)other->elem_len) : a;
+}
+
 /* Integers would meet a scalar in f32, and lose the digits of a double. */
 optrace_tensor ot_fortran_partner(struct call *call, const CFI_cdesc_t *given, optrace_tensor other)
 {
     optrace_tensor operand = ot_fortran_operand(call, given);
-    bool is_double =
-        !given->rank && ot_fortran_category(given) == REAL && given->elem_len > sizeof(float);
-    return is_double && is_integer(other)
+    if (given->rank || is_tensor(given))
+        return widened(call, operand, integer_kind(other));
+    return is_double(given) && is_integer(other)
                ? ot_fortran_hold(call, optrace_cast(operand, OPTRACE_F64))
                : operand;
 }

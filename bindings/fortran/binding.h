@@ -74,7 +74,11 @@ bool ot_fortran_logical(struct call *call, const CFI_cdesc_t *given);
 const char *ot_fortran_string(struct call *call, const CFI_cdesc_t *given);
 /* A tensor, a number or an array. */
 optrace_tensor ot_fortran_operand(struct call *call, const CFI_cdesc_t *given);
-/* The same, beside a tensor. */
+/* The same, as the second of two that an intrinsic chooses from. */
+optrace_tensor ot_fortran_choice(struct call *call, const CFI_cdesc_t *given,
+                                 const CFI_cdesc_t *first);
+/* These give a tensor, and the operand beside it, in the kinds that Fortran would compute in. */
+optrace_tensor ot_fortran_paired(struct call *call, optrace_tensor a, const CFI_cdesc_t *other);
 optrace_tensor ot_fortran_partner(struct call *call, const CFI_cdesc_t *given,
                                   optrace_tensor other);
 optrace_tensor ot_fortran_indices(struct call *call, const CFI_cdesc_t *given);

@@ -43,6 +43,11 @@ program intrinsics
   call expect('remainders', mod(m, n) + 100 * modulo(m, n), mod(i, j) + 100 * modulo(i, j))
   call expect('bits', iand(m, n) + 3 * ior(m, 6) + 5 * ieor(m, not(n)) + shiftl(m, 2) + shifta(m, 1), &
               iand(i, j) + 3 * ior(i, 6) + 5 * ieor(i, not(j)) + shiftl(i, 2) + shifta(i, 1))
+  call expect('a wider integer widens', int(mod(m * 1000000007_8, 1009_8)) + int(shiftl(1_8, abs(m) + 30) / 2_8**30), &
+              int(mod(i * 1000000007_8, 1009_8)) + int(shiftl(1_8, abs(i) + 30) / 2_8**30))
+  call expect('so does one of rank 0', int(m, 1) * maxval(m * 30) + 2 * (maxval(n * 30) * int(m, 1)), 3 * i * maxval(i * 30))
+  call expect('a shift keeps its kind', int(shiftl(int(m, 1), 6)), int(shiftl(int(i, 1), 6)))
+  call expect('merge keeps doubles', real(1d9 * (merge(0.1d0, 0.2d0, m > 0) - 0.1d0) - 1d8 * merge(0d0, 1d0, m > 0)), 0 * a)
   call expect('merge', merge(x, 0.5, m > 0), merge(a, 0.5, i > 0))
   call compare(trace)
 

@@ -42,6 +42,8 @@ my %FORMS = (
     positions  => [ $ANYTHING, $DESCRIPTOR, 'ot_fortran_count(NAME), ot_fortran_positions(&call, NAME)' ],
     expr       => [ $ANYTHING, $DESCRIPTOR, 'ot_fortran_expr(&call, NAME)' ],
     partner    => [ $ANYTHING, $DESCRIPTOR, 'ot_fortran_partner(&call, NAME, OTHER)' ],
+    paired     => [ 'type(TYPE), value, intent(in) :: NAME', 'TYPE ', 'ot_fortran_paired(&call, NAME, OTHER)' ],
+    choice     => [ $ANYTHING, $DESCRIPTOR, 'ot_fortran_choice(&call, NAME, OTHER)' ],
 );
 my @NUMBER_TYPES = qw{real(c_float) real(c_double) integer(c_int32_t) integer(c_int64_t)};
 my %RESULTS      = (
@@ -113,8 +115,8 @@ sub in_formula {
     my ( $generic, $list, $c ) = split /\s*[|]\s*/x, $line;
     $c =~ s/\b(optrace|ot_fortran)_/$1_expr_/gx or return;
     return if grep { !$is_defined->{$_} } $c =~ /(\w+)[(]/gx;
-    my %forms = ( tensor => 'value', operand => 'expr', operands => 'values' );
-    $list =~ s/\b(tensor|operands?)\b/$forms{$1}/gx;
+    my %forms = ( tensor => 'value', operand => 'expr', choice => 'expr', operands => 'values' );
+    $list =~ s/\b(tensor|operands?|choice)\b/$forms{$1}/gx;
     return "$generic | $list | $c";
 }
 
@@ -122,7 +124,9 @@ sub in_formula {
 sub specifics_of {
     my ( $line, $number ) = @_;
     my ( $generic, $list, $c ) = split /\s*[|]\s*/x, $line;
-    my $is_pair = $list =~ s/\Aoperands[ ](\w+),[ ](\w+)\z/tensor $1, partner $2/x || $list =~ s/\Avalues[ ](\w+),[ ](\w+)\z/value $1, expr $2/x;
+    my $is_pair = $list =~ s/\Aoperands[ ](\w+),[ ]shift\z/tensor $1, partner shift/x
+      || $list =~ s/\Aoperands[ ](\w+),[ ](\w+)\z/paired $1, partner $2/x
+      || $list =~ s/\Avalues[ ](\w+),[ ](\w+)\z/value $1, expr $2/x;
     my @args    = map { declared( split q{ } ) } split /,/x, $list;
     my $form    = $c =~ s/\A[(]int[)]//x ? 'int' : $list =~ /\bvalue\b/x ? 'expr' : 'tensor';
     my $gives   = { form => $form, c => $form eq 'int' ? 'int' : "optrace_$form" };
@@ -133,6 +137,7 @@ sub specifics_of {
 
     for my $kind ( keys @NUMBER_TYPES ) {
         my @swapped = ( { %{ $args[1] }, name => $args[0]{name}, number => $NUMBER_TYPES[$kind] }, { %{ $args[0] }, name => $args[1]{name} } );
+        $swapped[1]{form} = 'paired' if $swapped[0]{form} eq 'partner';
         push @specifics, { %{$first}, name => "intrinsic_${number}_$kind", args => \@swapped };
         $specifics[-1]{same_as} = $specifics[1]{name} if $kind;
     }
