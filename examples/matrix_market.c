@@ -77,7 +77,8 @@ static bool read_banner(struct reader *reader)
     reader->mirror = word_is(reader, 4, "symmetric") - word_is(reader, 4, "skew-symmetric");
     if (!reader->is_array && !word_is(reader, 2, "coordinate"))
         return fail(reader, "the format must be coordinate or array");
-    if (!reader->is_pattern && !word_is(reader, 3, "real") && !word_is(reader, 3, "integer"))
+    if (!reader->is_pattern && !word_is(reader, 3, "real") && !word_is(reader, 3, "integer") &&
+        !word_is(reader, 3, "double") && !word_is(reader, 3, "unsigned-integer")) /* SciPy's */
         return fail(reader, "the field must be real, integer or, for coordinates, pattern");
     return reader->mirror || word_is(reader, 4, "general") ||
            fail(reader, "the symmetry must be general, symmetric or skew-symmetric");

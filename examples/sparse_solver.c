@@ -96,20 +96,44 @@ static optrace_tensor diagonal_of(const struct matrix *a, bool is_squared)
                                a->offsets);
 }
 
+/* Divides each equation by its largest coefficient. Otherwise one large row, such as a boundary
+ * value that is imposed by a penalty, would hide the errors of all the others. */
+static struct matrix balanced(struct matrix a, optrace_tensor *b)
+{
+    optrace_tensor largest = optrace_index_amax(zeros(a.order), 0, a.rows, optrace_abs(a.values));
+    largest = optrace_where(optrace_eq(largest, optrace_scalar(0)), optrace_scalar(1), largest);
+    a.values = optrace_div(a.values, optrace_gather(largest, 0, a.rows));
+    *b = optrace_div(*b, largest);
+    return a;
+}
+
+/* An estimate of the error, in the units of x. This waits for the device. */
+static double distance(const struct solver *s)
+{
+    optrace_scope trace = optrace_enter_trace("distance");
+    optrace_tensor scaled = ratio(s->residual, s->diagonal);
+    optrace_tensor square = optrace_keep(dot(scaled, scaled));
+    optrace_exit(trace);
+    return sqrt(number_of(square));
+}
+
 /* Gives x, and whether it is good. Only every so often does the host wait, to see the progress. */
 static bool solve(const struct matrix *a, optrace_tensor b, bool is_squared, optrace_tensor *x)
 {
-    struct solver s = {a, is_squared, diagonal_of(a, is_squared), .x = zeros(a->order)};
-    s.residual = is_squared ? transpose_times(a, b) : optrace_clone(b);
+    optrace_tensor even_b = b;
+    const struct matrix even = balanced(*a, &even_b); /* it is no longer symmetric */
+    struct solver s = {is_squared ? &even : a, is_squared, .x = zeros(a->order)};
+    s.diagonal = diagonal_of(s.a, is_squared);
+    s.residual = is_squared ? transpose_times(&even, even_b) : optrace_clone(b);
     s.direction = ratio(s.residual, s.diagonal);
     s.size = dot(s.residual, s.direction);
-    double enough = aim * aim * number_of(s.size);
+    double enough = aim * distance(&s);
     int64_t steps = 0;
-    for (; steps < 10 * a->order + 1000 && number_of(s.size) > enough; steps += STEPS_BETWEEN_LOOKS)
+    for (; steps < 10 * a->order + 1000 && distance(&s) > enough; steps += STEPS_BETWEEN_LOOKS)
         for (int i = 0; i < STEPS_BETWEEN_LOOKS; i++)
             take_step(&s);
-    double residual = norm(optrace_sub(b, times(a, s.x)));
-    residual = residual == 0 ? 0 : residual / norm(b);
+    double residual = norm(optrace_sub(even_b, times(&even, s.x)));
+    residual = residual == 0 ? 0 : residual / norm(even_b);
     if (!optrace_error())
         fprintf(stderr, "%ld steps on %s: relative residual %.1e\n", (long)steps,
                 is_squared ? "A'A x = A'b" : "A x = b", residual);

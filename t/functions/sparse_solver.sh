@@ -41,6 +41,11 @@ sed 's/$/\r/' general.mtx >windows.mtx
 check 'a general one is solved too, and its repeated entries add up' solves '1 2 3' windows.mtx b.mtx
 write pattern.mtx 'coordinate pattern general' '3 3 5' '1 1' '1 2' '2 2' '2 3' '3 3'
 check 'the entries of a pattern are ones' solves '4 2 8' pattern.mtx b.mtx
+awk 'BEGIN {
+    print "%%MatrixMarket matrix coordinate double symmetric\n40 40 79\n1 1 1e30"
+    for (i = 2; i <= 40; i++) print i, i, (i < 40 ? 2 : 1) "\n" i, i - 1, -1
+}' >penalty.mtx
+check 'one huge row does not hide the errors of the others' solves "$(yes 1 | head -40 | xargs)" penalty.mtx
 write singular.mtx 'coordinate pattern general' '3 3 5' '1 1' '1 2' '2 1' '2 2' '3 3'
 check 'a system without a solution fails' exits_with 1 "$solver" singular.mtx b.mtx
 
