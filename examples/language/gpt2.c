@@ -106,7 +106,6 @@ static void load(struct model *model, struct loader *loader)
     const int64_t width = gpt2->width;
     const char *root = has_weight(loader, "wte.weight") ? "" : "transformer.";
     set_prefix(loader, "%s", root);
-    gpt2->embedding = load_embedding(loader, (struct part){"wte", model->vocabulary}, width);
     gpt2->positions = load_as_stored(loader, (struct part){"wpe", model->max_positions}, width);
     gpt2->last_norm = load_norm(loader, "ln_f", width);
     for (int layer = 0; layer < model->layer_count; layer++) {
@@ -119,11 +118,9 @@ static void load(struct model *model, struct loader *loader)
         block->up = load_linear(loader, "mlp.c_fc", width, gpt2->inner_width);
         block->down = load_linear(loader, "mlp.c_proj", gpt2->inner_width, width);
     }
-    set_prefix(loader, "%s", "");
-    model->output =
-        gpt2->ties_output
-            ? gpt2->embedding
-            : load_embedding(loader, (struct part){"lm_head", model->vocabulary}, width);
+    set_prefix(loader, "%s", root);
+    gpt2->embedding = load_embedding(loader, (struct part){"wte", model->vocabulary}, width,
+                                     gpt2->ties_output, &model->output);
 }
 
 const struct family gpt2_family = {"gpt2", configure, load, forward};

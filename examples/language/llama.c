@@ -127,18 +127,14 @@ static void load(struct model *model, struct loader *loader)
     struct llama *llama = model->own;
     const char *root = has_weight(loader, "embed_tokens.weight") ? "" : "model.";
     set_prefix(loader, "%s", root);
-    llama->embedding =
-        load_embedding(loader, (struct part){"embed_tokens", model->vocabulary}, llama->width);
     llama->last_norm = load_norm(loader, "norm", llama->width);
     for (int layer = 0; layer < model->layer_count; layer++) {
         set_prefix(loader, "%slayers.%d.", root, layer);
         load_block(model, loader, &llama->blocks[layer]);
     }
-    set_prefix(loader, "%s", "");
-    model->output =
-        llama->ties_output
-            ? llama->embedding
-            : load_embedding(loader, (struct part){"lm_head", model->vocabulary}, llama->width);
+    set_prefix(loader, "%s", root);
+    llama->embedding = load_embedding(loader, (struct part){"embed_tokens", model->vocabulary},
+                                      llama->width, llama->ties_output, &model->output);
     tabulate_rotary(&llama->rotary, model->capacity, model->head_width);
 }
 

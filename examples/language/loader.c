@@ -170,10 +170,25 @@ struct matrix load_matrix(struct loader *loader, const struct part *parts, int64
     return load_stacked(loader, loader->format, parts, columns);
 }
 
-struct matrix load_embedding(struct loader *loader, struct part part, int64_t columns)
+static struct matrix load_table(struct loader *loader, struct part part, int64_t columns)
 {
     enum format format = loader->format == FORMAT_Q4 ? FORMAT_Q8 : loader->format;
     return load_stacked(loader, format, (struct part[]){part, {0}}, columns);
+}
+
+/* A file may hold tied matrices under either name. If it has both, transformers uses both. */
+struct matrix load_embedding(struct loader *loader, struct part part, int64_t columns, bool is_tied,
+                             struct matrix *output)
+{
+    char name[sizeof loader->prefix + 64];
+    snprintf(name, sizeof name, "%s%s.weight", loader->prefix, part.name);
+    bool has_output = !is_tied || has_weight(loader, "lm_head.weight");
+    bool has_own = !is_tied || !has_output || has_weight(loader, name);
+    struct matrix embedding = has_own ? load_table(loader, part, columns) : (struct matrix){0};
+    set_prefix(loader, "%s", "");
+    *output =
+        has_output ? load_table(loader, (struct part){"lm_head", part.rows}, columns) : embedding;
+    return has_own ? embedding : *output;
 }
 
 struct matrix load_as_stored(struct loader *loader, struct part part, int64_t columns)

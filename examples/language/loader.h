@@ -30,8 +30,10 @@ optrace_tensor load_vector(struct loader *loader, const struct part *parts, cons
 struct matrix load_matrix(struct loader *loader, const struct part *parts, int64_t columns);
 /* For a file that has a row for each input. */
 struct matrix load_transposed(struct loader *loader, struct part part, int64_t columns);
-/* For embeddings, which 4 bits harm most. They get 8 instead. */
-struct matrix load_embedding(struct loader *loader, struct part part, int64_t columns);
+/* It also gives the output matrix, and empties the prefix. 4 bits harm these two most, so they get
+ * 8 instead. */
+struct matrix load_embedding(struct loader *loader, struct part part, int64_t columns, bool is_tied,
+                             struct matrix *output);
 struct matrix load_as_stored(struct loader *loader, struct part part, int64_t columns);
 
 #endif

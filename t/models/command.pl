@@ -113,6 +113,14 @@ SKIP: {
     my $config = decode_json( slurp('tiny/config.json') );
     spew( 'tiny/config.json', encode_json( { %{$config}, intermediate_size => 128 } ) );
     refuses( \@run, q{'model.layers.0.mlp.gate_proj.weight' does not have the shape that config.json implies, [128, 64]} );
+    spew( 'tiny/config.json', encode_json( { %{$config}, tie_word_embeddings => $TRUE } ) );
+    is( generate( @run, qw(-n 7) )->{out}, "$new\n", 'an output matrix in the file is used, although the config ties it' );
+    my $index = slurp('tiny/model.safetensors.index.json');
+    my $map   = decode_json($index)->{weight_map};
+    delete $map->{'model.embed_tokens.weight'};
+    spew( 'tiny/model.safetensors.index.json', encode_json( { weight_map => $map } ) );
+    is( generate( @run, qw(-n 1) )->{status}, 0, 'and it may stand for the tied embedding' );
+    spew( 'tiny/model.safetensors.index.json', $index );
     spew( 'tiny/config.json', encode_json($config) );
     skip( 'this build has no PCRE2', 1 ) if !$has_text;
 
