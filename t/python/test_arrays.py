@@ -299,3 +299,10 @@ def test_a_float_argument_can_be_updated() -> None:
 
     x = ot.asarray([1.0, 2.0])
     assert [halved(x, 2.0 * i).tolist()[0] for i in range(5)] == [0, 1, 2, 3, 4]
+
+
+def test_the_copy_module_keeps_gradients() -> None:
+    def loss(x: ot.Array) -> ot.Array:
+        return ot.sum(copy.deepcopy({"w": x})["w"] * copy.copy(x))
+
+    assert ot.grad(loss)(ot.asarray([1.0, 2.0])).tolist() == [2, 4]

@@ -322,6 +322,13 @@ class Array(_core.Handle):
     def __dlpack_device__(self) -> tuple[int, int]:
         return _convert.dlpack_device(self)
 
+    # Pickle's way leads through the host, where the gradient and the device are lost.
+    def __copy__(self) -> Array:
+        return _core.clone(self)
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return _core.clone(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.numpy(), self.dtype.name)
 
