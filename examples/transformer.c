@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -71,6 +73,17 @@ static bool open_text(struct training *training)
         return true;
     fprintf(stderr, "transformer: %s: %s\n", training->text_path,
             is_open ? "it is no longer than one sequence" : strerror(errno));
+    return false;
+}
+
+/* The first save comes after hundreds of steps, which a mistyped path would lose. */
+static bool can_save(const char *path)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", path ? path : "");
+    if (!path || access(dirname(folder), W_OK) == 0)
+        return true;
+    fprintf(stderr, "transformer: %s: it cannot be saved: %s\n", path, strerror(errno));
     return false;
 }
 
@@ -193,7 +206,7 @@ int main(int argc, char **argv)
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
     optrace_scope arena = optrace_enter_arena();
-    bool has_read = open_text(&training) && train(&training);
+    bool has_read = open_text(&training) && can_save(training.state_path) && train(&training);
     optrace_exit(arena);
     if (training.text)
         fclose(training.text);

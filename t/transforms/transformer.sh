@@ -30,5 +30,6 @@ refuses_other_sizes() {
 check "its losses are PyTorch's" follows_pytorch
 check 'it resumes from its file' resumes
 check "another model's file is refused, and stays as it was" refuses_other_sizes
+check 'so is a place where it cannot save, before it trains' exits_with 2 train --state no/folder
 check 'a bad option is refused' exits_with 2 train --batch 0
 done_testing
