@@ -126,9 +126,11 @@ optrace_tensor ot_fortran_choice(struct call *call, const CFI_cdesc_t *given,
                : operand;
 }
 
-/* 0 unless it holds integers. */
+/* 0 unless it holds integers. A null handle is left for the op to report by its own name. */
 static int integer_kind(optrace_tensor a)
 {
+    if (!a.id)
+        return 0;
     optrace_dtype dtype = optrace_dtype_of(a);
     return dtype == OPTRACE_I64 ? 8 : dtype == OPTRACE_I32 ? 4 : is_integer(a);
 }
