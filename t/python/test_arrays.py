@@ -46,6 +46,20 @@ def test_numpy_operands_on_either_side() -> None:
         assert_same(result, A + B)
 
 
+def test_numpy_writes_its_own_array_in_place() -> None:
+    whole = np.zeros(4, np.float32)
+    part, x = whole[1:3], ot.asarray([1.0, 2.0])
+    part += x
+    assert whole.tolist() == [0, 1, 2, 0]
+    assert isinstance(np.float32(2) * x, ot.Array)
+    assert (np.float64(1.5) < x).numpy().tolist() == [False, True]
+    assert np.add.reduce(x, where=x > 1) == 2
+    with pytest.raises(TypeError):
+        np.sqrt(part, out=x)
+    with pytest.raises(TypeError):
+        np.add.at(x, 0, 1)
+
+
 def test_operators_in_place_write_through_views() -> None:
     x = ot.asarray(A)
     row = x[0]

@@ -19,6 +19,7 @@ from . import (
     _manipulation,
     _sorting,
     _statistics,
+    _ufuncs,
 )
 from ._axes import reduce
 from ._errors import ArgumentError, ScopeError, fail
@@ -96,7 +97,6 @@ class Array(_core.Handle):
     """
 
     __slots__ = ("__weakref__",)
-    __array_priority__ = 1000  # NumPy's operators leave the work to ours
     _has_dtype = True
     __hash__ = None  # type: ignore[assignment]
 
@@ -303,6 +303,11 @@ class Array(_core.Handle):
                 " or .numpy() to make a constant of it"
             )
         return np.asarray(self.numpy(), dtype)
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
+    ) -> Any:
+        return _ufuncs.apply(self, ufunc, method, inputs, options)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         return sys.modules["optrace"]
