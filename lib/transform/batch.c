@@ -270,17 +270,11 @@ static void refuse(const struct op_name *name)
                       "%s cannot take a tensor that differs from example to example", name->string);
 }
 
-/* Memory that the body has made for all examples gets a copy for each, at the first write that
- * tells them apart. */
-static void give_each_a_copy(struct context *context, struct batch *batch,
-                             const struct tensor *view)
+bool ot_give_each_a_copy(struct context *context, struct batch *batch, const struct tensor *view)
 {
     const struct mirror *known = ot_mirror_find(&batch->mirrored, view);
-    if (!known || !known->is_made_inside || storage_is_host(view->storage)) {
-        ot_fail_with_hint(FAIL_NOT_BATCHABLE, "map that tensor too, or write to a clone of it",
-                          "the examples of optrace_vmap would all write to one tensor");
-        return;
-    }
+    if (!known || !known->is_made_inside || storage_is_host(view->storage))
+        return false;
     ot_op_wait_stream(context, context->ambient.stream, known->stream);
     int64_t elements = storage_elements(view);
     struct geometry all = {.rank = 2, .shape = {batch->size, elements}, .strides = {0, 1}};
@@ -288,6 +282,7 @@ static void give_each_a_copy(struct context *context, struct batch *batch,
     struct mirror *mirror = ot_mirror_storage(context, &batch->mirrored, view, image);
     if (mirror)
         mirror->batch_stride = elements;
+    return true;
 }
 
 /* The op's own checks then speak of the shapes that the body knows. */
@@ -330,8 +325,10 @@ static optrace_tensor make_batched_call(struct batching *call)
         return NO_TENSOR;
     }
     try_on_one_example(call);
-    if (!ot_failed() && written >= 0 && !is_batched_in(call->batch, given_at(call, written)))
-        give_each_a_copy(call->context, call->batch, tensor_of(given_at(call, written)));
+    if (!ot_failed() && written >= 0 && !is_batched_in(call->batch, given_at(call, written)) &&
+        !ot_give_each_a_copy(call->context, call->batch, tensor_of(given_at(call, written))))
+        ot_fail_with_hint(FAIL_NOT_BATCHABLE, "map that tensor too, or write to a clone of it",
+                          "the examples of optrace_vmap would all write to one tensor");
     if (!ot_failed() && call->op == OP_WRITE)
         write_to_each(call);
     optrace_tensor whole = ot_failed() || !info->batching ? NO_TENSOR : rules[info->batching](call);

@@ -19,6 +19,10 @@ optrace_tensor ot_example_of(struct context *context, struct batch *batch, optra
  * level outside the batch must be the innermost. */
 optrace_tensor ot_whole_batch(struct context *context, struct batch *batch, optrace_tensor example);
 
+/* Gives each example a copy of memory that the body has made for all of them. For any other
+ * memory it gives false, and sets no error. */
+bool ot_give_each_a_copy(struct context *context, struct batch *batch, const struct tensor *view);
+
 static inline bool is_batched_in(struct batch *batch, optrace_tensor tensor)
 {
     return ot_mirror_follows(&batch->mirrored.level, tensor_of(tensor));

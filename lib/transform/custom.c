@@ -106,9 +106,13 @@ static void run_custom(struct context *context, const struct custom *custom, opt
     }
     run_custom(context, custom->inner, values, gradients);
     context->ambient.level = batch->mirrored.level.outer;
-    for (uint32_t i = 0; i < custom->inputs; i++)
-        if (gradients[i].id)
-            gradients[i] = ot_whole_batch(context, batch, gradients[i]);
+    for (uint32_t i = 0; i < custom->inputs; i++) {
+        if (!gradients[i].id)
+            continue;
+        gradients[i] = ot_whole_batch(context, batch, gradients[i]);
+        if (!custom->primals[i].is_batched)
+            gradients[i] = optrace_squeeze(optrace_sum(gradients[i], 0), 0);
+    }
     ot_scope_exit(context, id);
 }
 
@@ -209,9 +213,37 @@ static bool follows_any(struct level *level, const optrace_tensor *values, size_
 static void attach(struct context *context, struct level *level, struct custom *custom,
                    const optrace_tensor *values);
 
+static bool is_differentiated_outside(const struct context *context, const struct batch *batch)
+{
+    const struct level *level = batch->mirrored.level.outer;
+    while (level && (level->rules->kind == LEVEL_BATCH || level_is_paused(context, level)))
+        level = level->outer;
+    return level;
+}
+
+/* Where the inputs differ, each example needs its own cotangent of an output that they share. */
+static void batch_outputs(struct context *context, struct batch *batch, const struct custom *custom,
+                          const optrace_tensor *values)
+{
+    if (!is_differentiated_outside(context, batch) ||
+        !follows_any(&batch->mirrored.level, values, custom->inputs))
+        return;
+    const optrace_tensor *given = values + custom->inputs + custom->outputs;
+    for (uint32_t i = 0; i < custom->outputs && !ot_failed(); i++) {
+        const struct tensor *output = tensor_of(given[i]);
+        if (tensor_is_float(output) && !is_batched_in(batch, given[i]) &&
+            !ot_give_each_a_copy(context, batch, output))
+            ot_fail_with_hint(FAIL_NOT_BATCHABLE, "return a clone of it",
+                              "out[%u] of a function with a derivative of its own is a scalar, or "
+                              "is from outside optrace_vmap",
+                              i);
+    }
+}
+
 static void attach_batches(struct context *context, struct batch *batch, struct custom *custom,
                            const optrace_tensor *values)
 {
+    batch_outputs(context, batch, custom, values);
     struct custom *batched = new_custom(custom->inputs, custom->outputs);
     optrace_tensor *wholes = ot_duplicate(values, value_count(custom) * sizeof *values);
     if (batched && wholes) {
@@ -289,7 +321,8 @@ static void attach_everywhere(struct context *context, struct custom *custom,
     optrace_tensor *used = ot_duplicate(values, count * sizeof *values);
     for (uint32_t i = 0; used && i < custom->inputs; i++)
         used[i] = ot_replace_idle_examples(context, used[i]);
-    attach(context, context->ambient.level, custom, used);
+    if (used)
+        attach(context, context->ambient.level, custom, used);
     ot_free(used);
     ot_scope_exit(context, id);
 }

@@ -417,6 +417,12 @@ BODY(with_outer_factor)
     out[0].tensor = optrace_mul(X, outer_factor);
 }
 
+BODY(just_one)
+{
+    (void)in;
+    out[0].tensor = optrace_ones(OPTRACE_F32, 0, NULL);
+}
+
 static void test_custom_derivatives(void)
 {
     multiply_kernel = optrace_define_portable_kernel(
@@ -439,8 +445,15 @@ static void test_custom_derivatives(void)
     optrace_scope outer = optrace_enter_grad(1, &x);
     optrace_tensor shared = gradient_of(CALL(VMAP(f, OPTRACE_NOT_MAPPED, 0), x, matrix));
     expect(has_numbers(shared, NUMBERS(50, 70, 90)), "it holds through vmap");
+    optrace_function pairs = VMAP(VMAP(f, OPTRACE_NOT_MAPPED, 0), 0, OPTRACE_NOT_MAPPED);
+    expect(has_numbers(gradient_of(CALL(pairs, x, one_two_three())), NUMBERS(60, 60, 60)),
+           "and through two that map different inputs");
+    optrace_function flat = kept(optrace_custom_vjp(COMPILE(just_one, 2, 1), backward));
+    optrace_tensor ones = CALL(VMAP(flat, 0, OPTRACE_NOT_MAPPED), x, N(1));
+    expect(has_numbers(gradient_of(optrace_mul(ones, one_two_three())), NUMBERS(10, 20, 30)),
+           "each example has its own cotangent of an output that they share");
     expect(has_numbers(gradient_of(gradient_of(CALL(launch, x, x))), NUMBERS(20, 20, 20)),
-           "and is differentiated in turn");
+           "it is differentiated in turn");
     outer_factor = x;
     CALL(kept(optrace_custom_vjp(COMPILE(with_outer_factor, 2, 1), backward)), x, x);
     expect_error("no_derivative", "was not given", "a watched tensor may not go round it");
