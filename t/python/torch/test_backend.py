@@ -160,6 +160,11 @@ def test_views_and_writes_keep_their_meaning() -> None:
     assert not y.any()
 
 
+def test_an_input_that_is_negated_by_a_flag() -> None:
+    x = torch.tensor([1j, 2j]).conj().imag
+    assert compiled(lambda x: x + 1)(x).tolist() == [0, -1]
+
+
 def test_weights_at_any_byte_are_moved_once() -> None:
     model, x = nn.Linear(4, 4), torch.randn(3, 4)
     odd = torch.frombuffer(bytearray(67), dtype=torch.float32, offset=3)
@@ -218,6 +223,46 @@ def test_an_export_holds_only_where_it_was_traced(tmp_path: Path) -> None:
     assert loaded(torch.zeros(5)).tolist() == [1] * 5
     with pytest.raises(ot.Error):
         loaded(torch.zeros(4))
+
+
+class Pair(nn.Module):
+    def __init__(self, function: Any) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, a: torch.Tensor, b: torch.Tensor) -> Any:
+        return self.function(a, b)
+
+
+def test_an_export_checks_each_condition_on_a_size(tmp_path: Path) -> None:
+    model = Pair(lambda a, b: b + 1 if a.size(0) % 2 == 0 and a.size(0) != 6 else b)
+    optrace.torch.export(model, (torch.zeros(4), torch.zeros(4)), tmp_path / "m")
+    loaded = ot.load_function(tmp_path / "m.optrace")
+    for size in (2, 8):
+        assert loaded(*torch.zeros(2, size)).tolist() == [1] * size
+    for size in (5, 6):
+        with pytest.raises(ot.Error):
+            loaded(*torch.zeros(2, size)).tolist()
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_an_export_computes_what_its_example_does(size: int, tmp_path: Path) -> None:
+    model, x = Pair(lambda a, b: a + b if a.size(0) == 1 else a - b), torch.ones(size)
+    optrace.torch.export(model, (x, x), tmp_path / "m")
+    loaded = ot.load_function(tmp_path / "m.optrace")
+    assert loaded(x, 3 * x).tolist() == model(x, 3 * x).tolist()
+
+
+def test_an_export_slices_up_to_a_computed_size(tmp_path: Path) -> None:
+    model, x = Pair(lambda a, b: a.diff(prepend=b)), torch.arange(5.0)
+    optrace.torch.export(model, (x[:3], x[:1]), tmp_path / "m")
+    assert ot.load_function(tmp_path / "m.optrace")(x, x[:1]).tolist() == [
+        0,
+        1,
+        1,
+        1,
+        1,
+    ]
 
 
 def test_a_failed_export_writes_nothing(tmp_path: Path) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import logging
 import os
 import re
 import tempfile
@@ -12,16 +14,19 @@ import torch
 from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .. import _core
 from .._convert import asarray
 from .._enums import DType, short_name
 from .._errors import fail
 from .._scopes import Scope
+from ._guards import guards_of, index_for
 from ._lower import decompositions, is_size, lower, value_of
 from ._program import Program, Statement, Unsupported, Value
 from ._table import require
 
+_log = logging.getLogger("optrace.torch")
 _RESERVED = re.compile(r"main|null|input|output|optrace|inf|nan|_\d+|size\d+|result\d*")
 
 
@@ -53,6 +58,10 @@ class _Writer:
             if given is None
             else repr(int(given) if isinstance(given, bool) else given)
         )
+
+    def renamed(self, guard: torch.SymBool) -> str:
+        names = {symbol.name: name for symbol, name in self.symbols.items()}
+        return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), str(guard))
 
     def is_plain(self, size: Any) -> bool:
         expression = size.node.expr if isinstance(size, torch.SymInt) else None
@@ -97,25 +106,60 @@ class _Writer:
         return lines
 
 
+def _export(
+    model: Any, inputs: tuple[Any, ...], dynamic_shapes: Any
+) -> ExportedProgram:
+    if isinstance(dynamic_shapes, torch.export.ShapesCollection):
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(model, inputs)
+    # PyTorch would take a tensor that is passed twice for one input.
+    inputs = tree_map_only(torch.Tensor, torch.clone, inputs)
+    exported = torch.export.export(model, inputs, dynamic_shapes=dynamic_shapes)
+    return exported.run_decompositions(decompositions())
+
+
+def _holds_for(exported: ExportedProgram, model: Any, inputs: tuple[Any, ...]) -> bool:
+    """Whether the two give the same elements, but for rounding."""
+    _translate(exported)  # which refuses a model that a run would change
+    got = tree_leaves(exported.module(check_guards=False)(*inputs))
+    wanted = tree_leaves(model(*inputs))
+    if [x.numel() for x in got] != [x.numel() for x in wanted]:
+        return False
+    for ours, theirs in zip(got, wanted, strict=True):
+        tolerance = 0.05 if theirs.dtype in (torch.float16, torch.bfloat16) else 0.001
+        ours, theirs = (
+            x.flatten().double().nan_to_num(0, 0, 0) for x in (ours, theirs)
+        )
+        if (ours - theirs).norm() > tolerance * theirs.norm():
+            return False
+    return True
+
+
+def _export_any_batch(model: Any, inputs: tuple[Any, ...]) -> ExportedProgram:
+    tensors = [x for x in inputs if isinstance(x, torch.Tensor) and x.ndim]
+    batch = len(tensors[0]) if tensors else None
+    batched, shapes = list(inputs), torch.export.ShapesCollection()
+    for at, x in enumerate(inputs):
+        if isinstance(x, torch.Tensor) and x.shape[:1] == (batch,):
+            # PyTorch would take a size of 1 for a constant.
+            batched[at] = torch.cat([x, x]) if batch == 1 else x
+            shapes[batched[at]] = {0: Dim.AUTO}
+    if batch != 1:
+        return _export(model, tuple(batched), shapes)
+    # The model may fail on two examples, or treat them otherwise than one.
+    with contextlib.suppress(Exception):
+        exported = _export(model, tuple(batched), shapes)
+        if _holds_for(exported, model, inputs):
+            return exported
+    exported = _export(model, inputs, None)
+    _log.warning("the export holds only for a batch of 1: try an example with more")
+    return exported
+
+
 def _trace(model: Any, inputs: tuple[Any, ...], dynamic_shapes: Any) -> ExportedProgram:
-    if dynamic_shapes is None:
-        tensors = [x for x in inputs if isinstance(x, torch.Tensor) and x.ndim]
-        batch = tensors[0].shape[0] if tensors else None
-        has_batch = [
-            any(x is t for t in tensors) and x.shape[0] == batch for x in inputs
-        ]
-        if batch == 1:  # PyTorch would take that for a constant
-            inputs = tuple(
-                torch.cat([x, x]) if b else x
-                for x, b in zip(inputs, has_batch, strict=True)
-            )
-        dynamic_shapes = torch.export.ShapesCollection()
-        for x, is_batched in zip(inputs, has_batch, strict=True):
-            if is_batched:
-                dynamic_shapes[x] = {0: Dim.AUTO}
     with torch.no_grad():
-        exported = torch.export.export(model, inputs, dynamic_shapes=dynamic_shapes)
-        return exported.run_decompositions(decompositions())
+        if dynamic_shapes is None:
+            return _export_any_batch(model, inputs)
+        return _export(model, inputs, dynamic_shapes)
 
 
 def _lower_all(exported: ExportedProgram) -> tuple[Program, dict[Node, Value]]:
@@ -137,6 +181,13 @@ def _lower_all(exported: ExportedProgram) -> tuple[Program, dict[Node, Value]]:
     return program, values
 
 
+def _guarded(p: Program, results: list[Value], guards: list[Any]) -> list[Value]:
+    with Scope(_core.enter_fake):
+        index = index_for(p, guards)
+        picked = (p.index_select(p.unsqueeze(x, 0), 0, index) for x in results)
+        return [p.squeeze(x, 0) for x in picked]
+
+
 def _translate(exported: ExportedProgram) -> tuple[str, dict[str, torch.Tensor]]:
     signature, writer = exported.graph_signature, _Writer()
     if any(spec.kind != OutputKind.USER_OUTPUT for spec in signature.output_specs):
@@ -154,6 +205,10 @@ def _translate(exported: ExportedProgram) -> tuple[str, dict[str, torch.Tensor]]
     if not all(node in values for node in returned):
         raise Unsupported("it returns something other than tensors")
     results = [values[node] for node in returned]
+    if guards := guards_of(exported):
+        lines.append("# The results have a bad index unless these hold:")
+        lines += (f"#   {writer.renamed(guard)}" for guard in guards)
+        results = _guarded(program, results, guards)
     lines += writer.bounds(exported)
     lines += map(writer.statement, program.live_statements(results))
     for number, value in enumerate(results):

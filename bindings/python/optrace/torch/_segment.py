@@ -157,6 +157,8 @@ class Segment:
         if self.seed_count:
             seeds = torch.randint(2**62, [self.seed_count], device="cpu")
             sizes = sizes | {"seeds": seeds.tolist()}
+        # PyTorch may keep a negation in a flag, which DLPack drops.
+        inputs = [tensor.resolve_neg() for tensor in inputs]
         outputs = [
             torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
             for (shape, strides), dtype in zip(

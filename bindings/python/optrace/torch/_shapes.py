@@ -60,9 +60,10 @@ def _slice(
     end: Any = None,
     step: Any = 1,
 ) -> Any:
-    return p.slice(
-        x, dim, 0 if start is None else start, _END if end is None else end, step
-    )
+    # An exported file could not compute an end such as `length + 1`.
+    if end is None or (x.shape and are_equal(end, x.shape[dim])):
+        end = _END
+    return p.slice(x, dim, 0 if start is None else start, end, step)
 
 
 @lowers("diagonal")
