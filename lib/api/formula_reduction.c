@@ -160,6 +160,8 @@ static bool record_reduction(struct context *context, enum op op, const struct t
         results[i] = is_single ? operands[i]
                                : ot_tensor_new(context, typing->dtypes[i], shape.rank, shape.shape);
         values[i] = handle_of(results[i]);
+        if (!is_single)
+            ot_levels_see_new(context, NULL, values[i]);
     }
     struct request request = {.op = op,
                               .axis = axis,

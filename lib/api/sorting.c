@@ -33,6 +33,8 @@ static void order(struct context *context, enum op op, struct tensor *a, int axi
                             : ot_tensor_new(context, OPTRACE_I64, shape.rank, shape.shape));
     if (!is_in_order && !ot_failed())
         context_take(context, &request);
+    for (int i = 0; i < request.result_count; i++)
+        ot_levels_see_new(context, NULL, handle_of(results[i]));
 }
 
 static int64_t length_of(const struct tensor *a, int axis)

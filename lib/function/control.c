@@ -66,6 +66,7 @@ static bool give_fake_results(struct context *context, struct control *control,
         out[i].tensor = handle_of(result);
         if (result)
             result->storage->runtime = shapes[i].runtime;
+        ot_levels_see_new(context, NULL, out[i].tensor);
         ok = result;
     }
     ot_free(shapes);

@@ -50,6 +50,14 @@ void ot_separate_view(struct context *context, struct tensor *view, bool keeps_d
     }
 }
 
+void ot_levels_see_new(struct context *context, const struct level *taker, optrace_tensor result)
+{
+    for (struct level *level = context->ambient.level; result.id && level != taker;
+         level = level->outer)
+        if (level->rules->see_new)
+            level->rules->see_new(context, level, handle_slot_at(result.id)->object);
+}
+
 void ot_levels_see_view(struct context *context, optrace_tensor view)
 {
     struct tensor *tensor = view.id ? handle_slot_at(view.id)->object : NULL;

@@ -71,6 +71,8 @@ uint64_t ot_new_alias_set(void);
 /* Moves a new view to an alias set of its own. Batches go on following it, and so may the levels
  * that differentiate and are not paused. */
 void ot_separate_view(struct context *context, struct tensor *view, bool keeps_derivatives);
+/* Shows a result to the levels inside the one that has taken its call, which may be null. */
+void ot_levels_see_new(struct context *context, const struct level *taker, optrace_tensor result);
 /* For the end of a view op. A level that is paused does not follow the view. */
 void ot_levels_see_view(struct context *context, optrace_tensor view);
 /* For before a flush, which stores every value that something still refers to. */

@@ -98,9 +98,7 @@ struct taken_call ot_transform_call(struct context *context, enum op op,
     optrace_tensor result =
         taker ? taker->rules->take(context, taker, op, arguments) : invoke(op, arguments);
     context->ambient.level = innermost;
-    for (struct level *level = innermost; result.id && level != taker; level = level->outer)
-        if (level->rules->see_new)
-            level->rules->see_new(context, level, tensor_of(result));
+    ot_levels_see_new(context, taker, result);
     return (struct taken_call){result, true};
 }
 
