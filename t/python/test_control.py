@@ -63,3 +63,31 @@ def test_under_transforms() -> None:
         ot.vmap(halved_or_doubled)(batch)["y"], np.stack([A / 2, -2 * A, 2 * A])
     )
     assert_same(ot.vmap(halvings)(batch)[1], [4, 0, 6])
+
+
+def test_a_shared_result_takes_the_writes_of_each_example() -> None:
+    def f(x: ot.Array, w: ot.Array) -> ot.Array:
+        chosen, largest = ot.cond(w[0], lambda: w, lambda: -w), ot.topk(w, 2, 0)[0]
+        chosen += x
+        largest += x
+        return ot.concat([chosen, largest])
+
+    with ot.fake():
+        assert ot.vmap(f, (0, None))(ot.empty(5), ot.empty(3)).shape == (5, 5)
+
+
+def test_the_keys_of_a_dict_may_come_in_any_order() -> None:
+    with ot.fake():
+        x, y = ot.empty(1), ot.empty(2)
+        chosen = ot.cond(x, lambda: [{"x": x, "y": y}], lambda: [{"y": y, "x": x}])
+        assert chosen[0]["y"].shape == (2,)
+        point, direction = {"x": x, "y": y}, {"y": y, "x": x}
+        assert ot.jvp(lambda d: d["x"], [point], [direction])[1].shape == (1,)
+
+
+def test_vjp_in_a_branch() -> None:
+    with ot.fake():
+        x = ot.empty(3)
+        assert ot.cond(x[0], lambda: ot.vjp(ot.sin, x)[1](x)[0], lambda: x).shape == (
+            3,
+        )

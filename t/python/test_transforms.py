@@ -98,3 +98,15 @@ def test_in_axes_may_have_the_structure_of_the_arguments() -> None:
         assert f(given).shape == (3, 2)
         with pytest.raises(ot.ArgumentError, match="in_axes"):
             f({"a": given["a"]})
+
+
+def test_a_pullback_sees_the_variables_as_they_were() -> None:
+    factor = ot.asarray(W)
+    pullback = ot.vjp(ot.checkpoint(lambda x: x * factor), W)[1]
+    first, factor = factor, ot.asarray(-W)
+    later = factor
+    assert_same(pullback(W)[0], W * W)
+    assert factor is later
+    first[:] = later
+    with pytest.raises(ot.ArgumentError, match="has been written"):
+        pullback(W)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _core, _trees
@@ -18,9 +20,22 @@ __all__ = ["cond", "while_loop"]
 
 R = TypeVar("R")
 
+is_in_control_flow = ContextVar("is_in_control_flow", default=False)
+
+
+@contextmanager
+def _control_flow() -> Iterator[None]:
+    token = is_in_control_flow.set(True)
+    try:
+        yield
+    finally:
+        is_in_control_flow.reset(token)
+
 
 def _leaves_like(value: Any, tree: _trees.Tree, complaint: str) -> list[Any]:
-    leaves, own = _trees.flatten(value, _trees.is_data_or_number)
+    leaves, own = _trees.flatten(
+        _trees.in_order_of(tree, value), _trees.is_data_or_number
+    )
     if own != tree:
         fail("bad_argument", complaint)
     return leaves
@@ -42,7 +57,7 @@ def cond(
     """
     arguments = [uploaded(operand) for operand in operands]
     # The library must know the number of results in advance.
-    with Scope(_core.enter_fake), Scope(_core.enter_no_grad):
+    with _control_flow(), Scope(_core.enter_fake), Scope(_core.enter_no_grad):
         examples, tree = _trees.flatten(if_true(*arguments), _trees.is_data_or_number)
         count = len(examples)
         del examples
@@ -51,7 +66,8 @@ def cond(
         complaint = "the branches must give results of the same structure"
         return lambda _: _leaves_like(branch(*arguments), tree, complaint)
 
-    results = _core.branch(predicate, body_of(if_true), body_of(if_false), count)
+    with _control_flow():
+        results = _core.branch(predicate, body_of(if_true), body_of(if_false), count)
     return tree.fill(results)  # type: ignore[no-any-return]
 
 
@@ -70,6 +86,6 @@ def while_loop(
         complaint = "the body must give a state of the structure that it takes"
         return _leaves_like(body(tree.fill(values)), tree, complaint)
 
-    return tree.fill(
-        _core.loop(lambda values: [condition(tree.fill(values))], step, leaves)
-    )
+    with _control_flow():
+        last = _core.loop(lambda values: [condition(tree.fill(values))], step, leaves)
+    return tree.fill(last)

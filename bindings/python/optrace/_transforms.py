@@ -6,15 +6,19 @@ Arguments and results may be arrays, or tuples, lists and dicts of them.
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from . import _core, _trees
+from ._closures import call_as_before, variables_of
+from ._control import is_in_control_flow
 from ._convert import as_operand
 from ._errors import fail
 from ._functions import name_of, uploaded
 from ._manipulation import moveaxis
 from ._scopes import Scope
+from ._types import is_array
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -34,7 +38,9 @@ def _trace_of(function: Function) -> Scope:
 
 
 def _leaves_like(value: Any, tree: _trees.Tree, noun: str) -> list[Array]:
-    leaves, own = _trees.flatten_arrays(value, _trees.is_data_or_float)
+    leaves, own = _trees.flatten_arrays(
+        _trees.in_order_of(tree, value), _trees.is_data_or_float
+    )
     if own != tree:
         fail(
             "bad_argument",
@@ -116,17 +122,27 @@ def grad(
     return transformed
 
 
+def _versions_of(arrays: list[Array]) -> list[int]:
+    """A branch or a loop's body may not ask for them, and gets none."""
+    return [] if is_in_control_flow.get() else list(map(_core.version_counter, arrays))
+
+
 def vjp(function: Function, /, *primals: Any) -> tuple[Any, Function]:
     """Give function(*primals), and a function from a cotangent to a gradient for each primal.
 
-    That one computes the function again, so nothing is saved between the two.
+    That one calls the function again, so nothing is saved between the two. The function's outer
+    variables then have their old values, and it is an error if a primal or one of those is an
+    array that has been written. All else that it reads, such as an attribute, must be unchanged.
     """
     leaves, tree = _trees.flatten_arrays(primals, _trees.is_data_or_float)
-    versions = list(map(_core.version_counter, leaves))
+    variables = list(variables_of(function))
+    read = [*leaves, *(x.value for x in variables if is_array(x.value))]
+    versions = _versions_of(read)
 
     def pullback(cotangent: Any) -> Any:
         def weighted(point: Any) -> tuple[Array, None]:
-            outputs, structure = _trees.flatten_arrays(function(*point))
+            result = call_as_before(variables, function, point)
+            outputs, structure = _trees.flatten_arrays(result)
             pairs = zip(
                 outputs, _leaves_like(cotangent, structure, "cotangents"), strict=True
             )
@@ -137,8 +153,12 @@ def vjp(function: Function, /, *primals: Any) -> tuple[Any, Function]:
             )
             return sum(terms, _core.scalar(0)), None
 
-        if versions != list(map(_core.version_counter, leaves)):
-            fail("bad_argument", "a primal has been written since the call of vjp")
+        if any(map(operator.ne, versions, _versions_of(read))):
+            fail(
+                "bad_argument",
+                "a primal, or an array that the function uses, has been written since the call"
+                " of vjp",
+            )
         with _trace_of(function):
             return _gradients(weighted, tree.fill(leaves))[0]
 

@@ -79,3 +79,15 @@ def flatten_arrays(
 ) -> tuple[list[Array], Tree]:
     leaves, tree = flatten(value, is_leaf)
     return [as_operand(leaf) for leaf in leaves], tree
+
+
+def in_order_of(tree: Tree, value: Any) -> Any:
+    """Give the value with the keys of its dicts in the tree's order, wherever the two agree."""
+    children, is_same_kind = tree.children, type(value) is tree.kind
+    if not is_same_kind or not children or len(value) != len(children):
+        return value
+    if tree.content and set(value) != set(tree.content):
+        return value
+    items = [value[key] for key in tree.content] if tree.content else value
+    shallow = tree._replace(children=(LEAF,) * len(children))
+    return shallow.fill(map(in_order_of, children, items))
