@@ -276,6 +276,14 @@ struct capture *ot_function_capture(const struct context *context)
     return capture && !capture->subgraph_of && !capture->is_broken ? capture : NULL;
 }
 
+void ot_keep_body_running(struct context *context)
+{
+    struct capture *capture = ot_function_capture(context);
+    if (capture)
+        break_capture(context, capture,
+                      &(struct graph_break){BREAK_HOST_ARGUMENT, OP_CALL, context->origin.site});
+}
+
 void ot_capture_callee(struct context *context, uint64_t id)
 {
     struct capture *capture = ot_function_capture(context);

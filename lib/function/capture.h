@@ -63,6 +63,8 @@ static inline struct capture *capture_of(const struct context *context)
 
 /* That of the function's body around any subgraphs; null unless it may still give a variant. */
 struct capture *ot_function_capture(const struct context *context);
+/* Makes that function run its body on every call, since this call has host data of its own. */
+void ot_keep_body_running(struct context *context);
 /* Whether the body has not made this handle. */
 bool ot_is_outer_handle(struct capture *capture, uint64_t id);
 /* Gives false if the list has a break at that place already. */

@@ -15,6 +15,19 @@ static struct tape *innermost_tape(const struct context *context)
     return NULL;
 }
 
+struct tape *ot_tape_to_differentiate(const struct context *context)
+{
+    struct tape *tape = innermost_tape(context);
+    if (!tape)
+        ot_fail_with_hint(FAIL_SCOPE_ORDER,
+                          "call it inside optrace_enter_grad, with no optrace_vmap between the two",
+                          "no gradient scope is open here");
+    else if (tape->is_damaged)
+        ot_fail_with_hint(FAIL_SCOPE_ORDER, "exit the scope, and compute the result again",
+                          "a call in the gradient scope has failed to join the tape");
+    return ot_failed() ? NULL : tape;
+}
+
 /* The node of a backward pass has the seeds as its inputs, and the gradients as its outputs. Few
  * programs differentiate those, so the pass is taped only then, by running it again. */
 static void pull_back_pass(struct sweep *sweep, struct tape_node *node,
@@ -65,8 +78,7 @@ static void add_pass_node(struct context *context, struct tape *tape, uint32_t c
     tape->is_damaged |= node && ot_failed();
 }
 
-static bool find_seed(struct tape *tape, optrace_tensor result, optrace_tensor value,
-                      struct seed *seed)
+bool ot_find_seed(struct tape *tape, optrace_tensor result, optrace_tensor value, struct seed *seed)
 {
     const struct tensor *tensor = ot_handle_get(result.id, HANDLE_TENSOR, "result");
     if (!tensor || (value.id && !ot_handle_get(value.id, HANDLE_TENSOR, "seed")))
@@ -86,11 +98,8 @@ static void run_pass(struct context *context, struct tape *tape, const struct ba
     if (!seeds)
         return;
     for (uint32_t i = 0; i < call->count; i++)
-        if (!find_seed(tape, call->results[i], call->seeds[i], &seeds[i]))
+        if (!ot_find_seed(tape, call->results[i], call->seeds[i], &seeds[i]))
             break;
-    if (tape->is_damaged)
-        ot_fail_with_hint(FAIL_SCOPE_ORDER, "exit the scope, and compute the result again",
-                          "a call in the gradient scope has failed to join the tape");
     bool is_differentiable = !call->is_last && !level_is_paused(context, &tape->level);
     /* A level inside the tape would not see a second run as it sees this one. */
     bool is_taped = is_differentiable && context->ambient.level != &tape->level;
@@ -153,12 +162,8 @@ static void capture_call(struct context *context, const struct backward_call *ca
 static void differentiate(struct context *context, const struct backward_call *call,
                           optrace_tensor *gradients)
 {
-    struct tape *tape = innermost_tape(context);
-    if (!tape)
-        ot_fail_with_hint(FAIL_SCOPE_ORDER,
-                          "call it inside optrace_enter_grad, with no optrace_vmap between the two",
-                          "no gradient scope is open here");
-    if (!tape || ot_failed() || !ot_check_pointer(gradients, "gradients"))
+    struct tape *tape = ot_tape_to_differentiate(context);
+    if (!tape || !ot_check_pointer(gradients, "gradients"))
         return;
     uint32_t count = tape->watched.count;
     optrace_tensor *made = ot_alloc_zeroed(count, sizeof *made);
@@ -188,9 +193,9 @@ void ot_op_backward(struct context *context, optrace_tensor result, optrace_tens
                     optrace_tensor *gradients)
 {
     const struct tape *tape = innermost_tape(context);
+    differentiate(context, &(struct backward_call){1, &result, &seed, false}, gradients);
     for (uint32_t i = 0; ot_failed() && tape && gradients && i < tape->watched.count; i++)
         gradients[i] = NO_TENSOR;
-    differentiate(context, &(struct backward_call){1, &result, &seed, false}, gradients);
 }
 
 int ot_op_watched_count(struct context *context)

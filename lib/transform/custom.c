@@ -378,12 +378,8 @@ static void capture_attaching(struct context *context, struct custom *custom,
                                   .inputs = (uint32_t)value_count(custom), .needs_host = true},
                                  retain_custom(custom)};
     ot_capture_step(context, &step->step, (const optrace_value *)values, NULL);
-    struct capture *capture = ot_function_capture(context);
-    if (capture && custom->config && !custom->config_bytes) {
-        capture->is_broken = true;
-        ot_list_break(&capture->breaks,
-                      &(struct graph_break){BREAK_HOST_ARGUMENT, OP_CALL, context->origin.site});
-    }
+    if (custom->config && !custom->config_bytes)
+        ot_keep_body_running(context);
 }
 
 static void check_tensors(const struct function_call *call, const optrace_value *values,

@@ -336,10 +336,10 @@ static void free_node(struct tape_node *node)
     ot_free(node);
 }
 
-static void finish_tape(struct context *context, struct scope *scope)
+void ot_tape_release(struct tape *tape)
 {
-    (void)context;
-    struct tape *tape = scope->subject;
+    if (atomic_fetch_sub(&tape->references, 1) > 1)
+        return;
     for (uint32_t i = 0; i < tape->nodes.count; i++)
         free_node(tape->nodes.items[i]);
     for (uint32_t i = 0; i < tape->variables.count; i++) {
@@ -355,6 +355,31 @@ static void finish_tape(struct context *context, struct scope *scope)
     ot_free(tape);
 }
 
+static void finish_tape(struct context *context, struct scope *scope)
+{
+    (void)context;
+    struct tape *tape = scope->subject;
+    tape->is_open = false;
+    ot_tape_release(tape);
+}
+
+struct scope *ot_tape_open(struct context *context, struct tape *tape)
+{
+    if (ot_failed())
+        return NULL;
+    if (atomic_exchange(&tape->is_open, true)) {
+        ot_fail_with_hint(FAIL_SCOPE_ORDER, "call it after that has ended",
+                          "its gradient scope is still open, or a call on its tape is running");
+        return NULL;
+    }
+    struct scope *scope = ot_scope_enter_level(context, &tape->level, finish_tape);
+    if (scope)
+        tape->references++;
+    else
+        tape->is_open = false;
+    return scope;
+}
+
 struct scope *ot_tape_begin(struct context *context, uint32_t count, const optrace_tensor *watched)
 {
     static const struct level_rules rules = {.kind = LEVEL_TAPE,
@@ -367,7 +392,7 @@ struct scope *ot_tape_begin(struct context *context, uint32_t count, const optra
         return NULL;
     tape->level.rules = &rules;
     tape->open_checkpoint = NO_INDEX;
-    struct scope *scope = ot_scope_enter_level(context, &tape->level, finish_tape);
+    struct scope *scope = ot_tape_open(context, tape);
     if (!scope) {
         ot_free(tape);
         return NULL;

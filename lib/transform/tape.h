@@ -52,6 +52,8 @@ struct checkpoint {
 
 struct tape {
     struct level level;
+    atomic_uint references;
+    atomic_bool is_open; /* it is one of some thread's levels */
     struct index_map variables_by_alias_set;
     ARRAY(struct variable) variables;
     ARRAY(struct tape_node *) nodes;
@@ -66,8 +68,11 @@ static inline struct tape_operand *outputs_of(struct tape_node *node)
     return node->operands + node->input_count;
 }
 
-/* The tape lasts until its scope, which this gives, ends. */
+/* Gives a scope, which holds a reference to the tape. */
 struct scope *ot_tape_begin(struct context *context, uint32_t count, const optrace_tensor *watched);
+/* The same for a tape that exists. It fails if that is open. */
+struct scope *ot_tape_open(struct context *context, struct tape *tape);
+void ot_tape_release(struct tape *tape);
 
 /* Adds a node whose operands are yet to be set. It takes the subject, after an error too. */
 struct tape_node *ot_tape_add_node(struct context *context, struct tape *tape,

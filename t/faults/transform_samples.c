@@ -40,6 +40,8 @@ bool add_transform_samples(const char *op, const struct parameter *parameter)
     static optrace_tensor room[1];
     if (strcmp(parameter->name, "primal") == 0 || strcmp(parameter->name, "dual") == 0)
         open_scope = optrace_enter_dual();
+    if (strcmp(op, "pullback") == 0)
+        open_scope = optrace_enter_grad(1, (optrace_tensor[]){optrace_scalar(1)});
     if (strcmp(parameter->name, "backward") == 0 || strcmp(parameter->name, "unpack") == 0) {
         if (strcmp(op, "set_kernel_vjp") == 0)
             add_second_function(4, 2);

@@ -84,6 +84,7 @@ def nested(order, mapping):
     transforms = {
         "g": lambda f: ot.grad(lambda x: ot.sum(f(x))),
         "j": lambda f: lambda x: ot.jvp(f, [x], [ot.ones_like(x)])[1],
+        "p": lambda f: lambda x: ot.vjp(f, x)[1](ot.ones_like(x))[0],
         "v": mapping,
     }
     f = each_body
@@ -95,7 +96,7 @@ def nested(order, mapping):
 ALL_ORDERS = [
     "".join(order)
     for length in (2, 3)
-    for order in itertools.product("gjv", repeat=length)
+    for order in itertools.product("gjpv", repeat=length)
     if order.count("v") in (1, 2)
 ]
 

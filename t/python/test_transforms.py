@@ -54,7 +54,7 @@ def test_vjp_and_jvp() -> None:
     assert_same(tangents[0], 2 * W * X[0])
     assert_same(tangents[1], X[0].sum())
     x[0] = 1
-    with pytest.raises(ot.ArgumentError, match="written"):
+    with pytest.raises(ot.ScopeError, match="overwritten"):
         pullback((X[0], 2.0))
 
 
@@ -100,13 +100,25 @@ def test_in_axes_may_have_the_structure_of_the_arguments() -> None:
             f({"a": given["a"]})
 
 
-def test_a_pullback_sees_the_variables_as_they_were() -> None:
-    factor = ot.asarray(W)
-    pullback = ot.vjp(ot.checkpoint(lambda x: x * factor), W)[1]
-    first, factor = factor, ot.asarray(-W)
-    later = factor
-    assert_same(pullback(W)[0], W * W)
-    assert factor is later
-    first[:] = later
-    with pytest.raises(ot.ArgumentError, match="has been written"):
-        pullback(W)
+def test_a_pullback_does_not_call_the_function_again() -> None:
+    state = {"factor": ot.asarray(W), "calls": 0}
+
+    def scale(x):
+        state["calls"] += 1
+        return x * state["factor"], ot.argmax(x)
+
+    pullback = ot.vjp(scale, W)[1]
+    first, state["factor"] = state["factor"], ot.asarray(-W)
+    assert_same(pullback((W, 0.0))[0], W * W)
+    assert_same(ot.vmap(lambda v: pullback((v, 0.0))[0])(X), X * W)
+    assert state["calls"] == 1
+    assert_same(ot.vjp(ot.argmax, W)[1](0.0)[0], 0 * W)
+    first[:] = state["factor"]
+    with pytest.raises(ot.ScopeError, match="overwritten"):
+        pullback((W, 0.0))
+
+
+def test_a_pullback_in_a_body_that_would_be_skipped() -> None:
+    f = ot.compile(lambda x: ot.vjp(ot.sin, x)[1](x)[0], skip_body=True)
+    for x in (W, 2 * W, 3 * W):
+        assert_same(f(x), x * np.cos(x))

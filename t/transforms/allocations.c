@@ -29,7 +29,7 @@ BODY(program)
 static bool play(void)
 {
     optrace_scope arena = optrace_enter_arena(), fake = optrace_enter_fake();
-    optrace_function f[8] = {optrace_compile("sine", sine, 1, 1),
+    optrace_function f[9] = {optrace_compile("sine", sine, 1, 1),
                              optrace_compile("cosine", cosine, 3, 1),
                              compile_skipping("program", program, 1, 1)};
     f[3] = custom = optrace_custom_vjp(f[0], f[1]);
@@ -44,8 +44,11 @@ static bool play(void)
     optrace_scope hooks = optrace_enter_saved_tensor_hooks(f[0], f[0]);
     optrace_tensor second = gradient_of(gradient_of(optrace_exp(x)));
     bool is_right = optrace_numel(out[0].tensor) == 6 && optrace_numel(second) == 6;
+    f[8] = optrace_pullback(1, &second);
     optrace_exit(hooks);
     optrace_exit(scope);
+    optrace_call(f[8], VALUES(TENSOR(x)), out, NULL, 0);
+    is_right &= optrace_numel(out[0].tensor) == 6;
     for (int i = 0; i < LIST_LENGTH(f); i++)
         optrace_free_function(f[i]);
     optrace_exit(fake);

@@ -396,6 +396,26 @@ static void test_captured_examples(void)
     }
 }
 
+static void test_pullback(void)
+{
+    optrace_tensor x = floats(NUMBERS(1, 2, 3));
+    optrace_scope trace = optrace_enter_trace("forward"), scope = optrace_enter_grad(1, &x);
+    optrace_tensor cube = optrace_mul(optrace_square(x), x);
+    optrace_function f = kept(optrace_pullback(2, TENSORS(cube, gradient_of(cube))));
+    CALL(f, x, x);
+    expect_error("scope_order", "still open", "a pullback waits for the end of its scope");
+    optrace_exit(scope);
+    optrace_exit(trace);
+    expect(has_numbers(CALL(f, x, N(1)), NUMBERS(9, 36, 99)) &&
+               has_numbers(CALL(f, x, N(2)), NUMBERS(15, 48, 117)),
+           "a pullback outlives its scope and its trace, and goes through a gradient");
+    CALL(f, floats(NUMBERS(1, 2)), x);
+    expect_error("shape_mismatch", "cotangent", "its cotangents must fit");
+    optrace_fill(x, 0);
+    CALL(f, x, x);
+    expect_error("overwritten_saved_tensor", "optrace_fill", "it notices a later write");
+}
+
 static optrace_kernel multiply_kernel;
 
 BODY(by_kernel)
@@ -600,13 +620,14 @@ int main(void)
 {
     start_without_verifying();
     /* Each call builds a kernel, so only OPTRACE_TEST_ALL=1 runs those after the first few. */
-    enum { QUICK_TESTS = 6 };
+    enum { QUICK_TESTS = 7 };
     void (*const tests[])(void) = {test_skipped_bodies,
                                    test_scope_in_skipped_body,
                                    test_custom_derivatives,
                                    test_kernel_derivatives,
                                    test_idle_examples,
                                    test_captured_examples,
+                                   test_pullback,
                                    test_nesting,
                                    test_vmap,
                                    test_control_flow,

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _core, _trees
@@ -19,17 +17,6 @@ if TYPE_CHECKING:
 __all__ = ["cond", "while_loop"]
 
 R = TypeVar("R")
-
-is_in_control_flow = ContextVar("is_in_control_flow", default=False)
-
-
-@contextmanager
-def _control_flow() -> Iterator[None]:
-    token = is_in_control_flow.set(True)
-    try:
-        yield
-    finally:
-        is_in_control_flow.reset(token)
 
 
 def _leaves_like(value: Any, tree: _trees.Tree, complaint: str) -> list[Any]:
@@ -57,7 +44,7 @@ def cond(
     """
     arguments = [uploaded(operand) for operand in operands]
     # The library must know the number of results in advance.
-    with _control_flow(), Scope(_core.enter_fake), Scope(_core.enter_no_grad):
+    with Scope(_core.enter_fake), Scope(_core.enter_no_grad):
         examples, tree = _trees.flatten(if_true(*arguments), _trees.is_data_or_number)
         count = len(examples)
         del examples
@@ -66,8 +53,7 @@ def cond(
         complaint = "the branches must give results of the same structure"
         return lambda _: _leaves_like(branch(*arguments), tree, complaint)
 
-    with _control_flow():
-        results = _core.branch(predicate, body_of(if_true), body_of(if_false), count)
+    results = _core.branch(predicate, body_of(if_true), body_of(if_false), count)
     return tree.fill(results)  # type: ignore[no-any-return]
 
 
@@ -86,6 +72,5 @@ def while_loop(
         complaint = "the body must give a state of the structure that it takes"
         return _leaves_like(body(tree.fill(values)), tree, complaint)
 
-    with _control_flow():
-        last = _core.loop(lambda values: [condition(tree.fill(values))], step, leaves)
+    last = _core.loop(lambda values: [condition(tree.fill(values))], step, leaves)
     return tree.fill(last)

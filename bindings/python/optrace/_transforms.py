@@ -6,19 +6,16 @@ Arguments and results may be arrays, or tuples, lists and dicts of them.
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from . import _core, _trees
-from ._closures import call_as_before, variables_of
-from ._control import is_in_control_flow
 from ._convert import as_operand
 from ._errors import fail
 from ._functions import name_of, uploaded
 from ._manipulation import moveaxis
 from ._scopes import Scope
-from ._types import is_array
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -49,10 +46,7 @@ def _leaves_like(value: Any, tree: _trees.Tree, noun: str) -> list[Array]:
     return leaves
 
 
-def _gradients(
-    function: Callable[[Any], tuple[Array, Any]], point: Any
-) -> tuple[Any, Any]:
-    """Give the gradient of the function's first result, and its second result."""
+def _watched_leaves(point: Any) -> tuple[list[Array], _trees.Tree]:
     leaves, tree = _trees.flatten_arrays(point, _trees.is_data_or_float)
     if not leaves:
         fail(
@@ -60,7 +54,14 @@ def _gradients(
             "a gradient is taken at floats or arrays of them, and there is none",
         )
     # Each is watched apart, even if it is passed twice or the function also uses it from outside.
-    watched = [_core.isolate(leaf) for leaf in leaves]
+    return [_core.isolate(leaf) for leaf in leaves], tree
+
+
+def _gradients(
+    function: Callable[[Any], tuple[Array, Any]], point: Any
+) -> tuple[Any, Any]:
+    """Give the gradient of the function's first result, and its second result."""
+    watched, tree = _watched_leaves(point)
     with Scope(_core.enter_grad, watched):
         total, other = function(tree.fill(watched))
         return tree.fill(_core.backward(total)), other
@@ -122,48 +123,26 @@ def grad(
     return transformed
 
 
-def _versions_of(arrays: list[Array]) -> list[int]:
-    """A branch or a loop's body may not ask for them, and gets none."""
-    return [] if is_in_control_flow.get() else list(map(_core.version_counter, arrays))
-
-
 def vjp(function: Function, /, *primals: Any) -> tuple[Any, Function]:
     """Give function(*primals), and a function from a cotangent to a gradient for each primal.
 
-    That one calls the function again, so nothing is saved between the two. The function's outer
-    variables then have their old values, and it is an error if a primal or one of those is an
-    array that has been written. All else that it reads, such as an attribute, must be unchanged.
+    That one holds the arrays that the derivatives need, and fails if one of them has been written.
     """
-    leaves, tree = _trees.flatten_arrays(primals, _trees.is_data_or_float)
-    variables = list(variables_of(function))
-    read = [*leaves, *(x.value for x in variables if is_array(x.value))]
-    versions = _versions_of(read)
+    with _trace_of(function):
+        watched, tree = _watched_leaves(primals)
+        with Scope(_core.enter_grad, watched):
+            outputs, structure = _trees.flatten_arrays(
+                function(*tree.fill(watched)), _trees.is_data_or_float
+            )
+            are_floats = [y.dtype.kind == "float" for y in outputs]
+            # With no float among the results, a constant gives gradients of zero.
+            backward = _core.pullback(list(compress(outputs, are_floats)) or [0.0])
 
     def pullback(cotangent: Any) -> Any:
-        def weighted(point: Any) -> tuple[Array, None]:
-            result = call_as_before(variables, function, point)
-            outputs, structure = _trees.flatten_arrays(result)
-            pairs = zip(
-                outputs, _leaves_like(cotangent, structure, "cotangents"), strict=True
-            )
-            terms = (
-                (y * _core.expand(seed, y.shape)).sum()
-                for y, seed in pairs
-                if y.dtype.kind == "float"
-            )
-            return sum(terms, _core.scalar(0)), None
+        seeds = compress(_leaves_like(cotangent, structure, "cotangents"), are_floats)
+        return tree.fill(_core.call_function(backward, list(seeds) or [0.0], None))
 
-        if any(map(operator.ne, versions, _versions_of(read))):
-            fail(
-                "bad_argument",
-                "a primal, or an array that the function uses, has been written since the call"
-                " of vjp",
-            )
-        with _trace_of(function):
-            return _gradients(weighted, tree.fill(leaves))[0]
-
-    with _trace_of(function):
-        return function(*tree.fill(leaves)), pullback
+    return structure.fill(outputs), pullback
 
 
 def jvp(
