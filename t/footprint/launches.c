@@ -25,6 +25,7 @@ static const char *source =
     "#endif\n"
     "KERNEL(included) { a[item() + n * STEP] = 1; }\n"
     "KERNEL(count) { atomic_inc(a + n); }\n"
+    "KERNEL(append) { a[8 + atomic_inc(a + n) % 8] = 1; }\n"
     "KERNEL(scatter) { a[order[item() + n]] += 1; }\n"
     "KERNEL(parts) { int at = order[item() + n];\n"
     "    if (at % 2) ((global int4 *)a + at)->yw = 1;\n"

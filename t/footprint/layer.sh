@@ -32,6 +32,10 @@ check 'lanes are observed exactly' gives 1 'race on 8 of the bytes 788 to 799 ' 
 check 'so are members' gives 1 'race on bytes 228 to 231 ' observed source parts 25 32
 check 'and vstore' gives 1 'race on bytes 1032 to 1039 ' observed source parts 1 8
 
+# These launches meet whichever runs first, so that the test does not depend on timing.
+check 'a shared counter may keep launches apart' gives 0 'atomic variable' observed source append 0 0
+check 'two counters do not' gives 1 'race on bytes 32 to 63 ' observed source append 0 1
+
 export OPTRACE_OBSERVE=never
 check 'unobserved, a scatter is only a possible race' \
     gives 0 '[possible_race]' 'unsettled scatter: its source does not decide' source scatter 0 7

@@ -71,11 +71,13 @@ static inline bool call_is_marker(enum call call)
 /* Why an access is not certain. */
 enum assumption {
     ASSUMES_NOTHING,
+    ASSUMES_TURN,      /* certain too, but observed in a launch whose atomics may have chosen it */
     ASSUMES_ATOMIC,    /* certain too, but two such accesses do not conflict */
     ASSUMES_OBSERVED,  /* around an observed launch's bytes; it only marks a storage as contended */
     ASSUMES_BYTES,     /* a kernel touches all of its argument */
     ASSUMES_WRITE,     /* and writes one that is not const */
     ASSUMES_UNTOLD,    /* and writes one whose qualifiers the driver does not tell */
+    ASSUMES_SAME_TURN, /* the atomics that two launches share do not keep them apart */
     ASSUMES_LAYOUT,    /* a command touches all of an image */
     ASSUMES_HOST_READ, /* the host reads a mapping until it is unmapped */
     ASSUMES_NO_ORDER,  /* nothing unseen orders it */

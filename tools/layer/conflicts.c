@@ -107,6 +107,26 @@ static void look_away(const struct command *command)
             ot_shared_clock_get(before.shown, command->chain);
 }
 
+/* Launches that share a counter may each have been observed before the other had moved it. Their
+ * footprints are then of two different runs. */
+static bool shares_atomics(const struct command *command)
+{
+    for (uint32_t i = 0; i < command->uses.count; i++) {
+        const struct use *use = &command->uses.items[i];
+        const struct storage *home = home_of(use->storage);
+        for (uint32_t k = 0; use->assumption == ASSUMES_ATOMIC && k < home->ledgers.count; k++) {
+            const struct ledger *ledger = &home->ledgers.items[k];
+            struct region moved;
+            struct conflict conflict;
+            if (ledger->party.assumption == ASSUMES_ATOMIC &&
+                ot_history_find_conflict(ledger->history, region_at_home(use, &moved), use->writes,
+                                         now, &conflict))
+                return true;
+        }
+    }
+    return false;
+}
+
 struct check {
     struct command *command;
     ARRAY(uint64_t) standing; /* the ticks of commands whose certain race with it is suppressed */
@@ -145,7 +165,10 @@ static enum race_outcome settle(void *context, struct race_query *query,
             ot_report_race(&race);
         return RACE_STANDS;
     }
-    if (conflict->approximate)
+    if (race.earlier.assumption != ASSUMES_NOTHING && race.later.assumption != ASSUMES_NOTHING &&
+        shares_atomics(command))
+        race.earlier.assumption = race.later.assumption = ASSUMES_SAME_TURN;
+    else if (conflict->approximate)
         race.earlier.assumption = ASSUMES_FOLDED;
     if (!ot_report_race(&race) || ot_layer.lists_all)
         return ARRAY_PUSH(check->standing, other->tick) ? RACE_STANDS : RACE_FAILED;

@@ -24,6 +24,9 @@ static const struct {
     [ASSUMES_UNTOLD] = {"writes all of its argument, whose qualifiers the driver does not tell",
                         "if the kernel only reads it, make the buffer CL_MEM_READ_ONLY or build "
                         "the program from source"},
+    [ASSUMES_SAME_TURN] = {"touches these bytes, whatever the other does to the atomic variable "
+                           "that they share",
+                           "if that variable gives each call bytes of its own, suppress this"},
     [ASSUMES_LAYOUT] = {"touches all of an image whose layout is not known",
                         "if the calls touch different pixels, suppress this"},
     [ASSUMES_HOST_READ] = {"ends a mapping that the host was still reading",

@@ -373,7 +373,7 @@ static void add_watch(struct command *command, const struct use *use, bool may_g
     use->storage->references++;
     watch->span.start = (uintptr_t)watch->addresses.offset;
     watch->span.end = (uintptr_t)region_last(&watch->addresses) + 1;
-    if (use->assumption == ASSUMES_NOTHING && !ot_layer.has_doubt) {
+    if (is_certain(use->assumption) && !ot_layer.has_doubt) {
         watch->is_on_stack = ot_is_on_own_stack(watch->span.start);
         if (!use->writes) {
             take_checksum(watch);

@@ -249,14 +249,14 @@ void ot_find_launch_bytes(const struct launch *launch, struct launch_bytes *byte
 }
 
 static void use_touch(struct enqueue *call, const struct kernel *kernel, const struct touch *touch,
-                      enum assumption if_possible)
+                      enum assumption if_certain, enum assumption if_possible)
 {
     const struct parameter *parameter = &kernel->parameters.items[touch->argument];
     struct use use = parameter->use;
     use.region = touch->region;
     use.region.offset += parameter->origin;
     use.writes = touch->writes && (touch->is_certain || use.writes);
-    use.assumption = touch->is_atomic ? ASSUMES_ATOMIC : ASSUMES_NOTHING;
+    use.assumption = touch->is_atomic ? ASSUMES_ATOMIC : if_certain;
     if (!touch->is_certain)
         use.assumption = if_possible;
     if (parameter->is_image && !parameter->pixel_bytes)
@@ -268,13 +268,15 @@ void ot_use_launch_bytes(struct enqueue *call, const struct kernel *kernel,
                          struct launch_bytes *bytes)
 {
     const struct launch_footprint *analysed = bytes->analysed ? &bytes->analysed->footprint : NULL;
+    enum assumption if_observed = ASSUMES_NOTHING;
     for (uint32_t i = 0; analysed && i < analysed->touches.count; i++) {
         const struct touch *touch = &analysed->touches.items[i];
-        use_touch(call, kernel, touch,
+        if_observed = touch->is_atomic ? ASSUMES_TURN : if_observed;
+        use_touch(call, kernel, touch, ASSUMES_NOTHING,
                   is_replaced(kernel, bytes, touch) ? ASSUMES_OBSERVED : ASSUMES_BYTES);
     }
     for (uint32_t i = 0; bytes->is_observed && i < bytes->observed.touches.count; i++)
-        use_touch(call, kernel, &bytes->observed.touches.items[i], ASSUMES_BYTES);
+        use_touch(call, kernel, &bytes->observed.touches.items[i], if_observed, ASSUMES_BYTES);
     for (uint32_t i = analysed ? kernel->argument_count : 0; i < kernel->parameters.count; i++)
         ot_enqueue_use(call, &kernel->parameters.items[i].use);
     ot_shared_footprint_drop(bytes->analysed);
