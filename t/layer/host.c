@@ -397,6 +397,31 @@ static void early_use_of_array(bool right)
     load(host[0] + HALF - !right);
 }
 
+/* A user event hands the slot back for the next download. */
+static void gated_downloads(bool right)
+{
+    need_protection_keys();
+    cl_event filled = NULL, emptied = clCreateUserEvent(context, NULL);
+    MUST(clEnqueueReadBuffer(first, buffer, CL_FALSE, 0, BYTES, host[0], 0, NULL, &filled));
+    MUST(clEnqueueReadBuffer(first, buffer, CL_FALSE, 0, BYTES, host[0], 1, &emptied, NULL));
+    MUST(clWaitForEvents(1, &filled));
+    load(host[0]);
+    MUST(clSetUserEventStatus(emptied, CL_COMPLETE));
+    finish_if(right);
+    load(host[0]);
+}
+
+static void gated_array(bool right)
+{
+    cl_event gate = clCreateUserEvent(context, NULL);
+    MUST(clEnqueueMarkerWithWaitList(first, 1, &gate, NULL));
+    MUST(clEnqueueCopyBuffer(first, buffer_on(host[0], BYTES), buffer_on(host[1], BYTES), 0, 0,
+                             HALF, ALONE));
+    host[0][0] = (char)(load(host[1]) + 1);
+    MUST(clSetUserEventStatus(gate, CL_COMPLETE));
+    host[0][HALF - !right] = 1;
+}
+
 const struct scenario host_scenarios[] = {
     RACE(changed_source),
     RACE(changed_rectangle),
@@ -426,5 +451,7 @@ const struct scenario host_scenarios[] = {
     RACE(upload_from_array),
     RACE(changed_array),
     RACE(early_use_of_array),
+    RACE(gated_downloads),
+    RACE(gated_array),
     {0},
 };

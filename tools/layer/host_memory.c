@@ -25,6 +25,8 @@ struct watch {
     uint64_t checksum;
     pthread_t thread;
     bool has_checksum, is_on_stack;
+    bool may_guard;
+    bool is_held;              /* it begins when a user event lets its command start */
     bool may_be_locked;        /* no other command uses its pages */
     bool is_early;             /* among the first of its site */
     bool is_repaired;          /* the call has waited for its command */
@@ -144,10 +146,17 @@ struct touch {
     enum race_cause cause;
 };
 
+static bool guards(struct span_node *node, void *addresses)
+{
+    return ((struct watch *)node)->guard.region && overlaps(node, addresses);
+}
+
 static void end_touched(const struct touch *touch)
 {
-    for (int is_target = touch->cause == CAUSE_HOST_USE; is_target < 2; is_target++) {
-        for (struct watch *watch; (watch = find(is_target, &touch->addresses, overlaps));) {
+    bool is_use = touch->cause == CAUSE_HOST_USE;
+    for (int is_target = is_use; is_target < 2; is_target++) {
+        for (struct watch *watch;
+             (watch = find(is_target, &touch->addresses, is_use ? guards : overlaps));) {
             report(watch, touch->cause, &touch->addresses, touch->host);
             drop(watch);
         }
@@ -360,6 +369,32 @@ static void tell_if_unguarded(const struct watch *watch)
                     is_accepted ? "" : "; set " CHANNEL_ACCEPT_UNGUARDED "=1 to accept that");
 }
 
+static bool can_begin(const struct watch *watch)
+{
+    return is_certain(watch->use.assumption) && !ot_layer.has_doubt;
+}
+
+static void begin(struct watch *watch)
+{
+    watch->is_held = false;
+    if (can_begin(watch) && !watch->use.writes) {
+        take_checksum(watch);
+    } else if (can_begin(watch) && watch->may_guard) {
+        ot_guard_add(&watch->guard, &watch->addresses, !ot_layer_callbacks);
+        tell_if_unguarded(watch);
+    }
+}
+
+/* What the host does before it sets a user event comes before the commands that wait for it. But a
+ * driver may copy the source of an upload as soon as that is enqueued. */
+static bool is_held(const struct command *command, const struct use *use)
+{
+    bool waits = command->queue->fence && !command->queue->fence->is_admitted;
+    for (uint32_t i = 0; !waits && i < command->waits.count; i++)
+        waits = !command->waits.items[i]->is_admitted;
+    return waits && (use->writes || !use->is_by_pointer);
+}
+
 static void add_watch(struct command *command, const struct use *use, bool may_guard)
 {
     struct watch *watch = ot_alloc(sizeof *watch);
@@ -369,26 +404,23 @@ static void add_watch(struct command *command, const struct use *use, bool may_g
                             .use = *use,
                             .addresses = addresses_of(use),
                             .thread = pthread_self(),
+                            .may_guard = may_guard,
+                            .is_held = is_held(command, use),
                             .is_early = ot_grant_allowance(command->site) < WAITED_CALLS};
     use->storage->references++;
     watch->span.start = (uintptr_t)watch->addresses.offset;
     watch->span.end = (uintptr_t)region_last(&watch->addresses) + 1;
-    if (is_certain(use->assumption) && !ot_layer.has_doubt) {
-        watch->is_on_stack = ot_is_on_own_stack(watch->span.start);
-        if (!use->writes) {
-            take_checksum(watch);
-        } else if (may_guard) {
-            ot_guard_add(&watch->guard, &watch->addresses, !ot_layer_callbacks);
-            /* A thread whose stack is locked could not even take the signal. */
-            watch->may_be_locked =
-                watch->guard.region && use->is_by_pointer && !use->storage->site &&
-                !watch->is_on_stack && ot_region_has_whole_page(&watch->addresses) &&
-                !find(true, &watch->addresses, NULL) && !find(false, &watch->addresses, NULL);
-            lockable_count += watch->may_be_locked;
-            tell_if_unguarded(watch);
-        }
-    }
-    struct watch *repeated = find_repeated(watch);
+    watch->is_on_stack = can_begin(watch) && ot_is_on_own_stack(watch->span.start);
+    /* A thread whose stack is locked could not even take the signal. */
+    watch->may_be_locked =
+        can_begin(watch) && may_guard && ot_guard_is_on() && use->writes && use->is_by_pointer &&
+        !use->storage->site && !watch->is_on_stack && ot_region_has_whole_page(&watch->addresses) &&
+        !find(true, &watch->addresses, NULL) && !find(false, &watch->addresses, NULL);
+    if (!watch->is_held)
+        begin(watch);
+    watch->may_be_locked &= watch->is_held || watch->guard.region;
+    lockable_count += watch->may_be_locked;
+    struct watch *repeated = watch->is_held ? NULL : find_repeated(watch);
     ot_spans_add(&sets[use->writes], &watch->span);
     DL_APPEND(command->watches, watch);
     set_release_hook();
@@ -418,9 +450,15 @@ void ot_host_admit(struct command *command)
     struct watch *first = command->watches;
     DL_CONCAT(chains.items[command->chain], command->watches);
     command->watches = NULL;
-    for (struct watch *next; command->is_cancelled && first; first = next) {
-        next = first->next;
-        drop(first);
+    for (struct watch *watch = first, *next; watch; watch = next) {
+        next = watch->next;
+        if (command->is_cancelled) {
+            drop(watch);
+        } else if (watch->is_held) {
+            watch->may_guard &=
+                !command->mapping || home_of(watch->use.storage)->open_mappings.count == 1;
+            begin(watch);
+        }
     }
 }
 
