@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -422,6 +423,26 @@ static void gated_array(bool right)
     host[0][HALF - !right] = 1;
 }
 
+static void input_to_target(bool right)
+{
+    need_protection_keys();
+    int ends[2];
+    EXPECT(pipe(ends) == 0 && write(ends[1], "abcd", 4) == 4);
+    download(host[0] + 8, 8);
+    EXPECT(getuid() == geteuid() && rename("missing", "gone") != 0);
+    EXPECT(read(ends[0], host[0] + (right ? 4 : 5), 4) == 4);
+}
+
+static void gathered_output(bool right)
+{
+    need_protection_keys();
+    int ends[2];
+    const struct iovec parts[] = {{host[0], 8}, {host[0] + (right ? 16 : 15), 8}};
+    EXPECT(pipe(ends) == 0);
+    download(host[0] + 8, 8);
+    EXPECT(writev(ends[1], parts, 2) == 16);
+}
+
 const struct scenario host_scenarios[] = {
     RACE(changed_source),
     RACE(changed_rectangle),
@@ -453,5 +474,7 @@ const struct scenario host_scenarios[] = {
     RACE(early_use_of_array),
     RACE(gated_downloads),
     RACE(gated_array),
+    RACE(input_to_target),
+    RACE(gathered_output),
     {0},
 };

@@ -28,8 +28,12 @@ static bool take_locked_page(const siginfo_t *info, const ucontext_t *context)
 #if defined(__x86_64__) && defined(SEGV_PKUERR)
 #include <cpuid.h>
 #include <dlfcn.h>
+#include <limits.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
 #include <unwind.h>
 
 enum {
@@ -196,25 +200,163 @@ static void take_key_fault(struct guard_thread *thread, const siginfo_t *info, u
 /* Whether the thread comes back from the call as it was: with its signals, and alone. */
 static bool is_plain(int number, const greg_t *registers)
 {
-    static const int plain[] = {
-        SYS_read,        SYS_write,         SYS_pread64,      SYS_pwrite64,   SYS_readv,
-        SYS_writev,      SYS_openat,        SYS_close,        SYS_fstat,      SYS_newfstatat,
-        SYS_lseek,       SYS_ioctl,         SYS_fcntl,        SYS_pipe2,      SYS_poll,
-        SYS_sendto,      SYS_recvfrom,      SYS_futex,        SYS_nanosleep,  SYS_clock_nanosleep,
-        SYS_sched_yield, SYS_clock_gettime, SYS_gettimeofday, SYS_getrusage,  SYS_times,
-        SYS_setitimer,   SYS_alarm,         SYS_getrandom,    SYS_brk,        SYS_mmap,
-        SYS_munmap,      SYS_mremap,        SYS_mprotect,     SYS_madvise,    SYS_getpid,
-        SYS_gettid,      SYS_kill,          SYS_tgkill,       SYS_getcwd,     SYS_uname,
-        SYS_select,      SYS_epoll_wait,    SYS_wait4,        SYS_sendmsg,    SYS_recvmsg,
-        SYS_access,      SYS_statx,         SYS_readlink,     SYS_getdents64, SYS_unlink,
-        SYS_fsync,       SYS_ftruncate,     SYS_dup,          SYS_dup2,       SYS_sched_getaffinity,
-        SYS_prlimit64,   SYS_sysinfo};
+    static const int plain[] = {SYS_read,
+                                SYS_write,
+                                SYS_pread64,
+                                SYS_pwrite64,
+                                SYS_readv,
+                                SYS_writev,
+                                SYS_openat,
+                                SYS_close,
+                                SYS_fstat,
+                                SYS_newfstatat,
+                                SYS_lseek,
+                                SYS_ioctl,
+                                SYS_fcntl,
+                                SYS_pipe2,
+                                SYS_poll,
+                                SYS_sendto,
+                                SYS_recvfrom,
+                                SYS_futex,
+                                SYS_nanosleep,
+                                SYS_clock_nanosleep,
+                                SYS_sched_yield,
+                                SYS_clock_gettime,
+                                SYS_gettimeofday,
+                                SYS_getrusage,
+                                SYS_times,
+                                SYS_setitimer,
+                                SYS_alarm,
+                                SYS_getrandom,
+                                SYS_brk,
+                                SYS_mmap,
+                                SYS_munmap,
+                                SYS_mremap,
+                                SYS_mprotect,
+                                SYS_madvise,
+                                SYS_getpid,
+                                SYS_gettid,
+                                SYS_kill,
+                                SYS_tgkill,
+                                SYS_getcwd,
+                                SYS_uname,
+                                SYS_select,
+                                SYS_epoll_wait,
+                                SYS_wait4,
+                                SYS_sendmsg,
+                                SYS_recvmsg,
+                                SYS_access,
+                                SYS_statx,
+                                SYS_readlink,
+                                SYS_getdents64,
+                                SYS_unlink,
+                                SYS_fsync,
+                                SYS_ftruncate,
+                                SYS_dup,
+                                SYS_dup2,
+                                SYS_sched_getaffinity,
+                                SYS_prlimit64,
+                                SYS_sysinfo,
+                                SYS_preadv,
+                                SYS_pwritev,
+                                SYS_open,
+                                SYS_creat,
+                                SYS_stat,
+                                SYS_lstat,
+                                SYS_statfs,
+                                SYS_fstatfs,
+                                SYS_faccessat,
+                                SYS_readlinkat,
+                                SYS_mkdir,
+                                SYS_mkdirat,
+                                SYS_rmdir,
+                                SYS_rename,
+                                SYS_renameat,
+                                SYS_unlinkat,
+                                SYS_link,
+                                SYS_symlink,
+                                SYS_chdir,
+                                SYS_chmod,
+                                SYS_fchmod,
+                                SYS_umask,
+                                SYS_utimensat,
+                                SYS_flock,
+                                SYS_fdatasync,
+                                SYS_fallocate,
+                                SYS_fadvise64,
+                                SYS_sendfile,
+                                SYS_msync,
+                                SYS_mlock,
+                                SYS_munlock,
+                                SYS_pipe,
+                                SYS_dup3,
+                                SYS_eventfd2,
+                                SYS_epoll_ctl,
+                                SYS_socket,
+                                SYS_socketpair,
+                                SYS_connect,
+                                SYS_accept,
+                                SYS_accept4,
+                                SYS_shutdown,
+                                SYS_getsockopt,
+                                SYS_setsockopt,
+                                SYS_getuid,
+                                SYS_geteuid,
+                                SYS_getgid,
+                                SYS_getegid,
+                                SYS_getppid,
+                                SYS_getcpu,
+                                SYS_sched_setaffinity,
+                                SYS_clock_getres,
+                                SYS_waitid};
     for (size_t i = 0; i < COUNT_OF(plain); i++)
         if (plain[i] == number)
             return true;
     /* These are plain if they are given no signal mask. */
     return (number == SYS_rt_sigprocmask && !registers[REG_RSI]) ||
+           (number == SYS_ppoll && !registers[REG_R10]) ||
+           (number == SYS_epoll_pwait && !registers[REG_R8]) ||
            (number == SYS_pselect6 && !registers[REG_R9]);
+}
+
+static void check_buffer(struct iovec buffer, bool writes, const ucontext_t *context)
+{
+    uintptr_t start = (uintptr_t)buffer.iov_base;
+    bool is_near_edge = false;
+    if (ot_guard_covers(start, buffer.iov_len, &is_near_edge))
+        ot_touch_handler(start, buffer.iov_len, writes, interrupted(context));
+}
+
+/* The program's pointer may be bad, and its call must then fail without a crash. */
+static bool fetch(void *to, void *from, size_t bytes)
+{
+    return syscall(SYS_process_vm_readv, getpid(), &(struct iovec){to, bytes}, 1L,
+                   &(struct iovec){from, bytes}, 1L, 0L) == (long)bytes;
+}
+
+static void check_buffers(struct iovec *list, size_t count, bool writes, const ucontext_t *context)
+{
+    struct iovec buffer;
+    for (size_t i = 0; i < count && i < IOV_MAX && fetch(&buffer, list + i, sizeof buffer); i++)
+        check_buffer(buffer, writes, context);
+}
+
+/* On a locked page the call would fail, or stop short, with no signal. */
+static void check_input_and_output(int number, const ucontext_t *context)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is the call's argument */
+    void *pointer = (void *)context->uc_mcontext.gregs[REG_RSI];
+    size_t count = (size_t)context->uc_mcontext.gregs[REG_RDX];
+    bool fills = number == SYS_read || number == SYS_pread64 || number == SYS_recvfrom;
+    bool scatters = number == SYS_readv || number == SYS_preadv;
+    struct msghdr message;
+    if (fills || number == SYS_write || number == SYS_pwrite64 || number == SYS_sendto)
+        check_buffer((struct iovec){pointer, count}, fills, context);
+    else if (scatters || number == SYS_writev || number == SYS_pwritev)
+        check_buffers(pointer, count, scatters, context);
+    else if ((number == SYS_recvmsg || number == SYS_sendmsg) &&
+             fetch(&message, pointer, sizeof message))
+        check_buffers(message.msg_iov, message.msg_iovlen, number == SYS_recvmsg, context);
 }
 
 /* The kernel has not made the call, so the thread goes back to make it again. */
@@ -223,12 +365,7 @@ static void take_system_call(struct guard_thread *thread, const siginfo_t *info,
 {
     greg_t *registers = context->uc_mcontext.gregs;
     int number = info->si_syscall;
-    uintptr_t buffer = (uintptr_t)registers[REG_RSI];
-    size_t bytes = (size_t)registers[REG_RDX];
-    bool is_near_edge = false;
-    if ((number == SYS_write || number == SYS_pwrite64 || number == SYS_sendto) &&
-        ot_guard_covers(buffer, bytes, &is_near_edge))
-        ot_touch_handler(buffer, bytes, false, interrupted(context));
+    check_input_and_output(number, context);
     registers[REG_RIP] -= SYSCALL_INSTRUCTION_BYTES;
     registers[REG_RAX] = number;
     step(thread, context, is_plain(number, registers));
