@@ -443,6 +443,26 @@ static void gathered_output(bool right)
     EXPECT(writev(ends[1], parts, 2) == 16);
 }
 
+static void target_as_pattern(bool right)
+{
+    need_protection_keys();
+    download(host[0] + 8, 8);
+    MUST(clEnqueueFillBuffer(first, buffer, host[0] + (right ? 4 : 8), 4, 0, BYTES, ALONE));
+}
+
+/* The count is the same before and after it is downloaded. */
+static void target_as_grid(bool right)
+{
+    need_protection_keys();
+    static size_t items = 8;
+    cl_kernel kernel = new_kernel("strict");
+    MUST(clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffer));
+    MUST(clSetKernelArg(kernel, 1, sizeof(cl_mem), &buffer));
+    MUST(clEnqueueWriteBuffer(first, buffer, CL_TRUE, 0, sizeof items, &items, ALONE));
+    MUST(clEnqueueReadBuffer(first, buffer, right, 0, sizeof items, &items, ALONE));
+    MUST(clEnqueueNDRangeKernel(first, kernel, 1, NULL, &items, NULL, ALONE));
+}
+
 const struct scenario host_scenarios[] = {
     RACE(changed_source),
     RACE(changed_rectangle),
@@ -476,5 +496,7 @@ const struct scenario host_scenarios[] = {
     RACE(gated_array),
     RACE(input_to_target),
     RACE(gathered_output),
+    RACE(target_as_pattern),
+    RACE(target_as_grid),
     {0},
 };

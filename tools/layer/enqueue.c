@@ -38,6 +38,12 @@ void ot_enqueue_use(struct enqueue *enqueue, const struct use *use)
     enqueue->touches_host |= use->address || use->storage->address;
 }
 
+void ot_enqueue_load(const struct enqueue *enqueue, const void *start, size_t bytes)
+{
+    if (enqueue->command)
+        ot_host_load(start, bytes, enqueue->command->site);
+}
+
 /* Drops the lock. */
 static void add_missing_waits(struct enqueue *enqueue)
 {

@@ -30,6 +30,8 @@ void ot_enqueue_begin(struct enqueue *enqueue, enum call call, call_site site,
                       cl_event *event);
 /* Takes its own reference to the storage. */
 void ot_enqueue_use(struct enqueue *enqueue, const struct use *use);
+/* The call itself reads these bytes of the host's. */
+void ot_enqueue_load(const struct enqueue *enqueue, const void *start, size_t bytes);
 /* The driver is always asked not to block, so that other threads' calls find the command in its
  * place. Ending the enqueue does the wait. */
 void ot_enqueue_ready(struct enqueue *enqueue, cl_bool blocks);

@@ -171,6 +171,15 @@ void ot_host_free(const void *start, size_t bytes, call_site site)
     end_touched(&touch);
 }
 
+void ot_host_load(const void *start, size_t bytes, call_site site)
+{
+    struct touch touch = {{.offset = (int64_t)(uintptr_t)start, .run = (int64_t)bytes},
+                          {.site = site, .call = CALL_HOST},
+                          CAUSE_HOST_USE};
+    if (sets[true] && start && bytes && !(((uintptr_t)start | bytes) >> 55))
+        end_touched(&touch);
+}
+
 /* Any thread calls this with any locks held, so the layer's is taken only for a race. */
 static void on_release(const void *start, size_t bytes, const void *caller)
 {

@@ -25,6 +25,8 @@ void ot_host_see(void);
 /* The driver takes the memory back, in the order of its commands. */
 void ot_host_forget(const void *start, size_t bytes);
 void ot_host_free(const void *start, size_t bytes, call_site site);
+/* An OpenCL call, in which nothing traps, reads this argument before it returns. */
+void ot_host_load(const void *start, size_t bytes, call_site site);
 /* The driver now has host memory that it may touch at any time. */
 void ot_host_share_with_driver(void);
 

@@ -89,6 +89,7 @@ static cl_int CL_API_CALL fill_image(cl_command_queue queue, cl_mem image, const
 {
     struct enqueue call;
     ot_enqueue_begin(&call, CALL_FILL_IMAGE, PROGRAM_SITE, queue, count, waits, event);
+    ot_enqueue_load(&call, colour, sizeof(cl_float)); /* a depth image's has only one channel */
     use_image(&call, image, origin, extent, WRITES);
     ot_enqueue_ready(&call, CL_FALSE);
     return ot_enqueue_end(&call, ot_layer.next.clEnqueueFillImage(queue, image, colour, origin,

@@ -256,6 +256,7 @@ static cl_int CL_API_CALL svm_fill(cl_command_queue queue, void *pointer, const 
 {
     struct enqueue call;
     ot_enqueue_begin(&call, CALL_SVM_FILL, PROGRAM_SITE, queue, count, waits, event);
+    ot_enqueue_load(&call, pattern, pattern_bytes);
     ot_use_host(&call, pointer, ot_range(0, bytes), WRITES);
     ot_enqueue_ready(&call, CL_FALSE);
     return ot_enqueue_end(&call,

@@ -49,6 +49,7 @@ static cl_int CL_API_CALL fill_buffer(cl_command_queue queue, cl_mem buffer, con
 {
     struct enqueue call;
     ot_enqueue_begin(&call, CALL_FILL_BUFFER, PROGRAM_SITE, queue, count, waits, event);
+    ot_enqueue_load(&call, pattern, pattern_bytes);
     ot_use_buffer(&call, buffer, ot_range(offset, bytes), WRITES);
     ot_enqueue_ready(&call, CL_FALSE);
     return ot_enqueue_end(&call,
