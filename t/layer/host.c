@@ -463,6 +463,43 @@ static void target_as_grid(bool right)
     MUST(clEnqueueNDRangeKernel(first, kernel, 1, NULL, &items, NULL, ALONE));
 }
 
+static void early_use_of_svm_map(bool right)
+{
+    need_protection_keys();
+    char *memory = clSVMAlloc(context, CL_MEM_READ_WRITE, BYTES, 0);
+    if (!memory)
+        exit(EXIT_SKIP);
+    MUST(clEnqueueSVMMap(first, right, CL_MAP_WRITE, memory, BYTES, ALONE));
+    load(memory + HALF);
+    MUST(clEnqueueSVMUnmap(first, memory, ALONE));
+}
+
+static void early_use_of_image_map(bool right)
+{
+    need_protection_keys();
+    const size_t corner[3] = {4, 4}, tile[3] = {8, 8, 1};
+    size_t pitch = 0;
+    cl_mem image = clCreateImage2D(context, 0, &(cl_image_format){CL_RGBA, CL_UNSIGNED_INT8}, 32,
+                                   32, 0, NULL, NULL);
+    need(image != NULL);
+    char *mapped = clEnqueueMapImage(first, image, right, CL_MAP_READ, corner, tile, &pitch, NULL,
+                                     ALONE, NULL);
+    load(mapped + 31);
+    MUST(clEnqueueUnmapMemObject(first, image, mapped, ALONE));
+}
+
+static void freed_svm(bool right)
+{
+    char *memory = clSVMAlloc(context, CL_MEM_READ_WRITE, BYTES, 0);
+    need(memory != NULL);
+    MUST(clEnqueueSVMMemFill(first, memory, "x", 1, BYTES, ALONE));
+    finish_if(right);
+    MUST(clEnqueueSVMMap(first, CL_FALSE, CL_MAP_READ, memory, BYTES, ALONE));
+    MUST(clEnqueueSVMUnmap(first, memory, ALONE));
+    finish_unseen();
+    clSVMFree(context, memory);
+}
+
 const struct scenario host_scenarios[] = {
     RACE(changed_source),
     RACE(changed_rectangle),
@@ -498,5 +535,8 @@ const struct scenario host_scenarios[] = {
     RACE(gathered_output),
     RACE(target_as_pattern),
     RACE(target_as_grid),
+    RACE(early_use_of_svm_map),
+    RACE(early_use_of_image_map),
+    RACE(freed_svm),
     {0},
 };

@@ -68,6 +68,11 @@ static inline bool call_is_marker(enum call call)
     return call >= CALL_MARKER;
 }
 
+static inline bool call_is_map(enum call call)
+{
+    return call == CALL_MAP_BUFFER || call == CALL_MAP_IMAGE || call == CALL_SVM_MAP;
+}
+
 /* Why an access is not certain. */
 enum assumption {
     ASSUMES_NOTHING,
@@ -276,6 +281,8 @@ void ot_return_event(struct command *command);
 void ot_check_uses(struct command *command);
 /* Lists commands that, once waited for, leave this one no conflict, and borrows their events. */
 void ot_list_missing_waits(struct command *command, command_list *missing);
+/* The host frees memory that it has no watches on, as it cannot touch it. */
+void ot_check_free(struct storage *storage, call_site site);
 void ot_release_ledgers(struct storage *storage);
 
 /* In open_mappings.c. A map opens one, an unmap closes it, and any other command must avoid it. */

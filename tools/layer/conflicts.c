@@ -237,6 +237,34 @@ void ot_check_uses(struct command *command)
     ARRAY_RELEASE(check.standing);
 }
 
+/* Programs commonly free right after an unmap, whose bytes nobody will read. */
+void ot_check_free(struct storage *storage, call_site site)
+{
+    const struct region all = {.run = storage->bytes};
+    if (!ot_clock_mirror_show(&seen, ot_seen[VIEW_FIXED]))
+        return;
+    for (uint32_t i = 0; i < storage->ledgers.count; i++) {
+        const struct ledger *ledger = &storage->ledgers.items[i];
+        struct conflict conflict;
+        if (ledger->party.call == CALL_SVM_UNMAP || call_is_map(ledger->party.call) ||
+            !ot_history_find_conflict(ledger->history, &all, true,
+                                      (struct viewpoint){&seen.plain, &seen.plain}, &conflict))
+            continue;
+        struct race race = {.cause = CAUSE_HOST_FREE,
+                            .earlier = ledger->party,
+                            .later = {.site = site, .call = CALL_HOST, .writes = true},
+                            .storage = storage,
+                            .earlier_region = conflict.region,
+                            .later_region = all,
+                            .serial = conflict.access.tick};
+        race.earlier.queue = conflict.access.stream;
+        if (ot_layer.has_doubt && is_certain(race.earlier.assumption))
+            race.earlier.assumption = ASSUMES_NO_ORDER;
+        if (race.earlier.assumption != ASSUMES_OBSERVED)
+            ot_report_race(&race);
+    }
+}
+
 struct repair {
     struct command *command;
     command_list *missing;

@@ -101,7 +101,7 @@ static void submit(struct enqueue *enqueue, cl_event event, command_list *awaite
     if (!command)
         return;
     if (enqueue->touches_host && !enqueue->blocks)
-        ot_host_watch(command, enqueue->mapped);
+        ot_host_watch(command, enqueue->mapped.storage ? &enqueue->mapped : NULL);
     ot_order_submit(command);
     if (enqueue->touches_host && !enqueue->blocks && event)
         enqueue->follow_up = ot_host_plan_follow_up(command);

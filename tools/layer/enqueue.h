@@ -13,7 +13,7 @@ struct enqueue {
     struct command *command; /* null if it is not followed */
     cl_command_queue queue;
     bool blocks, has_unknown_handle, touches_host;
-    struct use *mapped; /* of a map, once the driver has told its address */
+    struct use mapped; /* of a map, once the driver has told its address */
     enum follow_up follow_up;
     cl_event own_event;
     ARRAY(cl_event) longer_waits;

@@ -228,7 +228,7 @@ static void describe_parties(struct draft *draft, const struct race *race)
     const char *second = race->later.writes ? "written" : "read";
     if (race->cause == CAUSE_STILL_MAPPED)
         first = race->earlier.writes ? "mapped for writing" : "mapped for reading";
-    else if (race->earlier.call == CALL_MAP_BUFFER && race->later.call == CALL_HOST)
+    else if (call_is_map(race->earlier.call) && race->later.call == CALL_HOST)
         first = "mapped";
     if (causes[race->cause].host_verb)
         second = causes[race->cause].host_verb;

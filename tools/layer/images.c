@@ -133,13 +133,22 @@ static void *CL_API_CALL map_image(cl_command_queue queue, cl_mem image, cl_bool
     ot_enqueue_begin(&call, CALL_MAP_IMAGE, PROGRAM_SITE, queue, count, waits, event);
     struct use use = use_of_pixels(image, origin, extent, map_direction(flags));
     uint32_t number = ot_use_to_map(&call, &use);
+    const struct object *object = ot_handles_find(&ot_objects, image);
+    size_t pixel_bytes = object ? object->pixel_bytes : 0,
+           packed_row = object ? object->row_pitch : 0;
     ot_enqueue_ready(&call, blocks);
     cl_int status = CL_SUCCESS;
     void *pointer = ot_layer.next.clEnqueueMapImage(queue, image, CL_FALSE, flags, origin, extent,
                                                     row, slice, WAITS_AND_EVENT(call), &status);
     size_t bytes = 0;
-    if (status == CL_SUCCESS)
+    if (status == CL_SUCCESS) {
         bytes = extent[2] > 1 && slice ? *slice * extent[2] : *row * extent[1];
+        struct use awaited = use;
+        /* Only the first row is sure to lie as it does in the storage. */
+        if (*row != packed_row || (slice && *slice))
+            awaited.region = ot_range((size_t)use.region.offset, extent[0] * pixel_bytes);
+        ot_await_map(&call, awaited, pointer);
+    }
     return ot_end_map(&call, image, (struct mapping){pointer, use, number, 0}, bytes, status,
                       status_out);
 }

@@ -132,18 +132,20 @@ uint32_t ot_use_to_map(struct enqueue *call, const struct use *use)
     return call->command ? count : 0;
 }
 
+void ot_await_map(struct enqueue *call, struct use use, const void *pointer)
+{
+    if (!use.storage || !use.region.run || !is_certain(use.assumption))
+        return;
+    call->mapped = use;
+    call->mapped.address = (uintptr_t)pointer;
+    call->mapped.writes = call->touches_host = true;
+}
+
 void *ot_end_map(struct enqueue *call, cl_mem handle, struct mapping mapping, size_t bytes,
                  cl_int status, cl_int *status_out)
 {
     call_site site = call->command ? call->command->site : 0;
     bool is_buffer = call->command && call->command->call == CALL_MAP_BUFFER;
-    struct use awaited = mapping.use;
-    awaited.address = (uintptr_t)mapping.pointer;
-    awaited.writes = true;
-    if (is_buffer && awaited.storage && awaited.region.run) {
-        call->mapped = &awaited;
-        call->touches_host = true;
-    }
     status = ot_enqueue_end(call, status);
     if (status_out)
         *status_out = status;

@@ -43,6 +43,8 @@ void ot_use_mapping(struct enqueue *call, const struct object *object, const voi
 void ot_object_remove_mapping(struct object *object, const void *pointer);
 /* Gives the new mapping's number. */
 uint32_t ot_use_to_map(struct enqueue *call, const struct use *use);
+/* Without the lock. The map fills the use's bytes, which lie alike from the pointer on. */
+void ot_await_map(struct enqueue *call, struct use use, const void *pointer);
 /* Without the lock. Ends a map's enqueue, and gives what the program should get. */
 void *ot_end_map(struct enqueue *call, cl_mem handle, struct mapping mapping, size_t bytes,
                  cl_int status, cl_int *status_out);

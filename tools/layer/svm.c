@@ -155,6 +155,13 @@ static void *CL_API_CALL svm_alloc(cl_context context, cl_svm_mem_flags flags, s
     return pointer;
 }
 
+/* Mapping fine-grained memory does nothing. */
+static struct object *coarse_object(const void *pointer)
+{
+    struct object *object = ot_svm_find(pointer);
+    return object && !(object->flags & CL_MEM_SVM_FINE_GRAIN_BUFFER) ? object : NULL;
+}
+
 static void CL_API_CALL svm_free(cl_context context, void *pointer)
 {
     PAUSE_GUARD;
@@ -163,6 +170,8 @@ static void CL_API_CALL svm_free(cl_context context, void *pointer)
     const struct object *object = ot_svm_find(pointer);
     if (object)
         ot_host_free(pointer, (size_t)object->bytes, site);
+    if (coarse_object(pointer))
+        ot_check_free(object->storage, site);
     forget(pointer);
     ot_layer_unlock();
     ot_layer.next.clSVMFree(context, pointer);
@@ -196,13 +205,6 @@ static cl_int CL_API_CALL enqueue_free(cl_command_queue queue, cl_uint pointer_c
                                                          user, WAITS_AND_EVENT(call)));
 }
 
-/* Mapping fine-grained memory does nothing. */
-static struct object *coarse_object(const void *pointer)
-{
-    struct object *object = ot_svm_find(pointer);
-    return object && !(object->flags & CL_MEM_SVM_FINE_GRAIN_BUFFER) ? object : NULL;
-}
-
 static cl_int CL_API_CALL svm_map(cl_command_queue queue, cl_bool blocks, cl_map_flags flags,
                                   void *pointer, size_t bytes, cl_uint count, const cl_event *waits,
                                   cl_event *event)
@@ -212,6 +214,8 @@ static cl_int CL_API_CALL svm_map(cl_command_queue queue, cl_bool blocks, cl_map
     struct use use = use_at(pointer, ot_range(0, bytes), map_direction(flags));
     uint32_t number = coarse_object(pointer) ? ot_use_to_map(&call, &use) : 0;
     ot_enqueue_ready(&call, blocks);
+    if (number)
+        ot_await_map(&call, use, pointer);
     cl_int status =
         ot_enqueue_end(&call, ot_layer.next.clEnqueueSVMMap(queue, CL_FALSE, flags, pointer, bytes,
                                                             WAITS_AND_EVENT(call)));
@@ -228,6 +232,8 @@ static cl_int CL_API_CALL svm_unmap(cl_command_queue queue, void *pointer, cl_ui
     struct enqueue call;
     ot_enqueue_begin(&call, CALL_SVM_UNMAP, PROGRAM_SITE, queue, count, waits, event);
     ot_use_mapping(&call, coarse_object(pointer), pointer);
+    if (call.command && call.command->uses.count)
+        ot_host_forget(pointer, (size_t)call.command->uses.items[0].region.run);
     ot_enqueue_ready(&call, CL_FALSE);
     cl_int status = ot_layer.next.clEnqueueSVMUnmap(queue, pointer, WAITS_AND_EVENT(call));
     ot_layer_lock();

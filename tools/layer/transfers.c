@@ -130,6 +130,7 @@ static void *CL_API_CALL map_buffer(cl_command_queue queue, cl_mem buffer, cl_bo
     cl_int status = CL_SUCCESS;
     void *pointer = ot_layer.next.clEnqueueMapBuffer(queue, buffer, CL_FALSE, flags, offset, bytes,
                                                      WAITS_AND_EVENT(call), &status);
+    ot_await_map(&call, use, pointer);
     return ot_end_map(&call, buffer, (struct mapping){pointer, use, number, 0}, bytes, status,
                       status_out);
 }
