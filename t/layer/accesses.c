@@ -192,6 +192,18 @@ static void reused_image_mapping(bool right)
         produce(second);
 }
 
+static void image_on_buffer(bool right)
+{
+    const size_t pixels[3] = {HALF / 4, 1, 1};
+    const cl_image_desc shape = {
+        .image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER, .image_width = BYTES / 4, .buffer = buffer};
+    cl_mem picture = clCreateImage(context, 0, &(cl_image_format){CL_RGBA, CL_UNSIGNED_INT8},
+                                   &shape, NULL, NULL);
+    need(picture != NULL);
+    MUST(clEnqueueReadImage(first, picture, CL_FALSE, corner, pixels, 0, 0, host[0], ALONE));
+    fill_after_half(right, buffer);
+}
+
 static char *new_svm(void)
 {
     char *memory = clSVMAlloc(context, CL_MEM_READ_WRITE, BYTES, 0);
@@ -312,6 +324,7 @@ const struct scenario access_scenarios[] = {
     RACE(image_copies),
     RACE(image_map),
     RACE(reused_image_mapping),
+    RACE(image_on_buffer),
     RACE(svm),
     RACE(svm_unmap),
     RACE(fill_then_kernel),

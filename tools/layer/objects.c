@@ -222,6 +222,9 @@ static cl_mem add_object(cl_mem handle, cl_mem parent_handle, call_site site)
     else if (parent_handle)
         ot_layer.next.clGetMemObjectInfo(handle, CL_MEM_OFFSET, sizeof offset, &offset, NULL);
     const void *array = parent_handle ? NULL : host_array_of(handle, &made, is_buffer);
+    bool has_packed_rows = type == CL_MEM_OBJECT_IMAGE1D_BUFFER ||
+                           (type == CL_MEM_OBJECT_IMAGE2D &&
+                            image_number(handle, CL_IMAGE_ROW_PITCH) == made.row_pitch);
     ot_layer_lock();
     const struct object *parent = ot_handles_find(&ot_objects, parent_handle);
     if (parent) {
@@ -229,8 +232,10 @@ static cl_mem add_object(cl_mem handle, cl_mem parent_handle, call_site site)
         made.storage->references++;
         made.offset = parent->offset + (int64_t)offset;
         made.flags |= parent->flags & CL_MEM_READ_ONLY;
-        made.bytes = is_buffer ? made.bytes : parent->bytes;
-        made.row_pitch = made.slice_pitch = 0;
+        if (!is_buffer && !(has_packed_rows && !parent->pixel_bytes)) {
+            made.bytes = parent->bytes;
+            made.row_pitch = made.slice_pitch = 0;
+        }
     } else {
         made.storage = ot_storage_new(is_buffer ? "buffer" : "image", (size_t)made.bytes, site);
         if (made.storage && array)
