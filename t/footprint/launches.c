@@ -48,7 +48,12 @@ static cl_program from_source(void)
     FILE *file = fopen("item.h", "w");
     if (!file || fputs(header, file) < 0 || fclose(file) != 0)
         exit(3);
-    clBuildProgram(program, 0, NULL, "-I . -cl-fast-relaxed-math", NULL, NULL);
+    static const char options[] = "-I . -cl-fast-relaxed-math";
+    char told[sizeof options] = "";
+    clBuildProgram(program, 0, NULL, options, NULL, NULL);
+    clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_OPTIONS, sizeof told, told, NULL);
+    if (strcmp(told, options) != 0)
+        exit(3);
     remove("item.h");
     return program;
 }

@@ -253,11 +253,48 @@ static void note_build(const struct request *request)
 
 typedef void CL_CALLBACK build_function(cl_program program, void *user);
 
+#define ARGUMENT_INFO "-cl-kernel-arg-info"
+
 /* Without this option a driver need not tell which arguments are const. */
 static const char *with_argument_info(const char *options, struct text *longer)
 {
-    ot_text_printf(longer, "%s -cl-kernel-arg-info", options ? options : "");
+    ot_text_printf(longer, "%s " ARGUMENT_INFO, options ? options : "");
     return longer->failed ? options : ot_text_string(longer);
+}
+
+/* Gives the size of the options without the one that the layer has added. */
+static size_t remove_argument_info(char *options)
+{
+    size_t length = strlen(options), added = strlen(ARGUMENT_INFO);
+    if (length >= added && strcmp(options + length - added, ARGUMENT_INFO) == 0)
+        length -= length > added ? added + 1 : added;
+    options[length] = '\0';
+    return length + 1;
+}
+
+/* A program may compare its options, or key a cache with them. */
+static cl_int CL_API_CALL get_build_info(cl_program program, cl_device_id device,
+                                         cl_program_build_info name, size_t room, void *value,
+                                         size_t *bytes_out)
+{
+    cl_api_clGetProgramBuildInfo ask = ot_layer.next.clGetProgramBuildInfo;
+    size_t bytes = 0;
+    if (name != CL_PROGRAM_BUILD_OPTIONS || ask(program, device, name, 0, NULL, &bytes) || !bytes)
+        return ask(program, device, name, room, value, bytes_out);
+    char *options = ot_try_alloc(bytes);
+    cl_int status =
+        options ? ask(program, device, name, bytes, options, NULL) : CL_OUT_OF_HOST_MEMORY;
+    if (status == CL_SUCCESS) {
+        bytes = remove_argument_info(options);
+        if (value && room < bytes)
+            status = CL_INVALID_VALUE;
+        else if (value)
+            memcpy(value, options, bytes);
+        if (bytes_out)
+            *bytes_out = bytes;
+    }
+    ot_free(options);
+    return status;
 }
 
 static cl_int CL_API_CALL build_program(cl_program program, cl_uint count,
@@ -372,6 +409,7 @@ void ot_hook_programs(cl_icd_dispatch *table)
     table->clCreateProgramWithSource = create_from_source;
     table->clCreateProgramWithBinary = create_from_binary;
     table->clGetProgramInfo = get_info;
+    table->clGetProgramBuildInfo = get_build_info;
     table->clRetainProgram = retain_program;
     table->clReleaseProgram = release_program;
     table->clBuildProgram = build_program;
