@@ -192,6 +192,19 @@ static void reused_image_mapping(bool right)
         produce(second);
 }
 
+static void upload_from_image_map(bool right)
+{
+    const size_t top[3] = {32, 16, 1};
+    size_t pitch = 0;
+    cl_mem picture = new_image();
+    MUST(clEnqueueCopyBufferToImage(first, buffer, picture, 0, corner, top, ALONE));
+    void *mapped = clEnqueueMapImage(first, picture, CL_FALSE, CL_MAP_READ, corner, top, &pitch,
+                                     NULL, ALONE, NULL);
+    need(pitch == 4 * top[0]);
+    MUST(clEnqueueWriteBuffer(right ? first : second, new_buffer(0), CL_FALSE, 0, HALF, mapped,
+                              ALONE));
+}
+
 static void image_on_buffer(bool right)
 {
     const size_t pixels[3] = {HALF / 4, 1, 1};
@@ -325,6 +338,7 @@ const struct scenario access_scenarios[] = {
     RACE(image_map),
     RACE(reused_image_mapping),
     RACE(image_on_buffer),
+    RACE(upload_from_image_map),
     RACE(svm),
     RACE(svm_unmap),
     RACE(fill_then_kernel),

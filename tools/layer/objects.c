@@ -155,7 +155,9 @@ void *ot_end_map(struct enqueue *call, cl_mem handle, struct mapping mapping, si
     struct object *object = ot_handles_find(&ot_objects, handle);
     if (object && !(object->flags & CL_MEM_USE_HOST_PTR)) {
         mapping.loaned_bytes = bytes;
-        ot_begin_loan(&mapping, is_buffer, site);
+        const struct region *region = &mapping.use.region;
+        bool is_packed = object->row_pitch && !region->rank && region->run == (int64_t)bytes;
+        ot_begin_loan(&mapping, is_buffer || is_packed, site);
     }
     ot_object_add_mapping(object, mapping);
     ot_layer_unlock();

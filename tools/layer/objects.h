@@ -63,9 +63,9 @@ void ot_use_host(struct enqueue *call, const void *pointer, struct region region
 /* For CL_MEM_USE_HOST_PTR: the storage's bytes are those of the array. */
 void ot_place_on_host(struct storage *storage, const void *array);
 /* A driver lends a mapping's memory, and may lend the same address again for another object. Until
- * then it stands for the buffer's own bytes. An image's is a storage of its own, as its rows may
- * lie otherwise. */
-void ot_begin_loan(const struct mapping *mapping, bool is_buffer, call_site site);
+ * then it stands for the buffer's own bytes. An image's is a storage of its own, unless its rows
+ * lie as the image's do. */
+void ot_begin_loan(const struct mapping *mapping, bool lies_alike, call_site site);
 void ot_end_loan(const void *pointer, uint32_t number);
 
 #endif

@@ -113,11 +113,11 @@ static void remember(allocation_list *list, const void *pointer, struct object m
     list->items[at] = (struct allocation){(uintptr_t)pointer, object, mapping};
 }
 
-void ot_begin_loan(const struct mapping *mapping, bool is_buffer, call_site site)
+void ot_begin_loan(const struct mapping *mapping, bool lies_alike, call_site site)
 {
     static unsigned count;
     struct object loan = {.bytes = (int64_t)mapping->loaned_bytes};
-    if (is_buffer && mapping->use.storage) {
+    if (lies_alike && mapping->use.storage) {
         loan.storage = mapping->use.storage;
         loan.storage->references++;
         loan.offset = mapping->use.region.offset;
