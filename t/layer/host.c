@@ -500,6 +500,15 @@ static void freed_svm(bool right)
     clSVMFree(context, memory);
 }
 
+static void two_maps_for_reading(bool right)
+{
+    need_protection_keys();
+    char *all = clEnqueueMapBuffer(second, buffer, CL_FALSE, CL_MAP_READ, 0, HALF, ALONE, NULL);
+    char *part =
+        clEnqueueMapBuffer(first, buffer, CL_TRUE, CL_MAP_READ, right ? 0 : HALF, 8, ALONE, NULL);
+    load(right ? part : all);
+}
+
 const struct scenario host_scenarios[] = {
     RACE(changed_source),
     RACE(changed_rectangle),
@@ -538,5 +547,6 @@ const struct scenario host_scenarios[] = {
     RACE(early_use_of_svm_map),
     RACE(early_use_of_image_map),
     RACE(freed_svm),
+    RACE(two_maps_for_reading),
     {0},
 };

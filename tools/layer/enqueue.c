@@ -100,6 +100,8 @@ static void submit(struct enqueue *enqueue, cl_event event, command_list *awaite
         ot_layer_doubt("used a queue or an event that the layer did not see it make");
     if (!command)
         return;
+    if (enqueue->mapped.storage)
+        ot_host_map_again(&enqueue->mapped);
     if (enqueue->touches_host && !enqueue->blocks)
         ot_host_watch(command, enqueue->mapped.storage ? &enqueue->mapped : NULL);
     ot_order_submit(command);

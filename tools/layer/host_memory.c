@@ -437,6 +437,18 @@ static void add_watch(struct command *command, const struct use *use, bool may_g
         end(repeated);
 }
 
+static bool is_of_map(struct span_node *node, void *addresses)
+{
+    return ((struct watch *)node)->command->mapping && guards(node, addresses);
+}
+
+void ot_host_map_again(const struct use *mapped)
+{
+    struct region addresses = addresses_of(mapped);
+    for (struct watch *watch; (watch = find(true, &addresses, is_of_map));)
+        end(watch);
+}
+
 /* Of a command that makes or ends a mapping, only the memory that a map fills is watched. */
 void ot_host_watch(struct command *command, const struct use *mapped)
 {

@@ -15,6 +15,8 @@ void ot_host_start(bool guards_pages);
 bool ot_host_prepare(const struct command *command, bool blocks);
 /* Before it is submitted. `mapped` is the memory that a map will fill, or null. */
 void ot_host_watch(struct command *command, const struct use *mapped);
+/* Maps for reading may share their memory, which the host may then use once any has finished. */
+void ot_host_map_again(const struct use *mapped);
 void ot_host_admit(struct command *command);
 enum follow_up ot_host_plan_follow_up(struct command *command);
 /* Without the lock. Takes over a reference to the command. */
