@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -213,18 +214,32 @@ static void neighbour_thread(bool right)
 static bool was_waited_for;
 
 /* The driver may call the layer back, to lock the pages, just after it has finished. */
+static void wait_for_lock(const char *page)
+{
+    int ends[2];
+    EXPECT(pipe(ends) == 0);
+    for (int tries = 0;
+         !was_waited_for && tries < 200 && syscall(SYS_write, ends[1], page, 1L) == 1; tries++)
+        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+}
+
 static void *use_middle(void *target)
 {
     char *middle = (char *)target + LARGE / 2;
-    int ends[2];
-    EXPECT(pipe(ends) == 0);
-    for (int tries = 0; !was_waited_for && tries < 200 && write(ends[1], middle, 1) == 1; tries++)
-        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+    wait_for_lock(middle);
     load(middle);
     return NULL;
 }
 
-static void early_use_by_thread(bool right)
+static void *save(void *target)
+{
+    FILE *file = tmpfile();
+    wait_for_lock((char *)target + LARGE / 2);
+    EXPECT(file && fwrite(target, 1, LARGE, file) == LARGE && fclose(file) == 0);
+    return NULL;
+}
+
+static void give_target_to_thread(bool right, void *(*function)(void *))
 {
     static char target[LARGE];
     pthread_t thread;
@@ -232,8 +247,33 @@ static void early_use_by_thread(bool right)
     finish_unseen();
     was_waited_for = right;
     finish_if(right);
-    EXPECT(pthread_create(&thread, NULL, use_middle, target) == 0);
+    EXPECT(pthread_create(&thread, NULL, function, target) == 0);
     pthread_join(thread, NULL);
+}
+
+static void early_use_by_thread(bool right)
+{
+    give_target_to_thread(right, use_middle);
+}
+
+static void early_save_by_thread(bool right)
+{
+    give_target_to_thread(right, save);
+}
+
+static void *do_nothing(void *unused)
+{
+    return unused;
+}
+
+static void early_use_after_new_thread(bool right)
+{
+    need_protection_keys();
+    pthread_t thread;
+    download(host[0] + 8, 8);
+    EXPECT(pthread_create(&thread, NULL, do_nothing, NULL) == 0);
+    pthread_join(thread, NULL);
+    load(host[0] + (right ? 7 : 8));
 }
 
 static void count_signal(int number)
@@ -526,6 +566,8 @@ const struct scenario host_scenarios[] = {
     RACE(system_calls),
     RACE(neighbour_thread),
     RACE(early_use_by_thread),
+    RACE(early_save_by_thread),
+    RACE(early_use_after_new_thread),
     RACE(timer_signals),
     RACE(own_fault_handlers),
     RACE(free_beside_target),

@@ -99,11 +99,14 @@ static void verify(struct watch *watch)
 }
 
 static void on_release(const void *start, size_t bytes, const void *caller);
+static void on_file_call(uintptr_t start, size_t bytes, bool fills, const void *caller);
 
-static void set_release_hook(void)
+static void set_hooks(void)
 {
-    if (ot_preload)
-        ot_preload->before_release = sets[0] || sets[1] ? on_release : NULL;
+    if (!ot_preload)
+        return;
+    ot_preload->before_release = sets[0] || sets[1] ? on_release : NULL;
+    ot_preload->before_file_call = lockable_count ? on_file_call : NULL;
 }
 
 static void drop(struct watch *watch)
@@ -116,7 +119,7 @@ static void drop(struct watch *watch)
     lockable_count -= watch->may_be_locked;
     ot_guard_remove(&watch->guard);
     ot_spans_remove(&sets[watch->use.writes], &watch->span);
-    set_release_hook();
+    set_hooks();
     ot_storage_drop(watch->use.storage);
     ot_command_drop(command);
     ot_free(watch);
@@ -180,18 +183,24 @@ void ot_host_load(const void *start, size_t bytes, call_site site)
         end_touched(&touch);
 }
 
-/* Any thread calls this with any locks held, so the layer's is taken only for a race. */
-static void on_release(const void *start, size_t bytes, const void *caller)
+/* Any thread calls the hooks with any locks held, so the layer's is taken only for a race. */
+static bool is_watched(bool is_target, uintptr_t start, size_t bytes, span_test *test)
 {
-    if (ot_preload->thread()->pauses || !bytes || ((uintptr_t)start | bytes) >> 55)
-        return;
-    struct region addresses = {.offset = (int64_t)(uintptr_t)start, .run = (int64_t)bytes};
+    if (ot_preload->thread()->pauses || !bytes || (start | bytes) >> 55)
+        return false;
+    struct region addresses = {.offset = (int64_t)start, .run = (int64_t)bytes};
     bool was_armed = ot_guard_lift();
     ot_spans_lock();
-    bool is_watched = find(false, &addresses, overlaps) || find(true, &addresses, overlaps);
+    bool is_found = find(is_target, &addresses, test);
     ot_spans_unlock();
     ot_guard_put_back(was_armed);
-    if (!is_watched)
+    return is_found;
+}
+
+static void on_release(const void *start, size_t bytes, const void *caller)
+{
+    if (!is_watched(false, (uintptr_t)start, bytes, overlaps) &&
+        !is_watched(true, (uintptr_t)start, bytes, overlaps))
         return;
     PAUSE_GUARD;
     int error = errno;
@@ -221,6 +230,20 @@ static void on_touch(uintptr_t start, size_t bytes, bool writes, struct caller c
         pthread_join(thread, NULL);
     else
         report_touch(&touch);
+}
+
+static bool is_locked(struct span_node *node, void *addresses)
+{
+    return ((struct watch *)node)->guard.locked_end && overlaps(node, addresses);
+}
+
+/* Most threads' system calls do not trap, and on a locked page they would just fail. */
+static void on_file_call(uintptr_t start, size_t bytes, bool fills, const void *caller)
+{
+    if (!is_watched(true, start, bytes, is_locked))
+        return;
+    PAUSE_GUARD;
+    on_touch(start, bytes, fills, (struct caller){(uintptr_t)caller, 0});
 }
 
 /* At exit the frame of main has gone, but so has the program. */
@@ -432,7 +455,7 @@ static void add_watch(struct command *command, const struct use *use, bool may_g
     struct watch *repeated = watch->is_held ? NULL : find_repeated(watch);
     ot_spans_add(&sets[use->writes], &watch->span);
     DL_APPEND(command->watches, watch);
-    set_release_hook();
+    set_hooks();
     if (repeated)
         end(repeated);
 }

@@ -31,12 +31,23 @@ static uintptr_t page_bytes;
 static struct range thread_pages[MAX_THREADS];
 static size_t thread_count;
 
+/* Starting a thread blocks all signals for a while, which would end the watch on its parent. */
+static void pause_or_resume(bool pauses)
+{
+    if (pauses)
+        ot_guard_pause();
+    else
+        ot_guard_resume();
+}
+
 void ot_guard_start(touch_handler *handler)
 {
     page_bytes = (uintptr_t)sysconf(_SC_PAGESIZE);
     ot_preload = dlsym(RTLD_DEFAULT, PRELOAD_SYMBOL);
     /* ThreadSanitizer puts off signals, and cannot follow a thread through these. */
     ot_touch_handler = ot_preload && !dlsym(RTLD_DEFAULT, "__tsan_init") ? handler : NULL;
+    if (ot_touch_handler)
+        ot_preload->around_new_thread = pause_or_resume;
 }
 
 bool ot_guard_is_on(void)

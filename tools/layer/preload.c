@@ -5,9 +5,13 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
+#include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
@@ -18,6 +22,12 @@
 static void (*next_free)(void *);
 static void *(*next_realloc)(void *, size_t);
 static int (*next_munmap)(void *, size_t);
+static ssize_t (*next_read)(int, void *, size_t);
+static ssize_t (*next_write)(int, const void *, size_t);
+static ssize_t (*next_writev)(int, const struct iovec *, int);
+static size_t (*next_fread)(void *, size_t, size_t, FILE *);
+static size_t (*next_fwrite)(const void *, size_t, size_t, FILE *);
+static int (*next_pthread_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 static action_setter *next_sigaction;
 static sighandler_t (*next_signal)(int, sighandler_t);
 static sighandler_t (*next___sysv_signal)(int, sighandler_t);
@@ -51,7 +61,8 @@ __attribute__((constructor)) static void start(void)
     int error = errno;
     /* A later dlsym would wipe out the message that the program is about to get from dlerror. */
     (void)(FIND_NEXT(free) && FIND_NEXT(realloc) && FIND_NEXT(munmap) && FIND_NEXT(sigaction) &&
-           FIND_NEXT(signal) && FIND_NEXT(__sysv_signal));
+           FIND_NEXT(signal) && FIND_NEXT(__sysv_signal) && FIND_NEXT(read) && FIND_NEXT(write) &&
+           FIND_NEXT(writev) && FIND_NEXT(fread) && FIND_NEXT(fwrite) && FIND_NEXT(pthread_create));
 #if defined(__x86_64__) && defined(PKEY_DISABLE_ACCESS)
     optrace_preload.key = pkey_alloc(0, 0);
 #endif
@@ -84,6 +95,59 @@ int munmap(void *memory, size_t bytes)
     if (hook)
         hook(memory, bytes, __builtin_return_address(0));
     return FIND_NEXT(munmap) ? next_munmap(memory, bytes) : -1;
+}
+
+static void tell_of_file_call(uintptr_t start, size_t bytes, bool fills, const void *caller)
+{
+    file_hook *hook = optrace_preload.before_file_call;
+    if (hook)
+        hook(start, bytes, fills, caller);
+}
+
+ssize_t read(int file, void *memory, size_t bytes)
+{
+    tell_of_file_call((uintptr_t)memory, bytes, true, __builtin_return_address(0));
+    return FIND_NEXT(read) ? next_read(file, memory, bytes) : -1;
+}
+
+ssize_t write(int file, const void *memory, size_t bytes)
+{
+    tell_of_file_call((uintptr_t)memory, bytes, false, __builtin_return_address(0));
+    return FIND_NEXT(write) ? next_write(file, memory, bytes) : -1;
+}
+
+ssize_t writev(int file, const struct iovec *parts, int count)
+{
+    for (int i = 0; optrace_preload.before_file_call && i < count; i++)
+        tell_of_file_call((uintptr_t)parts[i].iov_base, parts[i].iov_len, false,
+                          __builtin_return_address(0));
+    return FIND_NEXT(writev) ? next_writev(file, parts, count) : -1;
+}
+
+size_t fread(void *memory, size_t size, size_t count, FILE *file)
+{
+    tell_of_file_call((uintptr_t)memory, size * count, true, __builtin_return_address(0));
+    return FIND_NEXT(fread) ? next_fread(memory, size, count, file) : 0;
+}
+
+size_t fwrite(const void *memory, size_t size, size_t count, FILE *file)
+{
+    tell_of_file_call((uintptr_t)memory, size * count, false, __builtin_return_address(0));
+    return FIND_NEXT(fwrite) ? next_fwrite(memory, size, count, file) : 0;
+}
+
+int pthread_create(pthread_t *made, const pthread_attr_t *attributes, void *(*function)(void *),
+                   void *argument)
+{
+    pause_hook *hook = optrace_preload.around_new_thread;
+    if (hook)
+        hook(true);
+    int error = FIND_NEXT(pthread_create)
+                    ? next_pthread_create(made, attributes, function, argument)
+                    : EAGAIN;
+    if (hook)
+        hook(false);
+    return error;
 }
 
 int sigaction(int number, const struct sigaction *action, struct sigaction *old)

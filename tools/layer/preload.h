@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* It lives here because a signal handler can use only the thread-local data of the first libraries.
  */
@@ -19,6 +20,9 @@ struct guard_thread {
 typedef int action_setter(int number, const struct sigaction *action, struct sigaction *old);
 /* `caller` is the return address of the call that gives the memory up. */
 typedef void release_hook(const void *start, size_t bytes, const void *caller);
+/* For a call that fills the memory from a file, or else writes it to one. */
+typedef void file_hook(uintptr_t start, size_t bytes, bool fills, const void *caller);
+typedef void pause_hook(bool pauses);
 
 struct preload {
     /* A protection key, or -1. A thread gets its rights from the one that made it, so only a key
@@ -28,6 +32,8 @@ struct preload {
     action_setter *set_real_action;
     action_setter *_Atomic set_action;
     release_hook *_Atomic before_release;
+    file_hook *_Atomic before_file_call;
+    pause_hook *_Atomic around_new_thread;
 };
 
 #define PRELOAD_SYMBOL "optrace_preload"
