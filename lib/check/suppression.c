@@ -88,13 +88,24 @@ bool ot_suppression_matches(const struct suppression *rule, const json_t *findin
             (matches_call(first, finding, "other_") && matches_call(second, finding, "")));
 }
 
+/* The length of a character in UTF-8 that is a control, or that a file's reader takes for a blank.
+ */
+static size_t unseen_length(const char *at)
+{
+    if (at[0] == '\xc2' && at[1] && (unsigned char)at[1] <= 0xa0)
+        return 2;
+    return strncmp(at, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
 static void write_name(const char *name, struct text *out)
 {
     for (; *name; name++) {
         unsigned char byte = (unsigned char)*name;
-        if (byte <= ' ' || byte == CALLED_FROM)
+        size_t unseen = unseen_length(name);
+        name += unseen ? unseen - 1 : 0;
+        if (byte <= ' ' || byte == 0x7f || byte == CALLED_FROM)
             ot_text_add(out, "?");
-        else if (byte >= 0x7f) /* whether '?' takes a byte or a character depends on the locale */
+        else if (unseen) /* whether '?' takes a byte or a character depends on the locale */
             ot_text_add(out, "*");
         else
             ot_text_printf(out, strchr("*?[\\#", byte) ? "\\%c" : "%c", byte);

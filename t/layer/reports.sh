@@ -37,6 +37,26 @@ tells_two_bugs_apart() {
         ! grep "orders.c:$(line_of orders.c 'the first bug')" stderr
 }
 
+# race_in NAME: a program whose source has that name, and a race.
+race_in() {
+    cat >"$1.c" <<'END' &&
+#include "layer/rig.h"
+int main(void)
+{
+    open_rig();
+    for (int i = 0; i < 2; i++)
+        clEnqueueFillBuffer(i ? first : second, buffer, "", 1, 0, 1, ALONE);
+    return clFinish(first) || clFinish(second);
+}
+END
+        $CC -g -D_GNU_SOURCE -I"$top_srcdir/t" -o "$1" "$1.c" "$top_srcdir/t/layer/rig.c" -lOpenCL
+}
+
+tells_names_apart() {
+    race_in 'é' && race_in 'ü' && baseline_holds ./é &&
+        exits_with 1 "$optrace" check --suppressions new.supp -- ./ü
+}
+
 names_the_host_line() {
     exits_with 1 "$optrace" check --json f.json -- "$scenario" early_use_by_thread wrong &&
         contains stderr 'read by the host, in load at ' && contains stderr 'from use_middle at ' &&
@@ -154,6 +174,11 @@ if $is_plain && is_configured HAVE_LIBDW && echo '#include <CL/opencl.hpp>' | c+
     check "a finding skips opencl.hpp, which a suppression may still name" skips_a_binding
 else
     skip 'opencl.hpp' 'needs libdw, c++, opencl-clhpp-headers and no sanitizer'
+fi
+if $is_plain && is_configured HAVE_LIBDW; then
+    check 'a written suppression names only its own file, in any script' tells_names_apart
+else
+    skip 'names beyond ASCII' 'needs libdw and no sanitizer'
 fi
 python=${PYTHON:-python3}
 if $is_plain && "$python" -c 'import pyopencl' 2>/dev/null; then
