@@ -261,6 +261,42 @@ static void early_save_by_thread(bool right)
     give_target_to_thread(right, save);
 }
 
+static int slow_pipe[2];
+
+static void *save_slowly(void *target)
+{
+    ssize_t done = write(slow_pipe[1], target, LARGE);
+    EXPECT(close(slow_pipe[1]) == 0 && done > 0);
+    return NULL;
+}
+
+static void *probe_middle(void *target)
+{
+    wait_for_lock((char *)target + LARGE / 2);
+    return NULL;
+}
+
+/* The download finishes while the thread's write waits for room in a pipe. */
+static void download_during_save(bool right)
+{
+    static char target[LARGE];
+    pthread_t thread, prober;
+    cl_event gate = clCreateUserEvent(context, NULL);
+    MUST(clEnqueueMarkerWithWaitList(first, 1, &gate, NULL));
+    download(target, LARGE);
+    EXPECT(pipe(slow_pipe) == 0);
+    EXPECT(pthread_create(&thread, NULL, save_slowly, target) == 0);
+    while (read(slow_pipe[0], host[0], BYTES) > 0 && right)
+        ;
+    MUST(clSetUserEventStatus(gate, CL_COMPLETE));
+    finish_unseen();
+    EXPECT(pthread_create(&prober, NULL, probe_middle, target) == 0);
+    pthread_join(prober, NULL);
+    while (read(slow_pipe[0], host[0], BYTES) > 0)
+        ;
+    pthread_join(thread, NULL);
+}
+
 static void *do_nothing(void *unused)
 {
     return unused;
@@ -568,6 +604,7 @@ const struct scenario host_scenarios[] = {
     RACE(early_use_by_thread),
     RACE(early_save_by_thread),
     RACE(early_use_after_new_thread),
+    RACE(download_during_save),
     RACE(timer_signals),
     RACE(own_fault_handlers),
     RACE(free_beside_target),

@@ -106,7 +106,7 @@ static void set_hooks(void)
     if (!ot_preload)
         return;
     ot_preload->before_release = sets[0] || sets[1] ? on_release : NULL;
-    ot_preload->before_file_call = lockable_count ? on_file_call : NULL;
+    ot_preload->on_file_call = lockable_count ? on_file_call : NULL;
 }
 
 static void drop(struct watch *watch)

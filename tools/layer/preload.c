@@ -97,43 +97,61 @@ int munmap(void *memory, size_t bytes)
     return FIND_NEXT(munmap) ? next_munmap(memory, bytes) : -1;
 }
 
+/* Comes after a call as well as before it, as the pages may be locked while it runs. */
 static void tell_of_file_call(uintptr_t start, size_t bytes, bool fills, const void *caller)
 {
-    file_hook *hook = optrace_preload.before_file_call;
-    if (hook)
-        hook(start, bytes, fills, caller);
+    file_hook *hook = optrace_preload.on_file_call;
+    if (!hook)
+        return;
+    int error = errno;
+    hook(start, bytes, fills, caller);
+    errno = error;
+}
+
+static void tell_of_parts(const struct iovec *parts, int count, const void *caller)
+{
+    for (int i = 0; optrace_preload.on_file_call && i < count; i++)
+        tell_of_file_call((uintptr_t)parts[i].iov_base, parts[i].iov_len, false, caller);
 }
 
 ssize_t read(int file, void *memory, size_t bytes)
 {
     tell_of_file_call((uintptr_t)memory, bytes, true, __builtin_return_address(0));
-    return FIND_NEXT(read) ? next_read(file, memory, bytes) : -1;
+    ssize_t done = FIND_NEXT(read) ? next_read(file, memory, bytes) : -1;
+    tell_of_file_call((uintptr_t)memory, bytes, true, __builtin_return_address(0));
+    return done;
 }
 
 ssize_t write(int file, const void *memory, size_t bytes)
 {
     tell_of_file_call((uintptr_t)memory, bytes, false, __builtin_return_address(0));
-    return FIND_NEXT(write) ? next_write(file, memory, bytes) : -1;
+    ssize_t done = FIND_NEXT(write) ? next_write(file, memory, bytes) : -1;
+    tell_of_file_call((uintptr_t)memory, bytes, false, __builtin_return_address(0));
+    return done;
 }
 
 ssize_t writev(int file, const struct iovec *parts, int count)
 {
-    for (int i = 0; optrace_preload.before_file_call && i < count; i++)
-        tell_of_file_call((uintptr_t)parts[i].iov_base, parts[i].iov_len, false,
-                          __builtin_return_address(0));
-    return FIND_NEXT(writev) ? next_writev(file, parts, count) : -1;
+    tell_of_parts(parts, count, __builtin_return_address(0));
+    ssize_t done = FIND_NEXT(writev) ? next_writev(file, parts, count) : -1;
+    tell_of_parts(parts, count, __builtin_return_address(0));
+    return done;
 }
 
 size_t fread(void *memory, size_t size, size_t count, FILE *file)
 {
     tell_of_file_call((uintptr_t)memory, size * count, true, __builtin_return_address(0));
-    return FIND_NEXT(fread) ? next_fread(memory, size, count, file) : 0;
+    size_t done = FIND_NEXT(fread) ? next_fread(memory, size, count, file) : 0;
+    tell_of_file_call((uintptr_t)memory, size * count, true, __builtin_return_address(0));
+    return done;
 }
 
 size_t fwrite(const void *memory, size_t size, size_t count, FILE *file)
 {
     tell_of_file_call((uintptr_t)memory, size * count, false, __builtin_return_address(0));
-    return FIND_NEXT(fwrite) ? next_fwrite(memory, size, count, file) : 0;
+    size_t done = FIND_NEXT(fwrite) ? next_fwrite(memory, size, count, file) : 0;
+    tell_of_file_call((uintptr_t)memory, size * count, false, __builtin_return_address(0));
+    return done;
 }
 
 int pthread_create(pthread_t *made, const pthread_attr_t *attributes, void *(*function)(void *),

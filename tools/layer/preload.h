@@ -32,7 +32,7 @@ struct preload {
     action_setter *set_real_action;
     action_setter *_Atomic set_action;
     release_hook *_Atomic before_release;
-    file_hook *_Atomic before_file_call;
+    file_hook *_Atomic on_file_call;
     pause_hook *_Atomic around_new_thread;
 };
 
