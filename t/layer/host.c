@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -312,6 +313,29 @@ static void early_use_after_new_thread(bool right)
     load(host[0] + (right ? 7 : 8));
 }
 
+static void *finish_for_other(void *has_finished)
+{
+    MUST(clFinish(first));
+    *(atomic_bool *)has_finished = true;
+    return NULL;
+}
+
+/* Another thread takes the guard off a page while this one keeps faulting on it. */
+static void finished_by_thread(bool right)
+{
+    need_protection_keys();
+    for (int round = 0; round < 100; round++) {
+        atomic_bool has_finished = false;
+        pthread_t thread;
+        MUST(clEnqueueReadBuffer(first, buffer, CL_FALSE, 0, 8, host[0] + 8, ALONE));
+        load(host[0] + (right ? 7 : 8));
+        EXPECT(pthread_create(&thread, NULL, finish_for_other, &has_finished) == 0);
+        while (!has_finished)
+            load(host[0]);
+        pthread_join(thread, NULL);
+    }
+}
+
 static void count_signal(int number)
 {
     (void)number;
@@ -605,6 +629,7 @@ const struct scenario host_scenarios[] = {
     RACE(early_save_by_thread),
     RACE(early_use_after_new_thread),
     RACE(download_during_save),
+    RACE(finished_by_thread),
     RACE(timer_signals),
     RACE(own_fault_handlers),
     RACE(free_beside_target),

@@ -24,7 +24,7 @@ struct range {
 struct preload *ot_preload;
 touch_handler *ot_touch_handler;
 static struct span_node *guards;
-static atomic_uint guard_count;
+static atomic_uint guard_count, unlock_count;
 static uintptr_t page_bytes;
 /* The kernel uses the pages of a thread's own data with that thread's rights, and kills it if it
  * may not. */
@@ -187,7 +187,13 @@ void ot_guard_unlock(struct guard *guard)
 {
     if (guard->locked_end)
         protect(guard->locked_start, guard->locked_end, guard->protection, -1);
+    unlock_count += guard->locked_end != 0;
     guard->locked_end = 0;
+}
+
+unsigned ot_guard_unlock_count(void)
+{
+    return unlock_count;
 }
 
 void ot_guard_remove(struct guard *guard)

@@ -44,6 +44,7 @@ bool ot_is_on_own_stack(uintptr_t address);
 /* For traps.c. */
 bool ot_guard_covers(uintptr_t start, size_t bytes, bool *is_near_edge);
 bool ot_has_guards(void);
+unsigned ot_guard_unlock_count(void);
 extern touch_handler *ot_touch_handler;
 
 /* In traps.c. Between these, which nest, the calling thread is not denied the key. */

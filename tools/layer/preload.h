@@ -15,6 +15,8 @@ struct guard_thread {
     volatile bool is_armed, is_stepping;
     bool is_watched; /* it has enqueued a command whose memory is guarded */
     unsigned pauses;
+    uintptr_t last_fault; /* that was on no guarded byte */
+    unsigned unlocks_at_fault;
 };
 
 typedef int action_setter(int number, const struct sigaction *action, struct sigaction *old);

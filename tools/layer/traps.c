@@ -12,17 +12,21 @@ static struct caller interrupted(const ucontext_t *context);
 static bool is_store(const ucontext_t *context);
 
 /* Another thread may have unlocked the page since the fault, so a fault counts as the program's own
- * only when it comes again. */
+ * only when it comes again, with no unlocking in between. */
 static bool take_locked_page(const siginfo_t *info, const ucontext_t *context)
 {
-    static _Atomic uintptr_t last_unknown;
+    struct guard_thread *thread = ot_preload->thread();
     uintptr_t address = (uintptr_t)info->si_addr;
     bool is_near_edge = false;
-    if (!ot_guard_covers(address, 1, &is_near_edge))
-        return atomic_exchange(&last_unknown, address) != address;
-    ot_touch_handler(address, 1, is_store(context), interrupted(context));
-    last_unknown = 0;
-    return true;
+    if (ot_guard_covers(address, 1, &is_near_edge)) {
+        ot_touch_handler(address, 1, is_store(context), interrupted(context));
+        return true;
+    }
+    unsigned unlocks = ot_guard_unlock_count();
+    bool is_new = thread->last_fault != address || thread->unlocks_at_fault != unlocks;
+    thread->last_fault = address;
+    thread->unlocks_at_fault = unlocks;
+    return is_new;
 }
 
 #if defined(__x86_64__) && defined(SEGV_PKUERR)
@@ -376,7 +380,9 @@ static bool take_trap(struct guard_thread *thread, int number, const siginfo_t *
 {
     if (number == SIGSEGV && info->si_code == SEGV_ACCERR)
         return take_locked_page(info, context);
-    if (number == SIGSEGV && info->si_code == SEGV_PKUERR && (int)info->si_pkey == ot_preload->key)
+    /* The kernel tells the key that the page has now, and another thread may have set it back. */
+    if (number == SIGSEGV && info->si_code == SEGV_PKUERR &&
+        ((int)info->si_pkey == ot_preload->key || info->si_pkey == 0))
         take_key_fault(thread, info, context);
     else if (number == SIGSYS && info->si_code == CODE_USER_DISPATCH)
         take_system_call(thread, info, context);
