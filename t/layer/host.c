@@ -7,11 +7,14 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -212,18 +215,32 @@ static void neighbour_thread(bool right)
 static bool was_waited_for;
 
 /* The driver may call the layer back, to lock the pages, just after it has finished. */
+static void wait_for_lock(const char *page)
+{
+    int ends[2];
+    EXPECT(pipe(ends) == 0);
+    for (int tries = 0;
+         !was_waited_for && tries < 200 && syscall(SYS_write, ends[1], page, 1L) == 1; tries++)
+        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+}
+
 static void *use_middle(void *target)
 {
     char *middle = (char *)target + LARGE / 2;
-    int ends[2];
-    EXPECT(pipe(ends) == 0);
-    for (int tries = 0; !was_waited_for && tries < 200 && write(ends[1], middle, 1) == 1; tries++)
-        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+    wait_for_lock(middle);
     load(middle);
     return NULL;
 }
 
-static void early_use_by_thread(bool right)
+static void *save(void *target)
+{
+    FILE *file = tmpfile();
+    wait_for_lock((char *)target + LARGE / 2);
+    EXPECT(file && fwrite(target, 1, LARGE, file) == LARGE && fclose(file) == 0);
+    return NULL;
+}
+
+static void give_target_to_thread(bool right, void *(*function)(void *))
 {
     static char target[LARGE];
     pthread_t thread;
@@ -231,8 +248,92 @@ static void early_use_by_thread(bool right)
     finish_unseen();
     was_waited_for = right;
     finish_if(right);
-    EXPECT(pthread_create(&thread, NULL, use_middle, target) == 0);
+    EXPECT(pthread_create(&thread, NULL, function, target) == 0);
     pthread_join(thread, NULL);
+}
+
+static void early_use_by_thread(bool right)
+{
+    give_target_to_thread(right, use_middle);
+}
+
+static void early_save_by_thread(bool right)
+{
+    give_target_to_thread(right, save);
+}
+
+static int slow_pipe[2];
+
+static void *save_slowly(void *target)
+{
+    ssize_t done = write(slow_pipe[1], target, LARGE);
+    EXPECT(close(slow_pipe[1]) == 0 && done > 0);
+    return NULL;
+}
+
+static void *probe_middle(void *target)
+{
+    wait_for_lock((char *)target + LARGE / 2);
+    return NULL;
+}
+
+/* The download finishes while the thread's write waits for room in a pipe. */
+static void download_during_save(bool right)
+{
+    static char target[LARGE];
+    pthread_t thread, prober;
+    cl_event gate = clCreateUserEvent(context, NULL);
+    MUST(clEnqueueMarkerWithWaitList(first, 1, &gate, NULL));
+    download(target, LARGE);
+    EXPECT(pipe(slow_pipe) == 0);
+    EXPECT(pthread_create(&thread, NULL, save_slowly, target) == 0);
+    while (read(slow_pipe[0], host[0], BYTES) > 0 && right)
+        ;
+    MUST(clSetUserEventStatus(gate, CL_COMPLETE));
+    finish_unseen();
+    EXPECT(pthread_create(&prober, NULL, probe_middle, target) == 0);
+    pthread_join(prober, NULL);
+    while (read(slow_pipe[0], host[0], BYTES) > 0)
+        ;
+    pthread_join(thread, NULL);
+}
+
+static void *do_nothing(void *unused)
+{
+    return unused;
+}
+
+static void early_use_after_new_thread(bool right)
+{
+    need_protection_keys();
+    pthread_t thread;
+    download(host[0] + 8, 8);
+    EXPECT(pthread_create(&thread, NULL, do_nothing, NULL) == 0);
+    pthread_join(thread, NULL);
+    load(host[0] + (right ? 7 : 8));
+}
+
+static void *finish_for_other(void *has_finished)
+{
+    MUST(clFinish(first));
+    *(atomic_bool *)has_finished = true;
+    return NULL;
+}
+
+/* Another thread takes the guard off a page while this one keeps faulting on it. */
+static void finished_by_thread(bool right)
+{
+    need_protection_keys();
+    for (int round = 0; round < 100; round++) {
+        atomic_bool has_finished = false;
+        pthread_t thread;
+        MUST(clEnqueueReadBuffer(first, buffer, CL_FALSE, 0, 8, host[0] + 8, ALONE));
+        load(host[0] + (right ? 7 : 8));
+        EXPECT(pthread_create(&thread, NULL, finish_for_other, &has_finished) == 0);
+        while (!has_finished)
+            load(host[0]);
+        pthread_join(thread, NULL);
+    }
 }
 
 static void count_signal(int number)
@@ -397,6 +498,117 @@ static void early_use_of_array(bool right)
     load(host[0] + HALF - !right);
 }
 
+/* A user event hands the slot back for the next download. */
+static void gated_downloads(bool right)
+{
+    need_protection_keys();
+    cl_event filled = NULL, emptied = clCreateUserEvent(context, NULL);
+    MUST(clEnqueueReadBuffer(first, buffer, CL_FALSE, 0, BYTES, host[0], 0, NULL, &filled));
+    MUST(clEnqueueReadBuffer(first, buffer, CL_FALSE, 0, BYTES, host[0], 1, &emptied, NULL));
+    MUST(clWaitForEvents(1, &filled));
+    load(host[0]);
+    MUST(clSetUserEventStatus(emptied, CL_COMPLETE));
+    finish_if(right);
+    load(host[0]);
+}
+
+static void gated_array(bool right)
+{
+    cl_event gate = clCreateUserEvent(context, NULL);
+    MUST(clEnqueueMarkerWithWaitList(first, 1, &gate, NULL));
+    MUST(clEnqueueCopyBuffer(first, buffer_on(host[0], BYTES), buffer_on(host[1], BYTES), 0, 0,
+                             HALF, ALONE));
+    host[0][0] = (char)(load(host[1]) + 1);
+    MUST(clSetUserEventStatus(gate, CL_COMPLETE));
+    host[0][HALF - !right] = 1;
+}
+
+static void input_to_target(bool right)
+{
+    need_protection_keys();
+    int ends[2];
+    EXPECT(pipe(ends) == 0 && write(ends[1], "abcd", 4) == 4);
+    download(host[0] + 8, 8);
+    EXPECT(getuid() == geteuid() && rename("missing", "gone") != 0);
+    EXPECT(read(ends[0], host[0] + (right ? 4 : 5), 4) == 4);
+}
+
+static void gathered_output(bool right)
+{
+    need_protection_keys();
+    int ends[2];
+    const struct iovec parts[] = {{host[0], 8}, {host[0] + (right ? 16 : 15), 8}};
+    EXPECT(pipe(ends) == 0);
+    download(host[0] + 8, 8);
+    EXPECT(writev(ends[1], parts, 2) == 16);
+}
+
+static void target_as_pattern(bool right)
+{
+    need_protection_keys();
+    download(host[0] + 8, 8);
+    MUST(clEnqueueFillBuffer(first, buffer, host[0] + (right ? 4 : 8), 4, 0, BYTES, ALONE));
+}
+
+/* The count is the same before and after it is downloaded. */
+static void target_as_grid(bool right)
+{
+    need_protection_keys();
+    static size_t items = 8;
+    cl_kernel kernel = new_kernel("strict");
+    MUST(clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffer));
+    MUST(clSetKernelArg(kernel, 1, sizeof(cl_mem), &buffer));
+    MUST(clEnqueueWriteBuffer(first, buffer, CL_TRUE, 0, sizeof items, &items, ALONE));
+    MUST(clEnqueueReadBuffer(first, buffer, right, 0, sizeof items, &items, ALONE));
+    MUST(clEnqueueNDRangeKernel(first, kernel, 1, NULL, &items, NULL, ALONE));
+}
+
+static void early_use_of_svm_map(bool right)
+{
+    need_protection_keys();
+    char *memory = clSVMAlloc(context, CL_MEM_READ_WRITE, BYTES, 0);
+    if (!memory)
+        exit(EXIT_SKIP);
+    MUST(clEnqueueSVMMap(first, right, CL_MAP_WRITE, memory, BYTES, ALONE));
+    load(memory + HALF);
+    MUST(clEnqueueSVMUnmap(first, memory, ALONE));
+}
+
+static void early_use_of_image_map(bool right)
+{
+    need_protection_keys();
+    const size_t corner[3] = {4, 4}, tile[3] = {8, 8, 1};
+    size_t pitch = 0;
+    cl_mem image = clCreateImage2D(context, 0, &(cl_image_format){CL_RGBA, CL_UNSIGNED_INT8}, 32,
+                                   32, 0, NULL, NULL);
+    need(image != NULL);
+    char *mapped = clEnqueueMapImage(first, image, right, CL_MAP_READ, corner, tile, &pitch, NULL,
+                                     ALONE, NULL);
+    load(mapped + 31);
+    MUST(clEnqueueUnmapMemObject(first, image, mapped, ALONE));
+}
+
+static void freed_svm(bool right)
+{
+    char *memory = clSVMAlloc(context, CL_MEM_READ_WRITE, BYTES, 0);
+    need(memory != NULL);
+    MUST(clEnqueueSVMMemFill(first, memory, "x", 1, BYTES, ALONE));
+    finish_if(right);
+    MUST(clEnqueueSVMMap(first, CL_FALSE, CL_MAP_READ, memory, BYTES, ALONE));
+    MUST(clEnqueueSVMUnmap(first, memory, ALONE));
+    finish_unseen();
+    clSVMFree(context, memory);
+}
+
+static void two_maps_for_reading(bool right)
+{
+    need_protection_keys();
+    char *all = clEnqueueMapBuffer(second, buffer, CL_FALSE, CL_MAP_READ, 0, HALF, ALONE, NULL);
+    char *part =
+        clEnqueueMapBuffer(first, buffer, CL_TRUE, CL_MAP_READ, right ? 0 : HALF, 8, ALONE, NULL);
+    load(right ? part : all);
+}
+
 const struct scenario host_scenarios[] = {
     RACE(changed_source),
     RACE(changed_rectangle),
@@ -414,6 +626,10 @@ const struct scenario host_scenarios[] = {
     RACE(system_calls),
     RACE(neighbour_thread),
     RACE(early_use_by_thread),
+    RACE(early_save_by_thread),
+    RACE(early_use_after_new_thread),
+    RACE(download_during_save),
+    RACE(finished_by_thread),
     RACE(timer_signals),
     RACE(own_fault_handlers),
     RACE(free_beside_target),
@@ -426,5 +642,15 @@ const struct scenario host_scenarios[] = {
     RACE(upload_from_array),
     RACE(changed_array),
     RACE(early_use_of_array),
+    RACE(gated_downloads),
+    RACE(gated_array),
+    RACE(input_to_target),
+    RACE(gathered_output),
+    RACE(target_as_pattern),
+    RACE(target_as_grid),
+    RACE(early_use_of_svm_map),
+    RACE(early_use_of_image_map),
+    RACE(freed_svm),
+    RACE(two_maps_for_reading),
     {0},
 };

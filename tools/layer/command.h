@@ -68,14 +68,21 @@ static inline bool call_is_marker(enum call call)
     return call >= CALL_MARKER;
 }
 
+static inline bool call_is_map(enum call call)
+{
+    return call == CALL_MAP_BUFFER || call == CALL_MAP_IMAGE || call == CALL_SVM_MAP;
+}
+
 /* Why an access is not certain. */
 enum assumption {
     ASSUMES_NOTHING,
+    ASSUMES_TURN,      /* certain too, but observed in a launch whose atomics may have chosen it */
     ASSUMES_ATOMIC,    /* certain too, but two such accesses do not conflict */
     ASSUMES_OBSERVED,  /* around an observed launch's bytes; it only marks a storage as contended */
     ASSUMES_BYTES,     /* a kernel touches all of its argument */
     ASSUMES_WRITE,     /* and writes one that is not const */
     ASSUMES_UNTOLD,    /* and writes one whose qualifiers the driver does not tell */
+    ASSUMES_SAME_TURN, /* the atomics that two launches share do not keep them apart */
     ASSUMES_LAYOUT,    /* a command touches all of an image */
     ASSUMES_HOST_READ, /* the host reads a mapping until it is unmapped */
     ASSUMES_NO_ORDER,  /* nothing unseen orders it */
@@ -274,6 +281,8 @@ void ot_return_event(struct command *command);
 void ot_check_uses(struct command *command);
 /* Lists commands that, once waited for, leave this one no conflict, and borrows their events. */
 void ot_list_missing_waits(struct command *command, command_list *missing);
+/* The host frees memory that it has no watches on, as it cannot touch it. */
+void ot_check_free(struct storage *storage, call_site site);
 void ot_release_ledgers(struct storage *storage);
 
 /* In open_mappings.c. A map opens one, an unmap closes it, and any other command must avoid it. */

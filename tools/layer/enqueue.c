@@ -38,6 +38,12 @@ void ot_enqueue_use(struct enqueue *enqueue, const struct use *use)
     enqueue->touches_host |= use->address || use->storage->address;
 }
 
+void ot_enqueue_load(const struct enqueue *enqueue, const void *start, size_t bytes)
+{
+    if (enqueue->command)
+        ot_host_load(start, bytes, enqueue->command->site);
+}
+
 /* Drops the lock. */
 static void add_missing_waits(struct enqueue *enqueue)
 {
@@ -94,8 +100,10 @@ static void submit(struct enqueue *enqueue, cl_event event, command_list *awaite
         ot_layer_doubt("used a queue or an event that the layer did not see it make");
     if (!command)
         return;
+    if (enqueue->mapped.storage)
+        ot_host_map_again(&enqueue->mapped);
     if (enqueue->touches_host && !enqueue->blocks)
-        ot_host_watch(command, enqueue->mapped);
+        ot_host_watch(command, enqueue->mapped.storage ? &enqueue->mapped : NULL);
     ot_order_submit(command);
     if (enqueue->touches_host && !enqueue->blocks && event)
         enqueue->follow_up = ot_host_plan_follow_up(command);

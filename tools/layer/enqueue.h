@@ -13,7 +13,7 @@ struct enqueue {
     struct command *command; /* null if it is not followed */
     cl_command_queue queue;
     bool blocks, has_unknown_handle, touches_host;
-    struct use *mapped; /* of a map, once the driver has told its address */
+    struct use mapped; /* of a map, once the driver has told its address */
     enum follow_up follow_up;
     cl_event own_event;
     ARRAY(cl_event) longer_waits;
@@ -30,6 +30,8 @@ void ot_enqueue_begin(struct enqueue *enqueue, enum call call, call_site site,
                       cl_event *event);
 /* Takes its own reference to the storage. */
 void ot_enqueue_use(struct enqueue *enqueue, const struct use *use);
+/* The call itself reads these bytes of the host's. */
+void ot_enqueue_load(const struct enqueue *enqueue, const void *start, size_t bytes);
 /* The driver is always asked not to block, so that other threads' calls find the command in its
  * place. Ending the enqueue does the wait. */
 void ot_enqueue_ready(struct enqueue *enqueue, cl_bool blocks);

@@ -15,6 +15,8 @@ void ot_host_start(bool guards_pages);
 bool ot_host_prepare(const struct command *command, bool blocks);
 /* Before it is submitted. `mapped` is the memory that a map will fill, or null. */
 void ot_host_watch(struct command *command, const struct use *mapped);
+/* Maps for reading may share their memory, which the host may then use once any has finished. */
+void ot_host_map_again(const struct use *mapped);
 void ot_host_admit(struct command *command);
 enum follow_up ot_host_plan_follow_up(struct command *command);
 /* Without the lock. Takes over a reference to the command. */
@@ -25,6 +27,8 @@ void ot_host_see(void);
 /* The driver takes the memory back, in the order of its commands. */
 void ot_host_forget(const void *start, size_t bytes);
 void ot_host_free(const void *start, size_t bytes, call_site site);
+/* An OpenCL call, in which nothing traps, reads this argument before it returns. */
+void ot_host_load(const void *start, size_t bytes, call_site site);
 /* The driver now has host memory that it may touch at any time. */
 void ot_host_share_with_driver(void);
 

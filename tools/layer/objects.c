@@ -132,18 +132,20 @@ uint32_t ot_use_to_map(struct enqueue *call, const struct use *use)
     return call->command ? count : 0;
 }
 
+void ot_await_map(struct enqueue *call, struct use use, const void *pointer)
+{
+    if (!use.storage || !use.region.run || !is_certain(use.assumption))
+        return;
+    call->mapped = use;
+    call->mapped.address = (uintptr_t)pointer;
+    call->mapped.writes = call->touches_host = true;
+}
+
 void *ot_end_map(struct enqueue *call, cl_mem handle, struct mapping mapping, size_t bytes,
                  cl_int status, cl_int *status_out)
 {
     call_site site = call->command ? call->command->site : 0;
     bool is_buffer = call->command && call->command->call == CALL_MAP_BUFFER;
-    struct use awaited = mapping.use;
-    awaited.address = (uintptr_t)mapping.pointer;
-    awaited.writes = true;
-    if (is_buffer && awaited.storage && awaited.region.run) {
-        call->mapped = &awaited;
-        call->touches_host = true;
-    }
     status = ot_enqueue_end(call, status);
     if (status_out)
         *status_out = status;
@@ -153,7 +155,9 @@ void *ot_end_map(struct enqueue *call, cl_mem handle, struct mapping mapping, si
     struct object *object = ot_handles_find(&ot_objects, handle);
     if (object && !(object->flags & CL_MEM_USE_HOST_PTR)) {
         mapping.loaned_bytes = bytes;
-        ot_begin_loan(&mapping, is_buffer, site);
+        const struct region *region = &mapping.use.region;
+        bool is_packed = object->row_pitch && !region->rank && region->run == (int64_t)bytes;
+        ot_begin_loan(&mapping, is_buffer || is_packed, site);
     }
     ot_object_add_mapping(object, mapping);
     ot_layer_unlock();
@@ -220,6 +224,9 @@ static cl_mem add_object(cl_mem handle, cl_mem parent_handle, call_site site)
     else if (parent_handle)
         ot_layer.next.clGetMemObjectInfo(handle, CL_MEM_OFFSET, sizeof offset, &offset, NULL);
     const void *array = parent_handle ? NULL : host_array_of(handle, &made, is_buffer);
+    bool has_packed_rows = type == CL_MEM_OBJECT_IMAGE1D_BUFFER ||
+                           (type == CL_MEM_OBJECT_IMAGE2D &&
+                            image_number(handle, CL_IMAGE_ROW_PITCH) == made.row_pitch);
     ot_layer_lock();
     const struct object *parent = ot_handles_find(&ot_objects, parent_handle);
     if (parent) {
@@ -227,8 +234,10 @@ static cl_mem add_object(cl_mem handle, cl_mem parent_handle, call_site site)
         made.storage->references++;
         made.offset = parent->offset + (int64_t)offset;
         made.flags |= parent->flags & CL_MEM_READ_ONLY;
-        made.bytes = is_buffer ? made.bytes : parent->bytes;
-        made.row_pitch = made.slice_pitch = 0;
+        if (!is_buffer && !(has_packed_rows && !parent->pixel_bytes)) {
+            made.bytes = parent->bytes;
+            made.row_pitch = made.slice_pitch = 0;
+        }
     } else {
         made.storage = ot_storage_new(is_buffer ? "buffer" : "image", (size_t)made.bytes, site);
         if (made.storage && array)

@@ -43,6 +43,8 @@ void ot_use_mapping(struct enqueue *call, const struct object *object, const voi
 void ot_object_remove_mapping(struct object *object, const void *pointer);
 /* Gives the new mapping's number. */
 uint32_t ot_use_to_map(struct enqueue *call, const struct use *use);
+/* Without the lock. The map fills the use's bytes, which lie alike from the pointer on. */
+void ot_await_map(struct enqueue *call, struct use use, const void *pointer);
 /* Without the lock. Ends a map's enqueue, and gives what the program should get. */
 void *ot_end_map(struct enqueue *call, cl_mem handle, struct mapping mapping, size_t bytes,
                  cl_int status, cl_int *status_out);
@@ -61,9 +63,9 @@ void ot_use_host(struct enqueue *call, const void *pointer, struct region region
 /* For CL_MEM_USE_HOST_PTR: the storage's bytes are those of the array. */
 void ot_place_on_host(struct storage *storage, const void *array);
 /* A driver lends a mapping's memory, and may lend the same address again for another object. Until
- * then it stands for the buffer's own bytes. An image's is a storage of its own, as its rows may
- * lie otherwise. */
-void ot_begin_loan(const struct mapping *mapping, bool is_buffer, call_site site);
+ * then it stands for the buffer's own bytes. An image's is a storage of its own, unless its rows
+ * lie as the image's do. */
+void ot_begin_loan(const struct mapping *mapping, bool lies_alike, call_site site);
 void ot_end_loan(const void *pointer, uint32_t number);
 
 #endif

@@ -24,12 +24,21 @@ struct range {
 struct preload *ot_preload;
 touch_handler *ot_touch_handler;
 static struct span_node *guards;
-static atomic_uint guard_count;
+static atomic_uint guard_count, unlock_count;
 static uintptr_t page_bytes;
 /* The kernel uses the pages of a thread's own data with that thread's rights, and kills it if it
  * may not. */
 static struct range thread_pages[MAX_THREADS];
 static size_t thread_count;
+
+/* Starting a thread blocks all signals for a while, which would end the watch on its parent. */
+static void pause_or_resume(bool pauses)
+{
+    if (pauses)
+        ot_guard_pause();
+    else
+        ot_guard_resume();
+}
 
 void ot_guard_start(touch_handler *handler)
 {
@@ -37,6 +46,8 @@ void ot_guard_start(touch_handler *handler)
     ot_preload = dlsym(RTLD_DEFAULT, PRELOAD_SYMBOL);
     /* ThreadSanitizer puts off signals, and cannot follow a thread through these. */
     ot_touch_handler = ot_preload && !dlsym(RTLD_DEFAULT, "__tsan_init") ? handler : NULL;
+    if (ot_touch_handler)
+        ot_preload->around_new_thread = pause_or_resume;
 }
 
 bool ot_guard_is_on(void)
@@ -176,7 +187,13 @@ void ot_guard_unlock(struct guard *guard)
 {
     if (guard->locked_end)
         protect(guard->locked_start, guard->locked_end, guard->protection, -1);
+    unlock_count += guard->locked_end != 0;
     guard->locked_end = 0;
+}
+
+unsigned ot_guard_unlock_count(void)
+{
+    return unlock_count;
 }
 
 void ot_guard_remove(struct guard *guard)

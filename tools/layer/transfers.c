@@ -49,6 +49,7 @@ static cl_int CL_API_CALL fill_buffer(cl_command_queue queue, cl_mem buffer, con
 {
     struct enqueue call;
     ot_enqueue_begin(&call, CALL_FILL_BUFFER, PROGRAM_SITE, queue, count, waits, event);
+    ot_enqueue_load(&call, pattern, pattern_bytes);
     ot_use_buffer(&call, buffer, ot_range(offset, bytes), WRITES);
     ot_enqueue_ready(&call, CL_FALSE);
     return ot_enqueue_end(&call,
@@ -129,6 +130,7 @@ static void *CL_API_CALL map_buffer(cl_command_queue queue, cl_mem buffer, cl_bo
     cl_int status = CL_SUCCESS;
     void *pointer = ot_layer.next.clEnqueueMapBuffer(queue, buffer, CL_FALSE, flags, offset, bytes,
                                                      WAITS_AND_EVENT(call), &status);
+    ot_await_map(&call, use, pointer);
     return ot_end_map(&call, buffer, (struct mapping){pointer, use, number, 0}, bytes, status,
                       status_out);
 }
