@@ -174,6 +174,8 @@ static void look_at(struct census *census, long process, bool parent_has_driver)
     bool may_be_fork = parent_has_driver && has_variable(process, "OPENCL_LAYERS=", LAYER_FILE);
     if (*libraries.driver && !census->first_reason)
         census->first_reason = explain(process, &libraries);
+    if (libraries.has_layer && census->survivors)
+        set_key(census->survivors, key, json_true());
     if (libraries.has_layer)
         json_object_del(census->suspects, key);
     else if (*libraries.driver && !may_be_fork && !json_object_get(census->suspects, key))
@@ -181,11 +183,19 @@ static void look_at(struct census *census, long process, bool parent_has_driver)
     look_at_children(census, process, *libraries.driver);
 }
 
-void take_census(struct census *census, pid_t program)
+void take_census(struct census *census)
 {
-    if (!census->drivers)
-        *census = (struct census){json_object(), json_object(), NULL};
-    look_at(census, program, false);
+    if (!census->drivers) {
+        census->drivers = json_object();
+        census->suspects = json_object();
+    }
+    look_at_children(census, getpid(), false);
+}
+
+void take_last_census(struct census *census)
+{
+    census->survivors = json_object();
+    take_census(census);
 }
 
 void release_census(struct census *census)
@@ -193,4 +203,5 @@ void release_census(struct census *census)
     json_decref(census->drivers);
     json_decref(census->suspects);
     json_decref(census->first_reason);
+    json_decref(census->survivors);
 }

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -20,6 +21,9 @@
 
 /* Loading a driver takes longer than the least pause between two looks at the processes. */
 enum { LEAST_PAUSE_NANOSECONDS = 2 * 1000 * 1000, PAUSE_PER_LOOK = 30, AGE_PER_PAUSE = 100 };
+
+/* For processes that outlive the program. A server among them might never end. */
+#define GRACE_NANOSECONDS INT64_C(2000000000)
 
 static bool complain(const char *what, const char *subject)
 {
@@ -126,29 +130,46 @@ static int64_t own_nanoseconds(void)
 
 /* Gives the pause until the next look, which in a long run keeps them to a small share of its time.
  */
-static struct timespec look_at_processes(struct census *census, pid_t child, int64_t *age)
+static struct timespec look_at_processes(struct census *census, int64_t *age)
 {
     int64_t before = own_nanoseconds();
-    take_census(census, child);
+    take_census(census);
     int64_t pause = LEAST_PAUSE_NANOSECONDS +
                     min_i64(PAUSE_PER_LOOK * (own_nanoseconds() - before), *age / AGE_PER_PAUSE);
     *age += pause;
     return (struct timespec){pause / 1000000000, pause % 1000000000};
 }
 
+/* Gives whether any process is left. Once the child has ended, it sets `outcome` and zeroes
+ * `child`. */
+static bool reap(pid_t *child, int *outcome)
+{
+    int status = 0;
+    pid_t ended;
+    while ((ended = waitpid(-1, &status, WNOHANG)) > 0) {
+        if (ended == *child) {
+            *outcome = status;
+            *child = 0;
+        }
+    }
+    return ended == 0;
+}
+
 /* A signal from the terminal reaches the program by itself. One from a process is passed on. */
 static int wait_for(pid_t child, const sigset_t *signals, struct census *census)
 {
     int outcome = 0;
-    int64_t age = 0;
-    while (waitpid(child, &outcome, WNOHANG) == 0) {
+    int64_t age = 0, age_at_end = 0;
+    while (reap(&child, &outcome) && (child || age - age_at_end < GRACE_NANOSECONDS)) {
         siginfo_t info;
-        struct timespec pause = look_at_processes(census, child, &age);
+        struct timespec pause = look_at_processes(census, &age);
+        age_at_end = child ? age : age_at_end;
         int number = sigtimedwait(signals, &info, &pause);
         bool is_sent = number > 0 && info.si_code <= 0 && info.si_pid != child;
-        if (number != SIGCHLD && (is_sent || (number == SIGHUP && getsid(0) == getpid())))
+        if (child && number != SIGCHLD && (is_sent || (number == SIGHUP && getsid(0) == getpid())))
             kill(child, number);
     }
+    take_last_census(census);
     return outcome;
 }
 
@@ -161,6 +182,7 @@ static bool run(char **words, int *outcome, struct census *census)
     for (size_t i = 0; i < COUNT_OF(passed); i++)
         sigaddset(&signals, passed[i]);
     signal(SIGCHLD, SIG_DFL);
+    prctl(PR_SET_CHILD_SUBREAPER, 1); /* so that a process stays in sight when its parent ends */
     sigprocmask(SIG_BLOCK, &signals, &before);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);

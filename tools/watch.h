@@ -39,10 +39,13 @@ struct census {
     json_t *drivers;      /* for each library's path, whether it is one */
     json_t *suspects;     /* for a process's id, why it may be unchecked */
     json_t *first_reason; /* the same for the first with a driver, in case the layer never starts */
+    json_t *survivors;    /* the ids of those that have the layer, and have outlived the program */
 };
 
-/* In census.c. Looks once at the program and its children. It starts zeroed. */
-void take_census(struct census *census, pid_t program);
+/* In census.c. Looks once at all that the command has started. It starts zeroed. */
+void take_census(struct census *census);
+/* Also notes the survivors. */
+void take_last_census(struct census *census);
 void release_census(struct census *census);
 
 /* In watch_report.c. Prints what the layer has left in the folder. */

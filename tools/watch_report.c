@@ -143,8 +143,15 @@ static json_t *list_failures(const char *folder, const struct census *census)
     json_array_extend(failures, gaps);
     json_decref(gaps);
     json_t *unchecked = census->suspects ? json_copy(census->suspects) : json_object();
-    for (size_t i = 0; i < json_array_size(loaded); i++)
-        json_object_del(unchecked, json_string_value(json_array_get(loaded, i)));
+    for (size_t i = 0; i < json_array_size(loaded); i++) {
+        const char *process = json_string_value(json_array_get(loaded, i));
+        json_object_del(unchecked, process);
+        if (json_object_get(census->survivors, process))
+            json_array_append_new(
+                failures, json_sprintf("process %s uses OpenCL and is still running, so it was not "
+                                       "checked in full: make the program wait for it",
+                                       process));
+    }
     for (void *at = json_object_iter(unchecked); at; at = json_object_iter_next(unchecked, at))
         json_array_append(failures, json_object_iter_value(at));
     if (census->first_reason && !json_array_size(loaded) && !json_object_size(unchecked))

@@ -141,6 +141,14 @@ fails_without_preload() {
         "$scenario" early_use_by_thread wrong && contains stderr 'LD_PRELOAD was lost'
 }
 
+# Whether it is an error or unchecked depends on how soon the process ends.
+# shellcheck disable=SC2016 # for the inner shell
+fails_in_the_background() {
+    ! "$optrace" check -- sh -c '"$0" wait_list wrong &
+        until grep -qs optrace-layer "/proc/$!/maps" || ! kill -0 $!; do sleep 0.01; done' \
+        "$scenario" 2>stderr && grep -Eq '\[race\]|still running' stderr
+}
+
 guards_nothing_if_asked() {
     exits_with 0 env -u OPTRACE_LAYER_ACCEPT_UNGUARDED \
         "$optrace" check --no-page-guard -- "$scenario" early_use_by_thread wrong && ! grep LD_PRELOAD stderr
@@ -194,6 +202,7 @@ check 'a program that loses the layer is no success' \
 check 'nor is one of its processes' \
     is_unchecked sh -c '"$0" wait_list right && OPENCL_LAYERS= "$0" freed_source right' "$scenario"
 check 'a program with no OpenCL is' exits_with 0 "$optrace" check -- true
+check 'a racing process that outlives the program is not' fails_in_the_background
 check 'a context ends after a failed user event under --repair' ends_after_failure --repair
 check 'and under --timeline' ends_after_failure --timeline t.json
 check "a timeline goes by the user's name for it" names_the_timeline
