@@ -1,5 +1,7 @@
 #include "runtime/taint_map.h"
 
+#include "core/arithmetic.h"
+
 #include <string.h>
 
 /* How far a region is divided to show that several later writes hide it together. Past this a
@@ -12,6 +14,7 @@ struct layer {
     struct region region;
     struct taint *taint; /* holds a reference */
     bool is_overlaid;    /* a later layer overlaps it */
+    bool has_absorbed;   /* it is clean, and has taken in the neighbours that it could */
 };
 
 struct taint_map {
@@ -78,6 +81,36 @@ static bool hides_a_taint(const struct layer *layers, uint32_t count, const stru
     return false;
 }
 
+/* Adds the other region, if the two have the same axes and their runs meet. */
+static bool absorb(struct region *region, const struct region *other)
+{
+    int64_t start = max_i64(region->offset, other->offset);
+    int64_t end = region->offset + region->run, other_end = other->offset + other->run;
+    if (start > min_i64(end, other_end) || region->rank != other->rank ||
+        memcmp(region->axes, other->axes, (size_t)region->rank * sizeof *region->axes) != 0)
+        return false;
+    region->offset = min_i64(region->offset, other->offset);
+    region->run = max_i64(end, other_end) - region->offset;
+    ot_region_merge_axes(region);
+    return true;
+}
+
+/* The last layer is clean, and so can take in the clean ones just under it. Otherwise, once a
+ * failed matrix had been overwritten by columns, each read would look at every element. Gives how
+ * many layers are left. */
+static uint32_t absorb_neighbours(struct layer *layers, uint32_t count)
+{
+    layers[count - 1].has_absorbed = true;
+    for (uint32_t i = count - 1; i-- && !taint_now(layers[i].taint);) {
+        if (!absorb(&layers[count - 1].region, &layers[i].region))
+            continue;
+        ot_taint_release(layers[i].taint);
+        memmove(&layers[i], &layers[i + 1], (--count - i) * sizeof *layers);
+        i = count - 1;
+    }
+    return count;
+}
+
 /* Drops the layers that no longer matter. Gives the map, or null. */
 static struct taint_map *tidy(taint_map_ref *ref)
 {
@@ -87,11 +120,17 @@ static struct taint_map *tidy(taint_map_ref *ref)
     struct layer *layers = map->layers.items;
     uint32_t kept = 0, summarised = map->summarised;
     for (uint32_t i = 0; i < map->layers.count; i++) {
-        if (!taint_now(layers[i].taint) && !hides_a_taint(layers, kept, &layers[i].region)) {
+        bool is_clean = !taint_now(layers[i].taint);
+        if (is_clean && !hides_a_taint(layers, kept, &layers[i].region)) {
             ot_taint_release(layers[i].taint);
             map->summarised -= i < summarised;
-        } else if (kept++ != i) {
+            continue;
+        }
+        if (kept++ != i)
             layers[kept - 1] = layers[i];
+        if (is_clean && !layers[kept - 1].has_absorbed) {
+            kept = absorb_neighbours(layers, kept);
+            set_summary(map, NULL, summarised = 0);
         }
     }
     map->layers.count = kept;
@@ -134,23 +173,29 @@ void ot_poison_region(unsigned char *memory, const struct region *region)
 /* Looks for the bytes of a layer that lie in a region and under no later layer. */
 struct search {
     const struct region *wanted;
-    const struct layer *later, *end;
     int64_t splits_left;
     unsigned char *poisoned; /* unless null, all are found, and poisoned here */
 };
 
-static bool find_visible(struct search *search, const struct region *piece)
+/* No later layer outside the given range overlaps the piece. */
+static bool find_visible(struct search *search, const struct region *piece,
+                         const struct layer *later, const struct layer *end)
 {
     if (!ot_regions_overlap(piece, search->wanted))
         return false;
-    bool is_one_byte = !piece->rank && piece->run == 1, is_overlaid = false;
-    for (const struct layer *layer = search->later; layer < search->end; layer++) {
+    bool is_one_byte = !piece->rank && piece->run == 1;
+    const struct layer *first = NULL, *last = NULL;
+    for (const struct layer *layer = later; layer < end; layer++) {
         if (!ot_regions_overlap(&layer->region, piece))
             continue;
         if (is_one_byte || ot_region_covers(&layer->region, piece))
             return false;
-        is_overlaid = true;
+        first = first ? first : layer;
+        last = layer;
     }
+    bool is_overlaid = first;
+    later = is_overlaid ? first : end;
+    end = is_overlaid ? last + 1 : end;
     if (!search->poisoned && (!is_overlaid || search->splits_left-- <= 0))
         return true;
     if (!is_overlaid && (is_one_byte || ot_region_covers(search->wanted, piece))) {
@@ -159,8 +204,8 @@ static bool find_visible(struct search *search, const struct region *piece)
     }
     struct region halves[2];
     halve(piece, halves);
-    bool found = find_visible(search, &halves[0]);
-    return (found && !search->poisoned) || find_visible(search, &halves[1]) || found;
+    bool found = find_visible(search, &halves[0], later, end);
+    return (found && !search->poisoned) || find_visible(search, &halves[1], later, end) || found;
 }
 
 /* NOLINTEND(misc-no-recursion) */
@@ -171,14 +216,13 @@ static bool is_visible(const struct taint_map *map, const struct layer *layer,
     const struct layer *end = map->layers.items + map->layers.count;
     struct search search = {
         .wanted = wanted,
-        .later = layer->is_overlaid ? layer + 1 : end,
-        .end = end,
         .splits_left = layer->taint->state == TAINT_FAILED ? INT64_MAX : MAX_PENDING_SPLITS};
     search.poisoned = poisoned;
-    for (const struct layer *later = search.later; later < end; later++)
+    const struct layer *first = layer->is_overlaid ? layer + 1 : end;
+    for (const struct layer *later = first; later < end; later++)
         if (ot_region_covers(&later->region, wanted))
             return false;
-    return find_visible(&search, &layer->region);
+    return find_visible(&search, &layer->region, first, end);
 }
 
 /* Whether the layer has a taint that a read of the region does not get. */
@@ -276,7 +320,8 @@ bool ot_taint_map_write(taint_map_ref *ref, const struct region *region, struct 
         if (!taint_now(map->layers.items[i].taint) &&
             ot_region_covers(region, &map->layers.items[i].region))
             map->layers.items[i].region = (struct region){0};
-    map->layers.items[map->layers.count++] = (struct layer){*region, taint_retain(taint), false};
+    map->layers.items[map->layers.count++] =
+        (struct layer){.region = *region, .taint = taint_retain(taint)};
     if (map->layers.count > 1 || !taint)
         tidy(ref);
     return true;

@@ -339,6 +339,29 @@ static void test_random_views(void)
            "among random views, exactly those with a spoiled element are refused");
 }
 
+/* A search of each element in each write would take hours. */
+static void test_many_columns(void)
+{
+    enum { ROWS = 4096, COLUMNS = 512 };
+    optrace_tensor matrix = optrace_empty(OPTRACE_F32, SHAPE(ROWS, COLUMNS));
+    optrace_copy(matrix, optrace_narrow(gathered(bad), 0, LENGTH - 1, 1));
+    forget_failures();
+    bool is_right = true;
+    for (int i = 0; i < COLUMNS; i++) {
+        optrace_scope arena = optrace_enter_arena();
+        if (i % 64 == 63)
+            is_right &= is_refused(optrace_sum_axes(matrix, 0, NULL), bad_index);
+        optrace_copy(optrace_select(matrix, 1, i * 37 % COLUMNS),
+                     optrace_narrow(i % 2 ? gathered(good) : table, 0, 0, 1));
+        optrace_exit(arena);
+    }
+    optrace_device_synchronize();
+    float total = 0;
+    optrace_read(optrace_sum_axes(matrix, 0, NULL), &total, sizeof total);
+    expect(is_right && total == 3 * ROWS * COLUMNS,
+           "a matrix is valid again once its last column is overwritten");
+}
+
 static void test_reused_memory(void)
 {
     optrace_free(gathered(bad));
@@ -368,6 +391,7 @@ int main(void)
     test_predicate();
     test_other_device();
     test_random_views();
+    test_many_columns();
     test_reused_memory();
     test_far_ahead("of many queued gathers, only the bad one fails");
     if (ot_default_runtime.device->shares_host_memory && !is_on_cuda()) {
