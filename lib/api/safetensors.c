@@ -6,6 +6,7 @@
 #include "api/dump.h"
 #include "core/arithmetic.h"
 #include "core/output_file.h"
+#include "runtime/flow.h"
 #include "runtime/synchronize.h"
 #include "safetensors/reader.h"
 #include "safetensors/writer.h"
@@ -116,20 +117,27 @@ static bool load_piece(struct passage *passage, struct tensor *piece, size_t byt
     if (!ot_shard_read(passage->source, passage->position, passage->buffer, bytes) ||
         !ot_await_stream(context->ambient.stream, true))
         return false;
-    passage->position += (int64_t)bytes;
     ot_op_write(context, piece, passage->buffer, bytes);
-    return ot_recorder_flush(&context->recorder, NULL) && !ot_failed();
+    if (!ot_recorder_flush(&context->recorder, NULL) || ot_failed())
+        return false;
+    passage->position += (int64_t)bytes;
+    return true;
 }
 
 static void fill_from(struct context *context, struct tensor *dst,
                       const struct stored_tensor *stored, int64_t skipped_bytes)
 {
-    if (context_is_real(context) && ot_reach_device(context))
-        move_tensor(&(struct passage){.context = context,
-                                      .tensor = dst,
-                                      .move = load_piece,
-                                      .source = stored->shard,
-                                      .position = stored->start + skipped_bytes});
+    int64_t start = stored->start + skipped_bytes;
+    struct passage passage = {.context = context,
+                              .tensor = dst,
+                              .move = load_piece,
+                              .source = stored->shard,
+                              .position = start};
+    if (!context_is_real(context) || !ot_reach_device(context) || move_tensor(&passage) ||
+        passage.position == start)
+        return;
+    struct lone_access written = ot_access_to(context, dst, true);
+    ot_taint_half_written(written.storage, &written.region, written.origin);
 }
 
 optrace_tensor ot_op_safetensors_load(struct context *context, struct safetensors *file,

@@ -170,6 +170,14 @@ struct call_state ot_begin_callback(void)
     return outer;
 }
 
+enum failure ot_current_failure(void)
+{
+    for (size_t i = 0; i < sizeof failures / sizeof *failures; i++)
+        if (error.diagnostic.kind == failures[i].kind)
+            return (enum failure)i;
+    return FAIL_CALLBACK;
+}
+
 bool ot_take_error(enum failure failure)
 {
     bool matches = ot_failed() && error.diagnostic.kind == failures[failure].kind;

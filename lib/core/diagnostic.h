@@ -104,6 +104,8 @@ const optrace_diagnostic *ot_error(void);
 /* The cause alone, without the call and its place. */
 const char *ot_error_cause(void);
 void ot_clear_error(void);
+/* Of the error that is set. A kind of the program's own counts as a callback's failure. */
+enum failure ot_current_failure(void);
 /* Clears the error if it is that one. */
 bool ot_take_error(enum failure failure);
 

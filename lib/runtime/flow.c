@@ -179,6 +179,17 @@ void ot_taint_unfinished(const struct plan *plan, const struct bindings *binding
     pthread_mutex_unlock(&ot_taint_lock);
 }
 
+void ot_taint_half_written(struct storage *storage, const struct region *region,
+                           struct origin origin)
+{
+    pthread_mutex_lock(&ot_taint_lock);
+    struct taint *failure = ot_taint_new_cut_short(origin, ot_current_failure());
+    if (failure)
+        ot_taint_map_write(&storage_root(storage)->taints, region, failure, NULL);
+    ot_taint_release(failure);
+    pthread_mutex_unlock(&ot_taint_lock);
+}
+
 void ot_end_flow(const struct plan *plan, const struct bindings *bindings, bool all_is_queued)
 {
     struct flow_run *run = held_in_register(&ot_workspace.flow);

@@ -38,6 +38,9 @@ void ot_end_flow(const struct plan *plan, const struct bindings *bindings, bool 
 /* For a run whose steps are queued up to `failed_step`. Taints what they leave half written. */
 void ot_taint_unfinished(const struct plan *plan, const struct bindings *bindings,
                          uint32_t failed_step);
+/* The same for a call that writes a region in several runs, and has failed after the first. */
+void ot_taint_half_written(struct storage *storage, const struct region *region,
+                           struct origin origin);
 
 /* Null if the call is not watched. */
 struct watched_run *ot_watched_call(const struct plan *plan, uint32_t call);

@@ -119,6 +119,19 @@ static void test_large(void)
     expect(file_holds("large.safetensors", "wide", values, COUNT * sizeof *values) &&
                file_holds("large.safetensors", "tall", values, COUNT * sizeof *values),
            "tensors of many pieces come back whole, whether their rows are long or short");
+
+    optrace_safetensors file = optrace_safetensors_open("large.safetensors");
+    expect(truncate("large.safetensors", COUNT * sizeof *values / 2) == 0, "the open file is cut");
+    optrace_safetensors_read(file, "wide", 0, wide);
+    expect(took_error("bad_argument") && has_bytes(wide, values, COUNT * sizeof *values),
+           "a read that fails at once leaves the old values");
+    optrace_safetensors_read(file, "tall", 0, both[1]);
+    expect_error("bad_argument", "cut short since it was opened", "another fails half way");
+    optrace_read(optrace_select(wide, 0, 2), values, ROW * sizeof *values);
+    expect_error("bad_argument", "optrace_safetensors_read at", "and leaves its tensor invalid");
+    optrace_write(wide, values, COUNT * sizeof *values);
+    expect(has_bytes(wide, values, COUNT * sizeof *values), "until that is overwritten");
+    optrace_free_safetensors(file);
     free(values);
 }
 
