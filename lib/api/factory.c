@@ -213,5 +213,9 @@ optrace_tensor ot_op_categorical(optrace_tensor logits, int axis, optrace_tensor
     optrace_tensor fraction = optrace_mul(optrace_cast(odd, dtype), optrace_scalar(0x1p-63));
     fraction = optrace_minimum(fraction, optrace_scalar(1 - ldexp(1, -dtype_digits(dtype))));
     optrace_tensor time = optrace_neg(optrace_log1p(optrace_neg(fraction)));
-    return optrace_argmax(optrace_sub(optrace_cast(logits, dtype), optrace_log(time)), axis);
+    logits = optrace_cast(logits, dtype);
+    /* Far from zero, the noise would be rounded away. */
+    optrace_tensor top = optrace_amax(logits, axis);
+    logits = optrace_sub(logits, optrace_where(optrace_isfinite(top), top, optrace_scalar(0)));
+    return optrace_argmax(optrace_sub(logits, optrace_log(time)), axis);
 }

@@ -163,6 +163,14 @@ static void test_categorical(void)
         right = right && fabs(hits - wanted) <= 5 * sqrt(wanted);
     }
     tap_ok(right, "categorical draws each position as often as softmax says");
+
+    optrace_write(row, (float[]){-1e9F, -INFINITY, -1e9F, -2e9F, -2e9F, -2e9F}, sizeof logits);
+    fetch(&first, optrace_categorical(rows, -1, optrace_scalar_int(4)));
+    int hits[COUNT(logits)] = {0};
+    for (int draw = 0; draw < DRAWS; draw++)
+        hits[(int)first.values[draw]]++;
+    tap_ok(hits[0] + hits[2] == DRAWS && fabs(hits[0] - DRAWS / 2.0) <= 5 * sqrt(DRAWS / 4.0),
+           "also where the logits are far from zero");
 }
 
 /* Threefry-2x32-20. The low half of each argument and of the result is its first word. */
