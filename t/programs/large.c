@@ -197,6 +197,23 @@ static void test_packed_product(void)
     optrace_exit(arena);
 }
 
+static double sum_of_tenths(int64_t row, int64_t column)
+{
+    (void)row, (void)column;
+    return 0.1 * (double)rows;
+}
+
+/* One running sum would be 1% off. */
+static void test_deep_product(void)
+{
+    optrace_scope arena = optrace_enter_arena();
+    rows = 1 << 20, columns = 2;
+    optrace_tensor tenths = optrace_full(OPTRACE_F32, 2, (int64_t[]){columns, rows}, 0.1);
+    optrace_tensor ones = optrace_ones(OPTRACE_F32, 2, (int64_t[]){rows, columns});
+    expect(optrace_matmul(tenths, ones), sum_of_tenths, 1e-3, "a deep product keeps its digits");
+    optrace_exit(arena);
+}
+
 static double wrapped_position(int64_t row, int64_t column)
 {
     return (double)((row * 3 + column) % 256);
@@ -307,6 +324,7 @@ int main(void)
     test_softmax_in_place(3, 65541, 1);
     test_softmax_in_place(301, 1111, 0);
     test_packed_product();
+    test_deep_product();
     test_more_tasks_than_threads();
     test_many_dependent_copies();
     test_many_chained_reductions();

@@ -21,7 +21,7 @@ INLINE void ot_matmulROWSxVECTORS_numberN(number *block, long pitch, bool is_emp
             const number *panel = b + (b_pitch ? column : column * depth);
             number *to = block + row * pitch + column;
             numberN sums[ROWS][VECTORS];
-            EACH(r, ROWS) EACH(v, VECTORS) sums[r][v] = is_empty ? (numberN)0 : ((numberN *)(to + r * pitch))[v];
+            EACH(r, ROWS) EACH(v, VECTORS) sums[r][v] = (numberN)0;
             /* Beside a computed b, a is a layer's filters, which come from far away. Each panel
              * fetches two of the next rows. */
             long next = row + ROWS + column / WIDTH * 2 % ROWS;
@@ -33,6 +33,9 @@ INLINE void ot_matmulROWSxVECTORS_numberN(number *block, long pitch, bool is_emp
                     EACH(v, VECTORS) sums[r][v] += factor * ((const numberN *)(panel + k * (b_pitch ? b_pitch : WIDTH)))[v];
                 }
             }
+            /* As a subtotal, so that the terms of a long depth are not lost beside their total. */
+            if (!is_empty)
+                EACH(r, ROWS) EACH(v, VECTORS) sums[r][v] += ((numberN *)(to + r * pitch))[v];
             EACH(r, ROWS) EACH(v, VECTORS) ((numberN *)(to + r * pitch))[v] = sums[r][v];
         }
     }
