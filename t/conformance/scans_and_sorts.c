@@ -194,6 +194,17 @@ static void test_errors(void)
     expect_error("shape_mismatch", "[4, 16]", "a search needs a sorted row for each row of values");
 }
 
+static void test_log_sums_far_from_zero(void)
+{
+    enum { COUNT = 1000 };
+    float got[COUNT];
+    optrace_tensor totals = optrace_logcumsumexp(optrace_full(OPTRACE_F32, SHAPE(COUNT), 1e6), 0);
+    bool is_right = optrace_read(totals, got, sizeof got) == OPTRACE_OK;
+    for (int i = 0; is_right && i < COUNT; i++)
+        is_right = fabs(got[i] - (1e6 + log(i + 1))) <= 0.0625;
+    expect(is_right, "logcumsumexp is right to the last bit far from zero");
+}
+
 int main(void)
 {
     start_on_device();
@@ -205,6 +216,7 @@ int main(void)
     if (getenv("OPTRACE_TEST_ALL"))
         test_recurrence(LONG / 3, 3);
     test_long_sum();
+    test_log_sums_far_from_zero();
     test_nonzero();
     test_fusion();
     test_growing_lengths();
