@@ -320,11 +320,13 @@ static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel kernel, cl_ui
     struct enqueue call;
     struct launch request = {.queue = queue, .wait_count = count, .waits = waits};
     call_site site = PROGRAM_SITE;
-    const size_t *const arrays[] = {offsets, sizes, group};
-    ot_layer_lock();
-    for (size_t i = 0; rank <= 3 && i < COUNT_OF(arrays); i++)
-        ot_host_load(arrays[i], rank * sizeof(size_t), site);
-    ot_layer_unlock();
+    if (rank <= 3 && ot_has_guards()) {
+        const size_t *const arrays[] = {offsets, sizes, group};
+        ot_layer_lock();
+        for (size_t i = 0; i < COUNT_OF(arrays); i++)
+            ot_host_load(arrays[i], rank * sizeof(size_t), site);
+        ot_layer_unlock();
+    }
     bool has_work = read_shape(&request.shape, rank, offsets, sizes, group);
     begin_launch(&call, CALL_KERNEL, site, request, has_work ? kernel : NULL, event);
     return ot_enqueue_end(&call,

@@ -36,6 +36,8 @@ void ot_guard_add(struct guard *guard, const struct region *region, bool watches
 void ot_guard_lock(struct guard *guard);
 void ot_guard_unlock(struct guard *guard);
 void ot_guard_remove(struct guard *guard);
+/* It needs no lock. */
+bool ot_has_guards(void);
 bool ot_region_has_whole_page(const struct region *region);
 bool ot_region_is_whole_pages(const struct region *region);
 /* Whether the address is in the calling thread's stack. */
@@ -43,7 +45,6 @@ bool ot_is_on_own_stack(uintptr_t address);
 
 /* For traps.c. */
 bool ot_guard_covers(uintptr_t start, size_t bytes, bool *is_near_edge);
-bool ot_has_guards(void);
 unsigned ot_guard_unlock_count(void);
 extern touch_handler *ot_touch_handler;
 
