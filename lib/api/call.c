@@ -120,3 +120,11 @@ optrace_tensor ot_autocast(optrace_tensor a)
                   dtype_computed(dtype) == OPTRACE_F32;
     return rounds ? optrace_cast(a, ambient->autocast_dtype) : a;
 }
+
+optrace_tensor ot_narrowed(optrace_tensor result, optrace_tensor a)
+{
+    optrace_dtype dtype = tensor_of(a)->dtype;
+    return dtype_is_encoded(dtype) && !current_context()->ambient.autocasts
+               ? optrace_cast(result, dtype)
+               : result;
+}

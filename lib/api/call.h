@@ -87,6 +87,9 @@ struct tensor *ot_compute(struct context *context, struct request *request, optr
                           int rank, const int64_t *shape);
 /* For a composite op: a product's operand, rounded if autocast is on. */
 optrace_tensor ot_autocast(optrace_tensor a);
+/* For one that has computed in a wider dtype than a's: its result, rounded unless autocast is on.
+ */
+optrace_tensor ot_narrowed(optrace_tensor result, optrace_tensor a);
 /* In devices.c. The shapes have been checked. */
 void ot_copy_across(struct context *context, struct tensor *dst, struct tensor *src);
 /* Gives a row-major copy, broadcast to a shape. */

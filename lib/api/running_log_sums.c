@@ -33,8 +33,5 @@ optrace_tensor ot_op_logcumsumexp(optrace_tensor a, int axis)
     ot_formula_is_built_in = true;
     optrace_scan(split_element, add_runs, axis, 1, &a, PARTS, parts, &dtype);
     ot_formula_is_built_in = false;
-    optrace_tensor total = optrace_add(parts[LARGEST], optrace_log1p(parts[REST]));
-    return given == dtype || !dtype_is_float(given) || current_context()->ambient.autocasts
-               ? total
-               : optrace_cast(total, given);
+    return ot_narrowed(optrace_add(parts[LARGEST], optrace_log1p(parts[REST])), a);
 }

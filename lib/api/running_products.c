@@ -164,10 +164,7 @@ static optrace_tensor wide_product(optrace_tensor a, int axis, bool scans)
                                             &format);
     optrace_pointwise(round_product, PARTS, parts, 1, &product, &format);
     ot_formula_is_built_in = false;
-    optrace_dtype dtype = tensor_of(a)->dtype;
-    return dtype == format.dtype || current_context()->ambient.autocasts
-               ? product
-               : optrace_cast(product, dtype);
+    return ot_narrowed(product, a);
 }
 
 optrace_tensor ot_op_prod(optrace_tensor a, int axis)

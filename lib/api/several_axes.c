@@ -69,17 +69,9 @@ static optrace_tensor widened(optrace_tensor a)
     return dtype_is_encoded(dtype) ? optrace_cast(a, dtype_computed(dtype)) : a;
 }
 
-static optrace_tensor narrowed(optrace_tensor result, optrace_tensor a)
-{
-    optrace_dtype dtype = tensor_of(a)->dtype;
-    return dtype_is_encoded(dtype) && !current_context()->ambient.autocasts
-               ? optrace_cast(result, dtype)
-               : result;
-}
-
 optrace_tensor ot_op_sum_axes(optrace_tensor a, int count, const int *axes)
 {
-    return narrowed(one_by_one(optrace_sum, widened(a), set_of(a, count, axes)), a);
+    return ot_narrowed(one_by_one(optrace_sum, widened(a), set_of(a, count, axes)), a);
 }
 
 optrace_tensor ot_op_mean_axes(optrace_tensor a, int count, const int *axes)
@@ -90,7 +82,7 @@ optrace_tensor ot_op_mean_axes(optrace_tensor a, int count, const int *axes)
     unsigned set = set_of(a, count, axes);
     optrace_tensor sum = one_by_one(optrace_sum, widened(a), set);
     double length = (double)length_over(&given->geometry, set);
-    return narrowed(optrace_div(sum, optrace_scalar(length)), a);
+    return ot_narrowed(optrace_div(sum, optrace_scalar(length)), a);
 }
 
 optrace_tensor ot_op_amax_axes(optrace_tensor a, int count, const int *axes)
@@ -115,7 +107,7 @@ optrace_tensor ot_op_all_axes(optrace_tensor a, int count, const int *axes)
 
 optrace_tensor ot_op_logsumexp_axes(optrace_tensor a, int count, const int *axes)
 {
-    return narrowed(one_by_one(optrace_logsumexp, widened(a), set_of(a, count, axes)), a);
+    return ot_narrowed(one_by_one(optrace_logsumexp, widened(a), set_of(a, count, axes)), a);
 }
 
 /* For what cannot be taken in stages: all the axes of the set are moved to the last of them. */

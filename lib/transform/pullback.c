@@ -1,8 +1,8 @@
 /* optrace_pullback: a backward pass that runs after its gradient scope has ended. */
 #include "api/dump.h"
 #include "function/capture.h"
-#include "function/function.h"
 #include "transform/backward.h"
+#include "transform/functions.h"
 #include "transform/sweep.h"
 
 struct pullback {
@@ -106,11 +106,10 @@ static void call_pullback(struct pullback *pullback, const optrace_value *in, op
     ot_call_end(context);
 }
 
-static void pullback_body(const optrace_value *in, optrace_value *out, const void *config)
+static void pullback_body(const optrace_value *in, optrace_value *out, const void *call)
 {
-    const struct function_call *call = config;
-    call->context->forced_site = site_without_label(call->context->origin.site);
-    call_pullback((struct pullback *)call->function->closure, in, out);
+    ot_begin_derived_body(call);
+    call_pullback((struct pullback *)ot_closure_of_call(call), in, out);
 }
 
 optrace_function ot_op_pullback(struct context *context, int count, const optrace_tensor *results)
@@ -129,7 +128,7 @@ optrace_function ot_op_pullback(struct context *context, int count, const optrac
     if (!ot_failed())
         made = ot_op_compile(context, "pullback", pullback_body, count, (int)tape->watched.count);
     if (made.id)
-        ((struct function *)handle_slot_at(made.id)->object)->closure = &pullback->closure;
+        ot_function_set_closure(made, &pullback->closure);
     else
         release_pullback(&pullback->closure);
     return made;

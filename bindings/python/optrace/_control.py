@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _core, _trees
-from ._errors import fail
 from ._functions import uploaded
 from ._scopes import Scope
 
@@ -17,15 +16,6 @@ if TYPE_CHECKING:
 __all__ = ["cond", "while_loop"]
 
 R = TypeVar("R")
-
-
-def _leaves_like(value: Any, tree: _trees.Tree, complaint: str) -> list[Any]:
-    leaves, own = _trees.flatten(
-        _trees.in_order_of(tree, value), _trees.is_data_or_number
-    )
-    if own != tree:
-        fail("bad_argument", complaint)
-    return leaves
 
 
 def cond(
@@ -51,7 +41,9 @@ def cond(
 
     def body_of(branch: Callable[..., R]) -> Callable[[list[Array]], list[Array]]:
         complaint = "the branches must give results of the same structure"
-        return lambda _: _leaves_like(branch(*arguments), tree, complaint)
+        return lambda _: _trees.leaves_like(
+            branch(*arguments), tree, _trees.is_data_or_number, complaint
+        )
 
     results = _core.branch(predicate, body_of(if_true), body_of(if_false), count)
     return tree.fill(results)  # type: ignore[no-any-return]
@@ -70,7 +62,9 @@ def while_loop(
 
     def step(values: list[Array]) -> list[Array]:
         complaint = "the body must give a state of the structure that it takes"
-        return _leaves_like(body(tree.fill(values)), tree, complaint)
+        return _trees.leaves_like(
+            body(tree.fill(values)), tree, _trees.is_data_or_number, complaint
+        )
 
     last = _core.loop(lambda values: [condition(tree.fill(values))], step, leaves)
     return tree.fill(last)

@@ -35,15 +35,9 @@ def _trace_of(function: Function) -> Scope:
 
 
 def _leaves_like(value: Any, tree: _trees.Tree, noun: str) -> list[Array]:
-    leaves, own = _trees.flatten_arrays(
-        _trees.in_order_of(tree, value), _trees.is_data_or_float
-    )
-    if own != tree:
-        fail(
-            "bad_argument",
-            f"the {noun} must have the structure of the values that they go with",
-        )
-    return leaves
+    complaint = f"the {noun} must have the structure of the values that they go with"
+    leaves = _trees.leaves_like(value, tree, _trees.is_data_or_float, complaint)
+    return [as_operand(leaf) for leaf in leaves]
 
 
 def _watched_leaves(point: Any) -> tuple[list[Array], _trees.Tree]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy
 
 from ._convert import as_operand
+from ._errors import fail
 from ._types import is_array
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ def flatten_arrays(
     return [as_operand(leaf) for leaf in leaves], tree
 
 
-def in_order_of(tree: Tree, value: Any) -> Any:
+def _in_order_of(tree: Tree, value: Any) -> Any:
     """Give the value with the keys of its dicts in the tree's order, wherever the two agree."""
     children, is_same_kind = tree.children, type(value) is tree.kind
     if not is_same_kind or not children or len(value) != len(children):
@@ -90,4 +91,14 @@ def in_order_of(tree: Tree, value: Any) -> Any:
         return value
     items = [value[key] for key in tree.content] if tree.content else value
     shallow = tree._replace(children=(LEAF,) * len(children))
-    return shallow.fill(map(in_order_of, children, items))
+    return shallow.fill(map(_in_order_of, children, items))
+
+
+def leaves_like(
+    value: Any, tree: Tree, is_leaf: Callable[[Any], bool], complaint: str
+) -> list[Any]:
+    """Give the leaves of a value that must have the tree's structure."""
+    leaves, own = flatten(_in_order_of(tree, value), is_leaf)
+    if own != tree:
+        fail("bad_argument", complaint)
+    return leaves
